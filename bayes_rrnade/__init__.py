@@ -1,0 +1,27 @@
+"""Honest predictive distributions for data streams that drift."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .errors import CheckpointError as CheckpointError
+    from .errors import InputError as InputError
+
+__version__ = "0.1.0"
+
+# Names are resolved on first use, so that `--help` does not wait for numba or torch.
+_HOMES = {
+    "CheckpointError": "errors",
+    "InputError": "errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

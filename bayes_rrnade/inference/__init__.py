@@ -1,0 +1,1 @@
+"""How belief is updated: forgetting policies, streaming SVI and the two engines."""

@@ -1,0 +1,1 @@
+"""The papers' experiments and the benchmarks. Run each as ``python -m experiments.NAME --data DIR``."""
