@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
+    from .inference.svi import StreamingSVI as StreamingSVI
 
 __version__ = "0.1.0"
 
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "CheckpointError": "errors",
     "InputError": "errors",
+    "StreamingSVI": "inference.svi",
 }
 __all__ = sorted(_HOMES)
 

@@ -72,7 +72,8 @@ class Learned(Policy):
         joint = (stay * (1 - chance) + chance / count) * state.weights + stay * 1e-300  # (k, j, G)
         weights = joint.sum(axis=1)
         blends = [_blend(family, state.filters, state.sizes, origin) for origin in joint / weights[:, None]]
-        return State(state.natural, *map(np.stack, zip(*blends, strict=True)), weights)
+        filters, sizes = map(np.stack, zip(*blends, strict=True))
+        return State(state.natural, filters, sizes, weights)
 
 
 def rho_grid(gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

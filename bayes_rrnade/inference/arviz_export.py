@@ -1,0 +1,57 @@
+"""Arrays with named dimensions as the object that ArviZ reads, on 0.23 and on 1.x alike."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Variable = tuple[Sequence[str], np.ndarray]  # the dimensions' names, and the values
+
+
+def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, Any] | None = None) -> Any:
+    """An `InferenceData` on ArviZ 0.23, a `DataTree` on 1.x, from {group: {name: (dims, values)}}.
+
+    `coords` labels dimensions in every group that has them; the rest are numbered from 0. A group
+    that needs labels of its own lists them as a variable named after the dimension.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x on import
+        import arviz
+    import xarray
+
+    datasets = {}
+    for group, variables in groups.items():
+        data = xarray.Dataset(
+            {name: (tuple(dims), np.array(values)) for name, (dims, values) in variables.items()},
+            attrs={"inference_library": "bayes_rrnade"},
+        )
+        bare = {str(dim): size for dim, size in data.sizes.items() if dim not in data.coords}
+        labels = {dim: (coords or {}).get(dim, np.arange(size)) for dim, size in bare.items()}
+        datasets[group] = data.assign_coords(labels)
+    tree = xarray.DataTree.from_dict(datasets)
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def as_draws(values: np.ndarray, dims: Sequence[str] = ()) -> Variable:
+    """Independent draws (S, ...) in two chains, which ArviZ's summaries ask for; one if S is odd."""
+    chains = 2 - len(values) % 2
+    return ("chain", "draw", *dims), values.reshape(chains, len(values) // chains, *values.shape[1:])
+
+
+def forgetting_group(table: "pd.DataFrame") -> dict[str, Variable]:
+    """The table of ρ as variables `rho`, `rho_lower`, `rho_upper` and `memory` over (row, part)."""
+    wide = table.set_index(["row", "part"]).unstack("part")
+    rows, parts = wide.index.to_numpy(np.int64), list(dict.fromkeys(table["part"]))
+    group: dict[str, Variable] = {"row": (("row",), rows), "part": (("part",), np.array(parts, str))}
+    for name, column in {
+        "rho": "mean",
+        "rho_lower": "lower",
+        "rho_upper": "upper",
+        "memory": "memory",
+    }.items():
+        group[name] = ("row", "part"), wide[column][parts].to_numpy(float) if parts else np.empty((0, 0))
+    return group

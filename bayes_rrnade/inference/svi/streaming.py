@@ -1,0 +1,177 @@
+"""Any Pyro model on a stream: each batch's posterior, partly forgotten, is the next batch's prior."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ...errors import InputError
+from .. import arviz_export
+from ..checks import whole
+from ..forgetting import History, Info, PolicySpec, State, resolve
+from .fit import Fit, Problem, check_globals
+from .handler import Program, isolated
+from .layout import Gaussian
+from .predictive import log_predictive
+from .structure import Structure, discover
+from .survey import survey
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROUNDS = 5  # at most this many fits of one batch, while ρ settles
+UPDATE, PREDICT, DRAW = range(3)  # what a random generator is for
+
+
+class Belief(NamedTuple):
+    """All that has been learned. `state` has the stand-in for p_0 where `posterior` has p_0 itself."""
+
+    structure: Structure
+    state: State
+    posterior: Gaussian
+
+
+class Update(NamedTuple):
+    """What one update did."""
+
+    rows: int
+    rho: dict[str, float]  # per row, for each global site
+    steps: int  # evaluations of the ELBO
+    converged: bool
+
+
+class StreamingSVI:
+    """Streaming variational inference with forgetting, for a Pyro model with continuous latents.
+
+    Latent sites inside the data plate are local: fitted afresh for each batch. The others are global:
+    they keep a mean-field Gaussian posterior in unconstrained space, and each has its own ρ.
+
+    Args:
+        model: A Pyro model that takes one batch as its arguments.
+        forgetting: "learned", "none", ρ per row, "pvb", "hpp", "mhpp" or a policy object.
+        seed: Keys all randomness, together with the number of rows seen.
+        plate: The name of the data plate, if it cannot be told from the batch's length.
+        steps: The most evaluations of the ELBO in one fit. A fit stops when it has converged.
+
+    >>> import pyro, pyro.distributions as dist, torch
+    >>> def model(x):
+    ...     level = pyro.sample("level", dist.Normal(0.0, 10.0))
+    ...     with pyro.plate("rows", len(x)):
+    ...         pyro.sample("x", dist.Normal(level, 1.0), obs=x)
+    >>> stream = StreamingSVI(model)
+    >>> for level in [0.0] * 10 + [5.0]:
+    ...     info = stream.update(torch.full((20,), level))
+    >>> round(float(stream.posterior()["level"].mean()))
+    5
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        forgetting: PolicySpec = "learned",
+        seed: int = 0,
+        *,
+        plate: str | None = None,
+        steps: int = 200,
+    ) -> None:
+        if not callable(model):
+            raise InputError(f"model must be a Pyro model, which is a function, not {type(model).__name__}")
+        self.model, self.policy, self.plate = model, resolve(forgetting), plate
+        self.seed, self.steps = whole(seed, "seed", 0), whole(steps, "steps", 2)
+        self.rows = 0
+        self._belief: Belief | None = None
+        self._history = History()
+
+    def log_predictive(self, *batch: Any, **keywords: Any) -> float:
+        """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
+        rng = self._rng(PREDICT)
+        with isolated(rng):
+            belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
+            return log_predictive(problem, belief.posterior, self.steps)
+
+    def update(self, *batch: Any, **keywords: Any) -> Update:
+        """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
+        rng = self._rng(UPDATE)
+        with isolated(rng):
+            belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
+            start = belief.posterior if self._belief else _first_guess(belief.posterior, rng)
+            belief, info, fit = self._learn(belief, problem, start)
+        rows = problem.density.found.rows
+        self._belief, self._history = belief, self._history.add(self.rows + rows - 1, info)
+        self.rows += rows
+        return Update(
+            rows, dict(zip(self._parts, info.mean.tolist(), strict=True)), problem.evaluations, fit.converged
+        )
+
+    def posterior(self, draws: int = 1000) -> dict[str, np.ndarray]:
+        """Draws of each global site, (draws, ...), in its own support. Empty before the first update."""
+        draws = whole(draws, "draws", 1)
+        if self._belief is None:
+            return {}
+        mean, precision = self._belief.posterior
+        noise = self._rng(DRAW).standard_normal((draws, len(mean)))
+        if draws >= 100:  # remove the Monte Carlo error of the first two moments
+            noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
+        return self._belief.structure.constrain(mean + noise / np.sqrt(precision))
+
+    @property
+    def forgetting(self) -> "pd.DataFrame":
+        """ρ per row for each global site over the latest batches: row, part, mean, lower, upper, memory."""
+        return self._history.frame(self._parts)
+
+    def to_arviz(self, draws: int = 1000) -> Any:
+        """The groups `posterior`, with axes named after plates, and `forgetting`."""
+        dims = self._belief.structure.dims if self._belief else {}
+        posterior = {name: arviz_export.as_draws(x, dims[name]) for name, x in self.posterior(draws).items()}
+        return arviz_export.export(
+            {"posterior": posterior, "forgetting": arviz_export.forgetting_group(self.forgetting)}
+        )
+
+    @property
+    def _parts(self) -> list[str]:
+        return list(self._belief.structure.layout.shapes) if self._belief else []
+
+    def _rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.rows, purpose])
+
+    def _prepare(self, program: Program, rng: np.random.Generator) -> tuple[Belief, Problem]:
+        """Check the batch. Before the first update, the belief is the model's own prior."""
+        if self._belief is None:
+            found = survey(program, {}, self.plate)
+            structure = discover(program, found)
+            return Belief(structure, State(structure.family.prior), structure.prior), Problem(
+                program, found, rng
+            )
+        structure = self._belief.structure
+        found = survey(program, structure.layout.split(self._belief.posterior.mean), structure.plate)
+        check_globals(found, self._parts)
+        return self._belief, Problem(program, found._replace(globals=self._parts), rng)
+
+    def _learn(self, belief: Belief, problem: Problem, start: Gaussian) -> tuple[Belief, Info, Fit]:
+        """Fit under λ̂, choose ρ from the fit's Δλ, and repeat until the new λ̂ changes next to nothing."""
+        family, rows = belief.structure.family, problem.density.found.rows
+        weight, correction = self.policy.weight(rows), belief.structure.correction
+        prior = self.policy.expect(family, belief.state, rows)
+        for _ in range(ROUNDS):
+            fit = problem.fit(Gaussian(*family.unpack(prior)), start, self.steps, weight, correction)
+            delta, start = np.append(fit.shift, fit.curvature), fit.posterior
+            state, info = self.policy.step(family, belief.state, delta, rows)
+            fitted, prior = prior + weight * delta, state.natural - weight * delta
+            prior[problem.size :] = np.maximum(
+                prior[problem.size :], family.prior[problem.size :]
+            )  # rounding
+            if family.kl(state.natural, fitted).sum() < 0.05 + 0.002 * problem.size:
+                break
+        if not np.isfinite(state.natural).all():
+            raise InputError("the fit to this batch is not finite")
+        # Carry the last small change of λ̂ over to the fit, unless it would take much of a precision.
+        natural = family.pack(*fit.posterior) + state.natural - fitted
+        usable = (natural[problem.size :] > fit.posterior.precision / 2).all() or correction is None
+        posterior = Gaussian(*family.unpack(natural)) if usable else fit.posterior
+        return Belief(belief.structure, state, posterior), info, fit
+
+
+def _first_guess(prior: Gaussian, rng: np.random.Generator) -> Gaussian:
+    """Start narrow, and off the prior's centre, which is a saddle point of mixtures and factor models."""
+    scale = np.minimum(prior.precision**-0.5, 1)
+    return Gaussian(prior.mean + 0.3 * scale * rng.standard_normal(len(scale)), (0.1 * scale) ** -2)
