@@ -1,0 +1,99 @@
+"""Dates and times of day written as text."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dateutil import parser
+
+from .block import distinct, mask
+
+ORDERS = ("dmy", "mdy", "ymd")
+TIME = "datetime64[us]"
+_TRIPLE = re.compile(r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})\.?")
+_MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+_CLOCK = (
+    r"(?P<hour>[0-9]{1,2})[:.](?P<minute>[0-5][0-9])(?:[:.](?P<second>[0-6][0-9](?:[.,][0-9]+)?))?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]{2})?)?"
+)
+_STAMP = rf"^(?P<date>.*?[0-9].*?)(?:(?:,? +|[T_:]){_CLOCK})?$"
+
+
+@lru_cache(maxsize=4096)
+def day(text: str, order: str) -> date | None:
+    """The date in `text`. `order` settles only what the text leaves open.
+
+    >>> day("3/4/11", "dmy"), day("2011-04-03", "mdy"), day("3 Apr 2011", "mdy"), day("13/4/11", "mdy")
+    (datetime.date(2011, 4, 3), datetime.date(2011, 4, 3), datetime.date(2011, 4, 3), None)
+    """
+    with suppress(ValueError, OverflowError):
+        if triple := _TRIPLE.fullmatch(text):
+            fields = dict(zip("ymd" if len(triple[1]) == 4 else order, triple.group(1, 3, 4), strict=True))
+            year = datetime.strptime(fields["y"], "%y" if len(fields["y"]) == 2 else "%Y").year
+            return date(year, int(fields["m"]), int(fields["d"]))
+        if parts := re.fullmatch(r"([12][0-9]{3})(?:[-/]([0-9]{2})|([0-9]{2})([0-9]{2}))", text):
+            return date(int(parts[1]), int(parts[2] or parts[3]), int(parts[4] or 1))
+        if len(text) < 40 and _MONTH.search(text) and ":" not in text:
+            found = parser.parse(text, default=datetime(4, 1, 1), yearfirst=order == "ymd", ignoretz=True)
+            return found.date() if found.year != 4 else None
+    return None
+
+
+def date_part(cell: str) -> str:
+    found = re.match(_STAMP, cell[:80])
+    return found["date"] if found else ""
+
+
+def is_date(cell: str) -> bool:
+    return not cell.isdigit() and any(day(date_part(cell), order) for order in ORDERS)
+
+
+def is_clock(cell: str) -> bool:
+    """Whether a cell is a time of day; 18.30 alone is a number."""
+    return bool(re.fullmatch(_CLOCK, cell)) and (":" in cell or cell.count(".") > 1)
+
+
+def date_parts(text: pa.Array) -> list[str]:
+    """The distinct dates of a column as they are written, without their times of day."""
+    return [word for word in distinct(_field(pc.extract_regex(text, _STAMP), "date"))[0] if word]
+
+
+def stamps(text: pa.Array, order: str) -> np.ndarray:
+    """Dates with or without a time of day; NaT for other cells. Times with an offset come out in UTC."""
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True)
+    parts = pc.extract_regex(text, _STAMP)
+    words, index = distinct(_field(parts, "date"))
+    days = np.array([day(word, order) for word in words], "datetime64[D]")[index]
+    return days.astype(TIME) + duration(_seconds(parts))
+
+
+def clock_seconds(text: pa.Array) -> np.ndarray:
+    """Seconds since midnight; NaN for cells that are no time of day."""
+    parts = pc.extract_regex(text, f"^{_CLOCK}$")
+    return np.where(mask(parts.is_valid()), _seconds(parts), np.nan)
+
+
+def duration(seconds: np.ndarray) -> np.ndarray:
+    """Seconds as timedelta64; NaT for NaN and for more than some 8,000 years."""
+    return np.round(np.where(np.abs(seconds) < 2.5e11, seconds, np.nan) * 1e6).astype("timedelta64[us]")
+
+
+def _field(parts: pa.StructArray, name: str) -> pa.Array:
+    return pc.struct_field(parts, name).fill_null("")
+
+
+def _seconds(parts: pa.StructArray) -> np.ndarray:
+    def number(name: str) -> np.ndarray:
+        digits = pc.utf8_lpad(pc.replace_substring(_field(parts, name), ",", "."), 1, "0")
+        return digits.cast(pa.float64()).to_numpy()
+
+    hour, half = number("hour"), pc.utf8_lower(_field(parts, "half"))
+    hour = np.where(mask(pc.equal(half, "")), hour, hour % 12 + 12 * mask(pc.equal(half, "pm")))
+    sign = np.where(mask(pc.equal(_field(parts, "sign"), "-")), -1, 1)
+    offset = sign * (3600 * number("hours") + 60 * number("minutes"))
+    return np.where(hour <= 24, 3600 * hour + 60 * number("minute") + number("second") - offset, np.nan)

@@ -1,0 +1,68 @@
+"""JSON Lines: one object a line. Nested objects become columns such as `gps.lat`."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import names
+from .block import Block, bad_line
+from .source import Source
+
+# Numbers stay as written, so that every format's cells go through one parser.
+_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+_MAX_CELLS = 2_000_000  # in one block, however sparse the rows
+
+
+def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Block]:
+    for first, text in runs:
+        rows, lines, error = [], [], None
+        for number, line in enumerate(text.split("\n"), first):
+            if not line.strip() or line.startswith(("#", "//", "```")):
+                continue
+            try:
+                row = _decode(line)
+                row = _flat(row) if isinstance(row, dict) and line.count("{") > 1 else row
+            except (ValueError, RecursionError):
+                row = None
+            if isinstance(row, dict):
+                rows.append(row)
+                lines.append(number)
+            elif error := bad_line(source, number, "is not one whole JSON object, as JSON Lines requires"):
+                break
+        width = len(set(chain.from_iterable(rows)))
+        names.check_width(width, source.name)
+        step = _MAX_CELLS // max(width, 1)
+        for start in range(0, max(len(rows), 1), step):
+            yield _block(source, rows[start : start + step], lines[start : start + step])
+        if error:
+            raise error
+
+
+def _flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in row.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _block(source: Source, rows: list[dict[str, Any]], lines: list[int]) -> Block:
+    cells: dict[str, pa.Array] = {}
+    for key in dict.fromkeys(chain.from_iterable(rows)):
+        values = [row.get(key) for row in rows]
+        try:
+            column = pa.array(values, pa.string())
+        except (pa.ArrowException, UnicodeError):
+            column = pa.array([_text(value) for value in values], pa.string())
+        name = names.tidy(_text(key) or "") or "unnamed"
+        cells[name] = column.fill_null(cells[name]) if name in cells else column
+    return Block(source, cells, np.array(lines, np.int64), has_header=False)
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return None if value is None else json.dumps(value)

@@ -1,0 +1,42 @@
+"""Warnings about the input: each is given once, and what could not be read is counted."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+
+
+class Notes:
+    """Collects warnings, and passes each on to `show` as it arises."""
+
+    def __init__(self, show: Callable[[str], None] | None = None) -> None:
+        self.show = show
+        self.warnings: list[str] = []
+        self.unreadable: Counter[str] = Counter()  # cells taken as missing, by column
+        self.bad_lines = 0
+        self._given: set[Hashable] = set()
+
+    def __contains__(self, topic: Hashable) -> bool:
+        return topic in self._given
+
+    def warn(self, topic: Hashable, message: str) -> None:
+        """Give a warning, unless there has been one on this topic."""
+        if topic not in self._given:
+            self._given.add(topic)
+            self.warnings.append(message)
+            if self.show:
+                self.show(message)
+
+
+def quoted(value: object, width: int = 40) -> str:
+    """A value from a file, short and harmless to print."""
+    text = str(value)
+    return repr(text if len(text) <= width else text[:width] + "...")
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """Names for a message, cut off after the first few.
+
+    >>> listed(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest

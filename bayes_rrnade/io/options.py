@@ -1,0 +1,67 @@
+"""What a user can say about the input, and the limits on it."""
+
+import codecs
+from dataclasses import dataclass
+
+from ..errors import InputError
+
+MAX_COLUMNS = 10_000
+MAX_LINE = 16 * 2**20  # characters in one row
+SAMPLE_ROWS = 5_000  # the rows that decide the columns' roles
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How the files are written. Whatever is None is found out from the files themselves."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    dates: str | None = None
+    skip_lines: int | None = None
+    names: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    exact_text: bool = False
+    skip_bad_lines: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
+        if self.dates not in (None, "dmy", "mdy", "ymd"):
+            raise InputError(f"--dates takes dmy, mdy or ymd, not {self.dates!r}")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise InputError(f"--encoding: {self.encoding!r} is not a known text encoding") from None
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The columns that the user named, by what they are for."""
+
+    label: str | None = None
+    target: str | None = None
+    key: str | None = None
+    time: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.label and self.target:
+            raise InputError("give --label (classes) or --target (a number), not both")
+        if len(self.time) > 2:
+            raise InputError("--time takes one column, or two: a date and a time of day")
+
+    @property
+    def outcome(self) -> str | None:
+        """The column to predict, if there is one."""
+        return self.label or self.target
+
+    def named(self) -> list[tuple[str, str]]:
+        """Every (option, column) pair."""
+        values = {option: (v,) if isinstance(v, str) else v or () for option, v in vars(self).items()}
+        return [(option, name) for option, names in values.items() for name in names]

@@ -1,0 +1,153 @@
+"""Give each column a role, from the user's choices and from the first rows."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import InputError
+from . import checks, names, times
+from .block import Block
+from .notes import listed, quoted
+from .options import Choices
+from .plan import Column, Plan
+from .profile import Profile, profile
+from .relations import exact_sums
+
+ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
+_ID = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row|unnamed:? \d+|__index_level_\d+__)|.*[a-z]I[dD]"
+)
+_HOUR = re.compile(r"hr|hour|hourofday")
+_CALENDAR = re.compile(
+    r"yr|year|season|quarter|mnth|month|week|weekofyear|day|weekday|dow|doy|dayof(week|month|year)"
+    r"|hr|hour|hourofday|minute|(is)?(holiday|weekend|workingday|workday)"
+)
+_TIME = re.compile(r"ts|epoch|(unix|event)?(date|time|datetime|timestamp)(ms|utc)?")
+
+
+def resolve(choices: Choices, among: Iterable[str], source: str | None) -> Choices:
+    """The choices in the file's own spelling. Unknown names are refused if a `source` is given."""
+    known = list(among)
+
+    def one(option: str, name: str) -> str:
+        found = names.find(name, known)
+        if found is None and source:
+            raise names.unknown(name, known, option, source)
+        return found or name
+
+    spelled = {
+        option: one(option, value) if isinstance(value, str) else tuple(one(option, name) for name in value)
+        for option, value in vars(choices).items()
+        if value
+    }
+    return replace(choices, **spelled)  # type: ignore[arg-type]
+
+
+def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
+    """The plan for a stream that begins with `sample`. `later` blocks may settle how dates are written."""
+    # A row of JSON may leave out what later rows have, so a few rows cannot show a name to be wrong.
+    strict = sample.has_header or not sample.source.live
+    choices = resolve(choices, sample.cells, sample.source.name if strict else None)
+    _refuse_two_roles(choices)
+    present = dict.fromkeys([*sample.cells, *(name for _, name in choices.named())])
+    profiles = {name: profile(sample, name) for name in present}
+    plan = Plan(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})
+    if time := list(choices.time) or _find_time(plan, profiles):
+        plan.clock = times.find_clock(sample, time, later)
+        plan.columns[time[0]] = Column("time", plan.clock.describe())
+        plan.columns |= {name: Column("time", "the time of day") for name in time[1:]}
+    if not choices.outcome and not choices.columns:
+        _leave_unscored(plan, profiles)
+    checks.check_plan(sample, plan, profiles)
+    return plan
+
+
+def _refuse_two_roles(choices: Choices) -> None:
+    first: dict[str, str] = {}
+    for option, name in choices.named():
+        pair = {first.setdefault(name, option), option}
+        harmless = ({"label", "categories"}, {"columns", "categories"}, {"inputs", "categories"})
+        if len(pair) > 1 and pair not in (*harmless, {"label", "columns"}, {"target", "columns"}):
+            raise InputError(f"{quoted(name)} is given to both --{first[name]} and --{option}")
+
+
+def role_of(name: str, found: Profile, choices: Choices) -> Column:
+    """The role that a column has whatever the other columns hold."""
+    option = next((option for option, named in choices.named() if named == name), None)
+    if option in ("label", "target", "key", "time"):
+        return Column(option, f"--{option}")
+    if name in choices.categories:
+        return Column("category", "--categories")
+    if option == "ignore":
+        return Column("ignored", "--ignore")
+    if option == "inputs" or (option == "columns" and choices.outcome):
+        role = "input" if option == "inputs" else "modelled"
+        return Column(role if found.kind in ("number", "empty") else "category", f"--{option}")
+    if option == "columns":
+        return Column("modelled", "--columns")
+    if choices.columns:
+        return Column("ignored", "not in --columns")
+    return _guess(name, found)
+
+
+def _guess(name: str, found: Profile) -> Column:
+    if _ID.fullmatch(name) and (found.kind != "number" or found.whole):
+        return Column("ignored", "an id")
+    if found.kind == "empty":
+        return Column("empty", "no value yet; taken up when one comes")
+    if found.kind in ("date", "clock"):
+        return Column("ignored", "dates or times, but not the stream's --time")
+    if found.kind == "text":
+        if found.count >= ENOUGH_ROWS and found.distinct > 0.9 * found.count:
+            return Column("ignored", "text that hardly ever repeats")
+        return Column("category", "text")
+    counts = found.whole and len(found.seen) >= 10 and np.mean(np.diff(found.seen) == 1) > 0.99
+    if counts and not _HOUR.fullmatch(names.fold(name)):
+        return Column("ignored", "a row counter")
+    return Column("modelled", "numbers")
+
+
+def _find_time(plan: Plan, profiles: dict[str, Profile]) -> list[str]:
+    """The first column of dates, with the time of day if that stands in a column of its own."""
+    if plan.choices.columns:
+        return []
+    named = {name for _, name in plan.choices.named()}
+    free = {name: found for name, found in profiles.items() if name not in named}
+
+    def is_time(name: str, found: Profile) -> bool:
+        if found.kind == "number" and _TIME.fullmatch(names.fold(name)):
+            unit = times.unit_of(found.values)
+            doubtful = unit in ("yyyy", "yyyymm", times.SERIAL)
+            return unit != times.COUNT and (not doubtful or bool(re.search("date|stamp", name.lower())))
+        return found.kind == "date"
+
+    def is_time_of_day(name: str, found: Profile) -> bool:
+        is_hour = found.whole and _HOUR.fullmatch(names.fold(name)) and np.all(abs(found.seen - 12) <= 12)
+        return found.kind == "clock" or bool(is_hour)
+
+    day = next((name for name, found in free.items() if is_time(name, found)), None)
+    if day is None:
+        return []
+    clocks = [name for name, found in free.items() if is_time_of_day(name, found)]
+    if free[day].kind == "date":
+        whole_days = not any(":" in cell and "00:00:00" not in cell for cell in free[day].words)
+    else:
+        whole_days = times.unit_of(free[day].values) in ("yyyymmdd", times.SERIAL) and free[day].whole
+    return [day, *clocks[:1]] if whole_days else [day]
+
+
+def _leave_unscored(plan: Plan, profiles: dict[str, Profile]) -> None:
+    """Flags, calendar codes and exact sums would flatter a density: condition on them, or leave them out."""
+    known = {}
+    for name in plan.having("modelled"):
+        found = profiles[name]
+        if found.whole and _CALENDAR.fullmatch(names.fold(name)):
+            known[name] = Column("input", "a calendar code")
+        elif found.count >= ENOUGH_ROWS and set(np.unique(found.seen)) == {0, 1}:
+            known[name] = Column("input", "a flag: 0 or 1")
+    if len(known) < len(plan.having("modelled")):
+        plan.columns |= known
+    for total, parts in exact_sums({name: profiles[name].values for name in plan.having("modelled")}).items():
+        plan.columns[total] = Column("ignored", f"the {'sum' if parts[1:] else 'copy'} of {listed(parts)}")

@@ -1,0 +1,201 @@
+"""Several sources in a row, as one stream of data frames."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import InputError
+from . import names, numbers, roles, text
+from .block import Block, as_text, mask
+from .checks import Watch
+from .formats import read_blocks
+from .notes import Notes, listed, quoted
+from .options import SAMPLE_ROWS, Choices, Spelling
+from .plan import NUMBER_ROLES, TEXT_ROLES, Plan
+from .profile import profile
+from .source import Source
+
+SAMPLE_BYTES = 2**26
+SAMPLE_SECONDS = 1.0  # how long a live feed's first row waits for company
+
+
+class NoRows(InputError):
+    """The input is empty, or only a header."""
+
+
+class Stream:
+    """Files read once, in order and in constant memory.
+
+    Opening reads the first rows and makes the `plan`, unless one is given. Iterating gives data frames of
+    the columns in use: float64 with NaN for numbers, str and None for text, one datetime64 column for the
+    time. Only the first `rows` rows are read. If the input is `growing`, its half-written last line waits.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        choices: Choices | None = None,
+        spelling: Spelling | None = None,
+        *,
+        rows: int | None = None,
+        plan: Plan | None = None,
+        growing: bool = False,
+        warn: Callable[[str], None] | None = None,
+    ) -> None:
+        self.notes = Notes(warn)
+        self.sources = [Source(str(path), spelling or Spelling(), self.notes) for path in paths]
+        self.sources[-1].growing = growing
+        self._rows = rows
+        self._spelled: dict[str, str] = {}  # a file's name for a column -> the plan's
+        self._blocks = chain.from_iterable(map(read_blocks, self.sources))
+        self.plan = plan or self._make_plan(choices or Choices())
+        self._source: Source | None = None
+        self._numbers = numbers.NumberReader()
+        self._watch = Watch(self.plan)
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the input that has been read; None for a pipe."""
+        if any(source.live for source in self.sources):
+            return None
+        return sum(s.position for s in self.sources) / max(1, sum(s.size for s in self.sources))
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        return (self.convert(block) for block in self.blocks() if len(block))
+
+    def read_all(self) -> pd.DataFrame:
+        """The whole stream as one frame."""
+        frames = list(self)
+        if not frames:
+            raise self._no_rows()
+        return pd.concat(frames, ignore_index=True)
+
+    def blocks(self) -> Iterator[Block]:
+        """The raw cells, with an empty block whenever a pipe is idle."""
+        left = self._rows
+        for block in self._blocks:
+            yield block[:left]
+            if left is not None and (left := left - len(block)) <= 0:
+                return
+
+    def convert(self, block: Block) -> pd.DataFrame:
+        """A block's cells as values, by the plan."""
+        plan = self.plan
+        block = self._renamed(block, plan.columns)
+        if block.source is not self._source:
+            self._check_columns(block)
+            self._source, self._numbers = block.source, numbers.NumberReader(plan.decimal)
+        self._take_up_columns(block)
+        values = self._numbers.read(block, plan.having(*NUMBER_ROLES))
+        plan.decimal = block.source.spelling.decimal or self._numbers.usual
+        for name in plan.having(*TEXT_ROLES):
+            values[name] = text.read_text(
+                block, name, plan.columns[name].spellings, name == plan.choices.label
+            )
+        for name in plan.having("key"):
+            values[name] = text.read_keys(block, name)
+        if plan.clock:
+            values[plan.clock.columns[0]] = plan.clock.read(block)
+        series = {
+            n: pd.Series(values[n], dtype=values[n].dtype, copy=False) for n in plan.columns if n in values
+        }
+        frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
+        self._watch.look(block, frame)
+        return frame
+
+    def _no_rows(self) -> NoRows:
+        return NoRows(f"there are no rows in {', '.join(source.name for source in self.sources[:3])}")
+
+    def _make_plan(self, choices: Choices) -> Plan:
+        first = self._read_ahead()
+        if not first:
+            raise self._no_rows()
+        known = dict.fromkeys(first[0].cells)
+        for i, block in enumerate(first):
+            first[i] = self._renamed(block, known)
+            known |= dict.fromkeys(first[i].cells)
+        self._spelled.clear()
+        names.check_width(len(known), first[0].source.name)
+        # Columns that only a later file has are taken up when that file begins.
+        wanted = known if not first[0].has_header else first[0].cells
+        cells = {name: _joined([block.column(name) for block in first]) for name in wanted}
+        sample = replace(first[0], cells=cells, lines=np.concatenate([block.lines for block in first]))
+        again = (replace(source, notes=Notes()) for source in self.sources if not source.live)
+        later = (self._renamed(block, known) for source in again for block in read_blocks(source))
+        return roles.make_plan(sample[:SAMPLE_ROWS], choices, later)
+
+    def _read_ahead(self) -> list[Block]:
+        """The first blocks, which are put back. A bad line beyond the rows asked for is no error."""
+        first: deque[Block] = deque()
+        rest, size, deadline = self._blocks, 0, float("inf")
+        try:
+            for block in rest:
+                if len(block):
+                    first.append(block)
+                    size += sum(cells.nbytes for cells in block.cells.values())
+                    deadline = min(deadline, time.monotonic() + SAMPLE_SECONDS)
+                waited = block.source.live and time.monotonic() > deadline
+                if waited or size > SAMPLE_BYTES or sum(map(len, first)) >= SAMPLE_ROWS:
+                    break
+        except InputError:
+            if self._rows is None or self._rows > sum(map(len, first)):
+                raise
+        self._blocks = chain((first.popleft() for _ in range(len(first))), rest)
+        return list(first)
+
+    def _renamed(self, block: Block, known: dict[str, Any]) -> Block:
+        """The block, with its columns spelled as they are `known`."""
+        cells: dict[str, pa.Array] = {}
+        for name, column in block.cells.items():
+            if name not in known and name not in self._spelled:
+                self._spelled[name] = names.find(name, known) or name
+            usual = name if name in known else self._spelled[name]
+            if usual != name and usual in block.cells and block.has_header:
+                usual = name
+            cells[usual] = pc.coalesce(cells[usual], column) if usual in cells else column
+        return replace(block, cells=cells, nominal=frozenset(self._spelled.get(n, n) for n in block.nominal))
+
+    def _check_columns(self, block: Block) -> None:
+        """A file may gain columns. One that lacks some is more likely the wrong file."""
+        used = self.plan.having(*NUMBER_ROLES, *TEXT_ROLES, "time", "key")
+        lost = [name for name in used if name not in block.cells]
+        features = [name for name in lost if name != self.plan.choices.outcome]
+        if features and (block.has_header or (block.cells and len(lost) == len(used))):
+            raise InputError(
+                f"{block.source.name} has other columns than the rows before it: it lacks {listed(lost)}. "
+                "To go on without a column, give it to --ignore"
+            )
+        if lost and block.has_header:
+            self.notes.warn(
+                "no outcome", f"{block.source.name} lacks {listed(lost)}: predicting, not learning"
+            )
+
+    def _take_up_columns(self, block: Block) -> None:
+        """Give a role to each column whose first value is in this block."""
+        columns = self.plan.columns
+        for name, cells in block.cells.items():
+            if name in columns and columns[name].role != "empty":
+                continue
+            names.check_width(len(columns) + (name not in columns), block.source.name)
+            found = profile(block, name)
+            columns[name] = column = roles.role_of(name, found, self.plan.choices)
+            if found.count and column.role != "ignored":
+                row = int(mask(pc.not_equal(as_text(cells), "")).argmax())
+                message = (
+                    f"{block.at(row, name)} is the first value of {quoted(name)}, now taken as {column.role}"
+                )
+                self.notes.warn(("new", name), message)
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(pa.string()) for part in parts]
+    return pa.concat_arrays(parts)

@@ -1,0 +1,170 @@
+"""The stream's time: how it is written, found out once, and then read block by block."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..errors import InputError
+from . import dates, numbers
+from .block import Block, as_text, distinct
+from .dates import ORDERS, TIME
+
+EPOCH = np.datetime64(0, "us")
+COUNT = "plain numbers, taken as seconds"
+SERIAL = "spreadsheet day numbers"
+_DIGITS = {"yyyymmdd": "%Y%m%d", "yyyymmddhh": "%Y%m%d%H", "yyyymmddhhmm": "%Y%m%d%H%M"}
+_DIGITS |= {"yyyymmddhhmmss": "%Y%m%d%H%M%S", "yyyy": "%Y", "yyyymm": "%Y%m"}
+_SINCE_1970 = {f"{unit}seconds since 1970": 1000**i for i, unit in enumerate(["", "milli", "micro", "nano"])}
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+@dataclass
+class Clock:
+    """The time's one or two columns, and their spelling."""
+
+    columns: list[str]
+    unit: str | None = None  # for numbers; None for dates in text
+    order: str | None = None  # None until a date has needed one
+    hours: bool = False  # the second column holds hours, not a time of day in text
+
+    def describe(self) -> str:
+        return self.unit or "dates" + (f", {_ORDER_WORDS[self.order]}" if self.order else "")
+
+    def read(self, block: Block) -> np.ndarray:
+        """The rows' times, NaT where there is none."""
+        name = self.columns[0]
+        text = as_text(block.column(name))
+        times = _from_numbers(_numbers(text), self.unit) if self.unit else self._from_text(block, text)
+        block.unreadable(name, _unread(block, text, np.isnat(times)), f"a time ({self.describe()})")
+        for name in self.columns[1:]:
+            text = as_text(block.column(name))
+            seconds = 3600 * _numbers(text) if self.hours else dates.clock_seconds(text)
+            if self.hours:
+                seconds[(seconds < 0) | (seconds > 86_400)] = np.nan
+            block.unreadable(name, _unread(block, text, np.isnan(seconds)), "a time of day")
+            times = times + dates.duration(seconds)
+        return times
+
+    def _from_text(self, block: Block, text: pa.Array) -> np.ndarray:
+        name = self.columns[0]
+        self.order = block.source.spelling.dates or self.order
+        if self.order is None and not pd.Series(text).str.match(r"[0-9]{4}|$").all():
+            self.order = settle_order(block, name, len(self.columns) > 1)
+        times = dates.stamps(text, self.order or "dmy")
+        if self.order and np.isnat(times).any():
+            other = "dmy" if self.order == "mdy" else "mdy"
+            if (clash := np.isnat(times) & ~np.isnat(dates.stamps(text, other))).any():
+                raise InputError(
+                    f"{block.at(int(clash.argmax()), name)} has the {_ORDER_WORDS[other]}, but dates were "
+                    f"being read with the {_ORDER_WORDS[self.order]}. "
+                    f"If all do, start again with --dates {other}"
+                )
+        return times
+
+
+def find_clock(sample: Block, columns: list[str], later: Iterable[Block]) -> Clock:
+    """How `columns` spell the time. `later` blocks are read only while the order of day and month is open."""
+    clock, text = Clock(columns), as_text(sample.column(columns[0]))
+    words = [word for word in distinct(text)[0][:200] if word.casefold() not in numbers.NO_NUMBER]
+    if sum(map(dates.is_date, words)) >= len(words) / 2:
+        clock.order = sample.source.spelling.dates or settle_order(
+            sample, columns[0], len(columns) > 1, later
+        )
+    elif sum(map(numbers.is_number, words)) >= len(words) / 2:
+        clock.unit = unit_of(_numbers(text))
+    else:
+        raise InputError(
+            f"--time: {sample.at(0, columns[0])} is not a date such as 2024-01-31 18:00, nor a number. "
+            "For a date and a time of day in two columns, give --time DATE,CLOCK"
+        )
+    for name in columns[1:]:
+        text = as_text(sample.column(name))
+        hours = _numbers(text)
+        clock.hours = bool(np.isfinite(hours).mean() > 0.5 and np.mean(hours > 24) < 0.05)
+        if not clock.hours and np.isnan(dates.clock_seconds(text)).mean() > 0.5:
+            raise InputError(f"--time: {sample.at(0, name)} is not a time of day, nor an hour from 0 to 24")
+    return clock
+
+
+def unit_of(values: np.ndarray) -> str:
+    """What a column of numbers counts, judged by their size."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return COUNT
+    middle = float(np.median(values))
+    for unit in _DIGITS:
+        if 1.7 < middle / 10 ** (len(unit) - 1) < 2.2 and np.isnat(_from_numbers(values, unit)).mean() < 0.01:
+            return unit
+    for unit, per_second in _SINCE_1970.items():
+        if 1e8 <= middle / per_second < 1e11:
+            return unit
+    return SERIAL if values.min() > 20_000 and values.max() < 60_000 else COUNT
+
+
+def settle_order(block: Block, name: str, has_clock: bool, later: Iterable[Block] = ()) -> str | None:
+    """The order of day, month and year; None if no date depends on it. Refuses what stays ambiguous."""
+    text = as_text(block.column(name))
+    words = dates.date_parts(text)
+    open_words = [word for word in words if len({dates.day(word, order) for order in ORDERS}) > 1]
+    if not open_words:
+        return None
+    orders = _fitting(open_words, ORDERS)
+    if (
+        "ymd" in orders
+        and len(orders) > 1
+        and _step(words, "ymd") >= min(_step(words, o) for o in orders[:-1])
+    ):
+        orders.remove("ymd")
+    if orders == ["dmy", "mdy"] and "." in open_words[0]:
+        return "dmy"
+    for other in later:
+        if len(orders) == 1:
+            break
+        orders = _fitting(dates.date_parts(as_text(other.column(name))), orders)
+    times = dates.stamps(text, orders[0])
+    if len(orders) > 1 and (has_clock or len(np.unique(times)) > 2 * len(words)):
+        # Several rows a day: a reading that makes the days follow one another is the right one.
+        orders = [order for order in orders if _step(words, order) == 1] or orders
+    if len(orders) > 1:
+        row = next(i for i, cell in enumerate(text.to_pylist()) if cell.startswith(open_words[0]))
+        ways = " or the ".join(f"{_ORDER_WORDS[order]} (--dates {order})" for order in orders)
+        raise InputError(f"{block.at(row, name)} may have the {ways}: say which")
+    return orders[0]
+
+
+def _fitting(words: list[str], orders: Iterable[str]) -> list[str]:
+    """The orders under which most of the words are dates."""
+    counts = {order: sum(dates.day(word, order) is not None for word in words) for order in orders}
+    return [order for order, count in counts.items() if count == max(counts.values())]
+
+
+def _step(words: list[str], order: str) -> float:
+    """The usual number of days from one date to the next."""
+    days = [day.toordinal() for word in words if (day := dates.day(word, order))]
+    return float(np.median(np.abs(np.diff(days)))) if len(days) > 1 else np.inf
+
+
+def _numbers(text: pa.Array) -> np.ndarray:
+    values = numbers.plain(text)
+    return np.where(np.isnan(values), numbers.plain(text, ","), values) if np.isnan(values).any() else values
+
+
+def _from_numbers(values: np.ndarray, unit: str) -> np.ndarray:
+    if unit in _DIGITS:
+        digits = [f"{v:.0f}" if v.is_integer() and len(f"{v:.0f}") == len(unit) else None for v in values]
+        return pd.to_datetime(pd.Series(digits), format=_DIGITS[unit], errors="coerce").to_numpy(TIME)
+    if unit == SERIAL:
+        return np.datetime64("1899-12-30", "us") + dates.duration(np.round(values * 86_400))
+    return EPOCH + dates.duration(values / _SINCE_1970.get(unit, 1))
+
+
+def _unread(block: Block, text: pa.Array, failed: np.ndarray) -> np.ndarray:
+    """Of the cells that `failed`, those that do not simply say "missing"."""
+    if not failed.any():
+        return failed
+    words, index = distinct(text)
+    absent = numbers.NO_NUMBER | {word.casefold() for word in block.source.spelling.missing}
+    return failed & ~np.array([word.casefold() in absent for word in words])[index]
