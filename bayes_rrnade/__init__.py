@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
+    from .estimators.classifier import Classifier as Classifier
+    from .estimators.density import DensityEstimator as DensityEstimator
+    from .estimators.regressor import Regressor as Regressor
+    from .loading import load as load
     from .inference.svi import StreamingSVI as StreamingSVI
 
 __version__ = "0.1.0"
@@ -13,7 +17,11 @@ __version__ = "0.1.0"
 # Names are resolved on first use, so that `--help` does not wait for numba or torch.
 _HOMES = {
     "CheckpointError": "errors",
+    "Classifier": "estimators.classifier",
+    "DensityEstimator": "estimators.density",
     "InputError": "errors",
+    "Regressor": "estimators.regressor",
+    "load": "loading",
     "StreamingSVI": "inference.svi",
 }
 __all__ = sorted(_HOMES)

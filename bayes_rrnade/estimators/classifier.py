@@ -1,0 +1,197 @@
+"""`Classifier`: class probabilities for each row of a drifting stream."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import checkpoint
+from ..errors import InputError
+from ..inference.class_machine import ClassMachine
+from ..inference.compiled import stages
+from ..inference.compiled.classifier import CLASSES, MUTUAL_INFORMATION, OBSERVED
+from ..inference.plan import CLASS, Part
+from ..settings import Settings
+from . import values
+from .base import Event, Row, Run
+from .result import Result, mean_of
+from .schema import Encoded
+from .supervised import Supervised
+
+_NEW_CLASS = (Part(CLASS),)
+
+
+class Classifier(Supervised):
+    """Class probabilities for each row. Classes need no declaring, and come back as they were given.
+
+    >>> model = Classifier()
+    >>> for i in range(300):
+    ...     _ = model.learn_one({"size": i % 7}, "big" if i % 7 > 3 else "small")
+    >>> model.predict_one({"size": 6})
+    'big'
+    """
+
+    _machine_class = ClassMachine
+    _defaults = {"components": 2, "head": "joint"}
+
+    def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
+        super()._start(settings, parts)
+        self._codes: dict[Any, int] = {}
+
+    @property
+    def classes(self) -> list[Any]:
+        """In the order of their first appearance."""
+        return list(self._codes)
+
+    def _forgetting_parts(self) -> list[str | None]:
+        parts: list[str | None] = ["network", *(f"network: {label}" for label in self._codes)]
+        return parts if self.settings.trainer == "svi" else [None] * len(parts)
+
+    def _watched(self) -> Sequence[Any]:
+        return ["label"]
+
+    def _read_label(self, y: Any) -> Any:
+        label = y.item() if isinstance(y, np.generic) else y
+        if values.is_missing(label):
+            return None
+        if not isinstance(label, str | int | float):
+            raise InputError(f"a label must be text, a number or a boolean, not {type(y).__name__}")
+        return label
+
+    def _code(self, label: Any) -> int:
+        if label not in self._codes:
+            self._grow(_NEW_CLASS)
+            self._codes[label] = len(self._codes)
+        return self._codes[label]
+
+    def _put_label(self, label: Any) -> None:
+        code = self._code(label)
+        self._machine.row[0, -2] = code
+
+    def _read(self, x: Row) -> list[float]:
+        machine = self._to_read(x)
+        machine.step(stages.READ, machine.row, machine.out)
+        return machine.out.tolist()[0]
+
+    def predict_proba_one(self, x: Row) -> dict[Any, float]:
+        """The probability of each class seen so far; empty before the first label."""
+        return dict(zip(self._codes, self._read(x)[CLASSES:], strict=True))
+
+    def predict_one(self, x: Row) -> Any:
+        """The most probable class; None before the first label."""
+        proba = self.predict_proba_one(x)
+        return max(proba, key=proba.__getitem__, default=None)
+
+    def uncertainty_one(self, x: Row) -> dict[str, float]:
+        """The prediction's `entropy`, and the `mutual_information` between label and weights, in nats."""
+        out = self._read(x)
+        entropy = -sum(p * math.log(p) for p in out[CLASSES:] if p > 0)
+        return {"entropy": entropy, "mutual_information": out[MUTUAL_INFORMATION]}
+
+    def learn_one(self, x: Row, y: Any) -> list[Event]:
+        """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
+        code = self._codes.get(y) if type(y) is int or type(y) is str else None
+        label = y if code is not None else self._read_label(y)
+        new = code is None and label is not None and label not in self._codes
+        machine = self._to_learn(x, _NEW_CLASS if new else ())
+        if new:
+            machine.step(stages.OBSERVE, machine.row, machine.out)
+            return self._learn_first_of_class(label)
+        if label is not None:
+            machine.row[0, -2] = self._codes[label]
+        machine.step(stages.STEP, machine.row, machine.out)
+        return self._collect()
+
+    def _learn_first_of_class(self, label: Any, run: Run | None = None) -> list[Event]:
+        """The row has been predicted without its class, and its context is still at hand."""
+        self._collect(run)
+        self._put_label(label)
+        self._machine.step(stages.LABEL | stages.REPLAY, self._machine.row, self._machine.out)
+        return self._collect(run)
+
+    def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
+        """Predict, then learn, each row in turn.
+
+        Args:
+            frame: A DataFrame, an array or a list of dicts.
+            y: The labels in the rows' order, or the name of their column.
+            delay: Learn each label only so many rows later.
+        """
+        run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
+        encoded, (classes, codes) = self._encode(frame), self._encode_labels(y)
+        parts = [part for new in encoded.new.values() for part in new]
+        out = self._output_for(len(frame), [*parts, *_NEW_CLASS * (len(classes) - len(self._codes))])
+        encoded.rows[:, -2] = np.where(codes < 0, np.nan, codes)
+        self._unreadable += encoded.unreadable
+        if delay or self._delayed:
+            labels = [None if code < 0 else classes[code] for code in codes.tolist()]
+            self._play_delayed(run, stages.OBSERVE, encoded, out, labels, delay)
+        else:
+            self._play_labelled(run, encoded, out, classes, codes)
+        rows, sums = _table(run.first_row, out, classes, len(self._codes), codes, frame.index)
+        return Result(
+            rows, run.events, run.totals(self._machine, encoded.unreadable, sums), None, run.reports
+        )
+
+    def _encode_labels(self, y: pd.Series) -> tuple[list[Any], np.ndarray]:
+        """All classes in the order in which the model will know them, and each row's code; -1 for none."""
+        try:
+            local, found = pd.factorize(y)
+        except TypeError:
+            raise InputError("a label must be text, a number or a boolean") from None
+        codes = dict(self._codes)
+        for _, held in self._delayed:
+            codes.setdefault(held, len(codes))
+        labels = [self._read_label(label) for label in found.tolist()]
+        table = [-1 if label is None else codes.setdefault(label, len(codes)) for label in labels]
+        return list(codes), np.array([*table, -1])[local]
+
+    def _play_labelled(
+        self, run: Run, encoded: Encoded, out: np.ndarray, classes: list[Any], codes: np.ndarray
+    ) -> None:
+        done = 0
+        for code in range(len(self._codes), len(classes)):
+            first = int(np.argmax(codes == code))
+            self._play(run, stages.STEP, encoded, out, done, first)
+            self._play(run, stages.OBSERVE, encoded, out, first, first + 1)
+            self._learn_first_of_class(classes[code], run)
+            done = first + 1
+        self._play(run, stages.STEP, encoded, out, done, len(codes))
+
+    def _to_checkpoint(self) -> checkpoint.Checkpoint:
+        saved = super()._to_checkpoint()
+        saved.facts["classes"] = self.classes
+        return saved
+
+    def _restore(self, saved: checkpoint.Checkpoint) -> None:
+        super()._restore(saved)
+        self._codes = {label: code for code, label in enumerate(saved.facts["classes"])}
+
+
+def _table(
+    first_row: int, out: np.ndarray, classes: list[Any], known: int, codes: np.ndarray, index: pd.Index
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """The rows of a result, and the sums for its summary."""
+    row, lines = first_row + np.arange(len(out)), np.arange(len(out))
+    # A last column of NaN stands for "no class", which the code -1 picks.
+    proba = np.column_stack([out[:, CLASSES:], np.full(len(out), np.nan)])
+    chance = np.nan_to_num(proba)
+    best = np.where(np.isnan(proba[:, 0]), -1, chance.argmax(axis=1))
+    # A class never seen before is scored at the chance of a novelty under the rule of succession.
+    given = np.where(np.isnan(proba[lines, codes]), 1 / (row + 2), np.maximum(proba[lines, codes], 1e-15))
+    log_loss = np.where(codes < 0, np.nan, -np.log(given))
+    table = {
+        "row": row,
+        "prediction": pd.Series(np.array([*classes, None], object)[best], index, object),
+        "probability": proba[lines, best],
+        "log_loss": log_loss,
+        "observed": out[:, OBSERVED].astype(np.int64),
+        "entropy": -(chance * np.log(np.maximum(chance, 1e-300))).sum(axis=1),
+        "mutual_information": out[:, MUTUAL_INFORMATION],
+    }
+    for code, label in enumerate(classes[:known]):
+        table[f"p_{label}" if f"p_{label}" not in table else f"p_{label!r}_{code}"] = chance[:, code]
+    sums = mean_of("accuracy", np.where(codes < 0, np.nan, best == codes)) | mean_of("log_loss", log_loss)
+    return pd.DataFrame(table, index), sums

@@ -1,0 +1,104 @@
+"""What the density estimator and the regressor share: distributions, forecasts and per-column outputs."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..inference.checks import whole
+from ..inference.compiled import stages
+from ..inference.compiled.density_state import COLUMNS, LOG_DENSITY, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER
+from ..inference.plan import MODELLED
+from . import values
+from .base import Estimator, Row, as_frame
+from .distribution import Distribution
+from .forecast import Forecast
+from .result import WARM_UP, mean_of
+
+_MOST_DRAWS = 10**8
+
+
+class Continuous(Estimator):
+    def _watched(self) -> list[Any]:
+        plan = self._machine.plan
+        return [plan.slots[slot].name for slot in plan.modelled]
+
+    def _forgetting_parts(self) -> list[str | None]:
+        columns, layout = self._watched(), self._machine.layout
+        heads = (
+            [f"network: {column}" for column in columns] if layout.side else ["network: head"] * layout.blocks
+        )
+        network: Sequence[str | None] = ["network", *heads]
+        if self.settings.trainer != "svi":
+            network = [None] * len(network)
+        return [*(f"linear: {column}" for column in columns if not self.settings.published), *network]
+
+    def _distribution(self, x: Row) -> Distribution:
+        machine = self._to_read(x)
+        machine.step(stages.READ, machine.row, machine.out)
+        return Distribution(machine)
+
+    def forecast(self, horizon: int, xs: Any = None, *, paths: int = 400, seed: int = 0) -> Forecast:
+        """Draw the next `horizon` rows. The model does not change.
+
+        Args:
+            horizon: The number of steps.
+            xs: Known inputs and times, one row a step. Without them, inputs count as missing and time
+                goes on at its usual step.
+            paths: The number of draws.
+            seed: The same seed gives the same draws.
+        """
+        machine, horizon, paths = self._machine, whole(horizon, "horizon", 1), whole(paths, "paths", 1)
+        if horizon * paths * machine.row.size > _MOST_DRAWS:
+            raise InputError(
+                f"{paths:,} paths of {horizon:,} steps exceed the limit of {_MOST_DRAWS:,} numbers"
+            )
+        frame = pd.DataFrame(index=range(horizon)) if xs is None else as_frame(xs).iloc[:horizon]
+        if len(frame) < horizon:
+            raise InputError(f"a forecast of {horizon} steps needs as many rows of inputs, not {len(frame)}")
+        future, new, _ = self._schema.encode_frame(frame)
+        parts = [part for at_row in new.values() for part in at_row]
+        if unknown := [p.name for p in parts if p.role == MODELLED or p.name not in self._schema.categories]:
+            raise InputError(f"the model has never seen the input {unknown[0]!r}")
+        if parts:
+            machine = copy.deepcopy(machine)
+            machine.grow(parts)
+        last, step = machine.state.clock.status[:2]
+        for row in future:
+            row[-1] = last = last + step if np.isnan(row[-1]) else row[-1]
+        index: pd.Index = pd.RangeIndex(self.rows_seen, self.rows_seen + horizon, name="row")
+        if not np.isnan(future[:, -1]).any():
+            index = pd.DatetimeIndex(
+                [values.timestamp(time) for time in future[:, -1]], name=self.settings.time
+            )
+        draws = machine.simulate(future, paths, whole(seed, "seed", 0) % 2**31 * 2**32)
+        return Forecast(draws, self._watched(), index)
+
+    def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:
+        """Draws from the posterior and from the latest 64 rows' predictions, and ρ, for ArviZ.
+
+        Args:
+            draws: How many.
+            weights: Whether to add every single weight of the network.
+        """
+        from .posterior import continuous_groups, to_arviz
+
+        return to_arviz(self, continuous_groups, draws, weights)
+
+    def _digest(
+        self, first_row: int, rows: np.ndarray, out: np.ndarray, intervals: bool
+    ) -> tuple[np.ndarray, dict[str, float]]:
+        """The outputs by column, shaped [5, rows, columns], and the sums for a summary."""
+        plan = self._machine.plan
+        table = out[:, COLUMNS:].reshape(len(out), len(plan.modelled), PER_COLUMN).transpose(2, 0, 1)
+        skip, actual = max(WARM_UP - first_row, 0), rows[:, plan.modelled]
+        sums = mean_of("mean_log_density", out[skip:, LOG_DENSITY])
+        if intervals:
+            inside = np.where(
+                np.isnan(table[PIT]), np.nan, (table[LOWER] <= actual) & (actual <= table[UPPER])
+            )
+            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", np.abs(actual - table[MEDIAN]))
+        return table, sums

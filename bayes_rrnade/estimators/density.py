@@ -1,0 +1,110 @@
+"""`DensityEstimator`: the predictive distribution of each row of a drifting stream."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..inference.compiled import stages
+from ..inference.compiled.density_state import (
+    COLUMNS,
+    LOG_DENSITY,
+    LOWER,
+    MEDIAN,
+    OBSERVED,
+    PER_COLUMN,
+    PIT,
+    ROW_SCORE,
+    SURPRISE,
+    UPPER,
+)
+from ..inference.density_machine import DensityMachine
+from .base import Event, Row, Run, as_frame
+from .continuous import Continuous
+from .distribution import Distribution
+from .result import Result
+
+
+class DensityEstimator(Continuous):
+    """The joint distribution of a row's numbers, given the rows before it.
+
+    Text columns are categories, which are conditioned on like `inputs`.
+
+    >>> import numpy as np
+    >>> model = DensityEstimator()
+    >>> for value in np.random.default_rng(0).normal(10, 1, 500):
+    ...     _ = model.learn_one({"level": value})
+    >>> round(model.predict_dist_one()["level"].median())
+    10
+    >>> model.score_one({"level": 10.5}) < 1 < 4 < model.score_one({"level": 20})
+    True
+    """
+
+    _machine_class = DensityMachine
+
+    @property
+    def columns(self) -> list[Any]:
+        """The modelled columns, in the order of the chain rule."""
+        return self._watched()
+
+    def _score(self, x: Row) -> Any:
+        machine = self._to_read(x)
+        machine.step(stages.READ | stages.SCORE, machine.row, machine.out)
+        return machine
+
+    def log_prob_one(self, x: Row) -> float:
+        """The log density of the values in `x`, in nats and in their own units; NaN if there are none."""
+        return self._score(x).out.item(LOG_DENSITY)
+
+    def score_one(self, x: Row) -> float:
+        """-log₁₀ of the probability of a row as surprising as `x`: 3 is one in a thousand, on any stream."""
+        return self._score(x).out.item(ROW_SCORE)
+
+    def explain_one(self, x: Row) -> dict[Any, float]:
+        """Each column's share of `score_one`. The shares add up to it."""
+        machine = self._score(x)
+        surprises, score = machine.out[0, COLUMNS + SURPRISE :: PER_COLUMN], machine.out.item(ROW_SCORE)
+        shares = (score * surprises / max(np.nansum(surprises), 1e-300)).tolist()
+        names = (machine.plan.slots[slot].name for slot in machine.plan.modelled)
+        return {name: share for name, share in zip(names, shares, strict=True) if share == share}
+
+    def predict_dist_one(self, x: Row | None = None) -> Distribution:
+        """The distribution of the next row. `x` gives its inputs and its time, if there are any."""
+        return self._distribution({} if x is None else x)
+
+    def learn_one(self, x: Row) -> list[Event]:
+        """Learn one row, and return the events that it raises."""
+        machine = self._to_learn(x)
+        machine.step(stages.STEP, machine.row, machine.out)
+        return self._collect()
+
+    def run(self, frame: Any, *, intervals: bool = True) -> Result:
+        """Predict, then learn, each row in turn.
+
+        Args:
+            frame: A DataFrame, an array or a list of dicts.
+            intervals: Whether to give each column's median and 90% interval. They take most of the time.
+        """
+        run, frame = Run(self._machine), as_frame(frame)
+        encoded = self._encode(frame)
+        out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
+        self._unreadable += encoded.unreadable
+        self._play(run, stages.STEP | stages.INTERVALS * bool(intervals), encoded, out, 0, len(frame))
+        table, sums = self._digest(run.first_row, encoded.rows, out, intervals)
+        rows = {
+            "row": run.first_row + np.arange(len(out)),
+            "log_density": out[:, LOG_DENSITY],
+            "observed": out[:, OBSERVED].astype(np.int64),
+            "score": out[:, ROW_SCORE],
+        }
+        shown = {"median": MEDIAN, "lower": LOWER, "upper": UPPER} if intervals else {}
+        for j, column in enumerate(self.columns):
+            rows |= {
+                f"{column}_{name}": table[place, :, j]
+                for name, place in (shown | {"score": SURPRISE}).items()
+            }
+        pit = pd.DataFrame(table[PIT], frame.index, self.columns) if intervals else None
+        lines = pd.DataFrame(rows, frame.index)
+        return Result(
+            lines, run.events, run.totals(self._machine, encoded.unreadable, sums), pit, run.reports
+        )

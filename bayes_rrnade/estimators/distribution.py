@@ -1,0 +1,143 @@
+"""Predictive distributions, in the units of the data."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..inference.checks import whole
+from ..inference.compiled import marginals
+from ..inference.compiled.predictive import Predictive
+from ..inference.compiled.records import Pinned
+from ..inference.compiled.simd import padded
+from ..inference.density_machine import DensityMachine
+from . import values
+
+Numbers = Any  # A number or an array; the answer has the same shape.
+
+
+class Distribution:
+    """The joint distribution of the next row. ``dist[column]`` is that column's `Marginal`.
+
+    It does not change when the model learns. Mass beyond a column's bounds is reported at the bound;
+    densities ignore the bounds.
+    """
+
+    def __init__(self, machine: DensityMachine) -> None:
+        self.columns = [machine.plan.slots[slot].name for slot in machine.plan.modelled]
+        self._predictive = Predictive(*(array.copy() for array in machine.state.context.predictive))
+        self._pinned = Pinned(marginals.Query(self._predictive, machine.new_chain()))
+        self._bounds, self._key = machine.bounds(), (machine.settings.seed, machine.rows_seen)
+
+    def _ask(self, question: int, table: np.ndarray, uniforms: np.ndarray | None = None) -> np.ndarray:
+        marginals.ask()(self._pinned.address, question, table, table if uniforms is None else uniforms)
+        return table
+
+    def __getitem__(self, column: Any) -> "Marginal":
+        if column not in self.columns:
+            raise KeyError(f"{column!r} is not among the modelled columns {self.columns}")
+        return Marginal(self, self.columns.index(column))
+
+    def __repr__(self) -> str:
+        return f"Distribution({ {column: self[column] for column in self.columns} })"
+
+    def median(self) -> dict[Any, float]:
+        return self.quantile(0.5)
+
+    def quantile(self, q: Numbers) -> dict[Any, Numbers]:
+        """Of each column."""
+        return {column: self[column].quantile(q) for column in self.columns}
+
+    def interval(self, level: float = 0.9) -> dict[Any, tuple[float, float]]:
+        """Each column's central interval."""
+        return {column: self[column].interval(level) for column in self.columns}
+
+    def cdf(self, x: Mapping[Any, Numbers]) -> dict[Any, Numbers]:
+        """Of each modelled column in `x`, on its own."""
+        return {column: self[column].cdf(x[column]) for column in self.columns if column in x}
+
+    def _terms(self, x: Mapping[Any, Any]) -> np.ndarray:
+        """Each column's log density given the earlier ones: [columns, *shape of the values]."""
+        given = [x.get(column) for column in self.columns]
+        arrays = np.broadcast_arrays(*(v if np.ndim(v) else values.number(v, "x")[0] for v in given), 0.0)
+        table = np.array(arrays[:-1], float).reshape(len(given), arrays[-1].size)
+        return self._ask(marginals.CONDITIONAL_LOG_DENSITY, table).reshape(len(given), *arrays[-1].shape)
+
+    def log_prob(self, x: Mapping[Any, Numbers]) -> Numbers:
+        """The joint log density of the values given; NaN if there are none."""
+        terms = self._terms(x)
+        return np.where(np.isnan(terms).all(axis=0), np.nan, np.nansum(terms, axis=0))[()]
+
+    def sample(self, n: int = 1000, seed: int = 0) -> pd.DataFrame:
+        """`n` joint draws. The same seed gives the same draws."""
+        rng = np.random.default_rng([*self._key, whole(seed, "seed", 0)])
+        shape = len(self.columns), padded(whole(n, "n", 1))
+        draws = self._ask(marginals.SAMPLE, rng.standard_normal(shape), rng.random(shape))
+        return pd.DataFrame(np.clip(draws[:, :n].T, *self._bounds.T), columns=self.columns)
+
+    @cached_property
+    def _draws(self) -> np.ndarray:
+        return self.sample(8192).to_numpy()
+
+
+class Marginal:
+    """The distribution of one column, with the rest of its row unknown."""
+
+    def __init__(self, joint: Distribution, index: int) -> None:
+        self._joint, self._index = joint, index
+
+    def _ask(self, question: int, points: Numbers) -> np.ndarray:
+        points = np.asarray(points, float)
+        table = np.full((self._index + 1, points.size), np.nan)
+        table[-1] = points.ravel()
+        return self._joint._ask(question, table)[-1].reshape(points.shape)
+
+    def __repr__(self) -> str:
+        low, high = self.interval()
+        return f"Marginal(median {self.median():.6g}, 90% within {low:.6g} to {high:.6g})"
+
+    def quantile(self, q: Numbers) -> Numbers:
+        if not np.all((np.asarray(q) > 0) & (np.asarray(q) < 1)):
+            raise InputError(f"a quantile's level must lie between 0 and 1, not {q!r}")
+        return _plain(np.clip(self._ask(marginals.QUANTILE, q), *self._joint._bounds[self._index]))
+
+    def median(self) -> float:
+        return self.quantile(0.5)
+
+    def interval(self, level: float = 0.9) -> tuple[float, float]:
+        """The central interval that holds `level` of the mass."""
+        if not 0 < level < 1:
+            raise InputError(f"an interval's level must lie between 0 and 1, not {level!r}")
+        return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
+
+    def cdf(self, x: Numbers) -> Numbers:
+        (low, high), x = self._joint._bounds[self._index], np.asarray(x, float)
+        return _plain(np.where(x < low, 0.0, np.where(x >= high, 1.0, self._ask(marginals.CDF, x))))
+
+    def log_prob(self, x: Numbers) -> Numbers:
+        return _plain(self._ask(marginals.MARGINAL_LOG_DENSITY, x))
+
+    def sample(self, n: int = 1000, seed: int = 0) -> np.ndarray:
+        return self._joint.sample(n, seed).to_numpy()[:, self._index]
+
+    def mean(self) -> float:
+        """From 8,192 fixed draws, as is `std`."""
+        return float(self._joint._draws[:, self._index].mean())
+
+    def std(self) -> float:
+        return float(self._joint._draws[:, self._index].std())
+
+    def epistemic_std(self) -> float:
+        """The part of `std` that comes from not knowing the weights. More data shrinks it."""
+        return min(float(self._joint._predictive.epistemic[self._index]) ** 0.5, self.std())
+
+    def noise_std(self) -> float:
+        """The rest: std² = epistemic_std² + noise_std²."""
+        return max(self.std() ** 2 - self.epistemic_std() ** 2, 0.0) ** 0.5
+
+
+def _plain(array: np.ndarray) -> Numbers:
+    return array if np.ndim(array) else float(array)

@@ -1,0 +1,32 @@
+"""From the kernels' table of events to JSON values."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..inference.compiled.alerts import KINDS
+from ..inference.compiled.changes import DIRECTIONS
+from .values import timestamp
+
+
+def decode(
+    table: np.ndarray, columns: Sequence[Any], time_of: Callable[[int], float]
+) -> list[dict[str, Any]]:
+    """One event for each row and kind, with its strongest column first."""
+    events = []
+    for (row, kind), group in groupby(table.tolist(), key=lambda line: (int(line[0]), KINDS[int(line[1])])):
+        _, _, indices, strengths, since, details = zip(*sorted(group, key=lambda line: -line[3]), strict=True)
+        time = time_of(row)
+        event: dict[str, Any] = {"kind": kind, "row": row}
+        event["time"] = None if np.isnan(time) else timestamp(time).isoformat()
+        event["columns"] = [columns[int(index)] for index in indices]
+        if kind == "anomaly":
+            event |= {"score": details[0], "shares": list(strengths)}
+        else:
+            event["since"] = int(since[0])
+        if kind == "change":
+            event |= {"directions": [DIRECTIONS[int(detail)] for detail in details], "evidence": strengths[0]}
+        events.append(event)
+    return events

@@ -1,0 +1,120 @@
+"""`Regressor`: the density model with one modelled column, and the rest of its row given."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..inference.compiled import stages
+from ..inference.compiled.density_state import LOG_DENSITY, LOWER, MEDIAN, PIT, ROW_SCORE, UPPER
+from ..inference.density_machine import RegressionMachine
+from ..inference.plan import MODELLED, Part
+from ..settings import TARGET, Settings
+from . import values
+from .base import Event, Row, Run
+from .continuous import Continuous
+from .distribution import Marginal
+from .result import Result
+from .supervised import Supervised
+
+
+class Regressor(Continuous, Supervised):
+    """The distribution of a target, given the rest of its row and the rows before it.
+
+    >>> import numpy as np
+    >>> model, rng = Regressor(), np.random.default_rng(0)
+    >>> for x in rng.normal(size=300):
+    ...     _ = model.learn_one({"x": x}, 5 + 2 * x + rng.normal(0, 0.1))
+    >>> round(model.predict_one({"x": 1.0}))
+    7
+    """
+
+    _machine_class = RegressionMachine
+    _own_parts = (Part(MODELLED, TARGET),)
+
+    def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
+        super()._start(settings, parts)
+        self._warned = False
+
+    def _read_label(self, y: Any) -> float | None:
+        target = values.number(y, TARGET)[0]
+        return None if math.isnan(target) else target
+
+    def _put_label(self, label: float) -> None:
+        self._machine.row[0, 0] = label
+
+    def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
+        if self._machine.reports and not self._warned and self._machine.fits_exactly():
+            self._warned = True
+            message = (
+                "the target is an exact function of the other columns: is one of them a part or a copy of it?"
+            )
+            warnings.warn(message, stacklevel=3)
+        return super()._collect(run, time_of)
+
+    def predict_dist_one(self, x: Row) -> Marginal:
+        return self._distribution(x)[TARGET]
+
+    def predict_one(self, x: Row) -> float:
+        """The median."""
+        machine = self._to_read(x)
+        machine.step(stages.READ | stages.INTERVALS, machine.row, machine.out)
+        return machine.column_output(MEDIAN)
+
+    def _score(self, x: Row, y: Any, place: int) -> float:
+        target, machine = values.number(y, TARGET)[0], self._to_read(x)
+        machine.row[0, 0] = target
+        machine.step(stages.READ | stages.SCORE, machine.row, machine.out)
+        return machine.out.item(place)
+
+    def log_prob_one(self, x: Row, y: Any) -> float:
+        return self._score(x, y, LOG_DENSITY)
+
+    def score_one(self, x: Row, y: Any) -> float:
+        """-log₁₀ of the probability of a target as far out as `y`."""
+        return self._score(x, y, ROW_SCORE)
+
+    def learn_one(self, x: Row, y: Any) -> list[Event]:
+        """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
+        (target, unreadable), machine = values.number(y, TARGET), self._to_learn(x)
+        self._unreadable += unreadable
+        machine.row[0, 0] = target
+        machine.step(stages.STEP, machine.row, machine.out)
+        return self._collect()
+
+    def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
+        """Predict, then learn, each row in turn.
+
+        Args:
+            frame: A DataFrame, an array or a list of dicts.
+            y: The targets in the rows' order, or the name of their column.
+            delay: Learn each target only so many rows later.
+        """
+        run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
+        encoded, (targets, unreadable) = self._encode(frame), values.numbers(y, TARGET)
+        out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
+        encoded.rows[:, 0], unreadable = targets, unreadable + encoded.unreadable
+        self._unreadable += unreadable
+        if delay or self._delayed:
+            labels = [None if math.isnan(target) else target for target in targets.tolist()]
+            self._play_delayed(
+                run, stages.OBSERVE | stages.INTERVALS | stages.SCORE, encoded, out, labels, delay
+            )
+        else:
+            self._play(run, stages.STEP | stages.INTERVALS, encoded, out, 0, len(frame))
+        table, sums = self._digest(run.first_row, encoded.rows, out, True)
+        rows = {
+            "row": run.first_row + np.arange(len(out)),
+            **{
+                name: table[place, :, 0]
+                for name, place in {"prediction": MEDIAN, "lower": LOWER, "upper": UPPER}.items()
+            },
+            "log_density": out[:, LOG_DENSITY],
+            "score": out[:, ROW_SCORE],
+            "observed": (~np.isnan(targets)).astype(np.int64),
+        }
+        lines, pit = pd.DataFrame(rows, frame.index), pd.DataFrame(table[PIT], frame.index, [TARGET])
+        return Result(lines, run.events, run.totals(self._machine, unreadable, sums), pit, run.reports)

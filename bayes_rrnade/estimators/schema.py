@@ -1,0 +1,162 @@
+"""From rows with names to rows of slots.
+
+A column takes its slot when its first value appears, and that value says whether it holds numbers or
+categories. Columns that appear together are ordered by name. Each value of a category gets a 0/1 slot.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..inference.plan import GIVEN, INDICATOR, MODELLED, MOST_SLOTS, Part, Plan
+from . import values
+
+
+class Encoded(NamedTuple):
+    rows: np.ndarray  # [n, slots + tail], with slots for all the new parts too.
+    new: dict[int, list[Part]]  # By the row at which they appear.
+    unreadable: int
+
+
+def _order(part: Part) -> tuple[bool, Any]:
+    return isinstance(part.name, str), part.name
+
+
+def _name(name: Any) -> str | int:
+    if isinstance(name, str):
+        return str(name)
+    if isinstance(name, int | np.integer):
+        return int(name)
+    raise InputError(f"column names must be text or whole numbers, not {name!r}")
+
+
+class Schema:
+    def __init__(self, plan: Plan, tail: int, reserved: int) -> None:
+        """The first `reserved` slots are the estimator's own, and if there are any, no column is modelled."""
+        self.settings, self.size, self.tail = plan.settings, len(plan.slots), tail
+        self._all_given = reserved > 0
+        self._blank = [math.nan] * (self.size + tail)
+        self.numbers: dict[Any, int] = {}
+        self.categories: dict[Any, dict[Any, int]] = {}
+        for slot, part in enumerate(plan.slots[reserved:], reserved):
+            if part.role == INDICATOR:
+                self.categories.setdefault(part.name, {})[part.value] = slot
+            else:
+                self.numbers[part.name] = slot
+
+    def _number_part(self, name: Any) -> Part:
+        return Part(GIVEN if self._all_given or name in self.settings.inputs else MODELLED, _name(name))
+
+    def _is_category(self, name: Any, value: Any) -> bool:
+        return name in self.categories or name in self.settings.categories or values.is_word(value)
+
+    def encode(self, x: Mapping[Any, Any]) -> tuple[list[float], list[Part], int]:
+        """One row's slots; the parts for which there is no slot yet; the number of unreadable values."""
+        row, slot_of, rest = self._blank.copy(), self.numbers.get, None
+        try:
+            items = x.items()
+        except AttributeError:
+            raise InputError(
+                f"a row must be a dict from column names to values, not {type(x).__name__}"
+            ) from None
+        for name, value in items:
+            slot = slot_of(name)
+            if slot is not None and (type(value) is float or type(value) is int) and -1e100 <= value <= 1e100:
+                row[slot] = value
+            elif rest is None:
+                rest = [(name, value)]
+            else:
+                rest.append((name, value))
+        return (row, [], 0) if rest is None else self._encode_rest(row, rest)
+
+    def _encode_rest(
+        self, row: list[float], items: list[tuple[Any, Any]]
+    ) -> tuple[list[float], list[Part], int]:
+        new, unreadable = [], 0
+        for name, value in items:
+            if name == self.settings.time and name is not None:
+                row[-1] = values.seconds(value, name)
+            elif name in self.numbers or not self._is_category(name, value):
+                number, bad = values.number(value, name)
+                unreadable += bad
+                if name in self.numbers:
+                    row[self.numbers[name]] = number
+                elif not math.isnan(number):
+                    new.append(self._number_part(name))
+            elif (text := values.category(value, name)) is not None:
+                known = self.categories.get(name, {})
+                for other, slot in known.items():
+                    row[slot] = other == text
+                if text not in known and len(known) < self.settings.max_categories:
+                    new.append(Part(INDICATOR, _name(name), text))
+        return row, sorted(new, key=_order), unreadable
+
+    def _category_start(self, name: Any, column: pd.Series) -> int | None:
+        """The row from which `column` is a category; None if it holds numbers."""
+        if name in self.categories or name in self.settings.categories:
+            return 0
+        if name in self.numbers or column.dtype.kind in "fiub":
+            return None
+        for row, value in enumerate(column):
+            if values.is_word(value):
+                return row
+            if not math.isnan(values.number(value, name)[0]):
+                break
+        return None
+
+    def encode_frame(self, frame: pd.DataFrame) -> Encoded:
+        """As `encode` on each row in turn."""
+        time, unreadable = self.settings.time, 0
+        if len(frame.columns) > MOST_SLOTS:
+            raise InputError(f"{len(frame.columns):,} columns exceed the limit of {MOST_SLOTS:,}")
+        if frame.columns.has_duplicates:
+            raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
+        filled: dict[int | Part, np.ndarray] = {}  # By slot, or by the part that is to get one.
+        first: dict[Part, int] = {}
+        for name, column in frame.items():
+            if name == time and time is not None:
+                filled[-1] = values.times(column, name)
+            elif (start := self._category_start(name, column)) is not None:
+                self._encode_category(name, column, start, filled, first)
+            else:
+                numbers, bad = values.numbers(column, name)
+                unreadable += bad
+                if name in self.numbers:
+                    filled[self.numbers[name]] = numbers
+                elif len(seen := np.flatnonzero(~np.isnan(numbers))):
+                    part = self._number_part(name)
+                    filled[part], first[part] = numbers, int(seen[0])
+        if time is not None and time not in frame.columns and frame.index.name == time:
+            filled[-1] = values.times(frame.index.to_series(), time)
+        parts = sorted(first, key=lambda part: (first[part], _order(part)))
+        slots: dict[Any, int] = {part: slot for slot, part in enumerate(parts, self.size)}
+        rows, new = np.full((len(frame), self.size + len(parts) + self.tail), np.nan), dict[int, list[Part]]()
+        for place, numbers in filled.items():
+            rows[:, slots.get(place, place)] = numbers  # type: ignore[index]
+        for part in parts:
+            new.setdefault(first[part], []).append(part)
+        return Encoded(rows, new, unreadable)
+
+    def _encode_category(
+        self,
+        name: Any,
+        column: pd.Series,
+        start: int,
+        filled: dict[int | Part, np.ndarray],
+        first: dict[Part, int],
+    ) -> None:
+        texts = [None] * start + [values.category(value, name) for value in column.iloc[start:].tolist()]
+        codes, found = pd.factorize(np.array(texts, object))
+        known, absent = self.categories.get(name, {}), np.where(codes < 0, np.nan, 0.0)
+        filled |= dict.fromkeys(known.values(), absent)
+        room = self.settings.max_categories - len(known)
+        for code, text in enumerate(found):
+            if text in known:
+                filled[known[text]] = absent + (codes == code)
+            elif room > 0:
+                part, room = Part(INDICATOR, _name(name), text), room - 1
+                filled[part], first[part] = absent + (codes == code), int(np.argmax(codes == code))

@@ -1,0 +1,107 @@
+"""What the classifier and the regressor share: labels that come late, out of order, or never."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import checkpoint
+from ..errors import InputError
+from ..inference.checks import whole
+from ..inference.compiled import stages
+from ..inference.plan import Part
+from ..settings import Settings
+from .base import Estimator, Event, Row, Run, as_frame
+from .schema import Encoded
+
+
+class Supervised(Estimator):
+    def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
+        super()._start(settings, parts)
+        self._delayed: deque[tuple[int, Any]] = deque()  # Tickets and labels that `run` is holding back.
+
+    @abstractmethod
+    def _read_label(self, y: Any) -> Any:
+        """`y` as it will be learned, or None if it is missing. Changes nothing."""
+
+    @abstractmethod
+    def _put_label(self, label: Any) -> None:
+        """Write a label into the machine's row, making room for it if need be."""
+
+    def observe_one(self, x: Row) -> int:
+        """Let time pass by one row whose label may come later. Returns the ticket for `learn_label`."""
+        machine = self._to_learn(x)
+        machine.step(stages.OBSERVE, machine.row, machine.out)
+        self._collect()
+        return machine.put_aside()
+
+    def learn_label(self, ticket: int, y: Any) -> list[Event]:
+        """Learn a row's label in the context of its own time, and return the events that this raises.
+
+        A missing `y` gives the ticket up.
+
+        Raises:
+            InputError: The ticket is unknown, used, or older than the latest `max_waiting`.
+        """
+        if not isinstance(ticket, int | np.integer) or ticket not in self._machine.waiting:
+            raise InputError(
+                f"ticket {ticket!r} is not waiting: it is unknown, its label was learned already, or it "
+                f"expired (max_waiting is {self.settings.max_waiting:,})"
+            )
+        return self._learn_late(int(ticket), self._read_label(y))
+
+    def _learn_late(self, ticket: int, label: Any, run: Run | None = None) -> list[Event]:
+        if label is None:
+            del self._machine.waiting[ticket]
+            return []
+        self._put_label(label)
+        machine = self._machine
+        machine.take_up(ticket)
+        machine.step(stages.LABEL | stages.REPLAY, machine.row, machine.out)
+        return self._collect(run)
+
+    def _split(self, frame: Any, y: Any, delay: int) -> tuple[pd.DataFrame, pd.Series]:
+        """The features, and the labels in the same order. `y` may name a column of `frame`."""
+        frame = as_frame(frame)
+        if whole(delay, "delay", 0) >= self.settings.max_waiting:
+            raise InputError(
+                f"a delay of {delay:,} rows needs a max_waiting above {self.settings.max_waiting:,}"
+            )
+        if isinstance(y, str | int):
+            if y not in frame.columns:
+                raise InputError(f"there is no column {y!r}; the columns are {list(frame.columns)}")
+            return frame.drop(columns=y), frame[y]
+        if np.ndim(y) != 1 or len(y) != len(frame):
+            raise InputError(
+                f"y must have one value for each of the {len(frame):,} rows, not shape {np.shape(y)}"
+            )
+        return frame, pd.Series(y, dtype=None if hasattr(y, "dtype") else object)
+
+    def _play_delayed(
+        self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, labels: Sequence[Any], delay: int
+    ) -> None:
+        """Each row's label is learned once the row `delay` later has been predicted."""
+        for i, label in enumerate(labels):
+            if i in encoded.new:
+                self._grow(encoded.new[i])
+            machine = self._machine
+            machine.step(todo, encoded.rows[i : i + 1], out[i : i + 1])
+            self._collect(run)
+            if label is not None:
+                self._delayed.append((machine.put_aside(), label))
+            while self._delayed and self._delayed[0][0] <= run.first_row + i - delay:
+                ticket, due = self._delayed.popleft()
+                if ticket in machine.waiting:
+                    self._learn_late(ticket, due, run)
+
+    def _to_checkpoint(self) -> checkpoint.Checkpoint:
+        saved = super()._to_checkpoint()
+        saved.facts["delayed"] = list(self._delayed)
+        return saved
+
+    def _restore(self, saved: checkpoint.Checkpoint) -> None:
+        super()._restore(saved)
+        self._delayed.extend((ticket, label) for ticket, label in saved.facts["delayed"])

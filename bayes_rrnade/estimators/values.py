@@ -1,0 +1,102 @@
+"""The rules by which one value of a row is read."""
+
+import datetime
+import math
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+
+LARGEST = 1e100  # Squares of anything larger would overflow.
+_SPELLINGS_OF_MISSING = frozenset({"", "?", "-", "na", "n/a", "nan", "null", "none"})
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, Real) and value != value)
+
+
+def _refuse(value: Any, name: Any) -> InputError:
+    hint = f": pass time={name!r}" if isinstance(value, datetime.date | np.datetime64) else ""
+    return InputError(f"column {name!r} holds a {type(value).__name__}, not a number or text{hint}")
+
+
+def number(value: Any, name: Any) -> tuple[float, bool]:
+    """The value of a number column, and whether it was unreadable: infinite or a word, and so missing."""
+    if is_missing(value) or (isinstance(value, str) and value.strip().lower() in _SPELLINGS_OF_MISSING):
+        return math.nan, False
+    if not isinstance(value, Real | str | Decimal | np.bool_):
+        raise _refuse(value, name)
+    try:
+        result = float(value)
+    except (ValueError, OverflowError):
+        return math.nan, True
+    return (result, False) if abs(result) <= LARGEST else (math.nan, result == result)
+
+
+def is_word(value: Any) -> bool:
+    """Whether a column that starts with `value` is a category."""
+    if not isinstance(value, str) or value.strip().lower() in _SPELLINGS_OF_MISSING:
+        return False
+    try:
+        float(value)
+    except ValueError:
+        return True
+    return False
+
+
+def category(value: Any, name: Any) -> str | None:
+    if is_missing(value):
+        return None
+    if isinstance(value, str):
+        return value.strip()
+    if not isinstance(value, Real | np.bool_):
+        raise _refuse(value, name)
+    return str(int(value)) if float(value).is_integer() else str(float(value))  # type: ignore[call-overload]
+
+
+def seconds(value: Any, name: Any) -> float:
+    """Seconds since 1970 by the wall clock, which is what daily cycles follow. Numbers are taken as such."""
+    if is_missing(value):
+        return math.nan
+    try:
+        if isinstance(value, Real):
+            return (_EPOCH + datetime.timedelta(seconds=float(value)) - _EPOCH).total_seconds()
+        stamp = pd.Timestamp(
+            datetime.datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+        )
+        if stamp is pd.NaT:
+            return math.nan
+        return int(stamp.tz_localize(None).to_datetime64().astype("datetime64[us]").astype(np.int64)) / 1e6
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(
+            f"column {name!r}: {value!r} is not a time; give datetimes, ISO 8601 text or seconds since 1970"
+        ) from None
+
+
+def timestamp(time: float) -> pd.Timestamp:
+    return pd.Timestamp(_EPOCH + datetime.timedelta(seconds=time)) if time == time else pd.NaT  # type: ignore[return-value]
+
+
+def numbers(column: pd.Series, name: Any) -> tuple[np.ndarray, int]:
+    """`number` on a whole column: the values, and how many were unreadable."""
+    if column.dtype.kind in "fiub":
+        values = column.to_numpy(float, na_value=np.nan)
+        wild = np.abs(values) > LARGEST
+        return np.where(wild, np.nan, values), int(wild.sum())
+    pairs = np.array([number(value, name) for value in column.tolist()]).reshape(-1, 2)
+    return pairs[:, 0], int(pairs[:, 1].sum())
+
+
+def times(column: pd.Series, name: Any) -> np.ndarray:
+    """`seconds` on a whole column."""
+    if column.dtype.kind != "M":
+        return np.array([seconds(value, name) for value in column.tolist()], float)
+    stamps = column.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / 1e6)

@@ -1,0 +1,103 @@
+"""The row loop of the density model and the regressor."""
+
+import math
+
+import numpy as np
+
+from . import marginals, predictive, stages, updates
+from .alerts import crowded
+from .density_learn import advance, learn, refresh, score
+from .density_predict import collect, prepare, run_network
+from .density_state import COLUMNS, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER, Density
+from .forgetting import BLOCK
+from .jit import entry, kernel
+from .layers import unroll
+from .numerics import FOR_FISHER, FOR_PATHS, copy, key, probit, uniform
+from .records import view
+from .simd import LANES, first, splat
+from .stages import PATH, ROW
+
+_LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))
+
+
+@kernel
+def _bounded(s: Density, j: int, value: float) -> float:
+    low = s.limits[j, 0]
+    if math.isnan(low):
+        low = 0.0 if s.lowest[j] == 0 and s.scaler.warmed[s.modelled[j]] else -np.inf
+    return min(max(value, low), s.limits[j, 1])
+
+
+@kernel
+def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
+    """Each column's median and 90% interval, and where in its marginal the value fell."""
+    p, chain = s.context.predictive, s.work.chain
+    for j in range(len(s.modelled)):
+        draws, line = marginals.reach_column(p, chain, j), out[COLUMNS + PER_COLUMN * j :]
+        for place, level in _LEVELS:
+            line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
+        value = x[s.modelled[j]]
+        line[PIT] = np.nan if math.isnan(value) else marginals.cdf(p, chain, j, draws, value)[0]
+
+
+@kernel
+def _simulate(s: Density, x: np.ndarray) -> None:
+    p, chain = s.context.predictive, s.work.chain
+    random = key(key(key(s.seed, FOR_PATHS), s.counters[ROW]), s.counters[PATH])
+    predictive.start(chain, LANES)
+    for j in range(len(s.modelled)):
+        predictive.condition(p, chain, j, LANES)
+        drawn = predictive.draw(p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1))))
+        x[s.modelled[j]] = _bounded(s, j, first(drawn))
+        predictive.observe(p, chain, j, 0, splat(x[s.modelled[j]]))
+
+
+@kernel
+def _report_rho(s: Density, report: np.ndarray) -> None:
+    for j in range(len(s.linear.report)):
+        copy(s.linear.report[j], report[j])
+    for group in range(len(s.forgetting.report)):
+        copy(s.forgetting.report[group], report[len(s.linear.report) + group])
+
+
+@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1], int64, int64)")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int) -> int:
+    """Take ``rows[start:stop]`` through the stages in `todo`, and return where it stopped.
+
+    A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop
+    stops early when Python has to empty the table of events.
+    """
+    s = view(Density, address)
+    if todo & stages.REFRESH:
+        refresh(s)
+    for i in range(start, stop):
+        x, replay = rows[i], todo & stages.REPLAY
+        if todo & stages.PREPARE:
+            prepare(s, x, x[-1])
+        if todo & stages.NETWORK:
+            run_network(s)
+        if todo & stages.PREDICT:
+            collect(s)
+        if todo & stages.INTERVALS:
+            _intervals(s, x, out[i])
+        if todo & stages.SIMULATE:
+            _simulate(s, x)
+        if todo & stages.ADVANCE:
+            advance(s, x)
+            if s.counters[ROW] % BLOCK == 0:
+                _report_rho(s, rho[min(i // BLOCK, len(rho) - 1)])
+                replay = 1
+        if todo & stages.SCORE:
+            score(s, x, out[i], todo & stages.LEARN != 0)
+        if todo & stages.LEARN:
+            learn(s, x, out[i])
+        if todo & stages.TRAIN:
+            if replay:
+                unroll(s.network, s.context.example)
+            random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
+            updates.learn(s.network, s.context.example, False, random)
+        if todo & stages.APPLY:
+            updates.apply_gradient(s.network)
+        if crowded(s.work.events):
+            return i + 1
+    return stop

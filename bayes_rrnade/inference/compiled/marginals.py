@@ -1,0 +1,154 @@
+"""Each column's own distribution, and the questions that Python asks of a `Predictive`.
+
+A marginal is the average of the column's conditionals over `DRAWS` fixed quasi-random values of the earlier
+columns. For the first column, and for a mixture with no linear path, one conditional is exact.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import entry, inline, kernel
+from .numerics import HALF_LOG_2PI, probit
+from .predictive import (
+    DRAWS,
+    MEAN,
+    WEIGHT,
+    Chain,
+    Predictive,
+    condition,
+    draw,
+    log_density,
+    observe,
+    skip,
+    start,
+    tails,
+)
+from .records import view
+from .simd import LANES, exp, first, largest, load, splat, store, total
+
+QUANTILE, CDF, MARGINAL_LOG_DENSITY, CONDITIONAL_LOG_DENSITY, SAMPLE = range(5)
+
+
+class Query(NamedTuple):
+    predictive: Predictive
+    chain: Chain
+
+
+@inline
+def _needs_draws(p: Predictive, chain: Chain) -> bool:
+    return len(p.location) > 1 and (chain.tame or not chain.joint or len(p.coupling) > 0)
+
+
+@kernel
+def reach_column(p: Predictive, chain: Chain, j: int) -> int:
+    """Walk on from column j - 1 to column j, and return the number of conditionals to average."""
+    draws = DRAWS if _needs_draws(p, chain) else LANES
+    if j == 0:
+        start(chain, draws)
+    elif draws == LANES:
+        skip(p, chain, j - 1, draws)
+    else:
+        table = (j - 1) % len(chain.normals)
+        for v in range(0, draws, LANES):
+            value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
+            observe(p, chain, j - 1, v, value)
+    condition(p, chain, j, draws)
+    return draws if j else LANES
+
+
+@kernel
+def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
+    """The marginal's mass below x, and its density."""
+    mass, density = splat(0.0), splat(0.0)
+    for v in range(0, draws, LANES):
+        below, _, height = tails(p, chain, j, v, splat(x))
+        mass, density = mass + below, density + height
+    return total(mass) / draws, total(density) / draws
+
+
+@kernel
+def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> float:
+    """Newton's method on Φ⁻¹(cdf), which is nearly straight, kept inside a shrinking bracket."""
+    target, width, shift = probit(level), math.sqrt(p.variance[j]), 0.0
+    for c in range(chain.parts.shape[1]):
+        shift += total(load(chain.parts, WEIGHT, c) * load(chain.parts, MEAN, c)) / LANES
+    x = p.location[j] + (1 - p.plain[j]) * shift * p.scale[j] + 0.9 * target * width
+    low, high = -np.inf, np.inf
+    for _ in range(200):
+        mass, density = cdf(p, chain, j, draws, x)
+        reached = probit(mass)
+        low, high = (x, high) if mass < level else (low, x)
+        step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, 1e-300)
+        if abs(target - reached) < 3e-3 and abs(step) < width:
+            return x + step
+        if math.isinf(high - low):
+            width *= 2
+            x += min(max(step, 1e-3 * width), width) if mass < level else max(min(step, -1e-3 * width), -width)
+        else:
+            margin = 1e-3 * (high - low)
+            x = x + step if low + margin < x + step < high - margin else 0.5 * (low + high)
+    return x
+
+
+@kernel
+def _marginal_log_density(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> float:
+    top, mass = -np.inf, 0.0
+    for v in range(0, draws, LANES):
+        terms = log_density(p, chain, j, v, splat(x))[0]
+        higher = max(top, largest(terms))
+        mass, top = mass * math.exp(top - higher) + total(exp(terms - higher)), higher
+    return top + math.log(mass / draws)
+
+
+@kernel
+def _marginals(p: Predictive, chain: Chain, question: int, values: np.ndarray) -> None:
+    for j in range(len(values)):
+        draws = reach_column(p, chain, j)
+        for i in range(values.shape[1]):
+            if math.isnan(values[j, i]):
+                continue
+            if question == QUANTILE:
+                values[j, i] = quantile(p, chain, j, draws, values[j, i])
+            elif question == CDF:
+                values[j, i] = cdf(p, chain, j, draws, values[j, i])[0]
+            else:
+                values[j, i] = _marginal_log_density(p, chain, j, draws, values[j, i])
+
+
+@kernel
+def _conditionals(p: Predictive, chain: Chain, values: np.ndarray) -> None:
+    for i in range(values.shape[1]):
+        start(chain, LANES)
+        for j in range(len(values)):
+            condition(p, chain, j, LANES)
+            if math.isnan(values[j, i]):
+                skip(p, chain, j, LANES)
+            else:
+                x = splat(values[j, i])
+                values[j, i] = first(log_density(p, chain, j, 0, x)[0])
+                observe(p, chain, j, 0, x)
+
+
+@kernel
+def _sample(p: Predictive, chain: Chain, values: np.ndarray, uniforms: np.ndarray) -> None:
+    for i in range(0, values.shape[1], LANES):
+        start(chain, LANES)
+        for j in range(len(values)):
+            condition(p, chain, j, LANES)
+            x = draw(p, chain, j, 0, load(uniforms, j, i), load(values, j, i))
+            store(x, values, j, i)
+            observe(p, chain, j, 0, x)
+
+
+@entry("void(int64, int64, float64[:, ::1], float64[:, ::1])")
+def ask(address: int, question: int, values: np.ndarray, uniforms: np.ndarray) -> None:
+    """Replace `values` [columns, n] by the answers. To `SAMPLE`, give standard normals, n a multiple of 8."""
+    query = view(Query, address)
+    if question == SAMPLE:
+        _sample(query.predictive, query.chain, values, uniforms)
+    elif question == CONDITIONAL_LOG_DENSITY:
+        _conditionals(query.predictive, query.chain, values)
+    else:
+        _marginals(query.predictive, query.chain, question, values)

@@ -1,0 +1,129 @@
+"""Hands a NamedTuple of arrays to kernels as one pointer.
+
+numba passes a tuple field by field, which for a hundred arrays makes calls and compilation slow. `Pinned`
+writes the arrays' addresses and shapes into a table; inside a kernel, ``view(Class, address)`` reads that
+table with the same attribute names. Fields are typed by their annotations: the array aliases below, `int`,
+`float`, `bool`, or another such NamedTuple.
+"""
+
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.np.arrayobj import populate_array
+
+Vector = Annotated[np.ndarray, "float64", 1]
+Matrix = Annotated[np.ndarray, "float64", 2]
+Array3 = Annotated[np.ndarray, "float64", 3]
+Array4 = Annotated[np.ndarray, "float64", 4]
+Ints = Annotated[np.ndarray, "int64", 1]
+Ints2 = Annotated[np.ndarray, "int64", 2]
+Ints3 = Annotated[np.ndarray, "int64", 3]
+
+_WORD = ir.IntType(64)
+_SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
+
+
+class _Record(types.Type):
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        super().__init__(f"{cls.__module__}.{cls.__qualname__}")
+
+
+@register_model(_Record)
+class _RecordModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Record) -> None:
+        super().__init__(manager, kind, _WORD.as_pointer())
+
+
+@cache
+def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
+    """Each field's offset in the table and numba type, and the table's length."""
+    fields, offset = {}, 0
+    for name, hint in get_type_hints(cls, include_extras=True).items():
+        if hint in _SCALARS:
+            kind, size = _SCALARS[hint], 1
+        elif hasattr(hint, "__metadata__"):
+            dtype, ndim = hint.__metadata__
+            kind, size = types.Array(from_dtype(np.dtype(dtype)), ndim, "C"), 1 + ndim
+        else:
+            kind, size = _Record(hint), _fields(hint)[1]
+        fields[name] = offset, kind
+        offset += size
+    return fields, offset
+
+
+def _words(record: Any) -> list[int]:
+    words = []
+    for (name, (_, kind)), value in zip(_fields(type(record))[0].items(), record, strict=True):
+        if isinstance(kind, _Record):
+            words += _words(value)
+        elif isinstance(kind, types.Array):
+            if value.dtype.type.__name__ != kind.dtype.name or value.ndim != kind.ndim:
+                raise TypeError(f"{type(record).__name__}.{name} must be {kind}")
+            if not value.flags.c_contiguous:
+                raise TypeError(f"{type(record).__name__}.{name} must be contiguous")
+            words += [value.ctypes.data, *value.shape]
+        else:
+            words.append(int(np.float64(value).view(np.int64)) if kind == types.float64 else int(value))
+    return words
+
+
+class Pinned:
+    """Keeps `record` alive, and gives the `address` by which kernels see it."""
+
+    def __init__(self, record: Any) -> None:
+        self._record = record
+        self._table = np.array(_words(record), dtype=np.int64)
+        self.address: int = self._table.ctypes.data
+
+    def __reduce__(self) -> tuple[type, tuple[Any]]:
+        return Pinned, (self._record,)
+
+
+@intrinsic
+def view(typing: Any, cls: Any, address: Any) -> Any:
+    """The record of class `cls` that a `Pinned` keeps at `address`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], _WORD.as_pointer())
+
+    return _Record(cls.instance_class)(cls, types.int64), lower
+
+
+@infer_getattr
+class _RecordAttributes(AttributeTemplate):
+    key = _Record
+
+    def generic_resolve(self, record: _Record, name: str) -> Any:
+        return _fields(record.cls)[0].get(name, (0, None))[1]
+
+
+@lower_getattr_generic(_Record)
+def _read_field(context: Any, builder: Any, record: _Record, table: Any, name: str) -> Any:
+    offset, kind = _fields(record.cls)[0][name]
+
+    def word(index: int) -> Any:
+        value = builder.load(builder.gep(table, [_WORD(offset + index)]))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # so it can leave loops
+        return value
+
+    if isinstance(kind, _Record):
+        return builder.gep(table, [_WORD(offset)])
+    if kind == types.float64:
+        return builder.bitcast(word(0), ir.DoubleType())
+    if not isinstance(kind, types.Array):
+        return context.cast(builder, word(0), types.int64, kind)
+    item = context.get_data_type(kind.dtype)
+    shape = [word(1 + axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(item))]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(word(0), item.as_pointer())
+    populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
+    return array._getvalue()

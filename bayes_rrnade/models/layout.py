@@ -1,0 +1,115 @@
+"""Where each named weight of RRNADE lies in the one flat vector that both engines share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+GATES = {"gru": 3, "lstm": 4}
+CELLS = (*GATES, "second-order")
+# Features that a per-column head reads beside the hidden state. The last WITHIN_ROW of them describe
+# the earlier columns of the row being scored.
+SIDE, WITHIN_ROW = 14, 2
+LOG_SCALE_LIMIT = 8.0
+
+
+def _padded(size: int) -> int:
+    return -(-size // 8) * 8
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Sizes of the network.
+
+    The vector holds the body (encoder, then cell) and then `blocks` heads of equal size. A head is a
+    mixture over `width` columns: one head for the row, one for each column, or one for each class.
+    Every matrix has its bias in row 0, and its rows are padded with zeros to a multiple of eight.
+    """
+
+    inputs: int
+    encoder: int
+    hidden: int
+    cell: str
+    components: int
+    blocks: int
+    width: int
+    side: int = 0
+    own_cell: int = 0  # Number of weights in a user's cell or head; 0 for the built-in ones.
+    own_head: int = 0
+
+    @property
+    def outputs(self) -> int:
+        """A head emits mixture logits (m), a class logit (1), means and log scales (width × m each)."""
+        return _padded(self.components + 1 + 2 * self.width * self.components)
+
+    @property
+    def matrices(self) -> dict[str, tuple[int, ...]]:
+        """Padded shapes, in the order in which they are stored."""
+        units = _padded(self.hidden)
+        shapes: dict[str, tuple[int, ...]] = {"encoder": (1 + self.inputs, _padded(self.encoder))}
+        if self.own_cell:
+            shapes["cell"] = (_padded(self.own_cell),)
+        elif self.cell in GATES:
+            shapes["cell"] = (1 + self.encoder, GATES[self.cell], units)
+            shapes["recurrent"] = (1 + self.hidden, GATES[self.cell], units)
+        else:
+            shapes["cell"] = (1 + self.hidden, 1 + self.encoder, units)
+        head = (_padded(self.own_head),) if self.own_head else (1 + self.hidden + self.side, self.outputs)
+        return shapes | {"heads": (self.blocks, *head)}
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        ends = np.cumsum([0, *map(math.prod, self.matrices.values())]).tolist()
+        return dict(zip([*self.matrices, "end"], ends, strict=True))
+
+    @property
+    def size(self) -> int:
+        return self.offsets["end"]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Edges of the groups that forget together: the body, then each head."""
+        head = math.prod(self.matrices["heads"][1:])
+        return np.concatenate([[0], self.offsets["heads"] + head * np.arange(self.blocks + 1)])
+
+    def split(self, flat: Any) -> dict[str, Any]:
+        """Named views of a NumPy or torch vector, without the padding."""
+        offsets = self.offsets
+        views = {
+            name: flat[offsets[name] : offsets[name] + math.prod(shape)].reshape(shape)
+            for name, shape in self.matrices.items()
+        }
+        heads = views.pop("heads")
+        sizes = {"encoder": self.encoder, "cell": self.own_cell or self.hidden, "recurrent": self.hidden}
+        views = {name: matrix[..., : sizes[name]] for name, matrix in views.items()}
+        if self.own_head:
+            return views | {"head": heads[:, : self.own_head]}
+        m, cells = self.components, self.width * self.components
+        shape = (*heads.shape[:2], self.width, m)
+        return views | {
+            "logits": heads[..., :m],
+            "class_logit": heads[..., m],
+            "means": heads[..., m + 1 : m + 1 + cells].reshape(shape),
+            "log_scales": heads[..., m + 1 + cells : m + 1 + 2 * cells].reshape(shape),
+        }
+
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        """Random weights, on which the prior is centred: around zero, forgetting would make all units alike.
+
+        Each mixture starts as a heavy-tailed standard normal, with components from narrow to wide.
+        """
+        flat = np.zeros(self.size)
+        views = self.split(flat)
+        # The encoder's spread ignores its width, which grows with the stream's columns.
+        spreads = {"encoder": 0.7 / math.sqrt(max(self.inputs, 4)), "cell": 0.3, "recurrent": 0.2}
+        if self.cell not in GATES:
+            spreads["cell"] = 0.15
+        for name, view in views.items():
+            view[...] = rng.normal(0, spreads.get(name, 0.01), view.shape)
+        if not self.own_head and self.components > 1:
+            ladder = np.linspace(-1, 1, self.components)
+            views["means"][:, 0] += rng.normal(0, 0.1 if self.side else 0.3, views["means"][:, 0].shape)
+            views["log_scales"][:, 0] += (0.8 * ladder - 0.2) if self.side else 0.3 * ladder
+            views["logits"][:, 0] -= 2 * ladder**2 if self.side else 0
+        return flat
