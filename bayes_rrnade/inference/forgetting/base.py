@@ -20,11 +20,18 @@ class Family(Protocol):
     group: np.ndarray  # each entry's group, (N,) integers from 0
     groups: int
 
+    @abstractmethod
     def log_normaliser(self, natural: np.ndarray) -> np.ndarray:
         """A(λ) per group, up to a constant: (..., N) -> (..., G)."""
 
+    @abstractmethod
     def kl(self, natural: np.ndarray, other: np.ndarray) -> np.ndarray:
         """KL(q_natural ‖ q_other) per group: (N,), (N,) -> (G,)."""
+
+    def evidence(self, natural: np.ndarray, delta: np.ndarray, rho: np.ndarray) -> np.ndarray:
+        """log p(batch | ρ) = A(λ̂ + Δλ) - A(λ̂) + constant, at each ρ of a grid: (J, G) -> (J, G)."""
+        priors = power_prior(self, natural, rho)
+        return self.log_normaliser(priors + delta) - self.log_normaliser(priors)
 
 
 class State(NamedTuple):

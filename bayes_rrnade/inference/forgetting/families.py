@@ -1,5 +1,7 @@
 """The exponential families that the policies run on. Each keeps its natural parameters flat."""
 
+from math import prod
+
 import numpy as np
 
 from .base import Family
@@ -7,11 +9,11 @@ from .base import Family
 
 def _group_sums(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     """Add up the last axis by group: (..., n) -> (..., G)."""
-    sums = [np.bincount(group, row, groups) for row in values.reshape(-1, len(group))]
+    sums = [np.bincount(group, row, groups) for row in values.reshape(prod(values.shape[:-1]), -1)]
     return np.reshape(sums, (*values.shape[:-1], groups))
 
 
-class DiagonalGaussian:
+class DiagonalGaussian(Family):
     """n independent Gaussians: λ = (s·m, s) for means m and precisions s, so N = 2n.
 
     `mean` and `precision` (n,) are the prior's; `group` (n,) defaults to one group.
@@ -46,7 +48,7 @@ class DiagonalGaussian:
         return _group_sums(terms, self._group, self.groups) / 2
 
 
-class NormalInverseGamma:
+class NormalInverseGamma(Family):
     """R regressions of D regressors: y ~ N(w·x, σ²), w ~ N(m, σ²Λ⁻¹), σ² ~ InverseGamma(a, b).
 
     A regression's natural parameters are a Gram matrix, flattened, and then a count:
@@ -100,7 +102,7 @@ class NormalInverseGamma:
         return _group_sums((spread + shift) / 2 + noise, self._group, self.groups)
 
 
-class Dirichlet:
+class Dirichlet(Family):
     """R Dirichlet distributions over V outcomes: λ is the concentrations (R, V), by default a group each."""
 
     def __init__(self, concentration: np.ndarray, group: np.ndarray | None = None) -> None:
@@ -133,8 +135,21 @@ class Dirichlet:
         linear = _group_sums(terms, self._group, self.groups)
         return linear - self.log_normaliser(natural) + self.log_normaliser(other)
 
+    def evidence(self, natural: np.ndarray, delta: np.ndarray, rho: np.ndarray) -> np.ndarray:
+        """The same as for any family, from only the outcomes that the batch holds."""
+        from scipy.special import gammaln
 
-class Product:
+        def gain(alpha: np.ndarray, prior: np.ndarray, counts: np.ndarray, group: np.ndarray) -> np.ndarray:
+            kept = prior + rho[:, group] * (alpha - prior)
+            return _group_sums(gammaln(kept + counts) - gammaln(kept), group, self.groups)
+
+        seen = np.flatnonzero(delta > 1e-6 * self.prior)
+        alpha, prior, counts = (self.unpack(values).sum(axis=1) for values in (natural, self.prior, delta))
+        totals = gain(alpha, prior, counts, self._group)
+        return gain(natural[seen], self.prior[seen], delta[seen], self.group[seen]) - totals
+
+
+class Product(Family):
     """Independent families side by side, their parameters and their groups in the order given."""
 
     def __init__(self, *factors: Family) -> None:

@@ -44,7 +44,7 @@ class Learned(Policy):
         state = self._switch(family, self._filled(family, state), rows)
         grid, log_prior = rho_grid(np.array(self.gammas)[:, None] * BLOCK / np.maximum(rows, 1e-3))
         evidence = [
-            _evidence(family, belief, delta, rho) for belief, rho in zip(state.filters, grid, strict=True)
+            family.evidence(belief, delta, rho) for belief, rho in zip(state.filters, grid, strict=True)
         ]
         q, marginal = _normalise(log_prior + np.stack(evidence), axis=1)  # q(ρ | γ), (K, J, G)
         with np.errstate(divide="ignore"):
@@ -82,12 +82,6 @@ def rho_grid(gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     inside = -np.expm1(-gamma * width)
     offset = np.clip(1 / gamma - width * np.exp(-gamma * width) / inside, 0, width / 2)
     return 1 - start - offset, np.log(inside) - gamma * start - np.log(-np.expm1(-gamma))
-
-
-def _evidence(family: Family, natural: np.ndarray, delta: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """A(λ̂ + Δλ) - A(λ̂) at every ρ of the grid: (J, G)."""
-    priors = power_prior(family, natural, grid)
-    return family.log_normaliser(priors + delta) - family.log_normaliser(priors)
 
 
 def _blend(

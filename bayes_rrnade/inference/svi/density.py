@@ -60,7 +60,7 @@ class Density:
 
     def _by_row(self, point: torch.Tensor) -> torch.Tensor:
         rows, rest = point.new_zeros(self.found.rows), point.new_zeros(1)
-        for name, site in self._run(point).items():
+        for site in self._run(point).values():
             if frame := plate_of(site, self.found.plate):
                 rows = rows + log_density(site).movedim(frame.dim, 0).reshape(len(rows), -1).sum(1)
             elif site["is_observed"]:

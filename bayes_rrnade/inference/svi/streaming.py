@@ -9,6 +9,7 @@ from ...errors import InputError
 from .. import arviz_export
 from ..checks import whole
 from ..forgetting import History, Info, PolicySpec, State, resolve
+from .evidence import SampledGaussian, needs_sampling
 from .fit import Fit, Problem, check_globals
 from .handler import Program, isolated
 from .layout import Gaussian
@@ -155,7 +156,8 @@ class StreamingSVI:
         for _ in range(ROUNDS):
             fit = problem.fit(Gaussian(*family.unpack(prior)), start, self.steps, weight, correction)
             delta, start = np.append(fit.shift, fit.curvature), fit.posterior
-            state, info = self.policy.step(family, belief.state, delta, rows)
+            judge = SampledGaussian(family, problem, fit) if needs_sampling(problem) else family
+            state, info = self.policy.step(judge, belief.state, delta, rows)
             fitted, prior = prior + weight * delta, state.natural - weight * delta
             prior[problem.size :] = np.maximum(
                 prior[problem.size :], family.prior[problem.size :]
