@@ -86,6 +86,15 @@ def test_kl_is_the_bregman_divergence_of_the_log_normaliser(family, delta):
     assert normaliser(np.stack([q, p]))[1] == pytest.approx(normaliser(p))
 
 
+@pytest.mark.parametrize(("family", "delta"), families())
+def test_sparse_evidence_is_a_difference_of_log_normalisers(family, delta):
+    natural, rho = family.prior + 2 * delta, np.random.default_rng(0).random((3, family.groups))
+    priors = rho[:, family.group] * 2 * delta + family.prior
+    for batch in (delta, delta * (family.group > 0), 0 * delta):
+        plain = family.log_normaliser(priors + batch) - family.log_normaliser(priors)
+        assert family.evidence(natural, batch, rho) == pytest.approx(plain)
+
+
 def test_a_regressions_evidence_is_a_multivariate_t_density():
     z = np.random.default_rng(1).normal(size=(5, 3))
     family = NormalInverseGamma(np.diag([0.5, 0.5, 3.0])[None], np.array([4.0]))

@@ -47,6 +47,21 @@ class DiagonalGaussian(Family):
         terms = ratio - 1 - np.log(ratio) + other_precision * (mean - other_mean) ** 2
         return _group_sums(terms, self._group, self.groups) / 2
 
+    def evidence(self, natural: np.ndarray, delta: np.ndarray, rho: np.ndarray) -> np.ndarray:
+        """The same as for any family, from only the entries that the batch touches.
+
+        With the batch's curvature h and its slope g at the power prior's mean m, twice the evidence is
+        g²/(s+h) - log(1 + h/s) + 2·m·g + h·m².
+        """
+        seen = np.flatnonzero(delta.reshape(2, -1).any(axis=0))
+        (shift, h), last, first = (values.reshape(2, -1)[:, seen] for values in (delta, natural, self.prior))
+        kept = rho[:, self._group[seen]]
+        precision = kept * last[1] + (1 - kept) * first[1]
+        mean = (kept * last[0] + (1 - kept) * first[0]) / precision
+        slope = shift - h * mean
+        terms = slope**2 / (precision + h) - np.log1p(h / precision) + mean * (2 * slope + h * mean)
+        return _group_sums(terms, self._group[seen], self.groups) / 2
+
 
 class NormalInverseGamma(Family):
     """R regressions of D regressors: y ~ N(w·x, σ²), w ~ N(m, σ²Λ⁻¹), σ² ~ InverseGamma(a, b).
@@ -143,7 +158,8 @@ class Dirichlet(Family):
             kept = prior + rho[:, group] * (alpha - prior)
             return _group_sums(gammaln(kept + counts) - gammaln(kept), group, self.groups)
 
-        seen = np.flatnonzero(delta > 1e-6 * self.prior)
+        delta = np.where(delta > 0.01, delta, 0)  # most expected counts of a topic model are tiny
+        seen = np.flatnonzero(delta)
         alpha, prior, counts = (self.unpack(values).sum(axis=1) for values in (natural, self.prior, delta))
         totals = gain(alpha, prior, counts, self._group)
         return gain(natural[seen], self.prior[seen], delta[seen], self.group[seen]) - totals

@@ -30,7 +30,7 @@ class Learned(Policy):
     """ρ and its prior are inferred per group. `switching` is the chance per row that γ is drawn anew."""
 
     gammas: tuple[float, ...] = (0.1, 5.0, 20.0, 100.0, 2000.0)
-    switching: float = 0.001
+    switching: float = 0.0001
     name: ClassVar[str] = "learned"
 
     def __post_init__(self) -> None:

@@ -35,6 +35,7 @@ class Point(NamedTuple):
     pull: np.ndarray  # the gradient, with that of log σ rescaled to point at its fixed point
     metric: np.ndarray  # the inverse Fisher information there, (2, n)
     curvature: np.ndarray  # h, (n,)
+    used: np.ndarray  # whether f depends on the coordinate, (n,)
 
 
 def maximise(objective: Objective, start: Point, steps: int) -> tuple[Point, bool]:
@@ -72,7 +73,9 @@ def evaluate(objective: Objective, x: np.ndarray) -> Point:
         pull = np.stack([slope, 2 * c * widen]) * objective.free
         metric = np.stack([np.exp(2 * (x[1] + widen)), np.full(len(c), 0.5)]) / c
     finite = np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(metric).all()
-    return Point(x, value if finite else -np.inf, gradient, pull, metric, curvature)
+    return Point(
+        x, value if finite else -np.inf, gradient, pull, metric, curvature, np.asarray(gradients.any(axis=0))
+    )
 
 
 def _direction(point: Point, pairs: Pairs) -> np.ndarray:

@@ -43,6 +43,8 @@ class SampledGaussian(DiagonalGaussian):
         points = np.concatenate([theta, local], axis=-1)
         likelihood = self.density.by_row(points.reshape(-1, points.shape[-1])).sum(axis=1)
         shift, curvature = np.split(delta, 2)
-        ratio = likelihood.reshape(theta.shape[:-1]) - self.proposal - theta @ shift + theta**2 @ curvature / 2
+        ratio = (
+            likelihood.reshape(theta.shape[:-1]) - self.proposal - theta @ shift + theta**2 @ curvature / 2
+        )
         correction = logsumexp(np.nan_to_num(ratio, nan=-1e30, neginf=-1e30), axis=-1)
         return super().evidence(natural, delta, rho) + correction

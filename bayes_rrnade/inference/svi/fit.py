@@ -115,7 +115,8 @@ class Problem:
         """Read the batch's slope and curvature off the optimum, where all slopes add up to zero."""
         count = self.size
         mean, scale = point.x[0, :count], np.exp(point.x[1, :count])
-        slope, curvature = prior.precision * (mean - prior.mean), point.curvature[:count]
+        slope = prior.precision * (mean - prior.mean) * point.used[:count]
+        curvature = point.curvature[:count]
         if correction:
             points = point.x[0] + np.exp(point.x[1]) * self.draws
             data, rest = (self._differentiate(points, a, 1 - a, correction)[1][:, :count] for a in (1, 0))

@@ -1,14 +1,14 @@
 """Any Pyro model on a stream: each batch's posterior, partly forgotten, is the next batch's prior."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...errors import InputError
-from .. import arviz_export
 from ..checks import whole
-from ..forgetting import History, Info, PolicySpec, State, resolve
+from ..forgetting import Info, PolicySpec, State
+from ..stream import PREDICT, UPDATE, Stream, Update
 from .evidence import SampledGaussian, needs_sampling
 from .fit import Fit, Problem, check_globals
 from .handler import Program, isolated
@@ -17,11 +17,7 @@ from .predictive import log_predictive
 from .structure import Structure, discover
 from .survey import survey
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 ROUNDS = 5  # at most this many fits of one batch, while ρ settles
-UPDATE, PREDICT, DRAW = range(3)  # what a random generator is for
 
 
 class Belief(NamedTuple):
@@ -32,16 +28,7 @@ class Belief(NamedTuple):
     posterior: Gaussian
 
 
-class Update(NamedTuple):
-    """What one update did."""
-
-    rows: int
-    rho: dict[str, float]  # per row, for each global site
-    steps: int  # evaluations of the ELBO
-    converged: bool
-
-
-class StreamingSVI:
+class StreamingSVI(Stream):
     """Streaming variational inference with forgetting, for a Pyro model with continuous latents.
 
     Latent sites inside the data plate are local: fitted afresh for each batch. The others are global:
@@ -77,11 +64,14 @@ class StreamingSVI:
     ) -> None:
         if not callable(model):
             raise InputError(f"model must be a Pyro model, which is a function, not {type(model).__name__}")
-        self.model, self.policy, self.plate = model, resolve(forgetting), plate
-        self.seed, self.steps = whole(seed, "seed", 0), whole(steps, "steps", 2)
-        self.rows = 0
+        super().__init__(forgetting, seed)
+        self.model, self.plate, self.steps = model, plate, whole(steps, "steps", 2)
         self._belief: Belief | None = None
-        self._history = History()
+
+    @property
+    def parts(self) -> list[str]:
+        """The global sites. Like `posterior()`, it is empty until a first batch has shown them."""
+        return list(self._belief.structure.layout.shapes) if self._belief else []
 
     def log_predictive(self, *batch: Any, **keywords: Any) -> float:
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
@@ -96,44 +86,18 @@ class StreamingSVI:
         with isolated(rng):
             belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
             start = belief.posterior if self._belief else _first_guess(belief.posterior, rng)
-            belief, info, fit = self._learn(belief, problem, start)
-        rows = problem.density.found.rows
-        self._belief, self._history = belief, self._history.add(self.rows + rows - 1, info)
-        self.rows += rows
-        return Update(
-            rows, dict(zip(self._parts, info.mean.tolist(), strict=True)), problem.evaluations, fit.converged
-        )
+            self._belief, info, fit = self._learn(belief, problem, start)
+        return self._record(problem.density.found.rows, info, problem.evaluations, fit.converged)
 
-    def posterior(self, draws: int = 1000) -> dict[str, np.ndarray]:
-        """Draws of each global site, (draws, ...), in its own support. Empty before the first update."""
-        draws = whole(draws, "draws", 1)
+    def _draw(self, rng: np.random.Generator, count: int) -> dict[str, tuple[list[str], np.ndarray]]:
         if self._belief is None:
             return {}
-        mean, precision = self._belief.posterior
-        noise = self._rng(DRAW).standard_normal((draws, len(mean)))
-        if draws >= 100:  # remove the Monte Carlo error of the first two moments
+        structure, _, (mean, precision) = self._belief
+        noise = rng.standard_normal((count, len(mean)))
+        if count >= 100:  # remove the Monte Carlo error of the first two moments
             noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
-        return self._belief.structure.constrain(mean + noise / np.sqrt(precision))
-
-    @property
-    def forgetting(self) -> "pd.DataFrame":
-        """ρ per row for each global site over the latest batches: row, part, mean, lower, upper, memory."""
-        return self._history.frame(self._parts)
-
-    def to_arviz(self, draws: int = 1000) -> Any:
-        """The groups `posterior`, with axes named after plates, and `forgetting`."""
-        dims = self._belief.structure.dims if self._belief else {}
-        posterior = {name: arviz_export.as_draws(x, dims[name]) for name, x in self.posterior(draws).items()}
-        return arviz_export.export(
-            {"posterior": posterior, "forgetting": arviz_export.forgetting_group(self.forgetting)}
-        )
-
-    @property
-    def _parts(self) -> list[str]:
-        return list(self._belief.structure.layout.shapes) if self._belief else []
-
-    def _rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.rows, purpose])
+        values = structure.constrain(mean + noise / np.sqrt(precision))
+        return {name: (structure.dims[name], values[name]) for name in values}
 
     def _prepare(self, program: Program, rng: np.random.Generator) -> tuple[Belief, Problem]:
         """Check the batch. Before the first update, the belief is the model's own prior."""
@@ -145,8 +109,8 @@ class StreamingSVI:
             )
         structure = self._belief.structure
         found = survey(program, structure.layout.split(self._belief.posterior.mean), structure.plate)
-        check_globals(found, self._parts)
-        return self._belief, Problem(program, found._replace(globals=self._parts), rng)
+        check_globals(found, self.parts)
+        return self._belief, Problem(program, found._replace(globals=self.parts), rng)
 
     def _learn(self, belief: Belief, problem: Problem, start: Gaussian) -> tuple[Belief, Info, Fit]:
         """Fit under λ̂, choose ρ from the fit's Δλ, and repeat until the new λ̂ changes next to nothing."""

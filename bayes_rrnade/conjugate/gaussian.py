@@ -1,0 +1,93 @@
+"""Gaussians and a linear regression, with unknown means and variances."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..inference.checks import whole
+from ..inference.forgetting import PolicySpec, Product
+from . import normal
+from .base import Conjugate, Draws, Statistics, expect_arguments, matrix
+
+
+class Gaussians(Conjugate):
+    """Independent Gaussian columns, each a part. A batch is `x`: (rows, columns).
+
+    `scale` is a first guess at the standard deviations, and counts as two rows.
+    """
+
+    def __init__(
+        self, columns: int, forgetting: PolicySpec = "learned", seed: int = 0, *, scale: float = 1.0
+    ) -> None:
+        self._normals = normal.vague(whole(columns, "columns", 1), 1, scale)
+        super().__init__(self._normals, [f"x{i}" for i in range(columns)], forgetting, seed)
+
+    def _read(self, *batch: Any) -> np.ndarray:
+        return matrix(expect_arguments(batch, "x")[0], "x", len(self.parts))
+
+    def _log_densities(self, data: np.ndarray) -> np.ndarray:
+        return normal.log_predictive(self._normals, self._state.natural, normal.levels(data)).sum(axis=0)
+
+    def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: None) -> Statistics:
+        return Statistics(normal.statistics(normal.levels(data)))
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
+        mean, scale = normal.draw(self._normals, self._state.natural, rng, count)
+        return {"mean": (["column"], mean[..., 0]), "scale": (["column"], scale)}
+
+
+class LinearRegression(Conjugate):
+    """y ~ N(intercept + weights·x, noise²). A batch is `x` (rows, columns) and `y` (rows,).
+
+    With `joint`, the columns of x are independent Gaussians too, and are scored with y.
+    `scale` is a first guess at the standard deviations, and counts as two rows.
+    """
+
+    def __init__(
+        self,
+        columns: int,
+        forgetting: PolicySpec = "learned",
+        seed: int = 0,
+        *,
+        joint: bool = False,
+        scale: float = 1.0,
+    ) -> None:
+        self._columns = whole(columns, "columns", 1)
+        self._factors = [normal.vague(1, columns + 1, scale)] + [normal.vague(columns, 1, scale)] * bool(
+            joint
+        )
+        self._product = Product(*self._factors)
+        super().__init__(self._product, ["y"] + [f"x{i}" for i in range(columns) if joint], forgetting, seed)
+
+    def _read(self, *batch: Any) -> np.ndarray:
+        x, y = expect_arguments(batch, "x", "y")
+        x, y = matrix(x, "x", self._columns), matrix(y, "y", 1)
+        if len(x) != len(y):
+            raise InputError(f"x has {len(x)} rows, but y has {len(y)}")
+        return np.hstack([np.ones_like(y), x, y])
+
+    def _designs(self, data: np.ndarray) -> list[np.ndarray]:
+        return [data[None], normal.levels(data[:, 1:-1])][: len(self._factors)]
+
+    def _log_densities(self, data: np.ndarray) -> np.ndarray:
+        pieces = self._product.unpack(self._state.natural)
+        return np.vstack(list(map(normal.log_predictive, self._factors, pieces, self._designs(data)))).sum(
+            axis=0
+        )
+
+    def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: None) -> Statistics:
+        return Statistics(np.concatenate([normal.statistics(z) for z in self._designs(data)]))
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
+        pieces = self._product.unpack(self._state.natural)
+        w, noise = normal.draw(self._factors[0], pieces[0], rng, count)
+        draws: Draws = {
+            "intercept": ([], w[:, 0, 0]),
+            "weights": (["column"], w[:, 0, 1:]),
+            "noise": ([], noise[:, 0]),
+        }
+        if len(pieces) > 1:
+            mean, scale = normal.draw(self._factors[1], pieces[1], rng, count)
+            draws |= {"mean": (["column"], mean[..., 0]), "scale": (["column"], scale)}
+        return draws
