@@ -25,6 +25,8 @@ class Plan:
     columns: dict[str, Column]
     clock: Clock | None = None
     decimal: str | None = None
+    scored: list[str] = field(default_factory=list)  # the modelled columns, as at the start
+    classes: list[str] = field(default_factory=list)  # the labels of the first rows
 
     def having(self, *roles: str) -> list[str]:
         return [name for name, column in self.columns.items() if column.role in roles]
@@ -46,4 +48,4 @@ class Plan:
         choices = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["choices"].items()}
         columns = {name: Column(**saved["columns"][name]) for name in saved["order"]}
         clock = Clock(**saved["clock"]) if saved["clock"] else None
-        return cls(Choices(**choices), columns, clock, saved["decimal"])  # type: ignore[arg-type]
+        return cls(Choices(**choices), columns, clock, saved["decimal"], saved["scored"], saved["classes"])  # type: ignore[arg-type]

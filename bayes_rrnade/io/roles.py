@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import InputError
-from . import checks, names, times
+from . import checks, names, text, times
 from .block import Block
 from .notes import listed, quoted
 from .options import Choices
@@ -16,6 +16,7 @@ from .profile import Profile, profile
 from .relations import exact_sums
 
 ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
+MAX_LISTED_CLASSES = 100
 _ID = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row|unnamed:? \d+|__index_level_\d+__)|.*[a-z]I[dD]"
 )
@@ -61,6 +62,10 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
     if not choices.outcome and not choices.columns:
         _leave_unscored(plan, profiles)
     checks.check_plan(sample, plan, profiles)
+    plan.scored = plan.having("modelled")
+    if choices.label:
+        labels = text.read_text(sample, choices.label, {}, is_label=True)
+        plan.classes = [label for label in dict.fromkeys(labels) if label is not None][:MAX_LISTED_CLASSES]
     return plan
 
 

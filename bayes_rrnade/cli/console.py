@@ -1,0 +1,76 @@
+"""Messages and the progress bar. All of it goes to standard error, and none of it is read as markup."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_STYLES = {"error": "bold red", "warning": "yellow"}
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def printable(text: str) -> str:
+    """Text from a file, without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def say(message: str, kind: str | None = None) -> None:
+    """One line, marked if it is an "error" or a "warning"."""
+    from rich.text import Text
+
+    mark = (f"{kind}: ", _STYLES[kind]) if kind else ""
+    console().print(Text.assemble(mark, printable(message)), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    say(message, "warning")
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextmanager
+def showing_log() -> Iterator[None]:
+    """Show what the library logs, such as that it is compiling."""
+    logger, handler = logging.getLogger("bayes_rrnade"), _Handler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar(shown: bool = True) -> Iterator[Callable[[float | None, str], None]]:
+    """A function that takes the share done (None if unknown) and a caption. Only a terminal shows the bar."""
+    from rich import progress
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(
+        *columns,
+        progress.TextColumn("{task.description}", markup=False),
+        console=console(),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        disable=not (shown and console().is_terminal),
+    ) as bar:
+        task = bar.add_task("", total=None)
+
+        def update(share: float | None, caption: str) -> None:
+            bar.update(task, description=caption, completed=share, total=None if share is None else 1)
+
+        yield update

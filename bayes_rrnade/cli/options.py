@@ -1,0 +1,177 @@
+"""The options that commands share, in groups. A command takes a group as one parameter; see `flattened`."""
+
+import csv
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..errors import InputError
+from ..io.options import Choices, Spelling
+
+if TYPE_CHECKING:
+    from ..io.stream import Stream
+
+
+def option(flag: str, metavar: str | None, text: str, panel: str | None = None, **limits: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False, **limits)
+
+
+def _column(flag: str, metavar: str, text: str) -> Any:
+    return option(flag, metavar, text, "Columns")
+
+
+def _reading(flag: str, metavar: str | None, text: str, **limits: Any) -> Any:
+    return option(flag, metavar, text, "Reading (found out from the file unless given)", **limits)
+
+
+def _model(flag: str, metavar: str, text: str, **limits: Any) -> Any:
+    return option(flag, metavar, text, "Model", **limits)
+
+
+Text = str | None
+Names = list[str] | None
+Json = Annotated[bool, option("--json", None, "Print one JSON object on standard output.")]
+Report = Annotated[Text, option("--report", "FILE", "Write a page of charts (HTML).")]
+Delay = Annotated[int | None, _model("--delay", "N", "Learn each label or target N rows late.", min=0)]
+Key = Annotated[Text, _column("--key", "COL", "Keep one model for each value of this column.")]
+Checkpoint = Annotated[
+    Text, option("--checkpoint", "FILE", "Go on from this file if it exists, and save the model to it.")
+]
+
+
+@dataclass
+class Input:
+    """The files, how to read them, and what their columns are for."""
+
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            show_default=False,
+            help="CSV, TSV, JSON Lines, Parquet or ARFF, gzipped or not; `-` is standard input.",
+        ),
+    ]
+    label: Annotated[Text, _column("--label", "COL", "Predict this column's class.")] = None
+    target: Annotated[Text, _column("--target", "COL", "Predict this column's number.")] = None
+    columns: Annotated[Names, _column("--columns", "A,B", "Model these, and use no unnamed column.")] = None
+    inputs: Annotated[Names, _column("--inputs", "A,B", "Condition on these, and never score them.")] = None
+    categories: Annotated[Names, _column("--categories", "A,B", "Take these as text, not numbers.")] = None
+    ignore: Annotated[Names, _column("--ignore", "A,B", "Leave these out.")] = None
+    time: Annotated[Names, _column("--time", "A[,B]", "The time, or a date and a time of day.")] = None
+    rows: Annotated[int | None, option("--rows", "N", "Read only the first N rows.", min=1)] = None
+    missing: Annotated[Names, _reading("--missing", "VALUE", "A value that means missing. Repeatable.")] = (
+        None
+    )
+    names: Annotated[Names, _reading("--names", "A,B", "Column names, where there is no header.")] = None
+    separator: Annotated[Text, _reading("--separator", "CHAR", "A character, `tab` or `space`.")] = None
+    decimal: Annotated[Text, _reading("--decimal", "CHAR", "The decimal mark: `.` or `,`.")] = None
+    dates: Annotated[Text, _reading("--dates", "ORDER", "`dmy`, `mdy` or `ymd`.")] = None
+    encoding: Annotated[Text, _reading("--encoding", "NAME", "Such as `cp1251` or `shift-jis`.")] = None
+    skip_lines: Annotated[int | None, _reading("--skip-lines", "N", "Lines above the header.", min=0)] = None
+    skip_bad_lines: Annotated[bool, _reading("--skip-bad-lines", None, "Pass over malformed lines.")] = False
+    exact_text: Annotated[bool, _reading("--exact-text", None, "Keep labels exactly as written.")] = False
+
+    def choices(self, key: str | None = None) -> Choices:
+        lists = self.time, self.columns, self.inputs, self.categories, self.ignore
+        return Choices(self.label, self.target, key, *map(_split, lists))
+
+    def spelling(self) -> Spelling:
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        return Spelling(
+            separator=separator,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            dates=self.dates,
+            skip_lines=self.skip_lines,
+            names=_split(self.names),
+            missing=tuple(self.missing or ()),
+            exact_text=self.exact_text,
+            skip_bad_lines=self.skip_bad_lines,
+        )
+
+    def open(self) -> "Stream":
+        """Open the files, and say how each column was taken."""
+        from ..io.stream import Stream
+        from .console import warn
+        from .tables import show_plan
+
+        stream = Stream(self.files, self.choices(), self.spelling(), rows=self.rows, warn=warn)
+        show_plan(stream.plan)
+        return stream
+
+
+@dataclass
+class Model:
+    """The estimator's settings. What is not given is left to `--config`, and then to the defaults."""
+
+    forgetting: Annotated[
+        Text, _model("--forgetting", "HOW", "`learned` (default), `none`, a ρ per row, `hpp` or `mhpp`.")
+    ] = None
+    trainer: Annotated[Text, _model("--trainer", "NAME", "`svi` (default) or `windowed`.")] = None
+    engine: Annotated[Text, _model("--engine", "NAME", "`compiled` (default) or `pyro`.")] = None
+    cell: Annotated[Text, _model("--cell", "NAME", "The recurrent cell; `gru` by default.")] = None
+    period: Annotated[int | None, _model("--period", "N", "A cycle of N rows, if there is no time.")] = None
+    bounds: Annotated[
+        Names, _model("--bounds", "COL=LOW:HIGH", "A column's limits; one may be left out. Repeatable.")
+    ] = None
+    alarm_budget: Annotated[
+        float | None, _model("--alarm-budget", "RATE", "False alarms a row; 0.0001 by default.")
+    ] = None
+    seed: Annotated[int | None, _model("--seed", "N", "0 by default.", min=0)] = None
+    config: Annotated[Path | None, _model("--config", "FILE", "Settings in TOML. Options win over it.")] = (
+        None
+    )
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords for `job.settings.build`."""
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.forgetting:
+            given["forgetting"] = _number(self.forgetting, self.forgetting)
+        if self.bounds:
+            given["bounds"] = dict(map(_bound, self.bounds))
+        return given
+
+
+def _split(values: Names) -> tuple[str, ...]:
+    """Names between commas; one that has a comma itself goes in double quotes."""
+    rows = csv.reader((value.replace("\n", " ") for value in values or ()), skipinitialspace=True)
+    return tuple(name.strip() for row in rows for name in row if name.strip())
+
+
+def _number(text: str, otherwise: Any) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return otherwise
+
+
+def _bound(text: str) -> tuple[str, list[float | None]]:
+    name, _, limits = text.rpartition("=")
+    ends = [_number(end, end.strip() or None) for end in limits.split(":")]
+    if not name or len(ends) != 2 or any(isinstance(end, str) for end in ends):
+        raise InputError(f"--bounds takes COL=LOW:HIGH, such as humidity=0:100 or count=0:, not {text!r}")
+    return name, [None if end in (math.inf, -math.inf) else end for end in ends]
+
+
+def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command as typer wants it: each parameter that is a dataclass gives way to that class's fields."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+
+    @wraps(command)
+    def flat(**values: Any) -> Any:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})  # type: ignore[operator]
+        return command(**values)
+
+    spread = [p for name in own for p in (fields[name].values() if name in groups else [own[name]])]
+    flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
+    flat.__annotations__ = {p.name: p.annotation for p in spread}
+    return flat

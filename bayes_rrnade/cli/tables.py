@@ -1,0 +1,85 @@
+"""What people read: how the columns were taken, and how the run went."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .console import console, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..io.plan import Plan
+
+_ROLES = ["label", "target", "modelled", "input", "category", "time", "key", "empty", "ignored"]
+_FIGURES = {
+    "mean_log_density": (
+        "mean log density",
+        "{:.4f} nats a row, after the first 100 rows (higher is better)",
+    ),
+    "coverage_90": ("90% intervals", "covered {:.1%} of the values"),
+    "mae": ("mean absolute error", "{:.6g}"),
+    "accuracy": ("accuracy", "{:.2%}"),
+    "log_loss": ("log loss", "{:.4f} nats a row (lower is better)"),
+}
+_PROBLEMS = {
+    "unreadable_values": "values taken as missing",
+    "bad_lines": "bad lines skipped",
+    "refused_updates": "updates rolled back",
+}
+
+
+def show_table(rows: Sequence[tuple[str, ...]]) -> None:
+    """Aligned lines, never wrapped: logs are searched line by line."""
+    from rich.text import Text
+
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    for row in rows:
+        first, *rest = (printable(cell).ljust(width) for cell, width in zip(row, widths, strict=True))
+        console().print(Text.assemble((first, "bold"), "".join(rest).rstrip()), soft_wrap=True)
+
+
+def _some(names: list[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def show_plan(plan: "Plan") -> None:
+    groups = defaultdict(list)
+    for name, column in plan.columns.items():
+        groups[column.role, column.reason].append(name)
+    ordered = sorted(groups, key=lambda group: _ROLES.index(group[0]))
+    show_table([(role, f"{_some(groups[role, reason])} ({reason})") for role, reason in ordered])
+
+
+def show_summary(summary: dict[str, Any]) -> None:
+    speed = f" at {summary['rows_per_second']:,.0f} a second" if summary.get("rows_per_second") else ""
+    rows = [("rows", f"{summary['rows']:,}{speed}")]
+    if "rows_skipped" in summary:
+        rows.append(("skipped", f"{summary['rows_skipped']:,} rows that were learned before"))
+        rows.append(("in the checkpoint", f"{summary['total']['rows']:,} rows"))
+    rows += [
+        (name, text.format(summary[k])) for k, (name, text) in _FIGURES.items() if summary.get(k) is not None
+    ]
+    if summary["rows"] and "changes" in summary:
+        changes = [f"row {c['row']:,} ({_some(list(map(str, c['columns'])), 3)})" for c in summary["changes"]]
+        latest = f"{len(changes):,}, the latest at " if len(changes) > 3 else ""
+        rows.append(("changes", latest + "; ".join(changes[-3:]) or "none found"))
+    rows += [(name, f"{summary[key]:,}") for key, name in _PROBLEMS.items() if summary.get(key)]
+    console().print()
+    show_table(rows)
+
+
+def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> None:
+    """The first steps of the first few columns: medians, with their 90% intervals."""
+    places = list(table.columns[: len(table.columns) - 5 * len(columns)])
+    rows = [(*map(str, places), *(f"{name} (90% interval)" for name in columns[:2]))]
+    for line in table[:most].to_dict("records"):
+        ranges = (
+            "{:.5g} ({:.5g} to {:.5g})".format(*(line[f"{c}_q{q}"] for q in ("50", "05", "95")))
+            for c in columns[:2]
+        )
+        rows.append((*(str(line[place]) for place in places), *ranges))
+    console().print()
+    show_table(rows)
+    if len(table) > most or len(columns) > 2:
+        console().print("This is the beginning; --out and --json have every step and column.")

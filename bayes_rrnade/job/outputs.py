@@ -1,0 +1,109 @@
+"""Result files that a restarted job continues from where its checkpoint was taken."""
+
+import gzip
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+from ..errors import CheckpointError, InputError
+from ..io.writer import csv_header, csv_rows, strict_json
+
+_CHECKED_BYTES = 4096
+
+
+def check_writable(path: str, option: str) -> None:
+    """Refuse before any work is done a file that could not be written after it."""
+    file = Path(path)
+    if file.is_dir():
+        raise InputError(f"{option}: {path} is a folder")
+    if not file.parent.is_dir():
+        raise InputError(f"{option}: there is no folder {file.parent}")
+    if not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise InputError(f"{option}: {path} may not be written")
+
+
+class Output:
+    """A file, or "-" for standard output, written in whole lines.
+
+    A *position* is the file's length with a digest of its last bytes. If the file still has one of the
+    `positions`, whatever follows it is cut off and writing goes on from there. Otherwise the file is
+    replaced, though not before there is something to write.
+    """
+
+    def __init__(self, path: str, positions: list[dict[str, Any]]) -> None:
+        self.path = path
+        self.columns: list[str] | None = None  # of the header, once it is written
+        self._file: BinaryIO | None = None
+        self._plain_file = path != "-" and (not os.path.exists(path) or os.path.isfile(path))
+        with self._reporting():
+            if self._plain_file and os.path.exists(path) and os.path.getsize(path):
+                self._resume(positions)
+            elif self._plain_file:
+                Path(path).touch()
+
+    def write_rows(self, frame: pd.DataFrame, columns: list[str]) -> None:
+        """JSON Lines if the name says so, without missing values. Else CSV, of the `columns` first given."""
+        if self.path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+            rows = frame.to_dict("records")
+            self.write_objects([{name: v for name, v in row.items() if not pd.isna(v)} for row in rows])
+            return
+        header = b"" if self.columns else csv_header(columns)
+        self.columns = self.columns or columns
+        self._write(header + csv_rows(frame.reindex(columns=self.columns)))
+
+    def write_objects(self, objects: list[Any]) -> None:
+        self._write("".join(strict_json(item) + "\n" for item in objects).encode())
+
+    def position(self) -> dict[str, Any] | None:
+        """Force what has been written to disk, and say how far that is."""
+        if self._file is None or not self._plain_file:
+            return None
+        with self._reporting():
+            os.fsync(self._file.fileno())
+            length = self._file.tell()
+            mark = {"length": length, "digest": self._digest(length), "columns": self.columns}
+        return {"path": os.path.abspath(self.path), **mark}
+
+    def close(self) -> None:
+        if self._file and self.path != "-":
+            with suppress(OSError):  # every write was flushed, and any failure reported then
+                self._file.close()
+
+    def _resume(self, positions: list[dict[str, Any]]) -> None:
+        own = [p for p in positions if p["path"] == os.path.abspath(self.path)]
+        for position in own or [p for p in positions if p["length"]]:
+            if self._digest(position["length"]) == position["digest"]:
+                self._file = open(self.path, "r+b")  # noqa: SIM115
+                self._file.truncate(self._file.seek(position["length"]))
+                self.columns = position["columns"]
+                return
+        if own:
+            raise CheckpointError(f"{self.path} has changed since the checkpoint was saved: move it away")
+
+    def _digest(self, length: int) -> str:
+        with open(self.path, "rb") as file:
+            start = file.seek(max(0, length - _CHECKED_BYTES))
+            return hashlib.sha256(file.read(length - start)).hexdigest()[:16]
+
+    def _write(self, data: bytes) -> None:
+        with self._reporting():
+            if self._file is None:
+                self._file = sys.stdout.buffer if self.path == "-" else open(self.path, "wb")  # noqa: SIM115
+            packed = data and self.path.lower().endswith(".gz")
+            self._file.write(gzip.compress(data, 4, mtime=0) if packed else data)
+            self._file.flush()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror or error}") from None

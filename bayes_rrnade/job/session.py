@@ -1,0 +1,191 @@
+"""One run of a job: open the checkpoint and the files, learn the new rows, keep everything in step."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from .. import checkpoint
+from ..errors import CheckpointError, InputError
+from ..estimators.result import Totals
+from ..io.options import Choices, Spelling
+from ..io.stream import Stream
+from ..loading import restore
+from . import results, settings
+from .outputs import Output, check_writable
+from .saved import Saved, locked
+from .signals import deferred_signals
+
+STEP_SECONDS = 0.5  # how long the model works before results are written and signals are heeded
+SAVE_SHARE = 0.1  # the most of its time that a job spends on checkpoints
+
+
+@dataclass
+class Job:
+    """What the user asked for."""
+
+    files: list[str]
+    choices: Choices = field(default_factory=Choices)
+    spelling: Spelling = field(default_factory=Spelling)
+    settings: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    delay: int | None = None
+    out: str | None = None
+    events: str | None = None
+    checkpoint: str | None = None
+    save_every: float = 30.0
+
+    def lasting_options(self) -> dict[str, Any]:
+        """The options given, the estimator's apart, that shape what a checkpoint has learned."""
+        given = {"missing": list(self.spelling.missing), "exact_text": self.spelling.exact_text}
+        given = {name: value for name, value in given.items() if value}
+        delay = {} if self.delay is None else {"delay": self.delay}
+        return given | delay
+
+
+def check_files(read: list[str], written: dict[str, str | None]) -> None:
+    """Refuse result files that cannot be written, or that would overwrite an input or one another."""
+    taken = {os.path.realpath(path): "an input" for path in read if path != "-"}
+    for option, path in written.items():
+        if path is None:
+            continue
+        place = "-" if path == "-" else os.path.realpath(path)
+        if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
+            raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
+        if path == "-" and option in ("--checkpoint", "--report"):
+            raise InputError(f"{option} needs a file's name")
+        if option == "--out" and path.lower().endswith((".parquet", ".xlsx", ".tsv", ".arff")):
+            raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")
+        if path != "-":
+            check_writable(path, option)
+        taken[place] = f"used by {option}"
+
+
+@contextmanager
+def opened(job: Job, warn: Callable[[str], None]) -> Iterator["Session"]:
+    with ExitStack() as stack:
+        if job.checkpoint:
+            stack.enter_context(locked(job.checkpoint))
+        yield Session(job, warn, stack)
+
+
+class Session:
+    """A job's model, input and result files. Get one from `opened`."""
+
+    def __init__(self, job: Job, warn: Callable[[str], None], stack: ExitStack) -> None:
+        self.job, self._stack = job, stack
+        self.resumed = bool(job.checkpoint and os.path.exists(job.checkpoint))
+        self.totals = Totals()  # of this run
+        self.signal: int | None = None  # that stopped it
+        self.rows = 0
+        self._outputs: dict[str, Output] = {}
+        self._step, self._next_save, self._unsaved = 32, time.monotonic() + job.save_every, False
+        choices = settings.configured(job.choices, job.settings)
+        if job.checkpoint and self.resumed:
+            self.model, self.saved = _load(job, job.checkpoint, choices)
+            spelling, plan = self.saved.spelling(job.spelling), self.saved.plan
+            self.stream = Stream(job.files, None, spelling, rows=job.rows, plan=plan, growing=True, warn=warn)
+        else:
+            growing = bool(job.checkpoint)
+            self.stream = Stream(job.files, choices, job.spelling, rows=job.rows, growing=growing, warn=warn)
+            self.model = settings.build(self.stream.plan, job.settings)
+            self.saved = Saved(self.stream.plan, job.lasting_options(), self.model.settings.describe())
+        self.plan = self.saved.plan
+        self._before = Totals(self.saved.sums)
+        self._delay = self.saved.options.get("delay", 0)
+        if self._delay and not self.plan.choices.outcome:
+            raise InputError("--delay needs --label or --target")
+
+    def run(self, watch: Callable[[pd.DataFrame, Any], None] = lambda frame, result: None) -> None:
+        """Learn until the input ends or a signal comes. `watch` sees each frame with its result."""
+        for option, path in (("out", self.job.out), ("events", self.job.events)):
+            if path:
+                self._outputs[option] = Output(path, self.saved.positions.get(option, []))
+                self._stack.callback(self._outputs[option].close)
+        frames = self._frames()
+        with deferred_signals() as signals:
+            while not signals and (frame := self._next(frames)) is not None:
+                if len(frame):
+                    watch(frame, self._learn(frame))
+                if time.monotonic() >= self._next_save:
+                    self._save()
+            self._save()
+        self.signal = signals[0] if signals else None
+
+    def summary(self) -> dict[str, Any]:
+        """This run's figures; with a checkpoint, also those of its whole life under `total`."""
+        notes = self.stream.notes
+        summary = self.totals.summary()
+        summary["changes"] = results.named_events(self.plan, summary["changes"])
+        summary["unreadable_values"] += notes.unreadable.total()
+        if self.job.checkpoint:
+            total = (self._before + self.totals).summary()
+            del total["changes"], total["unreadable_values"]
+            summary |= {"rows_skipped": self.saved.ledger.skipped, "total": total}
+        roles = {name: column.role for name, column in self.plan.columns.items()}
+        return summary | {"bad_lines": notes.bad_lines, "roles": roles, "warnings": notes.warnings}
+
+    def _frames(self) -> Iterator[pd.DataFrame]:
+        if self.job.checkpoint:
+            yield from self.saved.ledger.new_rows(self.stream, lambda: self._step)
+            return
+        for block in self.stream.blocks():
+            frame = self.stream.convert(block) if len(block) else pd.DataFrame()
+            while len(frame) > (step := self._step):
+                yield frame[:step]
+                frame = frame[step:]
+            yield frame
+
+    def _next(self, frames: Iterator[pd.DataFrame]) -> pd.DataFrame | None:
+        try:
+            return next(frames, None)
+        except InputError:
+            self._save()  # what came before the bad line need not be learned again
+            raise
+
+    def _learn(self, frame: pd.DataFrame) -> Any:
+        began = time.monotonic()
+        frame = frame.reset_index(drop=True)
+        late = {"delay": self._delay} if self.plan.choices.outcome else {}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            result = self.model.run(*settings.arguments(self.plan, frame), **late)
+        for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
+            self.stream.notes.warn("leak" if "exact function" in message else message, message)
+        self.totals, self.rows = self.totals + result.totals, self.rows + len(frame)
+        if "out" in self._outputs:
+            self._outputs["out"].write_rows(*results.out_table(self.plan, frame, result.rows))
+        if "events" in self._outputs:
+            self._outputs["events"].write_objects(results.named_events(self.plan, result.events))
+        self._unsaved = True
+        pace = len(frame) / max(time.monotonic() - began, 1e-3)
+        if len(frame) == self._step or pace * STEP_SECONDS > self._step:
+            self._step = int(min(max(pace * STEP_SECONDS, 32), 8 * self._step))
+        return result
+
+    def _save(self) -> None:
+        """Results reach the disk first, so a checkpoint never claims a row whose result could be lost."""
+        began = time.monotonic()
+        if self.job.checkpoint and self._unsaved:
+            for option, output in self._outputs.items():
+                if position := output.position():
+                    self.saved.remember(option, position)
+            self.saved.sums = dict((self._before + self.totals).sums)
+            self.model.save(self.job.checkpoint, extra=self.saved.to_dict())
+            self._unsaved = False
+        now = time.monotonic()
+        self._next_save = now + max(self.job.save_every, (now - began) / SAVE_SHARE)
+
+
+def _load(job: Job, path: str, choices: Choices) -> tuple[Any, Saved]:
+    found = checkpoint.read(path)
+    if not isinstance(found.extra, dict) or "job" not in found.extra:
+        raise CheckpointError(f"{path} was saved from Python, and does not say which rows it has learned")
+    saved = Saved.from_dict(found.extra)
+    saved.agree(path, choices, job.lasting_options(), job.settings)
+    return restore(found, path), saved
