@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, sparse, stats
 from scipy.optimize import linear_sum_assignment
 
-from bayes_rrnade import InputError
+from bayes_rrnade import CheckpointError, InputError
 from bayes_rrnade.conjugate import LDA, BetaBernoulli, GaussianMixture, Gaussians, LinearRegression
 
 RNG = np.random.default_rng
@@ -125,3 +125,16 @@ def test_a_bad_batch_is_named_and_changes_nothing(name):
             model.update(bad, *rest)
     assert model.log_predictive(first, *rest) == before and model.rows == 20
     assert set(model.to_arviz(10).posterior) == set(model.posterior(1))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_checkpoint_resumes_exactly(name, tmp_path):
+    (build, draw), rng, path = MODELS[name], RNG(0), tmp_path / "model"
+    model, batch = build("learned", 7), draw(rng)
+    model.update(*draw(rng))
+    model.save(path)
+    twin = type(model).load(path)
+    assert twin.update(*batch) == model.update(*batch) and twin.forgetting.equals(model.forgetting)
+    np.testing.assert_equal(twin.posterior(3), model.posterior(3))
+    with pytest.raises(CheckpointError, match=f"holds a {type(model).__name__}"):
+        (LDA if name == "coin" else BetaBernoulli).load(path)

@@ -10,7 +10,7 @@ import torch
 from pyro.infer import TraceMeanField_ELBO
 from scipy import stats
 
-from bayes_rrnade import InputError, StreamingSVI
+from bayes_rrnade import CheckpointError, InputError, StreamingSVI
 from bayes_rrnade.inference.forgetting import PVB
 from bayes_rrnade.inference.svi import fit_batch
 
@@ -344,6 +344,46 @@ def test_what_cannot_be_streamed_is_refused_by_name(extra, message):
     with pytest.raises(InputError, match=message):
         fed(lambda x: (level(x), extra(x)), [np.ones(2), np.ones(3)])
     assert global_state() == before
+
+
+def constrained(x):
+    weights = pyro.sample("weights", dist.Dirichlet(torch.ones(2)))
+    scale = pyro.sample("scale", dist.Uniform(0.1, 7.3).expand([2]).to_event(1))
+    tril = pyro.sample("tril", dist.LKJCholesky(2)) * pyro.sample("size", dist.Gamma(2.0, 2.0))
+    with pyro.plate("rows"):
+        pyro.sample("x", dist.MultivariateNormal(weights, scale_tril=scale[:, None] * tril), obs=x)
+
+
+@pytest.mark.parametrize("seen", [0, 1])
+def test_a_checkpoint_resumes_exactly(seen, tmp_path):
+    x, path = normal(2, 20, 2), tmp_path / "stream.safetensors"
+    stream = fed(constrained, x[:seen], "learned", seed=3, steps=20)
+    stream.save(path)
+    twin = StreamingSVI.load(path, constrained)
+    np.testing.assert_equal(twin.posterior(5), stream.posterior(5))
+    assert twin.update(x[1]) == stream.update(x[1]) and twin.forgetting.equals(stream.forgetting)
+    np.testing.assert_equal(twin.posterior(5), stream.posterior(5))
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(CheckpointError):
+        StreamingSVI.load(path, constrained)
+
+
+def test_the_predictive_density_holds_under_a_vague_prior():
+    def precise(x):
+        mean = pyro.sample("mean", dist.Normal(0.0, 1000.0))
+        with pyro.plate("rows", len(x)):
+            pyro.sample("x", dist.Normal(mean, 0.1), obs=x)
+
+    x = 700 + 0.1 * normal(20)
+    assert StreamingSVI(precise).log_predictive(x) == pytest.approx(
+        stats.norm(0, 1000).logpdf(x).sum(), abs=2
+    )
+
+
+def test_labels_may_be_integers_or_booleans():
+    x, y = correlated_labels()
+    fits = [fed(logistic, [(x, labels)]).posterior(5)["w"] for labels in (y, y.long(), y.numpy() > 0)]
+    assert np.array_equal(fits[0], fits[1]) and np.array_equal(fits[0], fits[2])
 
 
 def test_reading_works_before_any_data():

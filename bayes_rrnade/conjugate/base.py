@@ -1,13 +1,15 @@
 """The update that the conjugate models share: λ_t = λ̂ + the batch's (expected) sufficient statistics."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ..checkpoint import StrPath
 from ..errors import InputError
 from ..inference.forgetting import Family, PolicySpec, State
-from ..inference.stream import Stream, Update
+from ..inference.stream import Snapshot, Stream, Update
 
 Draws = dict[str, tuple[list[str], np.ndarray]]
 
@@ -24,8 +26,11 @@ class Conjugate(Stream):
 
     _rounds: ClassVar[int] = 1  # with latent variables, Δλ depends on ρ, so the two are found in turns
 
-    def __init__(self, family: Family, parts: list[str], forgetting: PolicySpec, seed: int) -> None:
+    def __init__(
+        self, family: Family, parts: list[str], forgetting: PolicySpec, seed: int, **settings: Any
+    ) -> None:
         super().__init__(forgetting, seed)
+        self._settings = {name: np.asarray(value).item() for name, value in settings.items()}
         self._family, self._parts, self._state = family, parts, State(family.prior)
 
     @abstractmethod
@@ -64,6 +69,17 @@ class Conjugate(Stream):
             raise InputError("the update from this batch is not finite")
         self._state = state
         return self._record(rows, info, steps, fit.converged)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Open what `save` wrote."""
+        return cls._load(path)
+
+    def _snapshot(self) -> Snapshot:
+        return {"settings": self._settings}, self._state._asdict()
+
+    def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        self._state = State(*(arrays[name] for name in State._fields))
 
 
 def matrix(values: Any, name: str, columns: int) -> np.ndarray:

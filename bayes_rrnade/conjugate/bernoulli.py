@@ -16,7 +16,8 @@ class BetaBernoulli(Conjugate):
     def __init__(
         self, forgetting: PolicySpec = "learned", seed: int = 0, *, a: float = 1.0, b: float = 1.0
     ) -> None:
-        super().__init__(Dirichlet(np.array([[positive(a, "a"), positive(b, "b")]])), ["p"], forgetting, seed)
+        family = Dirichlet(np.array([[positive(a, "a"), positive(b, "b")]]))
+        super().__init__(family, ["p"], forgetting, seed, a=a, b=b)
 
     def _read(self, *batch: Any) -> np.ndarray:
         x = matrix(expect_arguments(batch, "x")[0], "x", 1)[:, 0]

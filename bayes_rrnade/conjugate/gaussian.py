@@ -21,7 +21,8 @@ class Gaussians(Conjugate):
         self, columns: int, forgetting: PolicySpec = "learned", seed: int = 0, *, scale: float = 1.0
     ) -> None:
         self._normals = normal.vague(whole(columns, "columns", 1), 1, scale)
-        super().__init__(self._normals, [f"x{i}" for i in range(columns)], forgetting, seed)
+        parts = [f"x{i}" for i in range(columns)]
+        super().__init__(self._normals, parts, forgetting, seed, columns=columns, scale=scale)
 
     def _read(self, *batch: Any) -> np.ndarray:
         return matrix(expect_arguments(batch, "x")[0], "x", len(self.parts))
@@ -58,7 +59,8 @@ class LinearRegression(Conjugate):
             joint
         )
         self._product = Product(*self._factors)
-        super().__init__(self._product, ["y"] + [f"x{i}" for i in range(columns) if joint], forgetting, seed)
+        parts = ["y"] + [f"x{i}" for i in range(columns) if joint]
+        super().__init__(self._product, parts, forgetting, seed, columns=columns, joint=joint, scale=scale)
 
     def _read(self, *batch: Any) -> np.ndarray:
         x, y = expect_arguments(batch, "x", "y")

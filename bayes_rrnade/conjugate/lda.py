@@ -43,7 +43,10 @@ class LDA(Conjugate):
             positive(alpha, "alpha"),
         )
         self._dirichlet = Dirichlet(np.full(self._shape, positive(eta, "eta")))
-        super().__init__(self._dirichlet, [f"topic {k}" for k in range(topics)], forgetting, seed)
+        parts = [f"topic {k}" for k in range(topics)]
+        super().__init__(
+            self._dirichlet, parts, forgetting, seed, topics=topics, words=words, alpha=alpha, eta=eta
+        )
 
     @property
     def topics(self) -> np.ndarray:

@@ -37,8 +37,9 @@ class GaussianMixture(Conjugate):
             components * columns, 1, scale, np.repeat(np.arange(components), columns)
         )
         self._product = Product(self._weights, self._normals)
+        parts = ["weights", *(f"component {k}" for k in range(components))]
         super().__init__(
-            self._product, ["weights", *(f"component {k}" for k in range(components))], forgetting, seed
+            self._product, parts, forgetting, seed, components=components, columns=columns, scale=scale
         )
 
     def _read(self, *batch: Any) -> np.ndarray:

@@ -26,7 +26,7 @@ class Density:
         return self._map(partial(self._terms, priors=priors), points)
 
     def by_row(self, points: np.ndarray) -> np.ndarray:
-        """(S, rows + 1): the log density of each row with its locals, then of data outside the plate."""
+        """(S, rows): the log density of each row with its locals. Data outside the plate is one more row."""
         with torch.no_grad():
             return self._map(self._by_row, torch.from_numpy(points)).numpy()
 
@@ -59,10 +59,10 @@ class Density:
         return torch.stack([data, prior])
 
     def _by_row(self, point: torch.Tensor) -> torch.Tensor:
-        rows, rest = point.new_zeros(self.found.rows), point.new_zeros(1)
+        rows, rest = [], []
         for site in self._run(point).values():
             if frame := plate_of(site, self.found.plate):
-                rows = rows + log_density(site).movedim(frame.dim, 0).reshape(len(rows), -1).sum(1)
+                rows.append(log_density(site).movedim(frame.dim, 0).reshape(self.found.rows, -1).sum(1))
             elif site["is_observed"]:
-                rest = rest + log_density(site).sum()
-        return torch.cat([rows, rest])
+                rest.append(log_density(site).sum()[None])
+        return torch.cat([torch.stack(terms).sum(0) for terms in (rows, rest) if terms])

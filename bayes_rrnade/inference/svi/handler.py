@@ -63,11 +63,20 @@ class _Substitute(Messenger):
         for plate in msg["cond_indep_stack"]:
             if plate.full_size not in (None, plate.size):
                 raise InputError(f"plate {plate.name!r} subsamples: give it the size of the batch")
+        msg["cond_indep_stack"] = tuple(_sized(plate, msg) for plate in msg["cond_indep_stack"])
         if not msg["is_observed"]:
             msg["transform"] = _transform(name, msg["fn"])
             msg["free"] = self.choose(msg)
             msg["value"] = msg["transform"](msg["free"])
         self.sites[name] = msg
+
+
+def _sized(plate: Any, site: Site) -> Any:
+    """A plate that was given no size takes it from the site."""
+    if plate.size != -1:
+        return plate
+    shape = torch.broadcast_shapes(site["fn"].shape(), getattr(site["value"], "shape", ()))
+    return plate._replace(size=shape[plate.dim - site["fn"].event_dim], full_size=None)
 
 
 def _transform(name: str, fn: Any) -> Transform:
@@ -86,8 +95,10 @@ def _transform(name: str, fn: Any) -> Transform:
 
 def log_density(site: Site) -> torch.Tensor:
     """A site's log density over its batch shape, in float64; a latent's is in unconstrained space."""
-    fn = site["fn"]
-    density = scale_and_mask(fn.log_prob(site["value"]), site["scale"], site["mask"]).double()
+    fn, value = site["fn"], site["value"]
+    if torch.is_tensor(value) and not value.is_floating_point():  # Bernoulli and others refuse integers
+        value = value.to(torch.get_default_dtype())
+    density = scale_and_mask(fn.log_prob(value), site["scale"], site["mask"]).double()
     if site["is_observed"]:
         return density
     jacobian = site["transform"].log_abs_det_jacobian(site["free"], site["value"])

@@ -1,7 +1,12 @@
-"""The predictive density of a batch's rows, each given the past alone."""
+"""The predictive density of a batch's rows, each given the past alone, by importance sampling.
+
+    p(row) = E[ q(θ)/r(θ) · p(row, z | θ)/r(z) ],    θ and the row's locals z from a proposal r
+
+Proposals are fitted to the batch. They change the estimate's noise, but not what it estimates.
+"""
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from .draws import balanced_draws
 from .fit import Problem
@@ -10,27 +15,41 @@ from .survey import Survey, plate_of
 
 ROUNDS, PARTICLES = 4, 64
 WIDENING = 1.2  # mean-field posteriors are too narrow to be proposals as they are
+FEW = 4  # effective draws for the median row
 
 
-def log_predictive(problem: Problem, posterior: Gaussian, steps: int) -> float:
-    """Σ_rows log E[p(row, z | θ) / r(z)], over θ from the posterior and the row's locals z from r.
-
-    r is fitted to the row with θ held still. It serves only as a proposal for importance sampling.
-    """
-    found, size = problem.density.found, problem.size
+def log_predictive(problem: Problem, posterior: Gaussian, start: Gaussian, steps: int) -> float:
+    """Σ log p(row), with r(θ) = q(θ). If the rows are far out in q, half of r moves towards them."""
+    found = problem.density.found
     local = problem.fit(posterior, posterior, steps if found.locals else 1, frozen=True).locals
-    mean = np.append(posterior.mean, local.mean)
-    scale = np.append(posterior.precision**-0.5, WIDENING * local.precision**-0.5)
-    owner, weights = _owners(found), []
+    theta, weights = _sample(problem, posterior, local)
+    if np.median(1 / (softmax(weights, axis=0) ** 2).sum(axis=0)) < FEW:
+        near = problem.fit(posterior, start, steps, weight=1 / weights.shape[1])
+        more = _sample(problem, near.posterior, near.locals)
+        theta, weights = np.vstack([theta, more[0]]), np.vstack([weights, more[1]])
+        odds = _log_density(near.posterior, theta) - _log_density(posterior, theta)
+        weights += np.log(2) - np.logaddexp(0, odds)[:, None]
+    return float((logsumexp(weights, axis=0) - np.log(len(weights))).sum())
+
+
+def _sample(problem: Problem, globals_: Gaussian, locals_: Gaussian) -> tuple[np.ndarray, np.ndarray]:
+    """Draws of θ (S, n), and log p(row, z | θ) - log r(z) (S, rows)."""
+    found, size = problem.density.found, problem.size
+    mean = np.append(globals_.mean, locals_.mean)
+    scale = np.append(globals_.precision**-0.5, WIDENING * locals_.precision**-0.5)
+    owner, thetas, weights = _owners(found), [], []
     for _ in range(ROUNDS if problem.density.vectorised else 1):
         draws = balanced_draws(problem.rng, PARTICLES, size, len(owner))
+        points = mean + scale * draws
         proposal = -(draws[:, size:] ** 2 + np.log(2 * np.pi)) / 2 - np.log(scale[size:])
-        by_row = np.array([np.bincount(owner, values, found.rows + 1) for values in proposal])
-        weights.append(problem.density.by_row(mean + scale * draws) - by_row)
-    stacked = np.concatenate(weights)
-    return float(
-        (logsumexp(np.where(np.isnan(stacked), -np.inf, stacked), axis=0) - np.log(len(stacked))).sum()
-    )
+        joint = problem.density.by_row(points)
+        thetas.append(points[:, :size])
+        weights.append(joint - [np.bincount(owner, values, joint.shape[1]) for values in proposal])
+    return np.vstack(thetas), np.nan_to_num(np.vstack(weights), nan=-1e300, neginf=-1e300)
+
+
+def _log_density(gaussian: Gaussian, theta: np.ndarray) -> np.ndarray:
+    return (np.log(gaussian.precision) - gaussian.precision * (theta - gaussian.mean) ** 2).sum(axis=1) / 2
 
 
 def _owners(found: Survey) -> np.ndarray:

@@ -1,14 +1,15 @@
 """Any Pyro model on a stream: each batch's posterior, partly forgotten, is the next batch's prior."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...checkpoint import StrPath
 from ...errors import InputError
 from ..checks import whole
 from ..forgetting import Info, PolicySpec, State
-from ..stream import PREDICT, UPDATE, Stream, Update
+from ..stream import PREDICT, UPDATE, Snapshot, Stream, Update
 from .evidence import SampledGaussian, needs_sampling
 from .fit import Fit, Problem, check_globals
 from .handler import Program, isolated
@@ -78,16 +79,20 @@ class StreamingSVI(Stream):
         rng = self._rng(PREDICT)
         with isolated(rng):
             belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
-            return log_predictive(problem, belief.posterior, self.steps)
+            return log_predictive(problem, belief.posterior, self._start(belief, rng), self.steps)
 
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
         rng = self._rng(UPDATE)
         with isolated(rng):
             belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
-            start = belief.posterior if self._belief else _first_guess(belief.posterior, rng)
-            self._belief, info, fit = self._learn(belief, problem, start)
+            self._belief, info, fit = self._learn(belief, problem, self._start(belief, rng))
         return self._record(problem.density.found.rows, info, problem.evaluations, fit.converged)
+
+    @classmethod
+    def load(cls, path: StrPath, model: Callable[..., Any]) -> Self:
+        """Open what `save` wrote. A checkpoint holds no code, so give the same Pyro model again."""
+        return cls._load(path, model=model)
 
     def _draw(self, rng: np.random.Generator, count: int) -> dict[str, tuple[list[str], np.ndarray]]:
         if self._belief is None:
@@ -136,8 +141,23 @@ class StreamingSVI(Stream):
         posterior = Gaussian(*family.unpack(natural)) if usable else fit.posterior
         return Belief(belief.structure, state, posterior), info, fit
 
+    def _start(self, belief: Belief, rng: np.random.Generator) -> Gaussian:
+        """The first fit starts narrow and off the prior's centre, a saddle point of mixtures and factors."""
+        if self._belief:
+            return belief.posterior
+        mean, scale = belief.posterior.mean, np.minimum(belief.posterior.precision**-0.5, 1)
+        return Gaussian(mean + 0.3 * scale * rng.standard_normal(len(scale)), (0.1 * scale) ** -2)
 
-def _first_guess(prior: Gaussian, rng: np.random.Generator) -> Gaussian:
-    """Start narrow, and off the prior's centre, which is a saddle point of mixtures and factor models."""
-    scale = np.minimum(prior.precision**-0.5, 1)
-    return Gaussian(prior.mean + 0.3 * scale * rng.standard_normal(len(scale)), (0.1 * scale) ** -2)
+    def _snapshot(self) -> Snapshot:
+        facts: dict[str, Any] = {"settings": {"plate": self.plate, "steps": self.steps}}
+        if self._belief is None:
+            return facts, {}
+        structure, state, posterior = self._belief
+        arrays = state._asdict() | {"prior": np.stack(structure.prior), "posterior": np.stack(posterior)}
+        return facts | {"structure": structure.describe()}, arrays
+
+    def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        if "structure" in facts:
+            structure = Structure.described(facts["structure"], Gaussian(*arrays["prior"]))
+            state = State(*(arrays[name] for name in State._fields))
+            self._belief = Belief(structure, state, Gaussian(*arrays["posterior"]))

@@ -12,6 +12,7 @@ from ..forgetting import DiagonalGaussian
 from .fit import Correction
 from .handler import Program, Site, validation
 from .layout import Gaussian, Layout
+from .supports import decode, encode
 from .survey import Survey, prior_draws
 
 PRIOR_RUNS = 100
@@ -36,6 +37,18 @@ class Structure(NamedTuple):
         inexact = self.layout.join({name: name in self.inexact for name in self.layout.shapes})
         stand_in = Gaussian(self.prior.mean, self.prior.precision * inexact)
         return Correction(self.inexact, stand_in) if self.inexact else None
+
+    def describe(self) -> dict[str, Any]:
+        """All but the prior, as JSON values."""
+        supports = {name: encode(support) for name, support in self.supports.items()}
+        facts = {"plate": self.plate, "dims": self.dims, "inexact": self.inexact}
+        return {"shapes": self.layout.shapes, "supports": supports, **facts}
+
+    @classmethod
+    def described(cls, facts: dict[str, Any], prior: Gaussian) -> "Structure":
+        layout = Layout({name: tuple(shape) for name, shape in facts["shapes"].items()})
+        supports = {name: decode(support) for name, support in facts["supports"].items()}
+        return cls(layout, facts["plate"], supports, facts["dims"], facts["inexact"], prior)
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """(S, n) -> each site's values in its support, (S, ...)."""

@@ -1,0 +1,36 @@
+"""A site's support as JSON values, so that a checkpoint needs no code to return constrained draws."""
+
+from typing import Any
+
+import torch
+from pyro.distributions import constraints
+
+from ...errors import CheckpointError
+
+_PUBLIC = {name: getattr(constraints, name) for name in constraints.__all__}
+_CLASSES = {n: v for n, v in _PUBLIC.items() if isinstance(v, type) and issubclass(v, constraints.Constraint)}
+_CONSTANTS = {n: v for n, v in _PUBLIC.items() if isinstance(v, constraints.Constraint)}
+
+
+def encode(value: Any) -> Any:
+    if torch.is_tensor(value):
+        return {"tensor": value.tolist(), "double": value.dtype == torch.float64}
+    if not isinstance(value, constraints.Constraint):
+        return value
+    for name, kind in _CLASSES.items():
+        if type(value) is kind:
+            return {"class": name, "fields": {key: encode(field) for key, field in vars(value).items()}}
+    for name, constant in _CONSTANTS.items():
+        if type(value) is type(constant):
+            return {"constant": name}
+    raise CheckpointError(f"cannot save a site whose support is {value}: use pickle")
+
+
+def decode(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        return torch.tensor(value["tensor"], dtype=torch.float64 if value["double"] else torch.float32)
+    if "constant" in value:
+        return _CONSTANTS[value["constant"]]
+    return _CLASSES[value["class"]](**{key: decode(field) for key, field in value["fields"].items()})
