@@ -16,6 +16,7 @@ from .models.layout import CELLS
 Name = str | int  # Of a column.
 Config = str | os.PathLike[str] | Mapping[str, Any]
 TARGET = "target"  # What a regressor calls its modelled column.
+EXPERTS = ("network", "memory", "linear", "labels")  # Of a classifier.
 
 _CHOICES = {
     "trainer": ("svi", "windowed"),
@@ -32,6 +33,7 @@ _WHOLE_NUMBERS = {
     "likelihood_length": (1, 1024),
     "max_categories": (1, 4096),
     "max_waiting": (1, 10_000_000),
+    "memory": (0, 1_000_000),
     "period": (2, 1_000_000),
 }
 
@@ -61,6 +63,8 @@ class Settings:
     published: bool = False
     max_categories: int = 32
     max_waiting: int = 10_000
+    memory: int = 4096
+    experts: tuple[str, ...] = EXPERTS
 
     def __post_init__(self) -> None:
         self._set("forgetting", resolve(self.forgetting))
@@ -68,6 +72,7 @@ class Settings:
         self._set("cell", "second-order" if self.cell in ("2rnn", "second_order") else self.cell)
         for name in ("inputs", "categories"):
             self._set(name, _names(name, getattr(self, name)))
+        self._set("experts", _experts(self.experts))
         for name, choices in _CHOICES.items():
             value = getattr(self, name)
             if value not in choices and not (name in ("cell", "head") and callable(value)):
@@ -103,6 +108,8 @@ class Settings:
             raise InputError(f'{what} runs on the Pyro engine only: pass engine="pyro"')
         if isinstance(self.forgetting, Learned) and self.forgetting != Learned():
             raise InputError("the estimators learn γ on a grid of their own: pass forgetting='learned'")
+        if self.experts == ("memory",) and not self.memory:
+            raise InputError("memory=0 switches the only expert off")
         if self.published and self.head == "columns":
             self._set("head", "joint")
 
@@ -118,6 +125,13 @@ def _names(setting: str, value: Any) -> tuple[Name, ...]:
     if not all(isinstance(name, str | int) for name in names):
         raise InputError(f"{setting} must be a list of column names, not {value!r}")
     return names
+
+
+def _experts(value: Any) -> tuple[str, ...]:
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not names or any(name not in EXPERTS for name in names):
+        raise InputError(f"experts must be one or more of {', '.join(EXPERTS)}, not {value!r}")
+    return tuple(name for name in EXPERTS if name in names)
 
 
 def _bounds(given: Any) -> dict[Name, tuple[float | None, float | None]]:

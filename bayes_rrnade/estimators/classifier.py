@@ -21,6 +21,7 @@ from .schema import Encoded
 from .supervised import Supervised
 
 _NEW_CLASS = (Part(CLASS),)
+_STEP, _OBSERVE = stages.STEP | stages.INTERVALS, stages.OBSERVE | stages.INTERVALS  # As `run` takes them.
 
 
 class Classifier(Supervised):
@@ -46,8 +47,7 @@ class Classifier(Supervised):
         return list(self._codes)
 
     def _forgetting_parts(self) -> list[str | None]:
-        parts: list[str | None] = ["network", *(f"network: {label}" for label in self._codes)]
-        return parts if self.settings.trainer == "svi" else [None] * len(parts)
+        return self._machine.parts(self._codes)
 
     def _watched(self) -> Sequence[Any]:
         return ["label"]
@@ -70,9 +70,9 @@ class Classifier(Supervised):
         code = self._code(label)
         self._machine.row[0, -2] = code
 
-    def _read(self, x: Row) -> list[float]:
+    def _read(self, x: Row, more: int = 0) -> list[float]:
         machine = self._to_read(x)
-        machine.step(stages.READ, machine.row, machine.out)
+        machine.step(stages.READ | more, machine.row, machine.out)
         return machine.out.tolist()[0]
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
@@ -86,7 +86,7 @@ class Classifier(Supervised):
 
     def uncertainty_one(self, x: Row) -> dict[str, float]:
         """The prediction's `entropy`, and the `mutual_information` between label and weights, in nats."""
-        out = self._read(x)
+        out = self._read(x, stages.INTERVALS)
         entropy = -sum(p * math.log(p) for p in out[CLASSES:] if p > 0)
         return {"entropy": entropy, "mutual_information": out[MUTUAL_INFORMATION]}
 
@@ -127,7 +127,7 @@ class Classifier(Supervised):
         self._unreadable += encoded.unreadable
         if delay or self._delayed:
             labels = [None if code < 0 else classes[code] for code in codes.tolist()]
-            self._play_delayed(run, stages.OBSERVE, encoded, out, labels, delay)
+            self._play_delayed(run, _OBSERVE, encoded, out, labels, delay)
         else:
             self._play_labelled(run, encoded, out, classes, codes)
         rows, sums = _table(run.first_row, out, classes, len(self._codes), codes, frame.index)
@@ -154,11 +154,11 @@ class Classifier(Supervised):
         done = 0
         for code in range(len(self._codes), len(classes)):
             first = int(np.argmax(codes == code))
-            self._play(run, stages.STEP, encoded, out, done, first)
-            self._play(run, stages.OBSERVE, encoded, out, first, first + 1)
+            self._play(run, _STEP, encoded, out, done, first)
+            self._play(run, _OBSERVE, encoded, out, first, first + 1)
             self._learn_first_of_class(classes[code], run)
             done = first + 1
-        self._play(run, stages.STEP, encoded, out, done, len(codes))
+        self._play(run, _STEP, encoded, out, done, len(codes))
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         saved = super()._to_checkpoint()

@@ -1,20 +1,28 @@
 """Builds the state of a classifier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from ..models.layout import Layout
-from .compiled import classifier, signals
+from ..settings import Settings
+from .compiled import classifier, experts, signals
 from .compiled.alerts import new_events
 from .compiled.changes import new_detector
 from .compiled.classifier import CLASSES, Classes, Context, Work
-from .compiled.forgetting import new_forgetting
+from .compiled.forgetting import EXTERNAL, LEARNED, new_forgetting
 from .compiled.simd import zeros
 from .machine import Machine
 from .plan import CLASS, MODELLED, Plan, numbers_in, table
 from .state import Packing
+
+
+def experts_of(settings: Settings) -> tuple[str, ...]:
+    """Those that are in use."""
+    if settings.published:
+        return ("network",)
+    return tuple(name for name in settings.experts if name != "memory" or settings.memory)
 
 
 def _feed(plan: Plan) -> list[tuple[int, int]]:
@@ -37,13 +45,18 @@ class ClassMachine(Machine):
         plan.check_counts()
         layout = plan.layout(len(_feed(plan)))
         example = plan.example_shapes(layout)
-        plan.check_size(numbers_in(layout, example))
-        return layout, Packing(Context((2,), (plan.classes,), example))  # type: ignore[arg-type]
+        names, sizes = experts_of(self.settings), (len(plan.slots), plan.classes)
+        plan.check_size(numbers_in(layout, example) + experts.numbers_in(names, self.settings.memory, *sizes))
+        opinions = experts.opinion_shapes(names, *sizes)
+        return layout, Packing(Context((2,), (plan.classes,), example, opinions))  # type: ignore[arg-type]
 
     def _allocate(self, context: Any) -> Classes:
-        plan = self.plan
+        plan, names, (mode, rho) = self.plan, experts_of(self.settings), self.plan.forgetting
+        own_mode = LEARNED if mode == EXTERNAL else mode  # pvb, hpp and mhpp act on the network alone.
+        panel = experts.new_experts(names, self.settings.memory, len(plan.slots), plan.classes, own_mode, rho)
         return Classes(
             seed=self.settings.seed,
+            combined=names != ("network",),
             counters=np.zeros(3, np.int64),
             modelled=np.array(plan.modelled, np.int64),
             feed_table=table(_feed(plan)),
@@ -51,10 +64,11 @@ class ClassMachine(Machine):
             scaler=plan.new_scaler(),
             clock=plan.new_clock(0),
             network=plan.new_network(self.layout),
-            forgetting=new_forgetting(*plan.forgetting, 1 + plan.classes),
+            forgetting=new_forgetting(mode, rho, 1 + plan.classes),
+            experts=panel,
             detector=new_detector(1, 0),
             context=context,
-            work=Work(new_events(1)),
+            work=Work(new_events(1), experts.new_desk(panel)),
         )
 
     def _load_loop(self) -> Callable[..., int]:
@@ -64,4 +78,16 @@ class ClassMachine(Machine):
         return CLASSES + plan.classes
 
     def rho(self) -> np.ndarray:
-        return self.state.forgetting.report.copy()
+        e = self.state.experts
+        gaussians = e.logistic.slow, e.logistic.quick, e.combiner.theta
+        return np.vstack(
+            [e.votes.report, *(g.forgetting.report for g in gaussians), self.state.forgetting.report]
+        )
+
+    def parts(self, classes: Iterable[Any]) -> list[str | None]:
+        """A name for each line of `rho`; None for a part that is not in use."""
+        names = experts_of(self.settings)
+        used = ["memory" in names, *["linear" in names] * 2, self.state.combined]
+        network = ["network", *(f"network: {label}" for label in classes)]
+        used += ["network" in names and self.settings.trainer == "svi"] * len(network)
+        return [name if use else None for name, use in zip([*experts.PARTS, *network], used, strict=True)]

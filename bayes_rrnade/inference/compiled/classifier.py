@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import changes, clock, signals, stages, updates
+from . import changes, clock, experts, signals, stages, updates
 from .alerts import Events, crowded
 from .changes import Detector
 from .clock import Clock
+from .experts import Desk, Experts, Opinions
 from .forgetting import BLOCK, EXTERNAL, Forgetting, forget_weights
 from .jit import entry, kernel
 from .layers import unroll
@@ -29,14 +30,17 @@ class Context(NamedTuple):
     when: Vector  # The row and its time.
     proba: Vector  # [classes] As predicted.
     example: Example
+    opinions: Opinions
 
 
 class Work(NamedTuple):
     events: Events
+    desk: Desk
 
 
 class Classes(NamedTuple):
     seed: int
+    combined: bool  # If not, the network alone predicts, by Bayes' rule.
     counters: Ints
     modelled: Ints  # [columns] Slots of the row that the class heads model.
     feed_table: Ints2  # The signals that the encoder reads.
@@ -45,6 +49,7 @@ class Classes(NamedTuple):
     clock: Clock
     network: Network
     forgetting: Forgetting
+    experts: Experts
     detector: Detector  # Watches the probability given to the true label.
     context: Context
     work: Work
@@ -56,7 +61,9 @@ def _prepare(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
     row, time = s.counters[ROW], clock.now(s.clock, x[-1])
     s.context.when[0], s.context.when[1] = row, time
     open_window(s.network, example)
-    signals.encode(s.feed_table, scaler, s.clock, x, time, row, x, s.counters[LAST_LABEL] - 1, example.feed[-1])
+    signals.encode(
+        s.feed_table, scaler, s.clock, x, time, row, x, s.counters[LAST_LABEL] - 1, example.feed[-1]
+    )
     out[OBSERVED] = 0
     for j in range(len(s.modelled)):
         slot = s.modelled[j]
@@ -73,11 +80,18 @@ def _run_network(s: Classes) -> None:
 
 
 @kernel
-def _predict(s: Classes, out: np.ndarray) -> None:
+def _predict(s: Classes, x: np.ndarray, out: np.ndarray, informed: int) -> None:
+    """With `informed`, also the mutual information of the label and the weights."""
+    opinions, proba, desk = s.context.opinions, s.context.proba, s.work.desk
     bayes_rule(s.network, len(s.context.example.z) - 1)
-    copy(s.network.tape.proba[-1], s.context.proba)
-    copy(s.context.proba, out[CLASSES:])
     out[MUTUAL_INFORMATION] = np.nan
+    if s.combined:
+        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, desk, proba)
+        if informed and len(proba):
+            out[MUTUAL_INFORMATION] = experts.information(s.experts, opinions, desk, proba)
+    else:
+        copy(s.network.tape.proba[-1], proba)
+    copy(proba, out[CLASSES:])
 
 
 @kernel
@@ -86,9 +100,20 @@ def _advance(s: Classes, x: np.ndarray) -> None:
     close_window(s.network, s.context.example)
     for slot in range(len(s.scaler.count)):
         absorb_given(s.scaler, slot, x[slot])
+    if s.combined:
+        experts.advance(s.experts, s.scaler)
     s.counters[ROW] += 1
-    if s.counters[ROW] % BLOCK == 0 and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
+
+
+@kernel
+def _end_block(s: Classes, rho: np.ndarray) -> None:
+    """Forget, and report ρ: first the experts', then the network's."""
+    if s.combined:
+        experts.end_block(s.experts, rho)
+    if s.experts.use_network and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
         forget_weights(s.forgetting, s.network.weights)
+    for group in range(len(s.forgetting.report)):
+        copy(s.forgetting.report[group], rho[len(experts.PARTS) + group])
 
 
 @kernel
@@ -102,15 +127,21 @@ def _learn(s: Classes, label: int) -> None:
         s.counters[LAST_LABEL] = label + 1
     rows[0] += 1
     rows[1 + label] = rows[0]  # A class that is absent from a block is not forgotten in it.
+    if s.combined:
+        experts.learn(s.experts, s.scaler, row, label, s.context.opinions, s.work.desk)
     miss = -s.context.proba[label]
     changes.watch(s.detector, 0, row, miss, miss, key(key(s.seed, FOR_TIES), row))
     changes.report_change(s.detector, s.work.events, row)
 
 
 @entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1], int64, int64)")
-def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int) -> int:
+def play(
+    address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int
+) -> int:
     """As `density.play`. A row is its slots, its class (NaN for none), and its time."""
     s = view(Classes, address)
+    if not s.experts.use_network:
+        todo &= ~(stages.NETWORK | stages.TRAIN)
     for i in range(start, stop):
         x, replay = rows[i], todo & stages.REPLAY
         labelled = not math.isnan(x[-2])
@@ -119,12 +150,11 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
         if todo & stages.NETWORK:
             _run_network(s)
         if todo & stages.PREDICT:
-            _predict(s, out[i])
+            _predict(s, x, out[i], todo & stages.INTERVALS)
         if todo & stages.ADVANCE:
             _advance(s, x)
             if s.counters[ROW] % BLOCK == 0:
-                for group in range(len(s.forgetting.report)):
-                    copy(s.forgetting.report[group], rho[min(i // BLOCK, len(rho) - 1), group])
+                _end_block(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
         if todo & stages.LEARN and labelled:
             _learn(s, int(x[-2]))

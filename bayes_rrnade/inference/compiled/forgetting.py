@@ -40,12 +40,12 @@ def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, 
     return mass / mass.sum(), low + 1 / gamma - width * (1 - inside) / inside
 
 
-def new_forgetting(mode: int, rho: float, groups: int) -> Forgetting:
+def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
     edges = np.concatenate([[0.0], np.geomspace(1e-3, 1, LANES)])
-    prior = np.array([truncated_exponential(gamma, edges)[0] for gamma in _GAMMAS])
+    prior = np.array([truncated_exponential(gamma, edges)[0] for gamma in gammas])
     prior[:, -1] += RESET
     grid = 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:])
-    belief = np.full((groups, len(_GAMMAS)), 1 / len(_GAMMAS))
+    belief = np.full((groups, len(gammas)), 1 / len(gammas))
     return Forgetting(mode, rho, grid, prior, belief, np.full((groups, 3), rho), zeros(1, LANES))
 
 

@@ -1,0 +1,85 @@
+"""The log-linear layer that combines the experts: P(c) ∝ exp(θ·φ_c), with one θ for all classes.
+
+A new class therefore needs no new weights. The prior of θ trusts each expert a little.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from . import gaussian
+from .forgetting import new_forgetting
+from .gaussian import LABELS, Gaussian, add, dot, new_gaussian
+from .jit import kernel
+from .numerics import fill, normalise
+from .records import Vector
+from .simd import zeros
+
+_PRIOR_PRECISION = 5.0
+_LEAST_CURVATURE = 0.1  # Per unit of error.
+
+
+class Combiner(NamedTuple):
+    prior_mean: Vector
+    theta: Gaussian  # Less its prior mean.
+
+
+class Scratch(NamedTuple):
+    direction: Vector  # [features]
+    error: Vector  # [1]
+
+
+def new_combiner(prior_mean: np.ndarray, mode: int, rho: float) -> Combiner:
+    forgetting = new_forgetting(mode, rho, 1, (40.0, 150.0, 600.0))
+    return Combiner(prior_mean, new_gaussian(1, len(prior_mean), _PRIOR_PRECISION, forgetting))
+
+
+def new_scratch(features: int) -> Scratch:
+    return Scratch(zeros(features), zeros(1))
+
+
+@kernel
+def predict(m: Combiner, features: np.ndarray, proba: np.ndarray) -> None:
+    for c in range(len(proba)):
+        proba[c] = dot(m.prior_mean, features[c]) + dot(m.theta.mean[0], features[c])
+    normalise(proba)
+
+
+@kernel
+def _against_the_rest(features: np.ndarray, proba: np.ndarray, label: int, u: np.ndarray) -> float:
+    """u = φ_label - E[φ | not label], the gradient of the log odds of `label`. Returns P(not label)."""
+    rest = 0.0
+    for c in range(len(proba)):
+        rest += proba[c] * (c != label)
+    fill(u, 0.0)
+    if rest > 1e-12:
+        add(u, 1.0, features[label])
+        for c in range(len(proba)):
+            if c != label:
+                add(u, -proba[c] / rest, features[c])
+    return rest
+
+
+@kernel
+def learn(m: Combiner, features: np.ndarray, label: int, proba: np.ndarray, work: Scratch) -> None:
+    """Follows `predict`. The label is one observation of its own log odds."""
+    missed = work.error[0] = _against_the_rest(features, proba, label, work.direction)
+    m.theta.block[LABELS] += 1
+    if missed > 1e-4:
+        gaussian.observe(m.theta, work.direction, work.error, missed * max(1 - missed, _LEAST_CURVATURE))
+
+
+@kernel
+def information(m: Combiner, features: np.ndarray, proba: np.ndarray, more: float, work: Scratch) -> float:
+    """The mutual information of the label and the weights, ½ log(1 + p(1-p)·v), at most the entropy.
+
+    p is the likeliest class's probability, and v the variance of its log odds: θ's part, plus `more`.
+    """
+    top, entropy = 0, 0.0
+    for c in range(len(proba)):
+        top = c if proba[c] > proba[top] else top
+        entropy -= proba[c] * math.log(max(proba[c], 1e-300))
+    rest = _against_the_rest(features, proba, top, work.direction)
+    variance = gaussian.project(m.theta, work.direction) + more
+    return min(0.5 * math.log1p(rest * (1 - rest) * variance), entropy)

@@ -1,0 +1,225 @@
+"""The experts of the default classifier, and the features that they hand to the combiner.
+
+Each class gets 24 features: eight from the memory's votes, seven from the order of the labels, one from the
+votes' posterior mean, and eight from the two logistic regressions and the network.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from . import combiner, gaussian, label_order, logistic, memory, neighbours, votes
+from .combiner import Combiner, Scratch
+from .jit import inline, kernel
+from .label_order import LabelOrder
+from .logistic import Logistic
+from .memory import Memory
+from .neighbours import Found, Metric, Search
+from .network import Network
+from .numerics import copy, fill, normalise
+from .records import Matrix, Vector
+from .scaling import Scaler
+from .simd import LANES, exp, load, log, padded, store, total, zeros
+from .votes import Votes
+
+ORDER, VOTE, SLOW, QUICK, POSTERIOR, DENSITY, PRIOR, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
+PARTS = ("memory", "linear slow", "linear quick", "combiner")  # As `end_block` reports them.
+_WHOLE = 6  # The wide kernel on the whole memory.
+_FEW, _UNSURE = 0.02, 0.7  # Shares of the vote: one that says little, and one below which a row is hard.
+
+
+class Experts(NamedTuple):
+    use_network: bool
+    use_linear: bool
+    use_labels: bool
+    memory: Memory
+    metric: Metric
+    votes: Votes
+    logistic: Logistic
+    order: LabelOrder
+    combiner: Combiner
+
+
+class Opinions(NamedTuple):
+    """What the experts saw and said of one row: all they need to learn its label later."""
+
+    x: Vector  # [columns] As given. Empty with no memory.
+    found: Found
+    slow: Vector  # The regressors.
+    quick: Vector
+    order: Vector
+    features: Matrix  # [classes, 24]
+    sizes: Vector  # [2] The classes and the columns that were known.
+
+
+class Desk(NamedTuple):
+    """Scratch space."""
+
+    search: Search
+    combiner: Scratch
+    proba: Vector  # [classes]
+    x: Vector  # [columns]
+
+
+def new_experts(
+    names: Collection[str], rows: int, columns: int, classes: int, mode: int, rho: float
+) -> Experts:
+    rows, linear = rows if "memory" in names else 0, "linear" in names
+    stored = memory.new_memory(rows, columns if rows else 0, classes)
+    trust = zeros(FEATURES)
+    trust[:ORDER], trust[[VOTE, SLOW, QUICK, POSTERIOR]], trust[ORDER + 2] = 0.05, 0.15, 0.1
+    return Experts(
+        "network" in names,
+        linear,
+        "labels" in names,
+        stored,
+        neighbours.new_metric(len(stored.values)),
+        votes.new_votes(stored, mode, rho),
+        logistic.new_logistic(columns * linear, classes, mode, rho),
+        label_order.new_label_order(classes, mode, rho),
+        combiner.new_combiner(trust, mode, rho),
+    )
+
+
+def opinion_shapes(names: Collection[str], columns: int, classes: int) -> Opinions:
+    """The shape of each array of `Opinions`."""
+    x, linear = (columns * ("memory" in names),), columns * ("linear" in names)
+    regressors = (padded(1 + 3 * linear),), (padded(1 + linear),)
+    features = classes, FEATURES
+    return Opinions(x, neighbours.FOUND_SHAPES, *regressors, (3,), features, (2,))  # type: ignore[arg-type]
+
+
+def numbers_in(names: Collection[str], rows: int, columns: int, classes: int) -> int:
+    """Roughly how many numbers the experts keep."""
+    stored = rows * (8 + columns // 2) * ("memory" in names)
+    return stored + 8 * columns * (classes + gaussian.GROUP) * ("linear" in names) + classes**2
+
+
+def new_desk(e: Experts) -> Desk:
+    search, scratch = neighbours.new_search(e.memory), combiner.new_scratch(FEATURES)
+    return Desk(search, scratch, zeros(len(e.order.seen)), zeros(len(e.memory.values)))
+
+
+@inline
+def _enter(proba: np.ndarray, odds: np.ndarray, at: int) -> None:
+    """Two features of a probability. The second levels off, so an expert can be sure and often wrong."""
+    for c in range(len(proba)):
+        odds[c, at], odds[c, at + 1] = proba[c] + 0.01, (proba[c] + 0.5) ** 3
+
+
+@kernel
+def _ask_memory(e: Experts, s: Scaler, x: np.ndarray, row: int, o: Opinions, desk: Desk) -> None:
+    copy(x[: len(o.x)], o.x)
+    neighbours.search(e.memory, e.metric, s, x, desk.search, o.found)
+    votes.count(e.votes, e.memory, desk.search, row, o.features)
+    for c in range(len(o.features)):
+        odds = 1 + load(o.features, c) * (1 / _FEW)
+        store(odds, o.features, c)
+        o.features[c, VOTE] = total(odds * load(e.votes.belief, 0))
+
+
+@kernel
+def _ask_linear(e: Experts, s: Scaler, x: np.ndarray, o: Opinions, desk: Desk) -> None:
+    logistic.regressors(e.logistic, s, x, o.slow, o.quick)
+    logistic.predict(e.logistic.slow, o.slow, desk.proba)
+    _enter(desk.proba, o.features, SLOW)
+    logistic.predict(e.logistic.quick, o.quick, desk.proba)
+    _enter(desk.proba, o.features, QUICK)
+
+
+@kernel
+def _ask_network(net: Network, odds: np.ndarray, proba: np.ndarray) -> None:
+    """Its posterior, and the two factors of that apart: the class densities and the class prior."""
+    _enter(net.tape.proba[-1], odds, POSTERIOR)
+    for at in range(DENSITY, FEATURES):
+        for c in range(len(proba)):
+            proba[c] = net.tape.log_density[-1, c] if at == DENSITY else net.tape.out[-1, c, net.components]
+        normalise(proba)
+        for c in range(len(proba)):
+            odds[c, at] = proba[c] + 0.01
+
+
+@kernel
+def predict(
+    e: Experts, s: Scaler, net: Network, x: np.ndarray, row: int, o: Opinions, desk: Desk, proba: np.ndarray
+) -> None:
+    """Fill `o` and `proba`. Experts write positive numbers, whose logarithms are the features."""
+    o.sizes[0], o.sizes[1] = len(proba), len(o.x)
+    for c in range(len(proba)):
+        fill(o.features[c], 1.0)
+    if e.memory.size:
+        _ask_memory(e, s, x, row, o, desk)
+    if e.use_linear:
+        _ask_linear(e, s, x, o, desk)
+    if e.use_network:
+        _ask_network(net, o.features, desk.proba)
+    if e.use_labels and len(proba):
+        copy(e.order.now, o.order)
+        label_order.describe(e.order, row, o.features, ORDER)
+    for c in range(len(proba)):
+        for at in range(0, FEATURES, LANES):
+            store(log(load(o.features, c, at)), o.features, c, at)
+    combiner.predict(e.combiner, o.features, proba)
+
+
+@kernel
+def information(e: Experts, o: Opinions, desk: Desk, proba: np.ndarray) -> float:
+    """The mutual information of the label and the weights of the combiner and of the slow regression."""
+    more = 0.0
+    if e.use_linear:
+        more = 2 * gaussian.project(e.logistic.slow, o.slow) * _trust(e, SLOW) ** 2
+    return combiner.information(e.combiner, o.features, proba, more, desk.combiner)
+
+
+@inline
+def _trust(e: Experts, at: int) -> float:
+    """How far the log odds follow an expert's, near even odds."""
+    theta, prior = e.combiner.theta.mean[0], e.combiner.prior_mean
+    return theta[at] + prior[at] + 1.5 * (theta[at + 1] + prior[at + 1])
+
+
+@kernel
+def advance(e: Experts, s: Scaler) -> None:
+    """Follows the scaler's taking a row in."""
+    memory.follow(e.memory, s)
+    logistic.follow(e.logistic, s)
+
+
+@kernel
+def _teach_memory(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk: Desk) -> None:
+    for j in range(len(desk.x)):
+        desk.x[j] = o.x[j] if j < o.sizes[1] else np.nan
+    hard = True
+    if label < o.sizes[0]:
+        hard = o.features[label, _WHOLE] < math.log(1 + _UNSURE / _FEW)
+        votes.learn(e.votes, exp(load(o.features, label)))
+        neighbours.learn_metric(e.memory, e.metric, s, desk.x, o.found, label, desk.search)
+    memory.store_row(e.memory, s, desk.x, row, label, hard)
+
+
+@kernel
+def learn(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk: Desk) -> None:
+    """The combiner learns from what the experts said then, so it learns nothing from a class new since."""
+    if label < o.sizes[0]:
+        proba = desk.proba[: int(o.sizes[0])]
+        combiner.predict(e.combiner, o.features, proba)
+        combiner.learn(e.combiner, o.features, label, proba, desk.combiner)
+    if e.memory.size:
+        _teach_memory(e, s, row, label, o, desk)
+    if e.use_linear:
+        logistic.learn(e.logistic.slow, o.slow, label, desk.proba)
+        logistic.learn(e.logistic.quick, o.quick, label, desk.proba)
+    if e.use_labels:
+        label_order.learn(e.order, row, o.order, label)
+
+
+@kernel
+def end_block(e: Experts, report: np.ndarray) -> None:
+    """Forget, and put the mean and interval of ρ for each of `PARTS` in `report`."""
+    votes.report(e.votes)
+    copy(e.votes.report, report[0])
+    for part, g in enumerate((e.logistic.slow, e.logistic.quick, e.combiner.theta)):
+        gaussian.forget(g)
+        copy(g.forgetting.report[0], report[1 + part])

@@ -1,0 +1,65 @@
+"""What the labels alone say: how common each class is, what follows what, and how long runs last."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .forgetting import LEARNED
+from .jit import kernel
+from .records import Ints, Matrix, Vector
+from .simd import zeros
+
+_LONGEST = 32  # Longer runs count as one length.
+_FREQUENCIES, _TRANSITIONS, _RUNS = (0.7, 0.95, 0.995), 0.99, 0.995  # Their ρ when forgetting is learned.
+LAST, RUN, NEWEST = range(3)
+
+
+class LabelOrder(NamedTuple):
+    rho: Vector  # Of the three frequencies, the transitions and the runs.
+    counts: Matrix  # [classes, 3]
+    transitions: Matrix  # [classes, classes]
+    runs: Matrix  # [length, 2] How often a run of that length ended, and went on.
+    seen: Ints  # [classes] One more than the latest row that had each class.
+    now: Ints  # The class of the latest labelled row, the length of its run, and one more than that row.
+
+
+def new_label_order(classes: int, mode: int, rho: float) -> LabelOrder:
+    rates = np.array([*_FREQUENCIES, _TRANSITIONS, _RUNS]) if mode == LEARNED else np.full(5, rho)
+    seen, now = np.zeros(classes, np.int64), np.zeros(3, np.int64)
+    return LabelOrder(rates, zeros(classes, 3), zeros(classes, classes), zeros(_LONGEST + 1, 2), seen, now)
+
+
+@kernel
+def describe(o: LabelOrder, row: int, odds: np.ndarray, at: int) -> None:
+    """Seven positive numbers for each class, into ``odds[class, at:]``. Their logarithms are features."""
+    classes, last, runs = len(o.seen), o.now[LAST], o.runs[o.now[RUN]]
+    for k in range(3):
+        mass = 1e-9
+        for c in range(classes):
+            mass += o.counts[c, k]
+        for c in range(classes):
+            odds[c, at + k] = o.counts[c, k] / mass + 0.02
+    mass = 1.0
+    for c in range(classes):
+        mass += o.transitions[last, c]
+    for c in range(classes):
+        odds[c, at + 3] = (o.transitions[last, c] + 1 / classes) / mass + 0.01
+        odds[c, at + 4] = np.e if c == last else 1.0
+        odds[c, at + 5] = (runs[1] + 0.5) / (runs[0] + 0.5) if c == last else 1.0
+        odds[c, at + 6] = min(row + 2 - o.seen[c], 1000)
+
+
+@kernel
+def learn(o: LabelOrder, row: int, then: np.ndarray, label: int) -> None:
+    """`then` is ``o.now`` as it was at `row`."""
+    last, runs = int(then[LAST]), o.runs[int(then[RUN])]
+    for c in range(len(o.seen)):  # The tiny terms keep what fades from becoming slow subnormal numbers.
+        for k in range(3):
+            o.counts[c, k] = o.rho[k] * o.counts[c, k] + (c == label) + 1e-100
+        o.transitions[last, c] = o.rho[3] * o.transitions[last, c] + (c == label) + 1e-100
+    for went_on in range(2):
+        runs[went_on] = o.rho[4] * runs[went_on] + (went_on == (label == last)) + 1e-100
+    o.seen[label] = max(o.seen[label], row + 1)
+    if row >= o.now[NEWEST]:
+        o.now[RUN] = min(o.now[RUN] + 1, _LONGEST) if label == o.now[LAST] else 0
+        o.now[LAST], o.now[NEWEST] = label, row + 1

@@ -1,0 +1,78 @@
+"""Two Bayesian logistic regressions on the row: a slow one that also sees how it moves, and a quick one.
+
+The classes share one covariance, so a label costs size² + classes × size. With two classes that is exact.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from . import gaussian
+from .forgetting import new_forgetting
+from .gaussian import LABELS, Gaussian, dot, new_gaussian
+from .jit import kernel
+from .numerics import clamp, normalise
+from .records import Vector
+from .scaling import Scaler, guess, ready, scaled
+from .simd import zeros
+
+_TREND = 0.05  # Weight of the latest value in a column's trend.
+_PRIOR_PRECISION = 0.3
+_LEAST_CURVATURE = 0.3  # Per unit of error: a confident mistake must not throw the weights far.
+
+
+class Logistic(NamedTuple):
+    slow: Gaussian  # On 1 and, for each column, its level, its last step and its distance from its trend.
+    quick: Gaussian  # On 1 and the levels.
+    trend: Vector  # [columns] In the units of the data.
+
+
+def new_logistic(columns: int, classes: int, mode: int, rho: float) -> Logistic:
+    slow = new_gaussian(
+        classes, 1 + 3 * columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (30.0, 100.0))
+    )
+    quick = new_gaussian(classes, 1 + columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (5.0, 15.0)))
+    return Logistic(slow, quick, zeros(columns))
+
+
+@kernel
+def regressors(m: Logistic, s: Scaler, x: np.ndarray, slow: np.ndarray, quick: np.ndarray) -> None:
+    """What the two regressions read. A missing value is replaced by the scaler's guess."""
+    slow[0] = quick[0] = 1.0
+    for j in range(len(m.trend)):
+        level = step = swing = 0.0
+        if ready(s, j):
+            value = guess(s, j)[0] if math.isnan(x[j]) else x[j]
+            level = scaled(s, j, value)
+            step = clamp((value - s.last[j]) / s.spread[j], 6.0)
+            swing = clamp((value - m.trend[j]) / s.spread[j], 6.0)
+        quick[1 + j] = slow[1 + 3 * j] = level
+        slow[2 + 3 * j], slow[3 + 3 * j] = step, swing
+
+
+@kernel
+def follow(m: Logistic, s: Scaler) -> None:
+    """Move the trends on, after the scaler has taken the row in."""
+    for j in range(len(m.trend)):
+        m.trend[j] = m.trend[j] + _TREND * (s.last[j] - m.trend[j]) if ready(s, j) else s.centre[j]
+
+
+@kernel
+def predict(g: Gaussian, u: np.ndarray, proba: np.ndarray) -> None:
+    for c in range(len(proba)):
+        proba[c] = dot(g.mean[c], u)
+    normalise(proba)
+
+
+@kernel
+def learn(g: Gaussian, u: np.ndarray, label: int, proba: np.ndarray) -> None:
+    """`proba` is scratch space. The curvature is the trace of the softmax's, 1 - Σp²."""
+    predict(g, u, proba)
+    curvature, missed = 1.0, 1 - proba[label]
+    for c in range(len(proba)):
+        curvature -= proba[c] ** 2
+        proba[c] = (c == label) - proba[c]
+    g.block[LABELS] += 1
+    if missed > 1e-3:
+        gaussian.observe(g, u, proba, max(curvature, _LEAST_CURVATURE * missed))
