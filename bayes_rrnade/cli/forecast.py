@@ -46,7 +46,7 @@ def forecast(
     show_summary(summary)
     if out:
         with closing(Output(out, [])) as output:
-            output.write_rows(table, list(table))
+            output.write_rows(table, list(table.columns))
     if as_json:
         print(strict_json(summary | {"forecast": table.to_dict("records")}))
     show_forecast(table, drawn.columns)

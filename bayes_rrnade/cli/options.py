@@ -52,7 +52,7 @@ class Input:
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...",
+            metavar="FILE",
             show_default=False,
             help="CSV, TSV, JSON Lines, Parquet or ARFF, gzipped or not; `-` is standard input.",
         ),
@@ -169,7 +169,10 @@ def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
     def flat(**values: Any) -> Any:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})  # type: ignore[operator]
-        return command(**values)
+        try:
+            return command(**values)
+        except BrokenPipeError:  # the reader has all it wants, which typer would report as a failure
+            return 0
 
     spread = [p for name in own for p in (fields[name].values() if name in groups else [own[name]])]
     flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]

@@ -74,6 +74,9 @@ def find_layout(lines: list[str], source: Source) -> Layout | None:
             f"({len(passed)} in all). To say where the header is, give --skip-lines",
         )
     written = header[1] if header else []
+    if header and spelling.skip_lines is None and any(kind(cell) == "number" for cell in written):
+        message = f"{source.at(header[0] + 1)} is taken as the header, though it has numbers"
+        source.notes.warn("numbers in header", f"{message}. If it is a row, give --names")
     return Layout(separator, _names(written, body, source), written, start)
 
 

@@ -10,7 +10,7 @@ from ..errors import InputError
 from . import checks, names, text, times
 from .block import Block
 from .notes import listed, quoted
-from .options import Choices
+from .options import SAMPLE_ROWS, Choices
 from .plan import Column, Plan
 from .profile import Profile, profile
 from .relations import exact_sums
@@ -49,9 +49,11 @@ def resolve(choices: Choices, among: Iterable[str], source: str | None) -> Choic
 def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
     """The plan for a stream that begins with `sample`. `later` blocks may settle how dates are written."""
     # A row of JSON may leave out what later rows have, so a few rows cannot show a name to be wrong.
-    strict = sample.has_header or not sample.source.live
+    strict = sample.has_header or not sample.source.live or len(sample) >= SAMPLE_ROWS
     choices = resolve(choices, sample.cells, sample.source.name if strict else None)
     _refuse_two_roles(choices)
+    if absent := [name for _, name in choices.named() if name not in sample.cells]:
+        sample.source.notes.warn("absent", f"no row has had {listed(absent)} so far")
     present = dict.fromkeys([*sample.cells, *(name for _, name in choices.named())])
     profiles = {name: profile(sample, name) for name in present}
     plan = Plan(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})

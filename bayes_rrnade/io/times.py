@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import InputError
 from . import dates, numbers
-from .block import Block, as_text, distinct
+from .block import Block, as_text, distinct, mask
 from .dates import ORDERS, TIME
 
 EPOCH = np.datetime64(0, "us")
@@ -51,7 +52,7 @@ class Clock:
     def _from_text(self, block: Block, text: pa.Array) -> np.ndarray:
         name = self.columns[0]
         self.order = block.source.spelling.dates or self.order
-        if self.order is None and not pd.Series(text).str.match(r"[0-9]{4}|$").all():
+        if self.order is None and not mask(pc.match_substring_regex(text, "^([0-9]{4}|$)")).all():
             self.order = settle_order(block, name, len(self.columns) > 1)
         times = dates.stamps(text, self.order or "dmy")
         if self.order and np.isnat(times).any():
@@ -118,6 +119,8 @@ def settle_order(block: Block, name: str, has_clock: bool, later: Iterable[Block
         and _step(words, "ymd") >= min(_step(words, o) for o in orders[:-1])
     ):
         orders.remove("ymd")
+    if len(orders) > 1 and all(len({dates.day(word, order) for order in orders}) == 1 for word in words):
+        return None
     if orders == ["dmy", "mdy"] and "." in open_words[0]:
         return "dmy"
     for other in later:

@@ -141,7 +141,6 @@ class Ledger:
         row: int,
         size: Callable[[], int],
     ) -> Iterator[pd.DataFrame]:
-        time, key = stream.plan.time, stream.plan.choices.key
         for block in blocks:
             old = min(len(block), max(0, known - row))
             if row + len(block) <= entry.rows or not len(block):
@@ -156,12 +155,26 @@ class Ledger:
                 count = size()
                 part, own, frame, prints = frame[:count], prints[:count], frame[count:], prints[count:]
                 entry.extend(own)
-                if time:
-                    keys = part[key] if key else repeat("")
-                    part = part[keep_new(self.marks, keys, part[time].to_numpy(), own, entry.number)]
-                    self.skipped += len(own) - len(part)
+                part = self._after_marks(stream, block.source, part, own, entry.number)
                 self.tail = (self.tail + own[-TAIL:].tolist())[-TAIL:]
                 yield part
+
+    def _after_marks(
+        self, stream: Stream, source: Source, frame: pd.DataFrame, prints: np.ndarray, number: int
+    ) -> pd.DataFrame:
+        """The rows that do not overlap earlier files in time."""
+        time, key = stream.plan.time, stream.plan.choices.key
+        if not time:
+            return frame
+        new = keep_new(self.marks, frame[key] if key else repeat(""), frame[time].to_numpy(), prints, number)
+        if not new.all():
+            self.skipped += int((~new).sum())
+            stream.notes.warn(
+                ("overlap", source.path),
+                f"{source.name} goes back to {frame[time][~new].iloc[0]}, which the checkpoint is past: "
+                "its rows are skipped up to the first new one",
+            )
+        return frame[new]
 
 
 def _reread(source: Source) -> Iterator[Block]:

@@ -22,14 +22,17 @@ def out_table(plan: Plan, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.D
             values = (values - times.EPOCH).dt.total_seconds()
         lines[f"input_{name}" if name in lines or name in table else name] = values
     if plan.choices.label:
-        chances = [name for name in table if name.startswith("p_")]
-        always, planned = [name for name in table if name not in chances], [f"p_{c}" for c in plan.classes]
+        chances = [name for name in table.columns if name.startswith("p_")]
+        always, planned = (
+            [name for name in table.columns if name not in chances],
+            [f"p_{c}" for c in plan.classes],
+        )
         table[chances] = table[chances].replace(0.0, np.nan)  # as if the class were not yet known
         table = pd.concat(
             [table.drop(columns=planned, errors="ignore"), table.reindex(columns=planned).fillna(0.0)], axis=1
         )
     elif plan.choices.target:
-        always, planned = list(table), []
+        always, planned = list(table.columns), []
     else:
         always = ["log_density", "observed", "score"]
         planned = [f"{name}_{part}" for name in plan.scored for part in _PER_COLUMN]

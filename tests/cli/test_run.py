@@ -14,7 +14,7 @@ import bayes_rrnade
 
 
 def read(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path, engine="pyarrow")
 
 
 def test_a_density_run_is_the_python_run(cli, table):

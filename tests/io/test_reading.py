@@ -100,6 +100,7 @@ SAME = {
     "month first": dated("%m/%d/%y %I:%M %p"),
     "dots": dated("%d.%m.%Y %H.%M.%S"),
     "month names": dated("%b %d, %Y %H:%M"),
+    "short month names": dated("%d-%b-%y %H:%M"),
     "utc": dated("%Y-%m-%dT%H:%M:%S.000Z"),
     "offset": TRUTH.assign(when=TRUTH["when"].dt.tz_localize("UTC").dt.tz_convert("-05:30")).to_csv(
         index=False
