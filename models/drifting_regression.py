@@ -7,7 +7,7 @@ import torch
 
 def model(x: torch.Tensor, y: torch.Tensor) -> None:
     """x: (rows, columns), y: (rows,)."""
-    with pyro.plate("column", x.shape[1]):
+    with pyro.plate("feature", x.shape[1]):
         weights = pyro.sample("weights", dist.Normal(0.0, 3.0))
     intercept = pyro.sample("intercept", dist.Normal(0.0, 3.0))
     noise = pyro.sample("noise", dist.LogNormal(0.0, 1.0))

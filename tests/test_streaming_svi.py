@@ -400,7 +400,7 @@ def test_arviz_reads_the_posterior_with_the_plates_names():
 
     x = normal(3, 40, 2)
     exported = fed(model, [(batch, batch @ [2, -1] + normal(40)) for batch in x], "learned").to_arviz()
-    assert exported.posterior["weights"].dims == ("chain", "draw", "column")
+    assert exported.posterior["weights"].dims == ("chain", "draw", "feature")
     assert exported.posterior["noise"].min() > 0
     assert float(arviz.summary(exported).loc["weights[0]", "mean"]) == pytest.approx(2, abs=0.3)
     assert exported.forgetting["rho"].sel(part="noise").row.values.tolist() == [39, 79, 119]

@@ -35,7 +35,7 @@ class Gaussians(Conjugate):
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
         mean, scale = normal.draw(self._normals, self._state.natural, rng, count)
-        return {"mean": (["column"], mean[..., 0]), "scale": (["column"], scale)}
+        return {"mean": (["feature"], mean[..., 0]), "scale": (["feature"], scale)}
 
 
 class LinearRegression(Conjugate):
@@ -86,10 +86,10 @@ class LinearRegression(Conjugate):
         w, noise = normal.draw(self._factors[0], pieces[0], rng, count)
         draws: Draws = {
             "intercept": ([], w[:, 0, 0]),
-            "weights": (["column"], w[:, 0, 1:]),
+            "weights": (["feature"], w[:, 0, 1:]),
             "noise": ([], noise[:, 0]),
         }
         if len(pieces) > 1:
             mean, scale = normal.draw(self._factors[1], pieces[1], rng, count)
-            draws |= {"mean": (["column"], mean[..., 0]), "scale": (["column"], scale)}
+            draws |= {"mean": (["feature"], mean[..., 0]), "scale": (["feature"], scale)}
         return draws

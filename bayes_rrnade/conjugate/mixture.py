@@ -84,8 +84,8 @@ class GaussianMixture(Conjugate):
         mean, scale = normal.draw(self._normals, normals, rng, count)
         return {
             "weights": (["component"], rng.dirichlet(alpha, count)),
-            "mean": (["component", "column"], mean.reshape(count, *self._shape)),
-            "scale": (["component", "column"], scale.reshape(count, *self._shape)),
+            "mean": (["component", "feature"], mean.reshape(count, *self._shape)),
+            "scale": (["component", "feature"], scale.reshape(count, *self._shape)),
         }
 
 

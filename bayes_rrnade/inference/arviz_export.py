@@ -17,6 +17,7 @@ def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, An
 
     `coords` labels dimensions in every group that has them; the rest are numbered from 0. A group
     that needs labels of its own lists them as a variable named after the dimension.
+    The plots of 1.x keep the names "row" and "column" for themselves: give no posterior axis either.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x on import
