@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .estimators.classifier import Classifier as Classifier
     from .estimators.density import DensityEstimator as DensityEstimator
     from .estimators.regressor import Regressor as Regressor
+    from .keyed import Keyed as Keyed
     from .loading import load as load
     from .inference.svi import StreamingSVI as StreamingSVI
 
@@ -20,6 +21,7 @@ _HOMES = {
     "Classifier": "estimators.classifier",
     "DensityEstimator": "estimators.density",
     "InputError": "errors",
+    "Keyed": "keyed",
     "Regressor": "estimators.regressor",
     "load": "loading",
     "StreamingSVI": "inference.svi",

@@ -7,7 +7,7 @@ from typing import Any
 from . import checkpoint
 from .errors import CheckpointError, InputError
 
-_KINDS = ("DensityEstimator", "Regressor", "Classifier")
+_KINDS = ("DensityEstimator", "Regressor", "Classifier", "Keyed")
 
 
 def restore(saved: checkpoint.Checkpoint, name: str = "the checkpoint", **code: Any) -> Any:

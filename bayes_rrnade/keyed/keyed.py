@@ -1,0 +1,260 @@
+"""`Keyed`: one model for each value of a column."""
+
+import copy
+import json
+import os
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .. import checkpoint, loading
+from ..errors import InputError
+from ..estimators.base import Estimator, Event, Row, as_frame
+from ..estimators.classifier import Classifier
+from ..estimators.forecast import Forecast
+from ..estimators.result import Result
+from ..estimators.supervised import Supervised
+from ..inference.checks import whole
+from ..settings import Name, Settings
+from .merging import Piece, merge
+from .packing import Packed, pack
+from .running import Pass, Stream
+from .shelf import Key, Shelf, as_key
+
+MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Keyed:
+    """One model for each key. A key's outputs are exactly those of a model that saw its rows alone.
+
+    The one-row methods are those of the model, with the key as one more entry of `x`.
+
+    >>> from bayes_rrnade import DensityEstimator
+    >>> fleet = Keyed(DensityEstimator(), key="pump")
+    >>> rows = [{"pump": p, "flow": flow + i % 3} for i in range(99) for p, flow in [("a", 5), ("b", 50)]]
+    >>> len(fleet.run(rows).rows), fleet.keys()
+    (198, ['a', 'b'])
+    >>> fleet.score_one({"pump": "b", "flow": 50}) < 2 < fleet.score_one({"pump": "a", "flow": 50})
+    True
+    """
+
+    def __init__(
+        self, model: Estimator, key: Name, *, threads: int | None = None, max_keys: int = 100_000
+    ) -> None:
+        """
+        Args:
+            model: Each key starts as a copy of it, with whatever it has learned.
+            key: The column that says which stream a row belongs to. It holds text or numbers.
+            threads: For `run`. The default is one for each core; the Pyro engine always takes one.
+            max_keys: A row that would add one more is refused. At most 1,000,000.
+        """
+        if not isinstance(model, Estimator):
+            raise InputError(f"model must be an estimator, such as DensityEstimator(), not {model!r}")
+        if not isinstance(key, str | int):
+            raise InputError(f"key must name one column, not {key!r}")
+        if key == model.settings.time:
+            raise InputError(f"column {key!r} cannot be both the key and the time")
+        if whole(max_keys, "max_keys", 1) > MOST_KEYS:
+            raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
+        self._key, self._rows_seen = key, 0
+        self._threads = None if threads is None else whole(threads, "threads", 1)
+        self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
+
+    @property
+    def settings(self) -> Settings:
+        """Of every key's model."""
+        return self._shelf.template.settings
+
+    @property
+    def rows_seen(self) -> int:
+        """By all keys together."""
+        return self._rows_seen
+
+    def keys(self) -> list[Key]:
+        """In the order of their first appearance."""
+        return list(self._shelf.models)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._shelf.models
+
+    def __repr__(self) -> str:
+        return f"Keyed({self._shelf.template!r}, key={self._key!r})"
+
+    def _known(self, key: Any) -> Packed:
+        if (key := as_key(key, self._key)) not in self:
+            raise InputError(f"there is no model for the key {key!r}")
+        return self._shelf.get(key)
+
+    def snapshot(self, key: Key) -> Any:
+        """A copy of a key's model, to inspect, save or go on with alone."""
+        return self._shelf.benches.copy_of(self._known(key))
+
+    def discard(self, key: Key) -> None:
+        """Forget a key, if it is known. Should it come again, it starts afresh."""
+        self._shelf.models.pop(key, None)
+
+    def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:
+        """The `forecast` of one key's model. If `xs` has the key column, only this key's rows count."""
+        self._require("forecast")
+        if xs is not None and self._key in (xs := as_frame(xs)).columns:
+            xs = xs[xs[self._key] == key].drop(columns=self._key)
+        with self._shelf.benches.opened(self._known(key)) as model:
+            return model.forecast(horizon, xs, **options)
+
+    def run(self, frame: Any, y: Any = None, **options: Any) -> Result:
+        """Predict, then learn, each row with its key's model. `y` and `options` are as for the model's `run`.
+
+        The result has `key` in its rows, events and forgetting. There `row` counts a key's own rows, and
+        `stream_row` those of all keys. Bad input leaves every key as it was.
+        """
+        template, frame = self._shelf.template, as_frame(frame)
+        template._machine.loop  # noqa: B018 - compile before the clock and the threads start
+        began = time.perf_counter()
+        keys, frame = self._take_keys(frame)
+        if isinstance(template, Supervised):
+            frame, y = template._split(frame, y, options.get("delay", 0))
+        elif y is not None:
+            raise InputError("a DensityEstimator takes no y")
+        threads = 1 if self.settings.engine == "pyro" else self._threads or _cores()
+        pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
+        if not pieces:
+            with self._shelf.benches.opened(self._shelf.blank) as model:
+                empty = model.run(frame, *([] if y is None else [y]), **options)
+            pieces = [Piece([], empty.rows, empty.pit, empty.totals.sums)]
+        first_row, self._rows_seen = self._rows_seen, self._rows_seen + len(frame)
+        return merge(pieces, keys, first_row, isinstance(template, Classifier), time.perf_counter() - began)
+
+    def _take_keys(self, frame: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+        """The keys, from a column or a level of the index, and the rest of the frame."""
+        name, index = self._key, frame.index
+        if frame.columns.has_duplicates:
+            raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
+        if name in frame.columns:
+            return frame[name], frame.drop(columns=name)
+        if name in index.names:
+            rest = frame.droplevel(name) if index.nlevels > 1 else frame
+            return pd.Series(index.get_level_values(name), index), rest
+        if len(frame):
+            raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")
+        return pd.Series([], index, object), frame
+
+    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Stream]:
+        try:
+            codes, found = pd.factorize(keys)
+        except TypeError:
+            raise InputError(f"the key {self._key!r} must be text or a number") from None
+        if (codes < 0).any():
+            raise InputError(f"the key {self._key!r} is missing in row {np.argmax(codes < 0)} of the frame")
+        names = [as_key(key, self._key) for key in found.tolist()]
+        new = [i for i, key in enumerate(names) if key not in self]
+        self._shelf.check_room([names[i] for i in new])
+        positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        firsts = frame.take([positions[i][0] for i in new]).to_dict("records") if new else []
+        starts = {i: self._shelf.start(x) for i, x in zip(new, firsts or [{}] * len(new), strict=True)}
+        return [
+            Stream(key, positions[i], starts.get(i) or self._shelf.get(key), i in starts)
+            for i, key in enumerate(names)
+        ]
+
+    def _require(self, method: str) -> None:
+        if not hasattr(self._shelf.template, method):
+            raise InputError(f"a {type(self._shelf.template).__name__} has no {method}")
+
+    def _split_row(self, x: Row) -> tuple[Key, dict[Any, Any]]:
+        if not isinstance(x, Mapping | pd.Series):
+            raise InputError(f"a row must be a dict from column names to values, not {type(x).__name__}")
+        rest = dict(x)
+        return as_key(rest.pop(self._key, None), self._key), rest
+
+    def _read(self, method: str, x: Row, *more: Any) -> Any:
+        """A key that is not known answers as a new model would, and stays unknown."""
+        self._require(method)
+        key, rest = self._split_row(x)
+        with self._shelf.benches.opened(self._shelf.get(key) if key in self else self._shelf.blank) as model:
+            return getattr(model, method)(rest, *more)
+
+    def _write(self, method: str, key: Key, *arguments: Any) -> Any:
+        self._require(method)
+        shelf, known = self._shelf, key in self
+        shelf.check_room([] if known else [key])
+        packed = shelf.get(key) if known else shelf.start(arguments[0])
+        with shelf.benches.lend(packed.parts) as bench:
+            model = bench.unpack(packed)
+            answer = getattr(model, method)(*arguments)
+            shelf.models[key] = bench.repack(model, packed) if known else pack(model)
+        return answer
+
+    def learn_one(self, x: Row, *y: Any) -> list[Event]:
+        key, rest = self._split_row(x)
+        events = self._write("learn_one", key, rest, *y)
+        self._rows_seen += 1
+        return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
+
+    def observe_one(self, x: Row) -> tuple[Key, int]:
+        """The ticket is a pair: the key, and its model's own ticket."""
+        key, rest = self._split_row(x)
+        ticket = self._write("observe_one", key, rest)
+        self._rows_seen += 1
+        return key, ticket
+
+    def learn_label(self, ticket: tuple[Key, int], y: Any) -> list[Event]:
+        if not isinstance(ticket, tuple | list) or len(ticket) != 2:
+            raise InputError(f"a ticket is the pair that observe_one returned, not {ticket!r}")
+        self._known(key := as_key(ticket[0], self._key))
+        events = self._write("learn_label", key, ticket[1], y)
+        return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
+
+    def predict_one(self, x: Row) -> Any:
+        return self._read("predict_one", x)
+
+    def predict_proba_one(self, x: Row) -> dict[Any, float]:
+        return self._read("predict_proba_one", x)
+
+    def predict_dist_one(self, x: Row) -> Any:
+        return self._read("predict_dist_one", x)
+
+    def uncertainty_one(self, x: Row) -> dict[str, float]:
+        return self._read("uncertainty_one", x)
+
+    def log_prob_one(self, x: Row, *y: Any) -> float:
+        return self._read("log_prob_one", x, *y)
+
+    def score_one(self, x: Row, *y: Any) -> float:
+        return self._read("score_one", x, *y)
+
+    def explain_one(self, x: Row) -> dict[Any, float]:
+        return self._read("explain_one", x)
+
+    def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
+        """Write all keys to one checkpoint atomically, with any JSON values as `extra`. `load` opens it."""
+        checkpoint.write(path, self._to_checkpoint()._replace(extra=extra))
+
+    def _to_checkpoint(self) -> checkpoint.Checkpoint:
+        """Array i holds the bytes of the i-th key's own checkpoint."""
+        shelf = self._shelf
+        blobs = {
+            "keys": json.dumps(self.keys()).encode(),
+            "template": checkpoint.to_bytes(shelf.template._to_checkpoint()),
+        }
+        arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
+        arrays |= {str(i): shelf.saved(key) for i, key in enumerate(self.keys())}
+        facts = {"key": self._key, "rows": self._rows_seen, "threads": self._threads}
+        return checkpoint.Checkpoint("Keyed", facts | {"max_keys": shelf.max_keys}, arrays)
+
+    @classmethod
+    def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
+        facts, arrays = saved.facts, saved.arrays
+        template = loading.restore(checkpoint.from_bytes(arrays["template"].tobytes()), "its model", **code)
+        self = cls(template, facts["key"], threads=facts["threads"], max_keys=facts["max_keys"])
+        self._rows_seen = facts["rows"]
+        self._shelf.models = {
+            key: arrays[str(i)] for i, key in enumerate(json.loads(arrays["keys"].tobytes()))
+        }
+        return self

@@ -1,0 +1,88 @@
+"""From the keys' results to one, in the order of the frame."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..estimators.base import Event
+from ..estimators.result import Report, Result, Totals, forgetting_table
+from .shelf import Key
+
+
+class Track(NamedTuple):
+    """What one key did in a run."""
+
+    key: Key
+    positions: np.ndarray  # Of its rows in the frame.
+    first_row: int
+    events: list[Event]
+    reports: Sequence[Report]
+
+
+class Piece(NamedTuple):
+    """The outputs of some keys, one key after another."""
+
+    tracks: list[Track]
+    rows: pd.DataFrame
+    pit: pd.DataFrame | None
+    sums: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KeyedResult(Result):
+    """A `Result` with `key` in its rows, events and forgetting.
+
+    `row` counts a key's own rows, as if it ran alone. `stream_row` counts the rows of all keys.
+    """
+
+    _report_keys: Sequence[Key] = field(default=())
+
+    @cached_property
+    def forgetting(self) -> pd.DataFrame:
+        table = forgetting_table(self._reports)
+        lines = [sum(part is not None for part in report.parts) for report in self._reports]
+        table.insert(0, "key", pd.Series(list(self._report_keys)).repeat(lines).array)
+        return table
+
+
+def _position(track: Track, row: int) -> int:
+    return int(track.positions[max(row - track.first_row, 0)])
+
+
+def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    return pd.concat(tables, ignore_index=True).take(order).set_axis(index)
+
+
+def merge(pieces: Sequence[Piece], keys: pd.Series, first_row: int, labelled: bool, seconds: float) -> Result:
+    """`keys` is the frame's key column, and `first_row` the number of rows before the frame."""
+    tracks = [track for piece in pieces for track in piece.tracks]
+    order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
+    rows = _in_order([piece.rows for piece in pieces], order, keys.index)
+    if labelled:  # A class that a key has not seen has no chance there.
+        rows = rows.fillna({name: 0.0 for name in rows if name.startswith("p_")})
+    front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
+    pits = [piece.pit for piece in pieces if piece.pit is not None]
+    events: list[dict[str, Any]] = [
+        {"key": track.key, "stream_row": first_row + _position(track, event["row"]), **event}
+        for track in tracks
+        for event in track.events
+    ]
+    events.sort(key=lambda event: event["stream_row"])
+    reports = [(_position(t, report.row), t.key, report) for t in tracks for report in t.reports]
+    reports.sort(key=lambda entry: entry[0])
+    sums: Counter[str] = Counter()
+    for piece in pieces:
+        sums.update(piece.sums)
+    return KeyedResult(
+        pd.concat([front, rows], axis=1),
+        events,
+        Totals({**sums, "seconds": seconds}, [event for event in events if event["kind"] == "change"]),
+        _in_order(pits, order, keys.index) if pits else None,
+        [report for _, _, report in reports],
+        _report_keys=[key for _, key, _ in reports],
+    )

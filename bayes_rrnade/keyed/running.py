@@ -1,0 +1,179 @@
+"""One frame through many keys' models, on several threads.
+
+Reading a frame and making a table cost more than the model does on a few rows. So keys whose models have the
+same structure, and will keep it, form a group for which both are done once. Only the kernels, which release
+the GIL, run key by key. A key that grows, or has labels held back, goes through its own `run`.
+
+Nothing is changed until all the input has been accepted.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..estimators.base import Run
+from ..estimators.classifier import Classifier
+from ..estimators.result import WARM_UP, Totals
+from ..estimators.schema import Encoded
+from ..estimators.values import numbers
+from ..settings import TARGET
+from .merging import Piece, Track
+from .packing import Packed, pack
+from .shelf import Key, Shelf
+
+T, R = TypeVar("T"), TypeVar("R")
+_TASK_ROWS = 1024  # About as many as a thread takes on at a time.
+_SPLIT = 8  # The parts into which a group is cut, to find the keys that grow.
+
+
+@dataclass
+class Stream:
+    """One key's share of a frame."""
+
+    key: Key
+    positions: np.ndarray
+    packed: Packed
+    is_new: bool
+
+
+def _in_threads(function: Callable[[T], R], tasks: Sequence[T], threads: int) -> list[R]:
+    if min(threads, len(tasks)) <= 1:
+        return [function(task) for task in tasks]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(function, tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Pass:
+    def __init__(
+        self, shelf: Shelf, frame: pd.DataFrame, y: pd.Series | None, options: Mapping[str, Any], threads: int
+    ) -> None:
+        self._shelf, self._frame, self._y, self._options, self._threads = shelf, frame, y, options, threads
+
+    def run(self, streams: Sequence[Stream]) -> list[Piece]:
+        groups: list[list[Stream]] = []
+        alone: list[Stream] = []
+        for alike in _by_structure(streams):
+            for group, steady in self._sort_out(alike):
+                groups.append(group) if steady else alone.extend(group)
+        done = _in_threads(self._run_alone, alone, self._threads)
+        models = self._shelf.models
+        models.update((s.key, _private(s.packed)) for s in streams if s.is_new)
+        models.update((stream.key, packed) for stream, (packed, _) in zip(alone, done, strict=True))
+        return [piece for _, piece in done] + [self._run_together(group) for group in groups]
+
+    def _arguments(self, positions: np.ndarray) -> tuple[Any, ...]:
+        frame = self._frame.take(positions)
+        return (frame,) if self._y is None else (frame, self._y.take(positions))
+
+    def _sort_out(self, group: list[Stream]) -> Iterator[tuple[list[Stream], bool]]:
+        """Parts of a group, each with whether it can run together."""
+        if len(group) == 1 or self._options.get("delay") or group[0].packed.own.get("_delayed"):
+            yield group, False
+        elif self._is_steady(group):
+            yield group, True
+        else:
+            size = -(-len(group) // _SPLIT) if len(group) > 2 * _SPLIT else 1
+            for start in range(0, len(group), size):
+                yield from self._sort_out(group[start : start + size])
+
+    def _is_steady(self, group: list[Stream]) -> bool:
+        """Whether every value can be read, and none needs a new slot or class."""
+        frame, *y = self._arguments(np.concatenate([stream.positions for stream in group]))
+        with self._shelf.benches.opened(group[0].packed) as model:
+            try:
+                encoded = model._encode(frame)
+                if isinstance(model, Classifier):
+                    odd_labels = len(model._encode_labels(*y)[0]) > len(model.classes)
+                else:
+                    odd_labels = bool(y and numbers(y[0], TARGET)[1])
+            except InputError:
+                return False  # The key that is to blame will say so.
+        return not (encoded.new or encoded.unreadable or odd_labels)
+
+    def _run_alone(self, stream: Stream) -> tuple[Packed, Piece]:
+        with self._shelf.benches.opened(stream.packed) as model:
+            first_row = model.rows_seen
+            try:
+                result = model.run(*self._arguments(stream.positions), **self._options)
+            except InputError as error:
+                raise InputError(f"key {stream.key!r}: {error}") from None
+            track = Track(stream.key, stream.positions, first_row, result.events, result._reports)
+            return pack(model), Piece([track], result.rows, result.pit, result.totals.sums)
+
+    def _run_together(self, group: list[Stream]) -> Piece:
+        """One model's `run` reads all the rows and makes the table, but hands the playing to each key."""
+        spread = _Spread(self._shelf, group, self._threads)
+        with self._shelf.benches.opened(group[0].packed) as model:
+            model._play, digest = spread.play, getattr(type(model), "_digest", None)
+            model._digest = lambda _, *rest: spread.digest(lambda *given: digest(model, *given), *rest)  # type: ignore[misc]
+            positions = np.concatenate([stream.positions for stream in group])
+            result = model.run(*self._arguments(positions), **self._options)
+        sums = {**result.totals.sums, "rows": len(positions), "refused_updates": spread.refused}
+        return Piece(spread.tracks, result.rows.assign(row=spread.row_numbers()), result.pit, sums)
+
+
+def _private(packed: Packed) -> Packed:
+    return packed._replace(learned=packed.learned.copy())
+
+
+def _by_structure(streams: Sequence[Stream]) -> list[list[Stream]]:
+    groups: dict[Any, list[Stream]] = {}
+    for stream in streams:
+        own = stream.packed.own
+        labels = tuple((type(label), label) for label in own.get("_codes", ()))
+        groups.setdefault((stream.packed.parts, labels, bool(own.get("_delayed"))), []).append(stream)
+    return list(groups.values())
+
+
+class _Spread:
+    """Stands in for `_play` and `_digest` on rows that are those of several keys, one key after another."""
+
+    def __init__(self, shelf: Shelf, group: list[Stream], threads: int) -> None:
+        self._shelf, self._group, self._threads = shelf, group, threads
+        self._edges = np.cumsum([0, *(len(stream.positions) for stream in group)])
+        self.tracks: list[Track] = []
+        self.refused = 0
+
+    def row_numbers(self) -> np.ndarray:
+        offsets = np.array([track.first_row for track in self.tracks]) - self._edges[:-1]
+        return np.arange(self._edges[-1]) + np.repeat(offsets, np.diff(self._edges))
+
+    def play(self, _: Run, todo: int, encoded: Encoded, out: np.ndarray, start: int, stop: int) -> None:
+        def task(members: range) -> list[tuple[Track, int]]:
+            with self._shelf.benches.lend(self._group[0].packed.parts) as bench:
+                return [self._play_key(bench, i, todo, encoded.rows, out) for i in members]
+
+        cuts = [0, *np.flatnonzero(np.diff(self._edges[:-1] // _TASK_ROWS)) + 1, len(self._group)]
+        for played in _in_threads(task, [range(*ends) for ends in pairwise(cuts)], self._threads):
+            self.tracks += [track for track, _ in played]
+            self.refused += sum(refused for _, refused in played)
+
+    def _play_key(
+        self, bench: Any, i: int, todo: int, rows: np.ndarray, out: np.ndarray
+    ) -> tuple[Track, int]:
+        stream, span = self._group[i], slice(self._edges[i], self._edges[i + 1])
+        packed = self._shelf.get(stream.key)
+        model = bench.unpack(packed)
+        run = Run(model._machine)
+        model._play(run, todo, Encoded(rows[span], {}, 0), out[span], 0, len(stream.positions))
+        self._shelf.models[stream.key] = bench.repack(model, packed)
+        refused = int(run.totals(model._machine, 0, {}).sums["refused_updates"])
+        return Track(stream.key, stream.positions, run.first_row, run.events, run.reports), refused
+
+    def digest(
+        self, digest: Callable[..., Any], rows: np.ndarray, out: np.ndarray, intervals: bool
+    ) -> tuple[np.ndarray, Mapping[str, float]]:
+        """Each key has a warm-up of its own, so the sums of young rows and of the others are made apart."""
+        young = self.row_numbers() < WARM_UP
+        early = digest(WARM_UP - len(out), rows[young], out[young], intervals)[1]
+        later = digest(WARM_UP, rows[~young], out[~young], intervals)[1]
+        return digest(WARM_UP, rows, out, intervals)[0], (Totals(early) + Totals(later)).sums

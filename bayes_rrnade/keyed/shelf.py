@@ -1,0 +1,69 @@
+"""Every key's model, packed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import checkpoint
+from ..errors import InputError
+from ..estimators import values
+from ..estimators.base import Estimator, Row
+from .packing import Benches, Packed, Parts, pack
+
+Key = str | int | float
+_KEPT_STARTS = 64
+
+
+def as_key(value: Any, column: Any) -> Key:
+    """`value` as a JSON value. 7 and 7.0 are one key, and "7" is another."""
+    key = value.item() if isinstance(value, np.generic) else value
+    if values.is_missing(key):
+        raise InputError(f"the key {column!r} is missing")
+    if not isinstance(key, str | int | float):
+        raise InputError(f"the key {column!r} must be text or a number, not {type(value).__name__}")
+    return int(key) if isinstance(key, float) and key.is_integer() else key
+
+
+class Shelf:
+    def __init__(self, template: Estimator, max_keys: int) -> None:
+        self.template, self.max_keys, self.benches = template, max_keys, Benches(template)
+        # A model read from a file stays an array of its checkpoint's bytes until it is needed.
+        self.models: dict[Key, Packed | np.ndarray] = {}
+        self.blank = pack(template)
+        self._starts: dict[Parts, Packed] = {}
+
+    def check_room(self, new: Sequence[Key]) -> None:
+        if len(self.models) + len(new) > self.max_keys:
+            raise InputError(
+                f"{len(self.models) + len(new):,} keys exceed the limit of {self.max_keys:,}: is the key a "
+                "row id or a measurement? If not, discard some keys or raise max_keys"
+            )
+
+    def get(self, key: Key) -> Packed:
+        packed = self.models[key]
+        if isinstance(packed, np.ndarray):
+            with self.benches.restored(packed.tobytes()) as model:
+                packed = self.models[key] = pack(model)
+        return packed
+
+    def start(self, x: Row) -> Packed:
+        """The template, with room for a key's first row. It is shared, so it must not be repacked."""
+        new = tuple(self.template._schema.encode(x)[1])
+        if not new:
+            return self.blank
+        if new not in self._starts:
+            if len(self._starts) == _KEPT_STARTS:
+                del self._starts[next(iter(self._starts))]
+            with self.benches.opened(self.blank) as model:
+                model._grow(new)
+                self._starts[new] = pack(model)
+        return self._starts[new]
+
+    def saved(self, key: Key) -> np.ndarray:
+        """The bytes of the checkpoint that this key's model would write alone."""
+        packed = self.models[key]
+        if isinstance(packed, np.ndarray):
+            return packed
+        with self.benches.opened(packed) as model:
+            return np.frombuffer(checkpoint.to_bytes(model._to_checkpoint()), np.uint8)
