@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .comparison import compare as compare
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
     from .estimators.classifier import Classifier as Classifier
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from .estimators.regressor import Regressor as Regressor
     from .keyed import Keyed as Keyed
     from .loading import load as load
+    from .report import write_report as write_report
     from .inference.svi import StreamingSVI as StreamingSVI
 
 __version__ = "0.1.0"
@@ -23,7 +25,9 @@ _HOMES = {
     "InputError": "errors",
     "Keyed": "keyed",
     "Regressor": "estimators.regressor",
+    "compare": "comparison",
     "load": "loading",
+    "write_report": "report",
     "StreamingSVI": "inference.svi",
 }
 __all__ = sorted(_HOMES)

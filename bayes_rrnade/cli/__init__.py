@@ -9,13 +9,15 @@ import typer
 
 from .. import __version__
 from ..errors import InputError
+from .compare import compare
 from .console import say, showing_log
+from .demo import demo
 from .forecast import forecast
 from .options import flattened
 from .run import run
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-for command in (run, forecast):
+for command in (demo, run, compare, forecast):
     app.command()(flattened(command))
 
 

@@ -1,0 +1,41 @@
+"""One method's predictions for a chunk of rows, and the scores that follow from them."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..estimators.result import WARM_UP, Result, mean_of
+from ..report.recorder import Band, bands, correct
+
+
+class Predictions(NamedTuple):
+    log_score: np.ndarray  # [rows] Log density or log probability of what came; NaN if nothing did.
+    bands: dict[Any, Band]  # Empty for labels.
+    right: np.ndarray | None = None  # For labels: 1, 0, or NaN where there is none.
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, result: Result, outcome: Hashable | None) -> "Predictions":
+        if "log_loss" in result.rows:
+            right = correct(frame[outcome], result.rows["prediction"])
+            return cls(-result.rows["log_loss"].to_numpy(float), {}, right)
+        return cls(result.rows["log_density"].to_numpy(float), bands(frame, result, outcome))
+
+    def scores(self, first_row: int) -> dict[str, np.ndarray]:
+        """The terms of each mean in a summary, [rows] or [columns, rows]. NaN does not count."""
+        if self.right is not None:
+            return {"accuracy": self.right, "log_loss": -self.log_score}
+        warm = np.where(first_row + np.arange(len(self.log_score)) >= WARM_UP, 1, np.nan)
+        shape = len(self.bands), len(warm)
+        return {
+            "mean_log_density": self.log_score * warm,
+            "coverage_90": np.reshape([band.inside() for band in self.bands.values()], shape) * warm,
+            "mae": np.reshape([np.abs(band.actual - band.median) for band in self.bands.values()], shape),
+        }
+
+    def sums(self, first_row: int) -> dict[str, float]:
+        sums: dict[str, float] = {"rows": len(self.log_score)}
+        for name, terms in self.scores(first_row).items():
+            sums |= mean_of(name, terms)
+        return sums

@@ -1,0 +1,93 @@
+"""What a comparison shows, in plain words. A win needs a gain that is both sure and of some size."""
+
+from collections.abc import Sequence
+
+from ..report.ranking import LEARNED, Score, Standing
+from .bootstrap import LEAST_ROWS, Bootstrap
+
+_SLIGHT = {"mean_log_density": 0.01, "log_loss": 0.003, "accuracy": 0.002}
+_SLIGHT_SHARE = 0.01  # Of an absolute error.
+_TITLES = {
+    LEARNED: "learned forgetting",
+    "none": "no forgetting",
+    "average": "the average over fixed ρs",
+    "windowed": "the windowed trainer",
+    "naive": "the naive baseline",
+}
+
+
+class Judge:
+    def __init__(self, score: Score, standings: Sequence[Standing], bootstrap: Bootstrap) -> None:
+        self._score, self._standings, self._bootstrap = score, standings, bootstrap
+        own = next(s.summary[score.name] or 0 for s in standings if s.name == LEARNED)
+        self._slight = _SLIGHT.get(score.name, _SLIGHT_SHARE * own)
+
+    def verdict(self) -> list[str]:
+        """Sentences, the main one first."""
+        if (rows := self._bootstrap.rows) < LEAST_ROWS:
+            return [
+                "There are too few rows to tell.",
+                f"A verdict needs {LEAST_ROWS} scored rows, not {rows}.",
+            ]
+        return [*self._on_forgetting(), self._on_tuning(), *self._on_the_winner(), *self._on_the_baseline()]
+
+    def _beats(self, method: str, other: str) -> bool:
+        gain = self._bootstrap.gain(method, other)
+        return gain.lower > 0 and gain.mean >= self._slight
+
+    def _title(self, name: str) -> str:
+        fixed = any(s.name == name and s.rho is not None for s in self._standings)
+        return _TITLES.get(name, f"ρ = {name}" if fixed else name)
+
+    def _against(self, method: str, other: str, called: str | None = None) -> str:
+        """Such as "learned forgetting beats it by 0.1 nats a row (95% interval ...)"."""
+        gain, score = self._bootstrap.gain(method, other), self._score
+        subject, called = self._title(method), called or self._title(other)
+        if self._beats(method, other) or self._beats(other, method):
+            verb, gain = ("beats", gain) if gain.mean > 0 else ("trails", self._bootstrap.gain(other, method))
+            mean, lower, upper = (score.amount(value, "") for value in gain)
+            return f"{subject} {verb} {called} by {mean} {score.unit} (95% interval {lower} to {upper})"
+        how = "is all but level with" if abs(gain.mean) < self._slight else "cannot be told from"
+        interval = score.interval(gain.lower, gain.upper)
+        return f"{subject} {how} {called}: {score.amount(gain.mean)} {score.unit} (95% interval {interval})"
+
+    def _on_forgetting(self) -> list[str]:
+        own = _sentence(self._against(LEARNED, "none"))
+        if self._beats(LEARNED, "none"):
+            return ["Forgetting helps here.", own]
+        others = [s.name for s in self._standings if s.name not in ("none", "windowed", "naive")]
+        if helpful := [name for name in others if self._beats(name, "none")]:
+            other = _sentence(self._against(helpful[0], "none"))
+            return ["Some forgetting helps here, but learned forgetting shows no gain.", f"{own} {other}"]
+        if max(self._bootstrap.gain(name, "none").mean for name in others) >= self._slight:
+            return ["Forgetting does not clearly help here.", own]
+        if self._bootstrap.gain(LEARNED, "none").lower > 0:
+            return ["Forgetting makes little difference here.", own]
+        return ["Forgetting does not help here.", own]
+
+    def _on_tuning(self) -> str:
+        best = next(s for s in self._standings if s.rho is not None)
+        assert best.rho is not None
+        if best.rho == 1:
+            return "Even in hindsight, no fixed ρ did better than keeping everything."
+        memory = f"a memory of {1 / (1 - best.rho):,.0f} rows"
+        return (
+            f"The best fixed ρ is {best.rho:.12g} ({memory}). It is picked in hindsight, on these very rows, "
+            f"which flatters it. {_sentence(self._against(LEARNED, best.name, 'it'))}"
+        )
+
+    def _on_the_winner(self) -> list[str]:
+        first = self._standings[0]
+        if first.rho is not None or first.name == "naive" or not self._beats(first.name, LEARNED):
+            return []
+        return [f"At the top of the table, {self._against(first.name, LEARNED)}."]
+
+    def _on_the_baseline(self) -> list[str]:
+        if self._beats(LEARNED, "naive"):
+            return []
+        return [f"The model may not be worth having: {self._against(LEARNED, 'naive')}."]
+
+
+def _sentence(words: str) -> str:
+    """Names such as "hpp" and "ρ" keep their case."""
+    return f"{words[0].upper() + words[1:] if words.startswith(('learned', 'the ')) else words}."

@@ -1,0 +1,43 @@
+"""HTML in which every string is text unless it is marked otherwise."""
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class Markup(str):
+    """HTML that is safe as it stands."""
+
+
+def plain(value: Any) -> str:
+    """Text without control characters or halves of surrogate pairs."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", str(value))
+
+
+def escape(value: Any) -> str:
+    return value if isinstance(value, Markup) else html.escape(plain(value))
+
+
+def join(parts: Iterable[Any]) -> Markup:
+    return Markup("".join(map(escape, parts)))
+
+
+def tag(name: str, *children: Any, kind: str = "", style: str = "") -> Markup:
+    """An element of the CSS class `kind`.
+
+    >>> tag("p", "a < ", tag("b", "b"), kind="note")
+    '<p class="note">a &lt; <b>b</b></p>'
+    """
+    attributes = "".join(f' {key}="{escape(v)}"' for key, v in (("class", kind), ("style", style)) if v)
+    return Markup(f"<{name}{attributes}>{join(children)}</{name}>")
+
+
+def table(heads: Sequence[Any], lines: Iterable[Sequence[Any]], kind: str = "") -> Markup:
+    head = tag("thead", tag("tr", *(tag("th", cell) for cell in heads)))
+    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in line)) for line in lines))
+    return tag("div", tag("table", head, body, kind=kind), kind="scroll")
+
+
+def section(title: str, explanation: str, *children: Any) -> Markup:
+    return tag("section", tag("h2", title), tag("p", explanation, kind="how"), *children)

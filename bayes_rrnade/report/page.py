@@ -1,0 +1,81 @@
+"""The page as a whole: one HTML file, without scripts, that asks nothing of the network."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from .. import __version__
+from ..errors import InputError
+from ..estimators.forecast import Forecast
+from . import method_sections, sections
+from .html import Markup, join, tag
+from .ranking import SCORES, Ranking
+from .recorder import Recorder, StrPath
+
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
+    '<link rel="icon" href="data:,">'
+)
+_HINTS = {
+    "mean_log_density": "nats a row; higher is better",
+    "mae": "of the predicted medians",
+    "log_loss": "nats a row; lower is better",
+    "accuracy": "each label predicted first",
+}
+
+
+def _cards(recorder: Recorder) -> Markup:
+    summary = recorder.totals.summary()
+    cards = [(f"{recorder.rows:,}", "rows", "each predicted, then learned")]
+    for name, score in SCORES.items():
+        if summary.get(name) is not None and (name != "mae" or len(recorder.latest) == 1):
+            cards.append((score.value(summary[name]), score.title, _HINTS[name]))
+    if summary.get("coverage_90") is not None:
+        cards.append((f"{summary['coverage_90']:.1%}", "inside the 90% intervals", "90% is ideal"))
+    found = len(summary["changes"])
+    cards.append((f"{found:,}", "change" if found == 1 else "changes", "reported as the rows came"))
+    boxes = (tag("div", tag("b", value), name, tag("small", hint)) for value, name, hint in cards)
+    return tag("div", *boxes, kind="cards")
+
+
+def _body(recorder: Recorder, ranking: Ranking | None, forecast: Forecast | None) -> list[Markup]:
+    parts = [] if forecast is None else [sections.fan(recorder, forecast)]
+    if not recorder.rows:
+        return [*parts, tag("p", "No rows were learned in this run.")]
+    if ranking:
+        parts += [
+            method_sections.verdict(ranking),
+            method_sections.standings(ranking),
+            method_sections.over_time(recorder, ranking),
+        ]
+    parts += [_cards(recorder), sections.data(recorder), Markup() if ranking else sections.scores(recorder)]
+    return [*parts, sections.memory(recorder), sections.changes(recorder), sections.calibration(recorder)]
+
+
+def write_page(
+    path: StrPath,
+    recorder: Recorder,
+    *,
+    title: str = "",
+    ranking: Ranking | None = None,
+    forecast: Forecast | None = None,
+    notes: Sequence[str] = (),
+) -> None:
+    kind = "Comparison of forgetting" if ranking else "Run" if forecast is None else "Forecast"
+    title = title or recorder.title or "A stream"
+    style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
+    body = tag(
+        "main",
+        tag("header", tag("p", f"bayes-rrnade · {kind}"), tag("h1", title)),
+        *(tag("p", tag("b", "Warning: "), note, kind="warning") for note in notes),
+        *_body(recorder, ranking, forecast),
+        tag("footer", f"Made by bayes-rrnade {__version__}. This page holds values from the data."),
+    )
+    head = tag("head", _HEAD, tag("title", f"{title} · {kind}"), tag("style", style))
+    page = join([Markup('<!DOCTYPE html>\n<html lang="en">'), head, tag("body", body), Markup("</html>\n")])
+    try:
+        Path(path).write_text(page, "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write the page to {path}: {error.strerror}") from None

@@ -1,0 +1,280 @@
+"""What a page needs of a stream, gathered chunk by chunk."""
+
+import os
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..estimators import values
+from ..estimators.base import as_frame
+from ..estimators.forecast import Forecast
+from ..estimators.result import WARM_UP, Result, Totals
+from ..inference.compiled.forgetting import BLOCK
+from ..settings import TARGET
+from .bins import Bins
+
+StrPath = str | os.PathLike[str]
+PIT_BINS = 200
+_LATEST = 500  # Rows kept one by one.
+_MOST_COLUMNS, _MOST_CLASSES = 256, 64  # Whose values over time are kept.
+
+
+class Band(NamedTuple):
+    """A column's values, with the median and the 90% interval that were predicted for each."""
+
+    actual: np.ndarray
+    median: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    def inside(self) -> np.ndarray:
+        """1 inside the interval, 0 outside, NaN for a missing value."""
+        inside = (self.lower <= self.actual) & (self.actual <= self.upper)
+        return np.where(np.isnan(self.actual + self.median), np.nan, inside)
+
+
+def bands(frame: pd.DataFrame, result: Result, target: Hashable | None) -> dict[Any, Band]:
+    """The band of each modelled column of a density estimator, or of a regressor's `target`."""
+    assert result.pit is not None
+    names: dict[Any, tuple[str, ...]]
+    if target is None:
+        names = {c: (f"{c}_median", f"{c}_lower", f"{c}_upper") for c in result.pit.columns}
+    else:
+        names = {target: ("prediction", "lower", "upper")}
+    absent = np.full(len(frame), np.nan)
+    return {
+        column: Band(
+            values.numbers(frame[column], column)[0] if column in frame else absent,
+            *(result.rows[name].to_numpy(float) for name in predicted),
+        )
+        for column, predicted in names.items()
+    }
+
+
+def labels_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's index into the distinct labels, -1 if it has none; and those labels."""
+    codes, found = pd.factorize(column)
+    labels = [label.item() if isinstance(label, np.generic) else label for label in found.tolist()]
+    missing = np.array([*map(values.is_missing, labels), True])
+    return np.where(missing[codes], -1, codes), labels
+
+
+def correct(labels: pd.Series, predictions: Any) -> np.ndarray:
+    """1 for a right prediction, 0 for a wrong one, NaN where there is no label."""
+    codes, found = labels_of(labels)
+    right = np.array([*found, None], object)[codes] == np.asarray(predictions, object)
+    return np.where(codes < 0, np.nan, right)
+
+
+class Recorder:
+    """Keeps a bounded digest of a stream and its results, and writes it as a page.
+
+    Args:
+        title: What the page calls the stream.
+        outcome: The frames' column of labels or targets, if there is one.
+        time: Their column of timestamps, for the axes.
+        key: What their keys are called. Scores cover every key; the data is drawn for the first.
+    """
+
+    def __init__(
+        self, title: str = "", outcome: Hashable | None = None, time: Hashable | None = None, key: Any = None
+    ) -> None:
+        self.title, self.outcome, self.time, self.key = title, outcome, time, key
+        self.labelled = False
+        self.totals = Totals()
+        self.rows = self.first_row = 0  # Positions in the bins count from `first_row`.
+        self.first_key: Any = None
+        self._of_first_key: Recorder | None = None
+        self.scores, self.data, self.rates = Bins(), Bins(), Bins(width=BLOCK)
+        self.latest: dict[Any, np.ndarray] = {}  # By column, [4, rows] as in `Band`.
+        self.latest_times = np.empty(0)
+        self.classes: Counter[Any] = Counter()
+        self.pit = np.zeros(PIT_BINS)
+        self.reliability = np.zeros((3, 10))  # By stated probability: rows, its sum, right predictions.
+
+    def add(self, frame: pd.DataFrame, result: Result) -> None:
+        """Take the next rows, with their label or target, and the result of `run` on them."""
+        self._check(frame, result)
+        if not len(frame):
+            return
+        self._add(frame, result)
+        if "stream_row" in result.rows:
+            self._add_first_key(frame, result)
+        else:
+            self._add_forgetting(result.forgetting)
+
+    def _add(self, frame: pd.DataFrame, result: Result) -> None:
+        if not self.rows:
+            self.first_row = int(result.rows["stream_row" if "stream_row" in result.rows else "row"].iloc[0])
+        self.labelled = "log_loss" in result.rows
+        scores, series = self._labels(frame, result) if self.labelled else self._numbers(frame, result)
+        positions, clock = self.rows + np.arange(len(frame)), self._clock(frame)
+        self.scores.add(positions, scores | {"time": clock})
+        self.data.add(positions, series)
+        self._keep_latest(series, clock)
+        self.rows, self.totals = self.rows + len(frame), self.totals + result.totals
+
+    def _add_first_key(self, frame: pd.DataFrame, result: Result) -> None:
+        if self._of_first_key is None:
+            self.first_key = result.rows["key"].iloc[0]
+            self._of_first_key = Recorder("", self.outcome, self.time)
+        own = (result.rows["key"] == self.first_key).to_numpy(bool)
+        if own.any():
+            changes = Totals({}, [change for change in result.changes if change["key"] == self.first_key])
+            pit = None if result.pit is None else result.pit[own]
+            self.drawn._add(frame[own], Result(result.rows[own].drop(columns="stream_row"), [], changes, pit))
+            self.drawn._add_forgetting(result.forgetting[result.forgetting["key"] == self.first_key])
+
+    @property
+    def drawn(self) -> "Recorder":
+        """The stream whose data and memory are drawn: this one, or that of the first key."""
+        return self._of_first_key or self
+
+    def _check(self, frame: pd.DataFrame, result: Result) -> None:
+        if len(frame) != len(result.rows):
+            raise InputError(f"the result has {len(result.rows):,} rows, and the frame {len(frame):,}")
+        if ("prediction" in result.rows) != (self.outcome is not None):
+            raise InputError("give `y` for the result of a classifier or a regressor, and for no other")
+        if result.pit is None and "log_loss" not in result.rows:
+            raise InputError("the page shows intervals: call `run` without intervals=False")
+        for name in (self.outcome, self.time):
+            if name is not None and name not in frame.columns and name != frame.index.name:
+                raise InputError(f"there is no column {name!r}; the columns are {list(frame.columns)}")
+
+    def _clock(self, frame: pd.DataFrame) -> np.ndarray:
+        if self.time is not None and self.time in frame.columns:
+            return values.times(frame[self.time], self.time)
+        if self.time is not None or isinstance(frame.index, pd.DatetimeIndex):
+            return values.times(frame.index.to_series(), self.time)
+        return np.full(len(frame), np.nan)
+
+    def _numbers(self, frame: pd.DataFrame, result: Result) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        assert result.pit is not None
+        warm = np.where(result.rows["row"].to_numpy() >= WARM_UP, 1, np.nan)
+        pit = result.pit.to_numpy(float) * warm[:, None]
+        self.pit += np.histogram(pit[~np.isnan(pit)], PIT_BINS, (0, 1))[0]
+        series: dict[Any, np.ndarray] = {}
+        every = bands(frame, result, self.outcome)
+        inside = {column: band.inside() * warm for column, band in every.items()}
+        for column, band in list(every.items())[:_MOST_COLUMNS]:
+            series |= {(column, name): line for name, line in band._asdict().items()}
+            series[column, "inside"] = inside[column]
+            series[column, "error"] = np.abs(band.actual - band.median)
+        coverage = pd.DataFrame(inside, range(len(frame)), dtype=float).mean(axis=1).to_numpy()
+        return {"log_density": result.rows["log_density"].to_numpy(float) * warm, "inside": coverage}, series
+
+    def _labels(self, frame: pd.DataFrame, result: Result) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        codes, found = labels_of(frame[self.outcome])
+        right, stated = correct(frame[self.outcome], result.rows["prediction"]), result.rows["probability"]
+        judged = ~np.isnan(right + stated.to_numpy(float))
+        chance = stated.to_numpy(float)[judged]
+        for line, weights in zip(self.reliability, (None, chance, right[judged]), strict=True):
+            line += np.bincount(np.minimum(10 * chance, 9).astype(int), weights, 10)
+        for label, count in zip(found, np.bincount(codes + 1, minlength=len(found) + 1)[1:], strict=True):
+            if count and (label in self.classes or len(self.classes) < _MOST_CLASSES):
+                self.classes[label] += int(count)
+        series, given = {}, np.where(codes < 0, np.nan, 1)
+        for label in self.classes:
+            p = given * np.nan_to_num(np.asarray(result.rows.get(f"p_{label}", 0), float))
+            series[label, "actual"] = given * (codes == found.index(label) if label in found else 0)
+            series[label, "expected"], series[label, "variance"] = p, p * (1 - p)
+        scores = {"log_loss": result.rows["log_loss"].to_numpy(float), "right": right}
+        return scores | {"stated": stated.to_numpy(float) * given}, series
+
+    def _add_forgetting(self, table: pd.DataFrame) -> None:
+        """1-ρ is what is averaged, so that one block with an endless memory does not hide the others."""
+        if len(table):
+            rows, places = np.unique(table["row"].to_numpy(), return_inverse=True)
+            codes, parts = pd.factorize(table["part"])
+            rates = np.full((len(parts), len(rows)), np.nan)
+            rates[codes, places] = 1 - table["mean"].to_numpy()
+            self.rates.add(rows - self.first_row, dict(zip(parts[: 2 * _MOST_COLUMNS], rates, strict=False)))
+
+    def _keep_latest(self, series: dict[Any, np.ndarray], clock: np.ndarray) -> None:
+        before = np.full((len(Band._fields), len(self.latest_times)), np.nan)
+        for column in (name for name, kind in series if kind == "median"):
+            new = np.array([series[column, name][-_LATEST:] for name in Band._fields])
+            self.latest[column] = np.hstack([self.latest.get(column, before), new])[:, -_LATEST:]
+        self.latest_times = np.append(self.latest_times, clock[-_LATEST:])[-_LATEST:]
+
+    @property
+    def dated(self) -> bool:
+        """Whether the rows have dates. A clock that starts in 1970 is taken for a plain counter."""
+        start = np.fmin.reduce(self.scores.low("time")) if self.rows else np.nan
+        return bool(start < 0 or start >= 365 * 86400)
+
+    def named(self, column: Any) -> Any:
+        """A column of an event or a forecast, with the label or the target called as in the data."""
+        own = "label" if self.labelled else TARGET
+        return self.outcome if self.outcome is not None and column == own else column
+
+    def renamed(self, events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        return [{**event, "columns": list(map(self.named, event["columns"]))} for event in events]
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        return self.renamed(self.totals.changes)
+
+    def write(
+        self,
+        path: StrPath,
+        *,
+        forecast: Forecast | Mapping[Any, Forecast] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """Write the page, with `notes` as warnings and a `forecast`, or one for each key, at its top."""
+        from .page import write_page
+
+        if isinstance(forecast, Mapping):
+            forecast = forecast.get(self.first_key)
+        write_page(path, self, forecast=forecast, notes=notes)
+
+
+def with_outcome(frame: Any, y: Any, default: str) -> tuple[pd.DataFrame, Hashable | None]:
+    """A frame that holds `y`, and the name of that column. `y` is such a name, the values, or None."""
+    frame = as_frame(frame)
+    if y is None or isinstance(y, str | int):
+        return frame, y
+    if np.ndim(y) != 1 or len(y) != len(frame):
+        raise InputError(
+            f"y must have one value for each of the {len(frame):,} rows, not shape {np.shape(y)}"
+        )
+    name = default if getattr(y, "name", None) is None else str(y.name)
+    while name in frame.columns:
+        name += "_"
+    column = pd.Series(y, dtype=None if hasattr(y, "dtype") else object).set_axis(frame.index)
+    return frame.assign(**{name: column}), name
+
+
+def write_report(
+    path: StrPath,
+    result: Result,
+    frame: Any,
+    y: Any = None,
+    *,
+    forecast: Forecast | Mapping[Any, Forecast] | None = None,
+    time: Hashable | None = None,
+    title: str = "",
+) -> None:
+    """Write the page of ``bayes-rrnade run --report``: one HTML file that needs no network.
+
+    Args:
+        path: The file to write.
+        result: What `run` returned.
+        frame: The rows that `run` was given.
+        y: The labels or targets that it was given, if any.
+        forecast: What `forecast` returned after that run, to be drawn as a fan chart. For a keyed
+            model, forecasts by key: the first key's is drawn.
+        time: The column of timestamps, for the axes. An index of timestamps is used unasked.
+        title: What the page calls the stream.
+    """
+    if not isinstance(result, Result):
+        raise InputError(f"result must be what `run` returned, not {type(result).__name__}")
+    frame, outcome = with_outcome(frame, y, "label" if "log_loss" in result.rows else TARGET)
+    recorder = Recorder(title, outcome, time)
+    recorder.add(frame, result)
+    recorder.write(path, forecast=forecast)
