@@ -26,6 +26,14 @@ from .votes import Votes
 
 ORDER, VOTE, SLOW, QUICK, POSTERIOR, DENSITY, PRIOR, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
 PARTS = ("memory", "linear slow", "linear quick", "combiner")  # As `end_block` reports them.
+NAMES = (
+    *(f"memory: {span}, {width}" for span in ("32", "128", "512", "all") for width in ("wide", "narrow")),
+    *(f"labels: {pace} frequency" for pace in ("quick", "middling", "slow")),
+    *(f"labels: {name}" for name in ("transition", "last", "run", "absence")),
+    "memory: average",
+    *(name + form for name in ("linear: slow", "linear: quick", "network: posterior") for form in ("", ", levelled")),
+    *("network: density", "network: prior"),
+)
 _WHOLE = 6  # The wide kernel on the whole memory.
 _FEW, _UNSURE = 0.02, 0.7  # Shares of the vote: one that says little, and one below which a row is hard.
 
@@ -132,6 +140,8 @@ def _ask_linear(e: Experts, s: Scaler, x: np.ndarray, o: Opinions, desk: Desk) -
 @kernel
 def _ask_network(net: Network, odds: np.ndarray, proba: np.ndarray) -> None:
     """Its posterior, and the two factors of that apart: the class densities and the class prior."""
+    if len(proba) and math.isnan(net.tape.proba[-1, 0]):  # A broken network must not poison the combiner.
+        return
     _enter(net.tape.proba[-1], odds, POSTERIOR)
     for at in range(DENSITY, FEATURES):
         for c in range(len(proba)):
