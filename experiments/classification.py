@@ -90,7 +90,9 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, help="a folder for the results and the page, not the project's")
-    parser.add_argument("--quick", action="store_true", help="one seed on 600 rows of two streams; needs --out")
+    parser.add_argument(
+        "--quick", action="store_true", help="one seed on 600 rows of two streams; needs --out"
+    )
     args = parser.parse_args(argv)
     if args.quick and not args.out:
         parser.error("--quick needs --out, so that it does not overwrite the published results")

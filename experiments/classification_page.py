@@ -52,7 +52,9 @@ def _verdict(scores: pd.DataFrame, measure: str, others: str) -> str:
         for stream, line in rivals.iterrows()
         if line.max() >= sign * scores[OURS][stream]
     ]
-    verdict = f"The default beats every measured {others} on {len(rivals) - len(losses)} of {len(rivals)} streams."
+    verdict = (
+        f"The default beats every measured {others} on {len(rivals) - len(losses)} of {len(rivals)} streams."
+    )
     return verdict + (f" As good or better: {'; '.join(losses)}." if losses else "")
 
 

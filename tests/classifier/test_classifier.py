@@ -59,6 +59,12 @@ def test_a_class_is_still_known_after_a_long_absence(noise):
     assert model.predict_one({"a": 8.0, "b": 0.0}) == 2
 
 
+def test_a_class_that_was_renamed_does_not_haunt():
+    truth = np.random.default_rng(0).integers(0, 3, 6000)
+    y = np.where((truth == 2) & (np.arange(6000) >= 3000), 3, truth)
+    assert accuracy(Classifier().run(blobs(truth), y), y, 2900) > 0.995
+
+
 def test_many_classes():
     rng = np.random.default_rng(0)
     y = rng.integers(0, 120, 1200)
@@ -83,7 +89,7 @@ def test_learned_forgetting_recovers_from_a_swap_of_labels_and_says_so():
     learned, none = (Classifier(policy).run(x, y) for policy in ("learned", "none"))
     assert accuracy(learned, y, 350) > 0.85 and accuracy(learned, y, 350) > accuracy(none, y, 350)
     span = learned.forgetting.query("part == 'memory'").set_index("row").memory
-    assert span[3050:3200].median() < span[2000:3000].median() / 3
+    assert span.loc[3050:3200].median() < span.loc[2000:3000].median() / 3
 
 
 @pytest.mark.parametrize(("policy", "rho"), [("none", 1.0), (0.99, 0.99)])
@@ -95,7 +101,13 @@ def test_a_fixed_rho_holds_in_every_part(policy, rho):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"forgetting": 0.0}, {"forgetting": "hpp"}, {"trainer": "windowed"}, {"memory": 1}, {"experts": "linear"}],
+    [
+        {"forgetting": 0.0},
+        {"forgetting": "hpp"},
+        {"trainer": "windowed"},
+        {"memory": 1},
+        {"experts": "linear"},
+    ],
     ids=str,
 )
 def test_other_settings_learn(settings):
@@ -165,7 +177,9 @@ def test_late_labels_survive_a_checkpoint(tmp_path):
     expected, model = proba(Classifier(memory=128).run(x, y, delay=30)), Classifier(memory=128)
     model.run(x[:237], y[:237], delay=30)
     model.save(tmp_path / "model")
-    np.testing.assert_array_equal(proba(load(tmp_path / "model").run(x[237:], y[237:], delay=30)), expected[237:])
+    np.testing.assert_array_equal(
+        proba(load(tmp_path / "model").run(x[237:], y[237:], delay=30)), expected[237:]
+    )
 
 
 def test_a_late_label_is_learned_in_the_context_of_its_own_time():

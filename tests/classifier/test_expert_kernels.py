@@ -54,7 +54,9 @@ def test_a_label_is_a_kalman_step_of_the_regression(columns):
         if p[code] < 0.999:
             np.testing.assert_allclose(g.mean, mean + np.outer(np.eye(3)[code] - p, gain), atol=1e-3)
             kept = np.equal.outer(*[np.arange(len(u)) // gaussian.GROUP] * 2)
-            np.testing.assert_allclose(covariance(g), before - h * np.outer(gain, before @ u) * kept, atol=1e-10)
+            np.testing.assert_allclose(
+                covariance(g), before - h * np.outer(gain, before @ u) * kept, atol=1e-10
+            )
 
 
 @pytest.mark.parametrize("columns", [3, 40])
@@ -99,7 +101,9 @@ def distances(state, log_weight, raw, query):
     return 0.5 * weight[0] + np.nansum(weight[1:] * abs(raw - query) / state.scaler.spread, axis=1)
 
 
-@pytest.mark.parametrize(("rows", "rho"), [(20, "learned"), (700, "learned"), (2500, "learned"), (2500, 0.99)])
+@pytest.mark.parametrize(
+    ("rows", "rho"), [(20, "learned"), (700, "learned"), (2500, "learned"), (2500, 0.99)]
+)
 def test_votes_are_those_of_the_nearest_row_of_each_pile(rows, rho):
     (x, y), (model, _) = stream(rows + 40), trained(rows, memory=2048, forgetting=rho)
     state = model._machine.state
@@ -114,7 +118,9 @@ def test_votes_are_those_of_the_nearest_row_of_each_pile(rows, rho):
         fading = 1.0 if rho == "learned" else rho ** (rows - held[nearest]) * (length >= 100)
         for width, power in enumerate([2, 8]):
             kernel = fading * distance[nearest] ** -power
-            share = np.array([kernel[y[held[nearest]] == c].sum() for c in model.classes]) / (kernel.sum() + 1e-300)
+            share = np.array([kernel[y[held[nearest]] == c].sum() for c in model.classes]) / (
+                kernel.sum() + 1e-300
+            )
             feature = state.context.opinions.features[:, 2 * span + width]
             np.testing.assert_allclose(feature, np.log1p(share / 0.02), atol=1e-4)
 
@@ -129,12 +135,18 @@ def test_the_metric_follows_the_gradient_of_the_neighbours_vote():
 
     def objective(log_weight):
         kernels = [distances(state, log_weight, x[rows], x[300]) ** -4 for rows in held]
-        return sum(np.log(k[y[rows] == label].sum() / k.sum() + 0.05) for k, rows in zip(kernels, held, strict=True))
+        return sum(
+            np.log(k[y[rows] == label].sum() / k.sum() + 0.05) for k, rows in zip(kernels, held, strict=True)
+        )
 
-    slope = np.array([objective(before + step) - objective(before - step) for step in 1e-5 * np.eye(4)]) / 2e-5
+    slope = (
+        np.array([objective(before + step) - objective(before - step) for step in 1e-5 * np.eye(4)]) / 2e-5
+    )
     model.learn_label(ticket, label)
     assert abs(slope).max() > 0.1
-    np.testing.assert_allclose((state.experts.metric.log_weight[:4] - before) / 0.1, slope.clip(-1, 1), atol=0.02)
+    np.testing.assert_allclose(
+        (state.experts.metric.log_weight[:4] - before) / 0.1, slope.clip(-1, 1), atol=0.02
+    )
 
 
 def test_the_memory_keeps_its_rows_when_a_column_changes_scale():

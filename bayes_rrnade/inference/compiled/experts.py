@@ -1,7 +1,6 @@
 """The experts of the default classifier, and the features that they hand to the combiner.
 
-Each class gets 24 features: eight from the memory's votes, seven from the order of the labels, one from the
-votes' posterior mean, and eight from the two logistic regressions and the network.
+Each class gets the 24 features of `NAMES`. Those of an expert that is not in use are 0.
 """
 
 import math
@@ -24,17 +23,18 @@ from .scaling import Scaler
 from .simd import LANES, exp, load, log, padded, store, total, zeros
 from .votes import Votes
 
-ORDER, VOTE, SLOW, QUICK, POSTERIOR, DENSITY, PRIOR, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
+ORDER, VOTE, SLOW, POSTERIOR, DENSITY, QUICK, RETURNING, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
 PARTS = ("memory", "linear slow", "linear quick", "combiner")  # As `end_block` reports them.
 NAMES = (
     *(f"memory: {span}, {width}" for span in ("32", "128", "512", "all") for width in ("wide", "narrow")),
     *(f"labels: {pace} frequency" for pace in ("quick", "middling", "slow")),
     *(f"labels: {name}" for name in ("transition", "last", "run", "absence")),
     "memory: average",
-    *(name + form for name in ("linear: slow", "linear: quick", "network: posterior") for form in ("", ", levelled")),
-    *("network: density", "network: prior"),
+    *(name + form for name in ("linear: slow", "network: posterior") for form in ("", ", levelled")),
+    *("network: density", "network: prior", "linear: quick", "memory: returning class"),
 )
-_WHOLE = 6  # The wide kernel on the whole memory.
+_WHOLE = 6  # The wide kernel on the whole memory; the narrow one is next.
+_ABSENT = 512  # Rows.
 _FEW, _UNSURE = 0.02, 0.7  # Shares of the vote: one that says little, and one below which a row is hard.
 
 
@@ -78,6 +78,7 @@ def new_experts(
     stored = memory.new_memory(rows, columns if rows else 0, classes)
     trust = zeros(FEATURES)
     trust[:ORDER], trust[[VOTE, SLOW, QUICK, POSTERIOR]], trust[ORDER + 2] = 0.05, 0.15, 0.1
+    trust[RETURNING] = 1.5
     return Experts(
         "network" in names,
         linear,
@@ -119,10 +120,13 @@ def _enter(proba: np.ndarray, odds: np.ndarray, at: int) -> None:
 
 @kernel
 def _ask_memory(e: Experts, s: Scaler, x: np.ndarray, row: int, o: Opinions, desk: Desk) -> None:
+    """The other experts forget an absent class, so a clear vote for one gets a strong feature of its own."""
     copy(x[: len(o.x)], o.x)
     neighbours.search(e.memory, e.metric, s, x, desk.search, o.found)
     votes.count(e.votes, e.memory, desk.search, row, o.features)
     for c in range(len(o.features)):
+        if e.order.now[label_order.NEWEST] - e.order.seen[c] > _ABSENT:
+            o.features[c, RETURNING] = math.exp(10 * o.features[c, _WHOLE + 1] ** 4)
         odds = 1 + load(o.features, c) * (1 / _FEW)
         store(odds, o.features, c)
         o.features[c, VOTE] = total(odds * load(e.votes.belief, 0))
@@ -134,7 +138,8 @@ def _ask_linear(e: Experts, s: Scaler, x: np.ndarray, o: Opinions, desk: Desk) -
     logistic.predict(e.logistic.slow, o.slow, desk.proba)
     _enter(desk.proba, o.features, SLOW)
     logistic.predict(e.logistic.quick, o.quick, desk.proba)
-    _enter(desk.proba, o.features, QUICK)
+    for c in range(len(desk.proba)):
+        o.features[c, QUICK] = desk.proba[c] + 0.01
 
 
 @kernel
@@ -143,7 +148,7 @@ def _ask_network(net: Network, odds: np.ndarray, proba: np.ndarray) -> None:
     if len(proba) and math.isnan(net.tape.proba[-1, 0]):  # A broken network must not poison the combiner.
         return
     _enter(net.tape.proba[-1], odds, POSTERIOR)
-    for at in range(DENSITY, FEATURES):
+    for at in range(DENSITY, DENSITY + 2):
         for c in range(len(proba)):
             proba[c] = net.tape.log_density[-1, c] if at == DENSITY else net.tape.out[-1, c, net.components]
         normalise(proba)
@@ -165,8 +170,8 @@ def predict(
         _ask_linear(e, s, x, o, desk)
     if e.use_network:
         _ask_network(net, o.features, desk.proba)
+    copy(e.order.now, o.order)
     if e.use_labels and len(proba):
-        copy(e.order.now, o.order)
         label_order.describe(e.order, row, o.features, ORDER)
     for c in range(len(proba)):
         for at in range(0, FEATURES, LANES):
@@ -221,8 +226,7 @@ def learn(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk: Desk) 
     if e.use_linear:
         logistic.learn(e.logistic.slow, o.slow, label, desk.proba)
         logistic.learn(e.logistic.quick, o.quick, label, desk.proba)
-    if e.use_labels:
-        label_order.learn(e.order, row, o.order, label)
+    label_order.learn(e.order, row, o.order, label)
 
 
 @kernel

@@ -56,10 +56,12 @@ def learn(o: LabelOrder, row: int, then: np.ndarray, label: int) -> None:
     for c in range(len(o.seen)):  # The tiny terms keep what fades from becoming slow subnormal numbers.
         for k in range(3):
             o.counts[c, k] = o.rho[k] * o.counts[c, k] + (c == label) + 1e-100
-        o.transitions[last, c] = o.rho[3] * o.transitions[last, c] + (c == label) + 1e-100
-    for went_on in range(2):
-        runs[went_on] = o.rho[4] * runs[went_on] + (went_on == (label == last)) + 1e-100
+    if then[NEWEST]:  # There was a last label.
+        for c in range(len(o.seen)):
+            o.transitions[last, c] = o.rho[3] * o.transitions[last, c] + (c == label) + 1e-100
+        for went_on in range(2):
+            runs[went_on] = o.rho[4] * runs[went_on] + (went_on == (label == last)) + 1e-100
     o.seen[label] = max(o.seen[label], row + 1)
     if row >= o.now[NEWEST]:
-        o.now[RUN] = min(o.now[RUN] + 1, _LONGEST) if label == o.now[LAST] else 0
+        o.now[RUN] = min(o.now[RUN] + 1, _LONGEST) if o.now[NEWEST] and label == o.now[LAST] else 0
         o.now[LAST], o.now[NEWEST] = label, row + 1
