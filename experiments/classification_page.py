@@ -1,4 +1,4 @@
-"""Writes the page of classification benchmarks. Every figure and every verdict on it comes from the results."""
+"""Writes the page of classification benchmarks. Its figures and verdicts all come from the results."""
 
 from collections.abc import Sequence
 
@@ -81,11 +81,11 @@ def write(ours: pd.DataFrame, peers: pd.DataFrame, baselines: Sequence[str]) -> 
         "### Log loss",
         against("plain", "log_loss"),
         "### Expected calibration error",
-        f"Over ten bins of confidence. The default's is 0.03 or less on {(ece <= 0.03).sum()} of {len(ece)} streams.",
+        f"Over ten bins. The default's is 0.03 or less on {(ece <= 0.03).sum()} of {len(ece)} streams.",
         against("plain", "ece"),
         "## What the labels alone give away",
-        "Some streams repeat or cycle through their classes. These baselines never see a feature: they predict "
-        "the last label, the commonest one, or the one that has most often followed the last. Accuracy, %:",
+        "Some streams repeat or cycle through their classes. These baselines never see a feature: they "
+        "predict the last label, the commonest one, or the one that has most often followed the last. Accuracy, %:",
         against("plain", "accuracy", baselines, "baseline"),
         "## Rows shuffled within blocks of 50",
         "Shuffling keeps the drift and takes most of the order of the labels away. All learners get the same "
@@ -93,12 +93,12 @@ def write(ours: pd.DataFrame, peers: pd.DataFrame, baselines: Sequence[str]) -> 
         against("shuffled", "accuracy", [*PEERS, "transitions"], "rival"),
         against("shuffled", "log_loss"),
         "## Labels 100 rows late",
-        "A row's label is learned after the row 100 later has been predicted. Accuracy, %, and then log loss:",
+        "A row's label is learned once the row 100 later has been predicted. Accuracy, %, then log loss:",
         against("delayed", "accuracy", [*PEERS, "transitions"], "rival"),
         against("delayed", "log_loss"),
         "## What each part earns",
-        "The first variants leave out one of the [experts](classification.md#the-model), or all but the network. "
-        "The last three replace learned forgetting in every part. Accuracy, %, and then log loss:",
+        "The first variants leave out one of the [experts](classification.md#the-model), or all but the "
+        "network. The last three replace learned forgetting in every part. Accuracy, %, and then log loss:",
         _table(pick("plain", "accuracy", variants), "accuracy"),
         _table(pick("plain", "log_loss", variants), "log_loss"),
     ]
