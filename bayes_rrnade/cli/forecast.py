@@ -1,18 +1,12 @@
 """`bayes-rrnade forecast`."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from ..errors import InputError
 from .console import warn
 from .options import Checkpoint, Input, Json, Key, Model, Report, Text, option
 from .run import learn, status
 from .tables import show_forecast, show_summary
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ..job.session import Session
 
 
 def forecast(
@@ -28,7 +22,7 @@ def forecast(
 ) -> int:
     """Learn from the rows, and then forecast those to come."""
     from ..io.writer import strict_json
-    from ..job import future as futures
+    from ..job.future import forecast_table, known_inputs
     from ..job.outputs import Output
     from ..job.session import Job, check_files, opened
 
@@ -36,34 +30,19 @@ def forecast(
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
     with opened(Job(*given, checkpoint=checkpoint), warn) as session:
-        known = _known_inputs(session, future, horizon)
-        learn(session)
+        known = known_inputs(session.stream, future, horizon)
+        recorder = learn(session, recording=bool(report))
     if session.signal:
         return status(session)
-    drawn = futures.named(session.plan, session.model.forecast(horizon, known))
-    table = drawn.quantiles().reset_index()
+    table, first = forecast_table(session.plan, session.model, horizon, known)
     summary = session.summary()
     show_summary(summary)
+    show_forecast(table, first.columns)
     if out:
         with closing(Output(out, [])) as output:
             output.write_rows(table, list(table.columns))
+    if recorder and report:
+        recorder.write(report, forecast=first, notes=summary["warnings"])
     if as_json:
         print(strict_json(summary | {"forecast": table.to_dict("records")}))
-    show_forecast(table, drawn.columns)
     return 0
-
-
-def _known_inputs(session: "Session", future: str | None, horizon: int) -> "pd.DataFrame | None":
-    from ..io.notes import listed
-    from ..job.future import given_columns, read_future
-
-    plan, notes = session.plan, session.stream.notes
-    if plan.choices.label:
-        raise InputError("forecasts are of numbers: give --target or --columns, not --label")
-    known = read_future(future, plan, session.stream.sources[0].spelling, warn) if future else None
-    if known is not None and len(known) < horizon:
-        raise InputError(f"--future: {future} has {len(known):,} rows, and --horizon is {horizon:,}")
-    if unknown := [name for name in given_columns(plan) if known is None or name not in known]:
-        advice = "Give their values in --future, or leave them out with --ignore"
-        notes.warn("future", f"the forecast must do without {listed(unknown)}, and may be poor. {advice}")
-    return known

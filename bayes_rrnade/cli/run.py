@@ -1,5 +1,6 @@
 """`bayes-rrnade run`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .console import progress_bar, say, warn
@@ -8,6 +9,7 @@ from .tables import show_plan, show_summary
 
 if TYPE_CHECKING:
     from ..job.session import Session
+    from ..report import Recorder
 
 
 def run(
@@ -30,16 +32,19 @@ def run(
     check_files(source.files, written | {"--checkpoint": checkpoint, "--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
     with opened(Job(*given, delay, out, events, checkpoint, save_every), warn) as session:
-        learn(session, quiet="-" in (out, events))
+        recorder = learn(session, recording=bool(report), quiet="-" in (out, events))
     summary = session.summary()
     show_summary(summary)
+    if recorder and report:
+        recorder.write(report, notes=summary["warnings"])
     if as_json:
         print(strict_json(summary))
     return status(session)
 
 
-def learn(session: "Session", quiet: bool = False, watch: Any = None) -> None:
-    """Run a session under a progress bar."""
+def learn(session: "Session", recording: bool, quiet: bool = False) -> "Recorder | None":
+    """Run a session under a progress bar, and if asked record what a page of charts needs."""
+    recorder = _recorder(session) if recording else None
     if session.resumed:
         say(f"Going on from {session.job.checkpoint}, which has learned {session.model.rows_seen:,} rows.")
     show_plan(session.plan)
@@ -47,10 +52,19 @@ def learn(session: "Session", quiet: bool = False, watch: Any = None) -> None:
 
         def step(frame: Any, result: Any) -> None:
             update(session.stream.progress, f"{session.rows:,} rows")
-            if watch:
-                watch(frame, result)
+            if recorder:
+                recorder.add(frame, result)
 
         session.run(step)
+    return recorder
+
+
+def _recorder(session: "Session") -> "Recorder":
+    from ..report import Recorder
+
+    plan, names = session.plan, [Path(source.name).name for source in session.stream.sources]
+    title = ", ".join(names) if len(names) < 4 else f"{names[0]} to {names[-1]}"
+    return Recorder(title, plan.choices.outcome, plan.time, plan.choices.key)
 
 
 def status(session: "Session") -> int:

@@ -1,5 +1,6 @@
 """What people read: how the columns were taken, and how the run went."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -71,7 +72,7 @@ def show_summary(summary: dict[str, Any]) -> None:
 
 def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> None:
     """The first steps of the first few columns: medians, with their 90% intervals."""
-    places = list(table.columns[: len(table.columns) - 5 * len(columns)])
+    places = [name for name in table.columns[:2] if not re.search(r"_q\d\d$", name)]
     rows = [(*map(str, places), *(f"{name} (90% interval)" for name in columns[:2]))]
     for line in table[:most].to_dict("records"):
         ranges = (

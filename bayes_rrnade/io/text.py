@@ -53,6 +53,6 @@ def read_text(block: Block, name: str, spellings: dict[str, str], is_label: bool
 
 
 def read_keys(block: Block, name: str) -> np.ndarray:
-    """A column of keys: trimmed text, in which letter case counts. 7.0 is 7, and an empty cell a key too."""
+    """A column of keys: trimmed text, in which letter case counts. 7.0 is 7, and empty cells are "(none)"."""
     words, index = distinct(as_text(block.column(name)))
-    return np.array([re.sub(r"^([0-9]+)\.0$", r"\1", word) for word in words], object)[index]
+    return np.array([re.sub(r"^([0-9]+)\.0$", r"\1", word) or "(none)" for word in words], object)[index]

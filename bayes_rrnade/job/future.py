@@ -1,8 +1,9 @@
 """Forecasts from a job's model, and the file of known inputs that they may use."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from ..io.notes import listed
 from ..io.options import Spelling
 from ..io.plan import Column, Plan
 from ..io.stream import Stream
-from ..settings import TARGET
+from .results import as_given
 
 
 def given_columns(plan: Plan) -> list[str]:
@@ -21,7 +22,27 @@ def given_columns(plan: Plan) -> list[str]:
     return plan.having("input", "category", *(["modelled"] if plan.choices.target else []))
 
 
-def read_future(path: str, plan: Plan, spelling: Spelling, warn: Callable[[str], None]) -> pd.DataFrame:
+def known_inputs(stream: Stream, path: str | None, horizon: int) -> pd.DataFrame | None:
+    """The rows of `--future`, if given. Whatever stands in a forecast's way is said before any learning."""
+    plan = stream.plan
+    if plan.choices.label:
+        raise InputError("forecasts are of numbers: give --target or --columns, not --label")
+    known = read_future(path, plan, stream.sources[0].spelling, stream.notes.show) if path else None
+    if known is not None:
+        keyed = plan.choices.key in known.columns
+        counts = known[plan.choices.key].value_counts() if keyed else pd.Series([len(known)])
+        if counts.min() < horizon:
+            whose = f" for {counts.idxmin()!r}" if keyed else ""
+            raise InputError(f"--future: {path} has {counts.min():,} rows{whose}; --horizon is {horizon:,}")
+    if unknown := [name for name in given_columns(plan) if known is None or name not in known]:
+        advice = "Give their values in --future, or leave them out with --ignore"
+        stream.notes.warn("future", f"the forecast must do without {listed(unknown)}. {advice}")
+    return known
+
+
+def read_future(
+    path: str, plan: Plan, spelling: Spelling, warn: Callable[[str], None] | None
+) -> pd.DataFrame:
     """Those of the time, the key and the given columns that a file has, read as the stream's were."""
     wanted = [*given_columns(plan), *plan.having("time", "key")]
     own = copy.deepcopy(plan)
@@ -38,7 +59,33 @@ def read_future(path: str, plan: Plan, spelling: Spelling, warn: Callable[[str],
     return pd.concat(map(stream.convert, blocks), ignore_index=True)
 
 
-def named(plan: Plan, forecast: Forecast) -> Forecast:
-    """The forecast, with the target called as in the file."""
-    own = {TARGET: plan.choices.target} if plan.choices.target else {}
-    return replace(forecast, columns=[own.get(name, name) for name in forecast.columns])
+def forecast_table(
+    plan: Plan, model: Any, horizon: int, known: pd.DataFrame | None
+) -> tuple[pd.DataFrame, Forecast]:
+    """The quantiles, one line a step and key; and the forecast itself, of the first key if there are keys."""
+    key, tables, first = plan.choices.key, [], None
+    for value, drawn in _forecasts(key, model, horizon, known):
+        if plan.choices.target:
+            drawn = replace(drawn, columns=[plan.choices.target])
+        table = drawn.quantiles().reset_index()
+        if plan.time in table.columns and plan.time:
+            table[plan.time] = as_given(plan, table[plan.time])
+        if key:
+            table.insert(0, key, value)
+        tables.append(table)
+        first = drawn if first is None else first
+    if first is None:
+        raise InputError(f"--future has none of the model's values of {key!r}")
+    return pd.concat(tables, ignore_index=True), first
+
+
+def _forecasts(
+    key: str | None, model: Any, horizon: int, known: pd.DataFrame | None
+) -> Iterator[tuple[Any, Forecast]]:
+    if key is None:
+        yield None, model.forecast(horizon, known)
+        return
+    own = dict(iter(known.groupby(key))) if known is not None and key in known else None
+    for value in model.keys():  # noqa: SIM118
+        if own is None or value in own:
+            yield value, model.forecast(value, horizon, known if own is None else own[value])

@@ -1,5 +1,6 @@
 """An estimator's results, under the file's own names and in a shape that does not depend on the chunking."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,20 @@ from ..io.plan import Plan
 _PER_COLUMN = ("median", "lower", "upper", "score")
 
 
+def as_given(plan: Plan, stamps: pd.Series) -> pd.Series:
+    """Times for output: plain numbers again, if that is what the file had."""
+    counted = plan.clock and plan.clock.unit == times.COUNT
+    return (stamps - times.EPOCH).dt.total_seconds() if counted else stamps
+
+
 def out_table(plan: Plan, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The lines for `--out`, and those of their columns that are known from the start."""
     table = rows.rename(columns=str)
-    echoed = [name for name in (plan.time, plan.choices.key, plan.choices.outcome) if name]
+    if plan.choices.key:
+        table = table.drop(columns=["row", "key"]).rename(columns={"stream_row": "row"})
     lines = {"row": table.pop("row")}
-    for name in echoed:
-        values = frame[name]
-        if name == plan.time and plan.clock and plan.clock.unit == times.COUNT:
-            values = (values - times.EPOCH).dt.total_seconds()
+    for name in filter(None, (plan.time, plan.choices.key, plan.choices.outcome)):
+        values = as_given(plan, frame[name]) if name == plan.time else frame[name]
         lines[f"input_{name}" if name in lines or name in table else name] = values
     if plan.choices.label:
         chances = [name for name in table.columns if name.startswith("p_")]
@@ -39,7 +45,10 @@ def out_table(plan: Plan, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.D
     return pd.concat([pd.DataFrame(lines), table], axis=1), [*lines, *always, *planned]
 
 
-def named_events(plan: Plan, events: Any) -> list[dict[str, Any]]:
-    """The events, with the label or the target called as in the file."""
+def named_events(plan: Plan, events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The events, with the label or the target called as in the file, and `row` as in `--out`."""
     own = {"label" if plan.choices.label else "target": plan.choices.outcome} if plan.choices.outcome else {}
-    return [{**event, "columns": [own.get(name, name) for name in event["columns"]]} for event in events]
+    named = [{**event, "columns": [own.get(name, name) for name in event["columns"]]} for event in events]
+    for event in named if plan.choices.key else ():
+        event["key_row"], event["row"] = event["row"], event.pop("stream_row")
+    return named

@@ -22,6 +22,7 @@ from .saved import Saved, locked
 from .signals import deferred_signals
 
 STEP_SECONDS = 0.5  # how long the model works before results are written and signals are heeded
+KEYED_STEP_SECONDS = 4.0  # each step has a cost for each key in it
 SAVE_SHARE = 0.1  # the most of its time that a job spends on checkpoints
 
 
@@ -164,8 +165,9 @@ class Session:
             self._outputs["events"].write_objects(results.named_events(self.plan, result.events))
         self._unsaved = True
         pace = len(frame) / max(time.monotonic() - began, 1e-3)
-        if len(frame) == self._step or pace * STEP_SECONDS > self._step:
-            self._step = int(min(max(pace * STEP_SECONDS, 32), 8 * self._step))
+        fitting = pace * (KEYED_STEP_SECONDS if self.plan.choices.key else STEP_SECONDS)
+        if len(frame) == self._step or fitting > self._step:
+            self._step = int(min(max(fitting, 32), 8 * self._step))
         return result
 
     def _save(self) -> None:

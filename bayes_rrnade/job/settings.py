@@ -12,6 +12,8 @@ from ..io.options import Choices
 from ..io.plan import NUMBER_ROLES, Plan
 from ..settings import TARGET, gather
 
+MAX_KEYS = 100_000
+
 
 def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
     """Check the settings, and add to the choices the columns that a `--config` file names."""
@@ -44,7 +46,8 @@ def own_bounds(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
 def build(plan: Plan, settings: dict[str, Any]) -> Any:
     """A new estimator of the kind that the plan calls for."""
     kind = "Classifier" if plan.choices.label else "Regressor" if plan.choices.target else "DensityEstimator"
-    return getattr(bayes_rrnade, kind)(**keywords(plan, settings))
+    model = getattr(bayes_rrnade, kind)(**keywords(plan, settings))
+    return bayes_rrnade.Keyed(model, plan.choices.key, max_keys=MAX_KEYS) if plan.choices.key else model
 
 
 def arguments(plan: Plan, frame: pd.DataFrame) -> tuple[Any, ...]:

@@ -33,7 +33,7 @@ def feed(monkeypatch, frame):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(frame.to_csv(index=False).encode())))
 
 
-@pytest.mark.parametrize("options", ["", "--label y --delay 7", "--target b"])
+@pytest.mark.parametrize("options", ["", "--label y --delay 7", "--target b", "--key site"])
 def test_stopping_at_row_237_changes_nothing(cli, options):
     assert counts(cli(f"run all.csv {options} --rows 237 {JOB}")) == (237, 0)
     rest = cli(f"run all.csv {JOB}")
@@ -242,3 +242,13 @@ def test_a_second_job_touches_nothing(cli):
     with locked("m.ckpt"):
         assert "in use" in cli(f"run all.csv {JOB}", status=1).err
     assert not Path("out.csv").exists() and not Path("m.ckpt").exists()
+
+
+def test_each_key_has_its_own_overlap(cli, table):
+    north, south = table[table["site"] == "north"], table[table["site"] == "south"]
+    pd.concat([north[:200], south[:50]]).to_csv("day1.csv", index=False)
+    pd.concat([north[190:], south[45:]]).to_csv("day2.csv", index=False)
+    pd.concat([north[:200], south[:50], north[200:], south[50:]]).to_csv("all.csv", index=False)
+    cli(f"run day1.csv --key site {JOB}")
+    assert counts(cli(f"run day2.csv {JOB}")) == (350, 15)
+    same_as_unbroken(cli, "--key site")

@@ -160,3 +160,29 @@ def test_real_files_run_as_they_are(cli, data, line, figure, least):
     name, *options = line.split()
     Path(name).symlink_to(data / name)
     assert cli(f"run {line} --rows 3000 --json").json[figure] > least
+
+
+def test_each_key_is_run_and_forecast_as_if_alone(cli, table):
+    table.loc[500, "a"] = 40
+    table.to_csv("all.csv", index=False)
+    site = table["site"][500]
+    table[table["site"] == site].to_csv("one.csv", index=False)
+    both = cli("run all.csv --columns a,b --key site --out keyed.csv --events -")
+    cli("run one.csv --columns a,b --out alone.csv")
+    keyed = read("keyed.csv")
+    assert keyed["row"].tolist() == list(range(600)) and keyed["site"].equals(table["site"])
+    assert keyed["log_density"][keyed["site"] == site].tolist() == read("alone.csv")["log_density"].tolist()
+    assert (500, site) in [(event["row"], event["key"]) for event in map(json.loads, both.out.splitlines())]
+    Path("future.csv").write_text(f"site,a\n{site},1\n{site},0\n")
+    options = "--target b --columns a --horizon 2 --future future.csv --json"
+    alone = cli(f"forecast one.csv {options}").json["forecast"]
+    assert cli(f"forecast all.csv --key site {options}").json["forecast"] == [
+        {"site": site} | x for x in alone
+    ]
+
+
+@pytest.mark.parametrize("line", ["run all.csv --label y", "forecast all.csv --columns a --horizon 5"])
+def test_a_page_is_written(cli, line):
+    cli(f"{line} --report page.html")
+    page = Path("page.html").read_text()
+    assert "all.csv" in page and ("<svg" in page or "<img" in page)
