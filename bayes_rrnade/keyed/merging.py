@@ -46,7 +46,7 @@ class KeyedResult(Result):
     def forgetting(self) -> pd.DataFrame:
         table = forgetting_table(self._reports)
         lines = [sum(part is not None for part in report.parts) for report in self._reports]
-        table.insert(0, "key", pd.Series(list(self._report_keys)).repeat(lines).array)
+        table.insert(0, "key", pd.Series(list(self._report_keys)).repeat(lines).reset_index(drop=True))
         return table
 
 
@@ -64,7 +64,7 @@ def merge(pieces: Sequence[Piece], keys: pd.Series, first_row: int, labelled: bo
     order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
     rows = _in_order([piece.rows for piece in pieces], order, keys.index)
     if labelled:  # A class that a key has not seen has no chance there.
-        rows = rows.fillna({name: 0.0 for name in rows if name.startswith("p_")})
+        rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})
     front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
     pits = [piece.pit for piece in pieces if piece.pit is not None]
     events: list[dict[str, Any]] = [

@@ -155,9 +155,8 @@ class Benches:
             yield bench.unpack(packed)
 
     @contextmanager
-    def restored(self, data: bytes) -> Iterator[Any]:
-        """The model in a checkpoint's bytes, until the block ends."""
-        saved = checkpoint.from_bytes(data)
+    def restored(self, saved: checkpoint.Checkpoint) -> Iterator[Any]:
+        """The model in a checkpoint with the template's settings, until the block ends."""
         with self.lend(tuple(Part(*part) for part in saved.facts["parts"])) as bench:
             yield bench.restore(saved)
 

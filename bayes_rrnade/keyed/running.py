@@ -27,7 +27,8 @@ from .merging import Piece, Track
 from .packing import Packed, pack
 from .shelf import Key, Shelf
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _TASK_ROWS = 1024  # About as many as a thread takes on at a time.
 _SPLIT = 8  # The parts into which a group is cut, to find the keys that grow.
 

@@ -43,7 +43,7 @@ class Shelf:
     def get(self, key: Key) -> Packed:
         packed = self.models[key]
         if isinstance(packed, np.ndarray):
-            with self.benches.restored(packed.tobytes()) as model:
+            with self.benches.restored(checkpoint.from_bytes(packed.tobytes())) as model:
                 packed = self.models[key] = pack(model)
         return packed
 
