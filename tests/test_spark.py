@@ -19,7 +19,9 @@ from bayes_rrnade import CheckpointError, Classifier, DensityEstimator, InputErr
 from bayes_rrnade.spark import run
 from bayes_rrnade.spark.step import Step
 
-pytestmark = pytest.mark.filterwarnings("ignore:The copy keyword is deprecated")  # PySpark on pandas 3
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The copy keyword", "ignore:PySpark does not yet fully support"
+)
 KEYS, ROWS = 200, 45
 
 

@@ -64,7 +64,7 @@ class Keyed:
         if whole(max_keys, "max_keys", 1) > MOST_KEYS:
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
         self._key, self._rows_seen = key, 0
-        self._threads = None if threads is None else whole(threads, "threads", 1)
+        self.threads = None if threads is None else whole(threads, "threads", 1)
         self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
 
     @property
@@ -122,7 +122,7 @@ class Keyed:
             frame, y = template._split(frame, y, options.get("delay", 0))
         elif y is not None:
             raise InputError("a DensityEstimator takes no y")
-        threads = 1 if self.settings.engine == "pyro" else self._threads or _cores()
+        threads = 1 if self.settings.engine == "pyro" else self.threads or _cores()
         pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
@@ -245,7 +245,7 @@ class Keyed:
         }
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
         arrays |= {str(i): shelf.saved(key) for i, key in enumerate(self.keys())}
-        facts = {"key": self._key, "rows": self._rows_seen, "threads": self._threads}
+        facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}
         return checkpoint.Checkpoint("Keyed", facts | {"max_keys": shelf.max_keys}, arrays)
 
     @classmethod
