@@ -1,6 +1,7 @@
 """`bayes-rrnade compare`."""
 
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,10 @@ from .options import Input, Json, Model, Report, Text, option
 from .tables import show_plan
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..comparison import Comparison
+    from ..io.stream import Stream
 
 _SCORE = "Rank by `mean_log_density` or, for a target, `mae`; for a label, `log_loss` or `accuracy`."
 
@@ -36,15 +40,16 @@ def compare(
     stream = Stream(source.files, choices, source.spelling(), rows=source.rows, warn=warn)
     plan, notes = stream.plan, stream.notes
     show_plan(plan)
+    reading = _Reading(stream, source.rows)
     with progress_bar() as update, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         found = comparison.compare(
-            iter(stream),
+            reading.frames(),
             label=plan.choices.label,
             target=plan.choices.target,
             score=score,
             grid=grid,
-            progress=lambda rows: update(_share(stream.progress, rows, source.rows), f"{rows:,} rows"),
+            progress=lambda rows: update(reading.share(rows), f"{rows:,} rows"),
             **keywords(plan, settings),
         )
     for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
@@ -63,8 +68,21 @@ def compare(
         say(f"The charts are in {report}")
 
 
-def _share(read: float | None, rows: int, limit: int | None) -> float | None:
-    return rows / limit if limit else read
+class _Reading:
+    """A stream's frames, and how far along the models are, which lag far behind the reader."""
+
+    def __init__(self, stream: "Stream", limit: int | None) -> None:
+        self._stream, self._limit, self._read = stream, limit, 0
+
+    def frames(self) -> Iterator["pd.DataFrame"]:
+        for frame in self._stream:
+            self._read += len(frame)
+            yield frame
+
+    def share(self, done: int) -> float | None:
+        read = self._stream.progress
+        shares = [] if read is None else [read * done / self._read]
+        return max(shares + ([done / self._limit] if self._limit else []), default=None)
 
 
 def _grid(forgetting: str | float | None) -> tuple[float, ...]:

@@ -10,12 +10,12 @@ from .tables import show_table
 if TYPE_CHECKING:
     import pandas as pd
 
-ROWS = 4000
+ROWS = 3000
 STORY = {
     "ambient": "the temperature: a cycle of 48 rows that never changes",
-    "power": "rises with ambient, and from row 2,500 falls with it",
-    "pressure": "jumps at rows 800, 2,000 and 3,300",
-    "vibration": "steady, until its spread triples at row 1,500",
+    "power": "rises with ambient, and from row 1,900 falls with it",
+    "pressure": "jumps at rows 600, 1,500 and 2,500",
+    "vibration": "steady, until its spread triples at row 1,100",
 }
 
 
@@ -26,12 +26,12 @@ def drifting_stream(seed: int = 0) -> "pd.DataFrame":
 
     row, noise = np.arange(ROWS), np.random.default_rng(seed).standard_normal((4, ROWS))
     swing = 3 * np.sin(2 * np.pi * row / 48) + 0.7 * noise[0]
-    level = np.array([5.0, 5.6, 4.7, 5.3])[np.searchsorted([800, 2000, 3300], row, "right")]
+    level = np.array([5.0, 5.6, 4.7, 5.3])[np.searchsorted([600, 1500, 2500], row, "right")]
     return pd.DataFrame(
         {
             "ambient": 20 + swing,
-            "vibration": 10 + np.where(row < 1500, 0.5, 1.5) * noise[1],
-            "power": np.where(row < 2500, 50 + 2 * swing, 58 - 2 * swing) + 0.7 * noise[2],
+            "vibration": 10 + np.where(row < 1100, 0.5, 1.5) * noise[1],
+            "power": np.where(row < 1900, 50 + 2 * swing, 58 - 2 * swing) + 0.7 * noise[2],
             "pressure": level + 0.1 * noise[3],
         }
     )

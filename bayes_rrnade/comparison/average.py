@@ -10,7 +10,7 @@ from ..estimators.result import Result
 from ..report.recorder import Band, correct
 from .predictions import Predictions
 
-SWITCH = 0.001  # The chance, at each row, that the right model is drawn afresh.
+SWITCH = 0.001  # The chance, at each scored row, that the right model is drawn afresh.
 
 
 class Average:
@@ -26,13 +26,14 @@ class Average:
         """From the members' log scores [rows, K]: the weights before each row, and the average's score."""
         best = np.fmax.reduce(log_scores, axis=1)
         likelihoods = np.nan_to_num(np.exp(log_scores - np.where(np.isfinite(best), best, 0)[:, None]))
-        likelihoods[~np.isfinite(best)] = 1
         weights, w, share = np.empty_like(likelihoods), self._weights, SWITCH / len(self._weights)
-        for t, likelihood in enumerate(likelihoods):
+        for t, scored in enumerate(np.isfinite(best).tolist()):
             weights[t] = w
-            w = w * likelihood * ((1 - SWITCH) / w.dot(likelihood)) + share
+            if scored:
+                joint = w * likelihoods[t]
+                w = joint * ((1 - SWITCH) / joint.sum()) + share
         self._weights = w
-        return weights, best + np.log((weights * likelihoods).sum(axis=1))
+        return weights, best + np.log(np.maximum((weights * likelihoods).sum(axis=1), 1e-300))
 
     def of_numbers(self, members: Sequence[Predictions]) -> Predictions:
         weights, log_score = self.weigh(np.column_stack([member.log_score for member in members]))

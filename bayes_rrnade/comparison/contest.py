@@ -163,6 +163,8 @@ class _Contest:
     def finish(self) -> Comparison:
         if not self._recorder.rows:
             raise InputError("there are no rows to compare on")
+        if not self._recorder.latest and not self._recorder.classes:
+            raise InputError("there is nothing to score: no column of numbers, and no label, has a value")
         score, bootstrap = self._score, Bootstrap(self._series, LEARNED, self._score.sign)
         derived = (
             Method("average", "of the fixed ρs, weighted online"),

@@ -25,16 +25,13 @@ class _LastValue:
 
     def run(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centre and the scale before each of the `values`, none of which is missing."""
-        from scipy.signal import lfilter
-
         last = np.append(self._last, values)
         steps = np.abs(np.diff(last))
-        terms = np.array([np.nan_to_num(steps), ~np.isnan(steps)])
-        after = lfilter([1], [1, -_KEEP], terms, zi=_KEEP * self._sums[:, None])[0]
-        sums = np.column_stack([self._sums, after])
+        terms = np.vstack([self._sums, np.column_stack([np.nan_to_num(steps), ~np.isnan(steps)])])
+        sums = pd.DataFrame(terms).ewm(alpha=1 - _KEEP, adjust=False).mean().to_numpy().T
         smallest = np.minimum.accumulate(np.append(self._smallest, np.where(steps > 0, steps, np.inf)))
         self._last, self._smallest, self._sums = last[-1], smallest[-1], sums[:, -1].copy()
-        scale = np.maximum(sums[0] / np.maximum(sums[1], 1) / _MEAN_SIZE, _FLOOR * smallest)
+        scale = np.maximum(sums[0] / np.maximum(sums[1], 1e-300) / _MEAN_SIZE, _FLOOR * smallest)
         return np.nan_to_num(last[:-1]), np.where(np.isfinite(scale), scale, 1)[:-1]
 
 

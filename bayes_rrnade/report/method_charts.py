@@ -72,7 +72,7 @@ def _draw_level(axes: Axes, recorder: Recorder, ranking: Ranking) -> None:
     row_axis(axes, recorder, 4)
 
 
-def _draw_grid(axes: Axes, ranking: Ranking) -> None:
+def draw_grid(axes: Axes, ranking: Ranking) -> None:
     """The score against the memory of a fixed ρ: the curve that tuning would search."""
     key = ranking.score.name
     scores = {s.name: float(np.array(s.summary[key], float)) for s in ranking.standings}
@@ -85,7 +85,7 @@ def _draw_grid(axes: Axes, ranking: Ranking) -> None:
     memories = ["∞" if s.rho == 1 else f"{1 / (1 - (s.rho or 0)):,.0f}" for s in fixed]
     axes.set_xticks(x, [f"{s.name}\n{memory}" for s, memory in zip(fixed, memories, strict=True)], size=8)
     axes.set(title="What tuning ρ would have given", xlim=(-0.4, x[-1] + 0.4))
-    axes.set_xlabel("ρ, and its memory in rows")
+    axes.set(xlabel="ρ, and its memory in rows", ylabel=ranking.score.title)
     axes.legend()
 
 
@@ -94,6 +94,6 @@ def draw_methods(figure: Any, recorder: Recorder, ranking: Ranking) -> None:
     draw_lead(top.subplots(), recorder, ranking)
     level, grid = bottom.subplots(1, 2)
     _draw_level(level, recorder, ranking)
-    _draw_grid(grid, ranking)
+    draw_grid(grid, ranking)
     for axes in (level, grid) if ranking.score.name == "accuracy" else ():
         axes.yaxis.set_major_formatter(PercentFormatter(1))

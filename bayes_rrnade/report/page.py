@@ -19,23 +19,23 @@ _HEAD = Markup(
     '<link rel="icon" href="data:,">'
 )
 _HINTS = {
-    "mean_log_density": "nats a row; higher is better",
+    "mean_log_density": "nats; higher is better",
     "mae": "of the predicted medians",
-    "log_loss": "nats a row; lower is better",
+    "log_loss": "nats; lower is better",
     "accuracy": "each label predicted first",
 }
 
 
 def _cards(recorder: Recorder) -> Markup:
     summary = recorder.totals.summary()
-    cards = [(f"{recorder.rows:,}", "rows", "each predicted, then learned")]
+    cards = [(f"{recorder.rows:,}", "rows", "predicted, then learned")]
     for name, score in SCORES.items():
         if summary.get(name) is not None and (name != "mae" or len(recorder.latest) == 1):
             cards.append((score.value(summary[name]), score.title, _HINTS[name]))
     if summary.get("coverage_90") is not None:
-        cards.append((f"{summary['coverage_90']:.1%}", "inside the 90% intervals", "90% is ideal"))
+        cards.append((f"{summary['coverage_90']:.1%}", "in the 90% intervals", "90% is ideal"))
     found = len(summary["changes"])
-    cards.append((f"{found:,}", "change" if found == 1 else "changes", "reported as the rows came"))
+    cards.append((f"{found:,}", "change" if found == 1 else "changes", "reported as they came"))
     boxes = (tag("div", tag("b", value), name, tag("small", hint)) for value, name, hint in cards)
     return tag("div", *boxes, kind="cards")
 

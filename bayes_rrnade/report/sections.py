@@ -14,6 +14,13 @@ from .recorder import Recorder
 
 _MOST_COLUMNS, _MOST_CLASSES, _MOST_CHANGES = 8, 4, 50  # That are shown.
 _NOTHING = Markup()
+# A classifier watches how much probability it failed to give the right label.
+_OF_LABELS = {
+    "up": "became harder to predict",
+    "down": "became easier to predict",
+    "wider": "is predicted less evenly",
+    "narrower": "is predicted more evenly",
+}
 
 
 def shown_columns(recorder: Recorder) -> list[Any]:
@@ -53,7 +60,9 @@ def data(whole: Recorder) -> Markup:
     text = "Each interval was predicted before its value was seen. One value in ten should fall outside."
     if len(columns) < len(recorder.latest):
         text += f" These {len(columns)} columns have the most changes, or come first."
-    picture = chart("Data and intervals", 0.9 + 1.25 * len(columns), charts.draw_bands, recorder, columns)
+    picture = chart(
+        "Data and intervals", max(0.9 + 1.25 * len(columns), 3), charts.draw_bands, recorder, columns
+    )
     return section("The data under its predictions", text + whose, picture, _by_column(whole))
 
 
@@ -114,6 +123,8 @@ def memory(whole: Recorder) -> Markup:
         text += " A red mark is a change reported in that column."
     if not recorder.labelled and any(part.startswith("linear: ") for part, _, _ in parts):
         text += " Each column has a linear regression; the network models what those leave over."
+    if "combiner" in recorder.rates.names:
+        text += " The combiner weighs the stored rows (memory), the linear models and the network."
     picture = chart(
         "Memory over time", max(0.9 + 0.25 * len(parts), 1.7), charts.draw_memory, recorder, parts
     )
@@ -138,7 +149,7 @@ def changes(recorder: Recorder) -> Markup:
             f"{change['row']:,}",
             f"{change['since']:,}",
             *((change[name] or "").replace("T", " ") if name == "time" else change[name] for name in extra),
-            _what_changed(change),
+            _what_changed(change, _OF_LABELS if recorder.labelled else {}),
             f"{change['evidence']:.0f} nats",
         )
         for change in shown
@@ -147,10 +158,10 @@ def changes(recorder: Recorder) -> Markup:
     return section("Changes", text, table(heads, lines[:10]), rest if len(lines) > 10 else _NOTHING)
 
 
-def _what_changed(change: dict[str, Any]) -> Markup:
+def _what_changed(change: dict[str, Any], words: dict[str, str]) -> Markup:
     moves = list(zip(change["columns"], change["directions"], strict=True))
     named = (
-        join([", " * bool(i), tag("b", short(column)), f" {how}"])
+        join([", " * bool(i), tag("b", short(column)), f" {words.get(how, how)}"])
         for i, (column, how) in enumerate(moves[:5])
     )
     return join([*named, f" and {len(moves) - 5} more" if len(moves) > 5 else ""])

@@ -1,0 +1,49 @@
+"""`compare` and `demo`, as a user calls them."""
+
+from pathlib import Path
+
+import pytest
+
+
+def test_compare_gives_the_figures_of_run(cli):
+    answer = cli(
+        "compare all.csv --target b --ignore y --rows 300 --forgetting 0.95 --json --report page.html"
+    )
+    methods = {method["name"]: method for method in answer.json["methods"]}
+    assert {"learned", "none", "0.95", "0.99", "average", "pvb", "hpp", "mhpp", "windowed", "naive"} < set(
+        methods
+    )
+    alone = cli("run all.csv --target b --ignore y --rows 300 --forgetting 0.95 --json").json
+    for key in ("rows", "mean_log_density", "coverage_90", "mae"):
+        assert methods["0.95"][key] == pytest.approx(alone[key])
+    headline = answer.json["verdict"].split(".")[0]
+    assert headline in answer.err and headline in Path("page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--forgetting hpp", "can only add a ρ"),
+        ("--trainer windowed", "tries every kind"),
+        ("--label y --score mae", "log_loss or accuracy"),
+        ("--report all.csv", "is an input too"),
+    ],
+)
+def test_mistakes_get_one_line(cli, options, said):
+    assert said in cli(f"compare all.csv {options}", status=1).err.splitlines()[-1]
+
+
+def test_the_demo_finds_what_it_planted(cli):
+    found = cli("demo --json").json
+    planted = [
+        (600, "pressure"),
+        (1100, "vibration"),
+        (1500, "pressure"),
+        (1900, "power"),
+        (2500, "pressure"),
+    ]
+    for row, column in planted:
+        assert any(row <= c["row"] < row + 100 and c["columns"][0] == column for c in found["changes"])
+    gains = {method["name"]: method["gain_upper"] for method in found["methods"]}
+    assert gains["none"] < 0 and gains[found["best_fixed"]] < 0
+    assert "Forgetting helps here." in Path("bayes-rrnade-demo.html").read_text("utf-8")
