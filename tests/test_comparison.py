@@ -175,13 +175,14 @@ def test_intervals_cover_the_truth_when_differences_are_correlated():
         ({"none": -0.05}, 5, "does not clearly help"),
         ({"0.99": 1}, 0.1, "learned forgetting shows no gain"),
         ({"0.99": 1}, 0.1, "flatters it. Learned forgetting trails it by"),
-        ({"windowed": 1}, 0.1, "the windowed trainer beats learned forgetting"),
+        ({"windowed": 1}, 0.1, "Consider --trainer windowed: on these rows the windowed trainer beats"),
+        ({"pvb": 1}, 0.1, "Forgetting does not help here."),
         ({"naive": 1}, 0.1, "may not be worth having"),
     ],
 )
 def test_verdicts(means, noise, said):
-    means = {"learned": 0, "none": 0, "0.99": -2, "windowed": 0, "naive": -3} | means
-    errors = np.random.default_rng(0).normal(size=(5, 2000))
+    means = {"learned": 0, "none": 0, "0.99": -2, "pvb": 0, "windowed": 0, "naive": -3} | means
+    errors = np.random.default_rng(0).normal(size=(6, 2000))
     errors -= errors.mean(axis=1, keepdims=True)
     series = binned(**{name: mean + noise * e for (name, mean), e in zip(means.items(), errors, strict=True)})
     standings = [

@@ -55,7 +55,8 @@ class Judge:
         own = _sentence(self._against(LEARNED, "none"))
         if self._beats(LEARNED, "none"):
             return ["Forgetting helps here.", own]
-        others = [s.name for s in self._standings if s.name not in ("none", "windowed", "naive")]
+        # What pvb gains need not come from forgetting: it also counts each row several times.
+        others = [s.name for s in self._standings if s.name not in ("none", "pvb", "windowed", "naive")]
         if helpful := [name for name in others if self._beats(name, "none")]:
             other = _sentence(self._against(helpful[0], "none"))
             return ["Some forgetting helps here, but learned forgetting shows no gain.", f"{own} {other}"]
@@ -77,10 +78,12 @@ class Judge:
         )
 
     def _on_the_winner(self) -> list[str]:
-        first = self._standings[0]
-        if first.rho is not None or first.name == "naive" or not self._beats(first.name, LEARNED):
+        """Only a method that the user can pick is recommended."""
+        best = next(s.name for s in self._standings if s.name not in ("average", "naive"))
+        if not self._beats(best, LEARNED):
             return []
-        return [f"At the top of the table, {self._against(first.name, LEARNED)}."]
+        option = "--trainer" if best == "windowed" else "--forgetting"
+        return [f"Consider {option} {best}: on these rows {self._against(best, LEARNED)}."]
 
     def _on_the_baseline(self) -> list[str]:
         if self._beats(LEARNED, "naive"):

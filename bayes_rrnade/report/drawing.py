@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -83,6 +83,18 @@ def _shorter(path: str) -> str:
 def short(name: Any, most: int = 40) -> str:
     text = plain(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+
+
+def told_apart(names: Sequence[Any]) -> list[str]:
+    """The names, cut as short as they can be while no two look alike.
+
+    >>> told_apart(["x" * 25 + digit + "x" * 25 for digit in "12"])[0].count("1")
+    1
+    """
+    for most in (40, 55, 70):
+        if len(set(texts := [short(name, most) for name in names])) == len(texts):
+            break
+    return texts
 
 
 def time_format(span: float) -> str:

@@ -25,11 +25,12 @@ _COLOURS = {
 def _lines(ranking: Ranking) -> dict[str, dict[str, Any]]:
     """The look of each method that is drawn: of the fixed ρs under 1, only the best."""
     best = next(s.name for s in ranking.standings if s.rho is not None and s.rho < 1)
+    called = f"best fixed ρ, {best}" if best == ranking.best_fixed.name else f"ρ = {best}"
     colours = _COLOURS | {best: ORANGE}
     return {
         s.name: {
             "color": colours[s.name],
-            "label": f"best fixed ρ, {best}" if s.name == best else s.name,
+            "label": called if s.name == best else s.name,
             "linewidth": 2 if s.name == LEARNED else 1.3,
             "zorder": 3 if s.name == LEARNED else 2,
         }

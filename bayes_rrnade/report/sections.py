@@ -7,7 +7,7 @@ import numpy as np
 
 from ..estimators.forecast import Forecast
 from . import stream_charts as charts
-from .drawing import chart, short
+from .drawing import chart
 from .fan import draw_fan
 from .html import Markup, join, section, table, tag
 from .recorder import Recorder
@@ -58,6 +58,8 @@ def data(whole: Recorder) -> Markup:
     if not (columns := shown_columns(recorder)):
         return _NOTHING
     text = "Each interval was predicted before its value was seen. One value in ten should fall outside."
+    if recorder.data.width > 8:
+        text += " On the left, where many rows share a pixel, only the extremes of both can be seen."
     if len(columns) < len(recorder.latest):
         text += f" These {len(columns)} columns have the most changes, or come first."
     picture = chart(
@@ -161,7 +163,7 @@ def changes(recorder: Recorder) -> Markup:
 def _what_changed(change: dict[str, Any], words: dict[str, str]) -> Markup:
     moves = list(zip(change["columns"], change["directions"], strict=True))
     named = (
-        join([", " * bool(i), tag("b", short(column)), f" {words.get(how, how)}"])
+        join([", " * bool(i), tag("b", column), f" {words.get(how, how)}"])
         for i, (column, how) in enumerate(moves[:5])
     )
     return join([*named, f" and {len(moves) - 5} more" if len(moves) > 5 else ""])

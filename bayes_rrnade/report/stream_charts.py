@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
-from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, row_axis, short
+from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, row_axis, short, told_apart
 from .recorder import Band, Recorder
 
 CLOSE_UP = 100  # Rows.
@@ -138,7 +138,7 @@ def draw_memory(figure: Any, recorder: Recorder, parts: Sequence[tuple[str, str,
     for line, (_, _, column) in enumerate(parts):
         marks = [] if column is None else _changes_in(recorder, column)
         axes.plot(marks, [line] * len(marks), "v", color=RED, markeredgecolor="white", markersize=7)
-    axes.set_yticks(range(len(parts)), [short(name) for _, name, _ in parts], color=INK)
+    axes.set_yticks(range(len(parts)), told_apart([name for _, name, _ in parts]), color=INK)
     axes.grid(False)
     axes.spines[:].set_visible(False)
     row_axis(axes, recorder)
