@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .estimators.density import DensityEstimator as DensityEstimator
     from .estimators.regressor import Regressor as Regressor
     from .keyed import Keyed as Keyed
+    from .estimators.selection import select as select
     from .loading import load as load
     from .report import write_report as write_report
     from .inference.svi import StreamingSVI as StreamingSVI
@@ -28,6 +29,7 @@ _HOMES = {
     "compare": "comparison",
     "load": "loading",
     "write_report": "report",
+    "select": "estimators.selection",
     "StreamingSVI": "inference.svi",
 }
 __all__ = sorted(_HOMES)
