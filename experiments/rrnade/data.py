@@ -1,4 +1,4 @@
-"""The paper's labelled streams: read, generated or derived. Labels are codes from 0, in the column `label`."""
+"""The paper's labelled streams: read, generated or derived. The column `label` holds codes from 0."""
 
 from pathlib import Path
 

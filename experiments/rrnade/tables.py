@@ -7,6 +7,7 @@ rrnade_tables.csv are not repeated.
 """
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,10 @@ from .published import METRICS, TABLES
 from .runs import CELLS, Log, markdown, mean_and_spread, options, parse
 
 MODELS = (*CELLS, "default", "labels")
+
+
+def open_log(folder: Path) -> Log:
+    return Log(folder / "rrnade_tables.csv", ["metric", "stream", "model", "seed"])
 
 
 def play(frame: pd.DataFrame, model: str, seed: int) -> tuple[np.ndarray, str]:
@@ -55,7 +60,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--streams", nargs="+", choices=known, default=known, metavar="NAME")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     args = parse(parser, argv)
-    log = Log(args.results / "rrnade_tables.csv", ["metric", "stream", "model", "seed"])
+    log = open_log(args.results)
     streams = QUICK if args.quick else args.streams
     rows = dict.fromkeys((METRICS[t], name) for t in args.table for name in TABLES[t] if name in streams)
     for metric, stream in rows:
