@@ -76,9 +76,10 @@ def time_checkpoint(fleet: Keyed, keys: int) -> None:
         fleet.save(path)
         saved, more = time.perf_counter(), peak_bytes() - before
         load(path)
+        size = path.stat().st_size / keys
         print(
-            f"checkpoint: {path.stat().st_size / keys / 1000:.0f} kB a key; saved in {saved - began:.1f} s with "
-            f"{more / keys / 1000:.0f} kB a key more memory; loaded in {time.perf_counter() - saved:.1f} s"
+            f"checkpoint: {size / 1000:.0f} kB a key; saved in {saved - began:.1f} s "
+            f"with {more / keys / 1000:.0f} kB a key more; loaded in {time.perf_counter() - saved:.1f} s"
         )
 
 
@@ -95,9 +96,8 @@ def main() -> None:
     print(f"{args.keys:,} keys created in {seconds(fleet, next(frames(args.keys, 1)), cores):.1f} s")
     compare_threads(fleet, args.keys, 1, cores)
     compare_threads(fleet, args.keys, args.rows, cores)
-    print(
-        f"peak resident memory, the calls' tables included: {(peak_bytes() - before) / args.keys / 1000:.0f} kB a key"
-    )
+    peak = (peak_bytes() - before) / args.keys
+    print(f"peak resident memory, the calls' tables included: {peak / 1000:.0f} kB a key")
     print(f"held by a key after {GROWN:,} rows: {grown_bytes() / 1000:.0f} kB")
     if args.checkpoint:
         time_checkpoint(fleet, args.keys)

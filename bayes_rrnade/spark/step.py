@@ -48,7 +48,7 @@ class Step:
     def __call__(self, rows: pd.DataFrame, state: bytes | None) -> tuple[pd.DataFrame, bytes | None]:
         """A line for each row, in the order of the sequence, and the key's new checkpoint."""
         saved = self._open(state) if state else None
-        notes = saved.extra if saved else {"recent": [], "late_rows": 0, "repeated_rows": 0}
+        notes: Any = saved.extra if saved else {"recent": [], "late_rows": 0, "repeated_rows": 0}
         rows = _sorted(rows)
         sequence = rows["sequence"].to_numpy()
         status = statuses(sequence, rows["valid"].to_numpy(bool), notes["recent"])
