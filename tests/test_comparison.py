@@ -173,7 +173,7 @@ def test_intervals_cover_the_truth_when_differences_are_correlated():
         ({"none": 0.5}, 0.1, "does not help here. Learned forgetting trails no forgetting by"),
         ({"none": -0.004}, 0.001, "makes little difference"),
         ({"none": -0.05}, 5, "does not clearly help"),
-        ({"0.99": 1}, 0.1, "learned forgetting shows no gain"),
+        ({"0.99": 1}, 0.1, "learned forgetting shows no clear gain"),
         ({"0.99": 1}, 0.1, "flatters it. Learned forgetting trails it by"),
         ({"windowed": 1}, 0.1, "Consider --trainer windowed: on these rows the windowed trainer beats"),
         ({"pvb": 1}, 0.1, "Forgetting does not help here."),

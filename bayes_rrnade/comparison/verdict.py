@@ -59,7 +59,10 @@ class Judge:
         others = [s.name for s in self._standings if s.name not in ("none", "pvb", "windowed", "naive")]
         if helpful := [name for name in others if self._beats(name, "none")]:
             other = _sentence(self._against(helpful[0], "none"))
-            return ["Some forgetting helps here, but learned forgetting shows no gain.", f"{own} {other}"]
+            return [
+                "Some forgetting helps here, but learned forgetting shows no clear gain.",
+                f"{own} {other}",
+            ]
         if max(self._bootstrap.gain(name, "none").mean for name in others) >= self._slight:
             return ["Forgetting does not clearly help here.", own]
         if self._bootstrap.gain(LEARNED, "none").lower > 0:

@@ -135,7 +135,7 @@ def memory(whole: Recorder) -> Markup:
 
 def changes(recorder: Recorder) -> Markup:
     if not (every := recorder.changes):
-        return section("Changes", "No lasting change was reported. Slow drift and lone outliers raise none.")
+        return section("Changes", "No lasting change was reported. Slow drift can go unreported.")
     text = "Lasting changes, with the strongest column first. Evidence is a log likelihood ratio."
     strongest = sorted(range(len(every)), key=lambda i: -every[i]["evidence"])[:_MOST_CHANGES]
     shown = [every[i] for i in sorted(strongest)]

@@ -104,7 +104,7 @@ def draw_classes(figure: Any, recorder: Recorder, labels: Sequence[Any]) -> None
 
 
 def draw_scores(figure: Any, recorder: Recorder) -> None:
-    scores, join = recorder.scores, recorder.scores.joining(64, 25)
+    scores, join = recorder.scores, recorder.scores.joining(64, 50)
     x, (left, right) = scores.centres(join), figure.subplots(1, 2)
     line = {"color": BLUE, "marker": ".", "markersize": 3}
     if recorder.labelled:
