@@ -55,7 +55,11 @@ def _verdict(scores: pd.DataFrame, measure: str, others: str) -> str:
     verdict = (
         f"The default beats every measured {others} on {len(rivals) - len(losses)} of {len(rivals)} streams."
     )
-    return verdict + (f" As good or better: {'; '.join(losses)}." if losses else "")
+    if losses:
+        verdict += f" As good or better: {'; '.join(losses)}."
+    if missing := list(rivals.columns[rivals.isna().all()]):
+        verdict += f" Not measured: {', '.join(missing)}."
+    return verdict
 
 
 def write(ours: pd.DataFrame, peers: pd.DataFrame, baselines: Sequence[str]) -> str:
@@ -85,7 +89,8 @@ def write(ours: pd.DataFrame, peers: pd.DataFrame, baselines: Sequence[str]) -> 
         against("plain", "ece"),
         "## What the labels alone give away",
         "Some streams repeat or cycle through their classes. These baselines never see a feature: they "
-        "predict the last label, the commonest one, or the one that has most often followed the last. Accuracy, %:",
+        "predict the last label, the commonest one, or the one that has most often followed the last. "
+        "Accuracy, %:",
         against("plain", "accuracy", baselines, "baseline"),
         "## Rows shuffled within blocks of 50",
         "Shuffling keeps the drift and takes most of the order of the labels away. All learners get the same "
