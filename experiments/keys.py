@@ -3,24 +3,25 @@
     python -m experiments.keys [--keys 10000] [--rows 20] [--checkpoint]
 
 Every key is a three-column random walk, and the keys' rows are interleaved. The default model is used, with
-intervals. One thread and all cores take turns on the same fleet, and the median time of each is reported.
+intervals. One thread and all cores take turns on the same fleet, and the mean time of each is reported.
 """
 
 import argparse
+import gc
 import os
 import resource
-import statistics
 import sys
 import tempfile
 import time
 import tracemalloc
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bayes_rrnade import DensityEstimator, Keyed, load
+from bayes_rrnade import Classifier, DensityEstimator, Keyed, Regressor, load
 
 TURNS = 2
 GROWN = 2100  # Rows after which a model's histories are full, and it stops growing.
@@ -41,33 +42,49 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def seconds(fleet: Keyed, frame: pd.DataFrame, threads: int) -> float:
-    fleet.threads, began = threads, time.perf_counter()
+def seconds(fleet: Keyed, frame: pd.DataFrame, threads: int) -> tuple[float, float]:
+    """By the wall clock, and of processor time."""
+    fleet.threads, wall, processor = threads, time.perf_counter(), time.process_time()
     fleet.run(frame)
-    return time.perf_counter() - began
+    return time.perf_counter() - wall, time.process_time() - processor
 
 
-def compare_threads(fleet: Keyed, keys: int, rows: int, cores: int) -> None:
-    stream = frames(keys, rows)
-    turns = [[seconds(fleet, next(stream), threads) for threads in (1, cores)] for _ in range(TURNS)]
-    one, many = (statistics.median(times) for times in zip(*turns, strict=True))
+def compare_threads(fleet: Keyed, stream: Iterator[pd.DataFrame], rows: int, cores: int) -> None:
+    times = np.array([[seconds(fleet, next(stream), n) for n in (1, cores)] for _ in range(TURNS)])
+    (one, processor), (many, _) = times.mean(axis=0) / len(fleet.keys())
     print(
-        f"{rows} rows a key a call: {keys * rows / one:,.0f} rows a second on one thread, "
-        f"{keys * rows / many:,.0f} on {cores} ({one / many:.2f}x)"
+        f"{rows} rows a key a call: {processor * 1000:.2f} ms of processor time a key; "
+        f"{rows / one:,.0f} rows a second on one thread, {rows / many:,.0f} on {cores} ({one / many:.2f}x)"
     )
 
 
-def grown_bytes(keys: int = 20) -> float:
-    """What Python allocates for a key whose histories are full."""
-    fleet = Keyed(DensityEstimator(), "key", threads=1)
+def grown_bytes(kind: type, keys: int = 20) -> float:
+    """What is freed by discarding a key whose histories are full."""
+    fleet, frame = Keyed(kind(), "key", threads=1), next(frames(keys, GROWN))
+    y = {Regressor: frame["a"] + np.sin(frame.index), Classifier: frame["a"].diff(keys) > 0}.get(kind)
+    fleet.run(frame[:0], None if y is None else y[:0])  # Compile before memory is traced.
     tracemalloc.start()
-    fleet.run(next(frames(keys, GROWN)), intervals=False)
+    fleet.run(frame, y)
+    gc.collect()
     held = tracemalloc.get_traced_memory()[0]
-    for key in fleet.keys():  # noqa: SIM118
+    for key in range(keys):
         fleet.discard(key)
     freed = held - tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     return freed / keys
+
+
+def time_spark_step(rows: int, repeats: int = 50) -> None:
+    """Our share of an executor's work on one key: open its state, run its rows, and write it back."""
+    from bayes_rrnade.spark.step import LEADING, Step
+
+    step, names = Step(DensityEstimator(), list("abc"), list("abc")), [*LEADING, *"abc"]
+    frame = next(frames(1, GROWN + rows)).assign(sequence=range(GROWN + rows), valid=True)[names]
+    state, began = step(frame[:GROWN], None)[1], time.process_time()
+    for _ in range(repeats):
+        step(frame[GROWN:], state)
+    each = (time.process_time() - began) / repeats
+    print(f"Spark step of {rows} rows: {each * 1000:.1f} ms of processor time a key, without Spark's own")
 
 
 def time_checkpoint(fleet: Keyed, keys: int) -> None:
@@ -87,18 +104,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keys", type=int, default=10_000)
     parser.add_argument("--rows", type=int, default=20, help="of each key in one call")
-    parser.add_argument("--checkpoint", action="store_true", help="also save and load all keys")
+    parser.add_argument(
+        "--checkpoint", action="store_true", help="also save and load all keys, at 4x the memory"
+    )
     args, cores = parser.parse_args(), os.cpu_count() or 1
 
     fleet = Keyed(DensityEstimator(), "key")
     Keyed(DensityEstimator(), "key").run(next(frames(2, 2)))  # Compile, and load what is loaded lazily.
     before = peak_bytes()
-    print(f"{args.keys:,} keys created in {seconds(fleet, next(frames(args.keys, 1)), cores):.1f} s")
-    compare_threads(fleet, args.keys, 1, cores)
-    compare_threads(fleet, args.keys, args.rows, cores)
+    print(f"{args.keys:,} keys created in {seconds(fleet, next(frames(args.keys, 1)), cores)[0]:.1f} s")
+    for rows in (1, args.rows):
+        compare_threads(fleet, frames(args.keys, rows), rows, cores)
     peak = (peak_bytes() - before) / args.keys
     print(f"peak resident memory, the calls' tables included: {peak / 1000:.0f} kB a key")
-    print(f"held by a key after {GROWN:,} rows: {grown_bytes() / 1000:.0f} kB")
+    for kind in (DensityEstimator, Regressor, Classifier):
+        print(f"held by a {kind.__name__} after {GROWN:,} rows: {grown_bytes(kind) / 1000:.0f} kB")
+    if find_spec("pyspark"):
+        time_spark_step(args.rows)
     if args.checkpoint:
         time_checkpoint(fleet, args.keys)
 

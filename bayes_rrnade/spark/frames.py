@@ -47,6 +47,10 @@ def run(frame: DataFrame, model: Estimator, *, key: str, sequence: str, y: str |
     """
     kinds = {field.name: field.dataType for field in frame.schema}
     features = _features(kinds, model, key, sequence, y)
+    if isinstance(model, Classifier) and not all(isinstance(label, str) for label in model.classes):
+        raise InputError(
+            "Spark's labels are learned as text, so a model that has classes must have them as text"
+        )
     numbers = [name for name in features if isinstance(kinds[name], _NUMBERS)]
     step = Step(model, features, numbers)
     outputs = list(step.columns)[2:]
@@ -66,6 +70,7 @@ def run(frame: DataFrame, model: Estimator, *, key: str, sequence: str, y: str |
     lines = _apply(frame.select(*leading, *rest).toDF(*LEADING, *(f"x{i}" for i in range(len(rest)))), step)
 
     columns = {name: functions.col(f"c{i}") for i, name in enumerate(step.columns)}
+    columns |= {name: columns[name].cast(kind) for name, kind in step.outputs.items()}
     if isinstance(model, Classifier) and y is not None:
         columns["prediction"] = columns["prediction"].cast(kinds[y])
         columns["probabilities"] = functions.from_json(columns["probabilities"], "map<string, double>")

@@ -23,13 +23,14 @@ def statuses(sequence: np.ndarray, valid: np.ndarray, recent: Sequence[int]) -> 
     """What becomes of each row. `sequence` is sorted, and so is `recent`, which was learned before."""
     again = np.isin(sequence, recent)
     late = sequence <= recent[-1] if recent else np.zeros(len(sequence), bool)
-    again[valid] |= pd.Series(sequence[valid]).duplicated().to_numpy() & ~late[valid]
-    return np.select([~valid, again, late], ["invalid", "repeated", "late"], "learned")
+    places = np.flatnonzero(valid & ~late)
+    again[places[1:]] = sequence[places[1:]] == sequence[places[:-1]]
+    return np.select([~valid, again, late], ["invalid", "repeated", "late"], "learned").astype(object)
 
 
 class Step:
     def __init__(self, model: Estimator, features: Sequence[str], numbers: Sequence[str]) -> None:
-        """`numbers` are the features whose outputs have a column."""
+        """`numbers` are the features that hold numbers. Those that are modelled get columns of outputs."""
         self._template, self._features = copy.deepcopy(model), list(features)
         self._benches, self._blank = Benches(self._template), pack(self._template)
         self._settings = json.loads(json.dumps(model.settings.describe()))
@@ -38,31 +39,39 @@ class Step:
         if model.settings.time is not None:
             example[model.settings.time] = 0.0
         with self._benches.opened(self._blank) as trial:
-            table = self._table(trial, trial.run(example, *[[None]] * self._labelled))
+            outputs = _outputs(trial, trial.run(example, *[[None]] * self._labelled))
         kinds = {"f": "double", "i": "long"}
-        #: The Spark type of each column of the output.
+        #: The Spark type of each of the model's outputs.
+        self.outputs = {name: kinds.get(values.dtype.kind, "string") for name, values in outputs.items()}
+        #: The type in which each column travels. NumPy's only null among numbers is a float.
         self.columns = {"key": "string", "sequence": "long", "status": "string"}
-        self.columns |= {str(name): kinds.get(values.dtype.kind, "string") for name, values in table.items()}
+        self.columns |= {
+            name: "string" if kind == "string" else "double" for name, kind in self.outputs.items()
+        }
         self.columns |= {"late_rows": "long", "repeated_rows": "long"}
 
     def __call__(self, rows: pd.DataFrame, state: bytes | None) -> tuple[pd.DataFrame, bytes | None]:
-        """A line for each row, in the order of the sequence, and the key's new checkpoint."""
+        """A line for each row, with `columns` named by their places, and the key's new checkpoint."""
         saved = self._open(state) if state else None
         notes: Any = saved.extra if saved else {"recent": [], "late_rows": 0, "repeated_rows": 0}
-        rows = _sorted(rows)
-        sequence = rows["sequence"].to_numpy()
-        status = statuses(sequence, rows["valid"].to_numpy(bool), notes["recent"])
-        counts = {f"{s}_rows": notes[f"{s}_rows"] + np.cumsum(status == s) for s in ("late", "repeated")}
-        lines = rows[["key", "sequence"]].assign(status=status, **counts)
+        order = _order(rows)
+        key, sequence, valid = (rows[name].to_numpy()[order] for name in LEADING)
+        status, outputs = statuses(sequence, valid, notes["recent"]), {}
         learned = status == "learned"
         if learned.any():
             with self._benches.restored(saved) if saved else self._benches.opened(self._blank) as model:
-                lines = lines.join(self._table(model, model.run(*self._arguments(rows[learned]))))
+                outputs = _outputs(model, model.run(*self._arguments(rows, order[learned])))
                 saved = model._to_checkpoint()
-                state = _to_bytes(saved, notes["recent"] + sequence[learned].tolist(), counts)
+                state = self._to_bytes(saved, notes, sequence, status)
         elif saved:
-            state = _to_bytes(saved, notes["recent"], counts)
-        return self._typed(lines), state
+            state = self._to_bytes(saved, notes, sequence, status)
+        lines = [key, sequence, status]
+        for name, kind in self.outputs.items():
+            lines.append(np.full(len(rows), None if kind == "string" else np.nan))
+            if name in outputs:
+                lines[-1][learned] = outputs[name]
+        lines += [notes[f"{what}_rows"] + np.cumsum(status == what) for what in ("late", "repeated")]
+        return pd.DataFrame({f"c{i}": values for i, values in enumerate(lines)}), state
 
     def _open(self, state: bytes) -> checkpoint.Checkpoint:
         saved = checkpoint.from_bytes(bytes(state), "the query's state")
@@ -75,41 +84,38 @@ class Step:
             )
         return saved
 
-    def _arguments(self, rows: pd.DataFrame) -> tuple[Any, ...]:
-        features = rows.iloc[:, len(LEADING) :].iloc[:, : len(self._features)]
-        return features.set_axis(self._features, axis=1), *[rows.iloc[:, -1]] * self._labelled
+    def _arguments(self, rows: pd.DataFrame, chosen: np.ndarray) -> tuple[Any, ...]:
+        features = rows.iloc[chosen, len(LEADING) : len(LEADING) + len(self._features)]
+        features = features.set_axis(self._features, axis=1)
+        return (features, rows.iloc[chosen, -1]) if self._labelled else (features,)
 
-    def _table(self, model: Any, result: Any) -> pd.DataFrame:
-        """Spark fixes the columns beforehand, so classes and events, which cannot be, go in as JSON."""
-        table, events = result.rows, dict[int, list[Any]]()
-        if isinstance(model, Classifier):
-            chances, labels = table.filter(regex="^p_"), list(map(str, model.classes))
-            maps = [{c: p for c, p in zip(labels, line, strict=True) if p} for line in chances.to_numpy()]
-            table = table.drop(columns=chances.columns).assign(probabilities=list(map(json.dumps, maps)))
-        for event in result.events:
-            events.setdefault(event["row"], []).append(event)
-        texts = [json.dumps(events[row]) if row in events else None for row in table["row"].tolist()]
-        return table.assign(events=pd.Series(texts, table.index, object))
-
-    def _typed(self, lines: pd.DataFrame) -> pd.DataFrame:
-        """Every column of the output, named by its place. A row that was not learned has nulls."""
-        dtypes = {"double": "float64", "long": "Int64", "string": "string"}
-        nothing = pd.Series(np.nan, lines.index)
-        return pd.DataFrame(
-            {
-                f"c{i}": lines.get(name, nothing).astype(dtypes[kind])  # type: ignore[call-overload]
-                for i, (name, kind) in enumerate(self.columns.items())
-            }
-        )
+    @staticmethod
+    def _to_bytes(
+        saved: checkpoint.Checkpoint, notes: Any, sequence: np.ndarray, status: np.ndarray
+    ) -> bytes:
+        recent = notes["recent"] + sequence[status == "learned"].tolist()
+        counts = {f"{s}_rows": notes[f"{s}_rows"] + int((status == s).sum()) for s in ("late", "repeated")}
+        return checkpoint.to_bytes(saved._replace(extra={"recent": recent[-REMEMBERED:], **counts}))
 
 
-def _sorted(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows that tie are ordered by their contents, so that a retry learns the same one."""
-    sequence = rows["sequence"]
-    ties = [pd.util.hash_pandas_object(rows, index=False)] if sequence.duplicated().any() else []
-    return rows.take(np.lexsort([*ties, sequence])).reset_index(drop=True)
+def _order(rows: pd.DataFrame) -> np.ndarray:
+    """By sequence. Rows that tie go by their contents, so that a retry learns the same one."""
+    sequence = rows["sequence"].to_numpy()
+    tied = len(np.unique(sequence)) < len(sequence)
+    return np.lexsort([pd.util.hash_pandas_object(rows, index=False), sequence] if tied else [sequence])
 
 
-def _to_bytes(saved: checkpoint.Checkpoint, recent: list[int], counts: dict[str, np.ndarray]) -> bytes:
-    notes = {"recent": recent[-REMEMBERED:], **{name: int(count[-1]) for name, count in counts.items()}}
-    return checkpoint.to_bytes(saved._replace(extra=notes))
+def _outputs(model: Any, result: Any) -> dict[str, np.ndarray]:
+    """Spark fixes the columns beforehand, so classes and events, which cannot be, travel as JSON."""
+    outputs = {name: values.to_numpy() for name, values in result.rows.items()}
+    if isinstance(model, Classifier):
+        chances = [outputs.pop(name) for name in list(outputs) if name.startswith("p_")]
+        table, labels = np.reshape(chances, (len(chances), len(result.rows))).T, list(map(str, model.classes))
+        maps = [{label: p for label, p in zip(labels, line, strict=True) if p} for line in table.tolist()]
+        outputs["probabilities"] = np.array(list(map(json.dumps, maps)), object)
+        outputs["prediction"] = np.array([c if c is None else str(c) for c in outputs["prediction"]], object)
+    events: dict[int, list[Any]] = {}
+    for event in result.events:
+        events.setdefault(event["row"], []).append(event)
+    texts = [json.dumps(events[row]) if row in events else None for row in outputs["row"].tolist()]
+    return outputs | {"events": np.array(texts, object)}
