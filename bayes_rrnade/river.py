@@ -4,6 +4,7 @@ Each takes the keywords of the estimator behind it, and keeps that estimator as 
 """
 
 import math
+from importlib import import_module
 from typing import Any, ClassVar
 
 try:
@@ -18,6 +19,9 @@ from .inference.checks import whole
 from .inference.forgetting import PolicySpec
 
 __all__ = ["AnomalyDetector", "Classifier", "Forecaster", "Regressor"]
+
+# Older releases of River keep this class elsewhere.
+_Detector: Any = getattr(base, "AnomalyDetector", None) or import_module("river.anomaly.base").AnomalyDetector
 
 
 class _Adapter:
@@ -63,7 +67,7 @@ class Regressor(_Adapter, base.Regressor):
         return _or_zero(self.model.predict_one(x))
 
 
-class AnomalyDetector(_Adapter, base.AnomalyDetector):
+class AnomalyDetector(_Adapter, _Detector):
     """`bayes_rrnade.DensityEstimator` as a River anomaly detector. A score of 3 is one row in a thousand."""
 
     _kind = density.DensityEstimator
