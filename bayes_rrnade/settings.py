@@ -34,6 +34,7 @@ _WHOLE_NUMBERS = {
     "max_categories": (1, 4096),
     "max_waiting": (1, 10_000_000),
     "memory": (0, 1_000_000),
+    "cool_down": (0, 10**9),
     "period": (2, 1_000_000),
 }
 
@@ -54,6 +55,7 @@ class Settings:
     seed: int = 0
     bounds: Mapping[Name, tuple[float | None, float | None]] = field(default_factory=dict)
     alarm_budget: float = 1e-4
+    cool_down: int = 50
     hidden: int = 8
     encoder: int = 8
     components: int = 5

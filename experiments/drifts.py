@@ -22,7 +22,9 @@ def drifting(kind: str, seed: int, rows: int = 10_000, columns: int = 4) -> pd.D
         terms = draws[t // 1000 * (kind != "stationary")]
     if kind == "one-column":
         terms[:, :, :-1] = terms[0, :, :-1]
-    level, persistence, coupling, log_scale = (terms * np.array([2, 0.4, 0.7, 0.7])[:, None]).transpose(1, 0, 2)
+    level, persistence, coupling, log_scale = (terms * np.array([2, 0.4, 0.7, 0.7])[:, None]).transpose(
+        1, 0, 2
+    )
     x = level + np.exp(log_scale) * rng.standard_normal((rows, columns))
     for i in range(rows):
         x[i] += (0.4 + persistence[i]) * x[i - 1] * (i > 0)

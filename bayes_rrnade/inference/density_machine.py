@@ -12,14 +12,19 @@ from .compiled import density, signals, stages
 from .compiled.alerts import new_alerts, new_events
 from .compiled.changes import new_detector
 from .compiled.density_state import COLUMNS, PER_COLUMN, RECENT, Context, Density, Work
+from .compiled.extremes import new_extremes
 from .compiled.forgetting import new_forgetting
-from .compiled.linear import make_room, new_linear
+from .compiled.lanes import new_linear
+from .compiled.linear import make_room
 from .compiled.predictive import PARENTS, Chain, new_chain, predictive_shapes
 from .compiled.simd import LANES, padded, zeros
 from .machine import Machine
 from .plan import GIVEN, MODELLED, Plan, numbers_in, table
 from .state import Packing, arrays
 
+# γ of the network's heads and of its body. Their evidence, being mean-field, favours forgetting too much
+# to choose γ as well as ρ.
+_NETWORK_GAMMAS = (150.0, 600.0)
 _MOST_GIVEN = 64  # Inputs and category values that a column is regressed on. The network reads them all.
 
 
@@ -68,7 +73,7 @@ class DensityMachine(Machine):
             numbers_in(layout, example) + d * (17 * size**2 + (plan.settings.period or 0)) + coupled
         )
         predictive = predictive_shapes(d, layout.components, layout.own_head > 0)
-        shapes = (2 + plan.cycles,), (d, padded(size)), (d,), (d, LANES), (d,)
+        shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), (d,), (d,), (d,)
         return layout, Packing(Context(*shapes, example, predictive))  # type: ignore[arg-type,call-arg]
 
     def new_chain(self) -> Chain:
@@ -88,14 +93,19 @@ class DensityMachine(Machine):
             new_events(d),
             zeros(size),
             zeros(self.layout.outputs),
+            zeros(d, LANES),
             *(zeros(d) for _ in range(5)),
+            feedback=zeros(d, 3),
             slowest=np.eye(LANES)[-1].copy(),
             quickest=np.eye(LANES)[1].copy(),
         )
+        forgetting = new_forgetting(*plan.forgetting, 1 + self.layout.blocks, _NETWORK_GAMMAS)
+        forgetting.belief[:] = forgetting.hyperprior[:] = [[0, 1]] + [[1, 0]] * self.layout.blocks
         return Density(
             seed=settings.seed,
             has_linear=not settings.published,
             late=self.late,
+            repeats=self.layout.repeats,
             counters=np.zeros(3, np.int64),
             modelled=modelled,
             given=np.flatnonzero(column_of < 0),
@@ -110,9 +120,10 @@ class DensityMachine(Machine):
             clock=plan.new_clock(d),
             linear=linear,
             network=plan.new_network(self.layout),
-            forgetting=new_forgetting(*plan.forgetting, 1 + self.layout.blocks),
+            forgetting=forgetting,
             detector=new_detector(d, size),
-            alerts=new_alerts(settings.alarm_budget, d),
+            alerts=new_alerts(settings.alarm_budget, settings.cool_down, d),
+            extremes=new_extremes(d),
             context=context,
             work=work,
         )

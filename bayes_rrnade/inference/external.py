@@ -52,9 +52,10 @@ class _Regressions:
         restored[self.index] = gram
         linear.gram[:], linear.rows[:] = (restored * self.unit * self.used)[..., None], rows[:, None]
         linear.added[:], linear.added_rows[:] = 0, 0
-        noise = np.sqrt(
-            linear.factor[np.arange(len(rows)), linear.size, linear.size, 0] / (PRIOR_ROWS + rows)
-        )
+        # The residuals' sums keep the same share of their rows as the regression has.
+        squares, count = linear.residuals[..., 0].T
+        linear.residuals[:] *= np.minimum(rows / np.maximum(count, 1e-9), 1)[:, None, None]
+        noise = np.sqrt((linear.prior[np.arange(len(rows)), linear.size] + squares) / (PRIOR_ROWS + count))
         usual = np.where(linear.noise > 0, linear.noise, noise)
         linear.noise[:] = np.where(self.rows > 0, usual**0.64 * noise**0.36, linear.noise)
 

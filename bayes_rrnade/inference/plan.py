@@ -22,16 +22,7 @@ if TYPE_CHECKING:
 
 MODELLED, GIVEN, INDICATOR, CLASS = "modelled", "given", "indicator", "class"
 MOST_SLOTS, MOST_CLASSES, MOST_BYTES = 10_000, 2_000, 4 * 2**30
-# Prior standard deviations of the weights, around their initial values.
-PRIOR_SCALES = {
-    "encoder": 0.3,
-    "cell": 0.3,
-    "recurrent": 0.3,
-    "logits": 0.15,
-    "means": 0.05,
-    "log_scales": 0.05,
-}
-_WIDE_PRIOR = 0.3  # For biases, and for heads that have no linear path to start from.
+_PRIOR_SCALE = 0.3  # Of each weight around its initial value.
 
 
 class Part(NamedTuple):
@@ -177,13 +168,12 @@ class Plan:
         for block in range(layout.blocks if self.head else 0):
             means["head"][block] = self._head(block).initial  # type: ignore[union-attr]
         w.precision[:] = 1.0
-        for name, precision in layout.split(w.precision).items():
-            in_head = name not in ("encoder", "cell", "recurrent")
-            precision[...] = (
-                PRIOR_SCALES.get(name, _WIDE_PRIOR) if layout.side or not in_head else _WIDE_PRIOR
-            ) ** -2
-            if in_head and layout.side:
-                precision[:, 0] = _WIDE_PRIOR**-2
+        for precision in (precisions := layout.split(w.precision)).values():
+            precision[...] = _PRIOR_SCALE**-2
+        if layout.side:
+            precisions["logits"][:, 1:] /= 4
+        if layout.repeats:
+            precisions["means"][..., 0] = 1e12
         w.prior_mean[:] = w.start_mean[:] = w.mean
         w.prior_precision[:] = w.start_precision[:] = w.precision
         return net

@@ -9,8 +9,8 @@ import numpy as np
 GATES = {"gru": 3, "lstm": 4}
 CELLS = (*GATES, "second-order")
 # Features that a per-column head reads beside the hidden state. The last WITHIN_ROW of them describe
-# the earlier columns of the row being scored.
-SIDE, WITHIN_ROW = 14, 2
+# the row being scored; the very last is the z of a repeated value.
+SIDE, WITHIN_ROW = 15, 3
 LOG_SCALE_LIMIT = 8.0
 
 
@@ -37,6 +37,11 @@ class Layout:
     side: int = 0
     own_cell: int = 0  # Number of weights in a user's cell or head; 0 for the built-in ones.
     own_head: int = 0
+
+    @property
+    def repeats(self) -> bool:
+        """Whether each column's first component sits on its last value: prices and sensors often stay put."""
+        return self.side > 0 and self.components > 2
 
     @property
     def outputs(self) -> int:
@@ -97,19 +102,22 @@ class Layout:
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         """Random weights, on which the prior is centred: around zero, forgetting would make all units alike.
 
-        Each mixture starts as a heavy-tailed standard normal, with components from narrow to wide.
+        Each mixture starts near a standard normal, with components from narrow to wide.
         """
         flat = np.zeros(self.size)
         views = self.split(flat)
-        # The encoder's spread ignores its width, which grows with the stream's columns.
         spreads = {"encoder": 0.7 / math.sqrt(max(self.inputs, 4)), "cell": 0.3, "recurrent": 0.2}
         if self.cell not in GATES:
             spreads["cell"] = 0.15
         for name, view in views.items():
             view[...] = rng.normal(0, spreads.get(name, 0.01), view.shape)
-        if not self.own_head and self.components > 1:
-            ladder = np.linspace(-1, 1, self.components)
-            views["means"][:, 0] += rng.normal(0, 0.1 if self.side else 0.3, views["means"][:, 0].shape)
-            views["log_scales"][:, 0] += (0.8 * ladder - 0.2) if self.side else 0.3 * ladder
-            views["logits"][:, 0] -= 2 * ladder**2 if self.side else 0
+        if self.own_head or self.components == 1:
+            return flat
+        means, ladder = views["means"], np.linspace(-1, 1, self.components)
+        means[:, 0] += rng.normal(0, 0.1 if self.side else 0.3, means[:, 0].shape)
+        views["log_scales"][:, 0] += 0.3 * ladder
+        if self.repeats:
+            means[..., 0], means[:, -1, :, 0] = 0, 1
+            views["log_scales"][:, 0] = [-2.5, *(0.7 * np.linspace(-1, 1, self.components - 1) - 0.1)]
+            views["logits"][:, 0] = [-2.5, *(-2 * ladder[1:] ** 2)]
         return flat

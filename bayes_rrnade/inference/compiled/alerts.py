@@ -11,7 +11,6 @@ from .records import Ints, Ints3, Matrix, Vector
 KINDS = ("anomaly", "change", "missing", "stuck")
 ANOMALY, CHANGE, MISSING, STUCK = range(4)
 WARM_UP = 100  # Rows before the first alarm.
-COOL_DOWN = 10  # Rows of silence after an alarm.
 _LEAST_RUN = 20
 _CAUTION = 0.1  # How much an alarm raises the threshold.
 
@@ -23,6 +22,7 @@ class Events(NamedTuple):
 
 class Alerts(NamedTuple):
     budget: float  # False alarms a row.
+    cool_down: int  # Rows of silence after an alarm.
     status: Vector  # What past alarms add to the threshold, and the row at which the cool-down ends.
     runs: Ints3  # [columns, 2, 2] For missing and for repeated values: the present run, the longest before.
 
@@ -31,12 +31,14 @@ def new_events(columns: int) -> Events:
     return Events(np.zeros((64 + 8 * columns, 6)), np.zeros(1, np.int64))
 
 
-def new_alerts(budget: float, columns: int) -> Alerts:
-    return Alerts(budget, np.zeros(2), np.zeros((columns, 2, 2), np.int64))
+def new_alerts(budget: float, cool_down: int, columns: int) -> Alerts:
+    return Alerts(budget, cool_down, np.zeros(2), np.zeros((columns, 2, 2), np.int64))
 
 
 @kernel
-def announce(events: Events, row: int, kind: int, column: int, strength: float, since: int, detail: float) -> None:
+def announce(
+    events: Events, row: int, kind: int, column: int, strength: float, since: int, detail: float
+) -> None:
     line = events.table[events.count[0]]
     line[0], line[1], line[2], line[3], line[4], line[5] = row, kind, column, strength, since, detail
     events.count[0] += 1
@@ -72,7 +74,7 @@ def check_score(a: Alerts, events: Events, row: int, score: float, surprises: np
     if score <= a.status[0] - math.log10(a.budget):
         a.status[0] = max(a.status[0] - _CAUTION * a.budget, 0.0)
         return
-    a.status[0], a.status[1] = a.status[0] + _CAUTION, row + 1 + COOL_DOWN
+    a.status[0], a.status[1] = a.status[0] + _CAUTION, row + 1 + a.cool_down
     worst = whole = 0.0
     for surprise in surprises:
         if not math.isnan(surprise):

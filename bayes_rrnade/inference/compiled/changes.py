@@ -38,7 +38,9 @@ class Detector(NamedTuple):
 def new_detector(columns: int, regressors: int) -> Detector:
     counts = np.zeros(columns, np.int64)
     sums = zeros(columns, 2, 4), zeros(columns, 2, 4)
-    return Detector(zeros(columns, 2, _RECENT), counts, *sums, np.zeros(1, np.int64), zeros(columns, regressors))
+    return Detector(
+        zeros(columns, 2, _RECENT), counts, *sums, np.zeros(1, np.int64), zeros(columns, regressors)
+    )
 
 
 @kernel

@@ -73,10 +73,19 @@ def seasonal(c: Clock, j: int, cycle: int, at: int, last: float) -> tuple[float,
     """The usual move into phase `at`, and how far the last value fell short of its own phase's mean."""
     if at < 0 or c.visit[j, cycle, 2] == 0:
         return 0.0, 0.0
-    usual, previous = c.profile[j, at], c.profile[j, int(c.visit[j, cycle, 0])]
-    if math.isnan(usual) or math.isnan(previous):
+    coming, previous = c.profile[j, at], c.profile[j, int(c.visit[j, cycle, 0])]
+    if math.isnan(coming) or math.isnan(previous):
         return 0.0, 0.0
-    return usual - previous, previous - last
+    return coming - previous, previous - last
+
+
+@kernel
+def usual(c: Clock, j: int, phases: np.ndarray) -> float:
+    """Column j's mean at its phase of the first cycle that has phases."""
+    for at in phases:
+        if at >= 0:
+            return c.profile[j, int(at)]
+    return np.nan
 
 
 @kernel
@@ -86,8 +95,8 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
     if at < 0:
         return
     if at != visit[0] and visit[2] > 0:
-        mean, usual = visit[1] / visit[2], c.profile[j, int(visit[0])]
-        c.profile[j, int(visit[0])] = mean if math.isnan(usual) else usual + _RATE * (mean - usual)
+        mean, old = visit[1] / visit[2], c.profile[j, int(visit[0])]
+        c.profile[j, int(visit[0])] = mean if math.isnan(old) else old + _RATE * (mean - old)
         visit[1] = visit[2] = 0.0
     visit[0] = at
     visit[1] += value

@@ -6,8 +6,9 @@ import numpy as np
 
 from . import marginals, predictive, stages, updates
 from .alerts import crowded
-from .density_learn import advance, learn, refresh, score
+from .density_learn import advance, learn, refresh
 from .density_predict import collect, prepare, run_network
+from .density_score import score
 from .density_state import COLUMNS, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER, Density
 from .forgetting import BLOCK
 from .jit import entry, kernel
@@ -47,7 +48,9 @@ def _simulate(s: Density, x: np.ndarray) -> None:
     predictive.start(chain, LANES)
     for j in range(len(s.modelled)):
         predictive.condition(p, chain, j, LANES)
-        drawn = predictive.draw(p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1))))
+        drawn = predictive.draw(
+            p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1)))
+        )
         x[s.modelled[j]] = _bounded(s, j, first(drawn))
         predictive.observe(p, chain, j, 0, splat(x[s.modelled[j]]))
 
@@ -61,7 +64,9 @@ def _report_rho(s: Density, report: np.ndarray) -> None:
 
 
 @entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1], int64, int64)")
-def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int) -> int:
+def play(
+    address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int
+) -> int:
     """Take ``rows[start:stop]`` through the stages in `todo`, and return where it stopped.
 
     A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop

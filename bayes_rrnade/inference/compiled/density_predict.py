@@ -37,7 +37,9 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
         elif kind == signals.STEP:
             value = scaler.last[i] - scaler.before[i]
         elif kind == signals.GIVEN:
-            value = (guess(scaler, i)[0] if math.isnan(x[i]) else within_reach(scaler, i, x[i])) - scaler.origin[i]
+            value = (
+                guess(scaler, i)[0] if math.isnan(x[i]) else within_reach(scaler, i, x[i])
+            ) - scaler.origin[i]
         elif scaler.gap[i] < GONE:
             value = context.predictive.location[s.column_of[i]] - scaler.last[i]
         context.design[j, a] = value
@@ -75,10 +77,15 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
     p.location[j] = s.scaler.last[slot] + mean
     p.scale[j] = math.sqrt(context.clean[j] + _read_coefficients(s, j, x))
     p.epistemic[j] = (context.clean[j] - p.floor[j] ** 2) * uncertainty / (1 + uncertainty)
+    context.leverage[j] = uncertainty
     p.reach[j] = REACH * s.linear.noise[j]
     p.plain[j] = 0.5 + s.traces[j, PLAIN]
     if len(side):
-        quick, slow, apart = load(s.work.quickest, 0), load(s.work.slowest, 0), squash((means - mean) / p.scale[j])
+        quick, slow, apart = (
+            load(s.work.quickest, 0),
+            load(s.work.slowest, 0),
+            squash((means - mean) / p.scale[j]),
+        )
         side[6], side[7] = total(quick * apart), total(slow * apart)
         side[8] = clamp(2 * (total(quick * log_scales) - log_scale), 4.0)
         side[9] = clamp(2 * (total(slow * log_scales) - log_scale), 4.0)
@@ -89,7 +96,7 @@ def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
     scaler, p, slot = s.scaler, s.context.predictive, s.modelled[j]
     side[0], side[1] = 2 * s.traces[j, FAST_SIZE], 4 * s.traces[j, SLOW_SIZE]
     side[2], side[3] = s.residual[j], abs(s.residual[j]) - 0.7
-    side[4] = clamp(2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j]), 6.0)
+    side[4] = abs(clamp(2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j]), 6.0)) - 0.5
     side[5] = scaled(scaler, slot, p.location[j])
     side[10] = 1.0 if scaler.last[slot] == scaler.before[slot] else 0.0
     side[11] = clamp(math.log(p.scale[j] / scaler.step[slot]), 3.0)
@@ -108,10 +115,11 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
         slot, side = s.modelled[j], example.side[-1, j]
         fill(side, 0.0)
         fill(p.slope[j], 0.0)
-        context.base[j], example.seen[-1, j] = scaler.last[slot], 0.0
+        example.seen[-1, j] = 0.0
         p.warm[j], p.floor[j] = ready(scaler, slot), FLOOR * scaler.resolution[slot]
         p.location[j], p.scale[j] = scaler.centre[slot], scaler.spread[slot] if scaler.warmed[slot] else 1.0
         p.plain[j] = p.reach[j] = 0.0
+        p.last[j], context.usual[j] = scaler.last[slot], clock.usual(s.clock, j, context.when[2:])
         p.epistemic[j] = 0.0 if p.warm[j] else p.scale[j] ** 2
         if p.warm[j] and s.has_linear:
             _linear_path(s, j, x, side)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .alerts import Alerts, Events
 from .changes import Detector
 from .clock import Clock
+from .extremes import Extremes
 from .forgetting import Forgetting
 from .linear import Linear
 from .network import Example, Network
@@ -26,9 +27,10 @@ class Context(NamedTuple):
 
     when: Vector  # The row, its time, and its phase in each cycle.
     design: Matrix  # [columns, P+1] Regressors, with room for y.
-    base: Vector  # [columns] The last value, from which y is measured.
     scales: Matrix  # [columns, 8] Each lane's predictive scale.
     clean: Vector  # [columns] The predictive variance had no regressor been guessed.
+    leverage: Vector
+    usual: Vector  # [columns] The mean at this phase of the shortest cycle; NaN for none.
     example: Example
     predictive: Predictive
 
@@ -38,11 +40,13 @@ class Work(NamedTuple):
     events: Events
     beta: Vector
     variances: Vector
+    watched: Matrix  # [columns, 8] The row as `extremes` sees it.
     kept: Vector  # [columns] Of the row just scored: its values within reach, or their predictions.
     scale: Vector  # Its conditional scales.
     plain: Vector  # The posterior probability of the plain normal.
     surprise: Vector
     residual: Vector  # Under the detector's reference.
+    feedback: Matrix  # [columns, 3] For the linear path.
     slowest: Vector  # [8] Weights that pick the slowest lane.
     quickest: Vector
 
@@ -51,6 +55,7 @@ class Density(NamedTuple):
     seed: int
     has_linear: bool
     late: bool  # A regressor: a missing target may still come, so it is not filled in.
+    repeats: bool  # Whether each column's first component sits on its last value.
     counters: Ints
     modelled: Ints  # [columns] Their slots in the row.
     given: Ints  # The other slots.
@@ -68,5 +73,6 @@ class Density(NamedTuple):
     forgetting: Forgetting
     detector: Detector
     alerts: Alerts
+    extremes: Extremes
     context: Context
     work: Work

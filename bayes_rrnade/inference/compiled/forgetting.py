@@ -13,7 +13,7 @@ from .jit import kernel
 from .network import Weights
 from .numerics import copy
 from .records import Matrix, Vector
-from .simd import LANES, Lanes, exp, largest, load, log, splat, store, total, zeros
+from .simd import LANES, Lanes, exp, if_less, largest, load, log, splat, store, total, zeros
 
 FIXED, LEARNED, EXTERNAL = range(3)  # EXTERNAL: Python applies a policy between kernel calls.
 BLOCK = 32  # Rows between two forgettings of the network, and between two reports of ρ.
@@ -27,6 +27,7 @@ class Forgetting(NamedTuple):
     rho: float  # Per row, if FIXED.
     grid: Vector  # [8] Values of ρ per block.
     gamma_prior: Matrix  # [γ, 8] p(ρ | γ)
+    hyperprior: Matrix  # [groups, γ] p(γ)
     belief: Matrix  # [groups, γ] q(γ)
     report: Matrix  # [groups, 3] Mean and 90% interval of ρ per row.
     work: Matrix
@@ -46,7 +47,9 @@ def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...]
     prior[:, -1] += RESET
     grid = 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:])
     belief = np.full((groups, len(gammas)), 1 / len(gammas))
-    return Forgetting(mode, rho, grid, prior, belief, np.full((groups, 3), rho), zeros(1, LANES))
+    return Forgetting(
+        mode, rho, grid, prior, belief.copy(), belief, np.full((groups, 3), rho), zeros(1, LANES)
+    )
 
 
 @kernel
@@ -60,13 +63,12 @@ def summarise(values: np.ndarray, mass: np.ndarray, rows: int, report: np.ndarra
         mean += total(load(values, g) * load(mass, g))
     lower = upper = mean
     for candidate in values.flat:
-        below = above = 0.0
+        below, above = splat(0.0), splat(0.0)
         for g in range(len(values)):
-            for lane in range(LANES):
-                below += mass[g, lane] * (values[g, lane] <= candidate)
-                above += mass[g, lane] * (values[g, lane] >= candidate)
-        lower = min(lower, candidate) if below >= 0.05 else lower
-        upper = max(upper, candidate) if above >= 0.05 else upper
+            below += if_less(candidate, load(values, g), 0.0, load(mass, g))
+            above += if_less(load(values, g), candidate, 0.0, load(mass, g))
+        lower = min(lower, candidate) if total(below) >= 0.05 else lower
+        upper = max(upper, candidate) if total(above) >= 0.05 else upper
     report[0], report[1], report[2] = mean ** (1 / rows), lower ** (1 / rows), upper ** (1 / rows)
 
 
@@ -96,7 +98,11 @@ def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
     likelihood, belief = exp(evidence - largest(evidence)), f.belief[group]
     posterior = splat(0.0)
     for g in range(len(belief)):
-        joint = ((1 - _SWITCH) * belief[g] + _SWITCH / len(belief)) * load(f.gamma_prior, g) * likelihood
+        joint = (
+            ((1 - _SWITCH) * belief[g] + _SWITCH * f.hyperprior[group, g])
+            * load(f.gamma_prior, g)
+            * likelihood
+        )
         belief[g] = total(joint)
         posterior += joint
     mass = total(posterior)

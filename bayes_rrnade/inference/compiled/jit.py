@@ -39,7 +39,9 @@ def _cache_folder() -> str | None:
     """A writable folder named after all kernel sources, since numba misses edits to callees."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     root = os.environ.get("BAYES_RRNADE_CACHE") or numba.config.CACHE_DIR
-    folder = Path(root or platformdirs.user_cache_dir("bayes_rrnade"), hashlib.sha256(sources).hexdigest()[:16])
+    folder = Path(
+        root or platformdirs.user_cache_dir("bayes_rrnade"), hashlib.sha256(sources).hexdigest()[:16]
+    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -50,7 +50,9 @@ def _gate_inputs(net: Network, t: int, gates: int) -> None:
 
 
 @kernel
-def _gate_inputs_back(net: Network, t: int, d_gates: np.ndarray, d_recurrent: np.ndarray, g: np.ndarray) -> None:
+def _gate_inputs_back(
+    net: Network, t: int, d_gates: np.ndarray, d_recurrent: np.ndarray, g: np.ndarray
+) -> None:
     tape, w, e, k = net.tape, net.weights.mean, net.encoder, net.hidden
     dense_back(w, g, net.cell_at, tape.code[t, :e], d_gates, tape.d_code[:e])
     dense_back(w, g, net.recurrent_at, tape.state[t, :k], d_recurrent, tape.d_state[: k if t else 0])
@@ -144,7 +146,9 @@ def _second_order_back(net: Network, t: int, gradient: np.ndarray) -> None:
         h = load(tape.state, t + 1, v)
         store(load(tape.d_state, v) * (1 - h * h), tape.d_gates, v)
     fill(tape.d_pairs, 0.0)
-    dense_back(net.weights.mean, gradient, net.cell_at, tape.pairs[t], tape.d_gates[: net.units], tape.d_pairs)
+    dense_back(
+        net.weights.mean, gradient, net.cell_at, tape.pairs[t], tape.d_gates[: net.units], tape.d_pairs
+    )
     copy(tape.d_pairs[:e], tape.d_code)
     for i in range(net.hidden):
         at = e + i * (e + 1)

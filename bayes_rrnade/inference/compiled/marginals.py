@@ -85,7 +85,9 @@ def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> f
             return x + step
         if math.isinf(high - low):
             width *= 2
-            x += min(max(step, 1e-3 * width), width) if mass < level else max(min(step, -1e-3 * width), -width)
+            x += (
+                min(max(step, 1e-3 * width), width) if mass < level else max(min(step, -1e-3 * width), -width)
+            )
         else:
             margin = 1e-3 * (high - low)
             x = x + step if low + margin < x + step < high - margin else 0.5 * (low + high)

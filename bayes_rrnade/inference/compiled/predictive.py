@@ -14,7 +14,7 @@ import numpy as np
 
 from ...models.layout import LOG_SCALE_LIMIT, WITHIN_ROW
 from .jit import inline, kernel
-from .numerics import HALF_LOG_2PI, normal_tail
+from .numerics import HALF_LOG_2PI, clamp, normal_tail
 from .records import Array3, Array4, Matrix, Vector
 from .scaling import REACH
 from .simd import LANES, Lanes, absolute, clip, exp, if_less, load, log, maximum, splat, sqrt, store, zeros
@@ -33,6 +33,7 @@ class Predictive(NamedTuple):
     reach: Vector  # How far from its prediction a value can pull later columns.
     warm: Vector  # 1 once the column has a scale of its own.
     plain: Vector
+    last: Vector  # The column's last value.
     slope: Matrix  # [columns, PARENTS] On the columns 1, 2, ... places earlier.
     variance: Vector  # Of the linear path alone, with the earlier columns unknown.
     epistemic: Vector  # The part of the marginal variance that comes from the weights.
@@ -51,7 +52,7 @@ class Chain(NamedTuple):
     deviation: Matrix  # [columns, DRAWS] From `location`.
     unknown: Vector  # [columns] Variance of a column that was skipped.
     error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
-    within: Matrix  # [WITHIN_ROW, DRAWS] The last z, and the mean |z| less its usual size.
+    within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
     evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
     status: Vector  # Columns seen before this one, the conditional's scale, columns seen so far.
     location: Vector  # [DRAWS]
@@ -60,7 +61,7 @@ class Chain(NamedTuple):
 
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
     one = (columns,)
-    shapes = (*[one] * 6, (columns, PARENTS), one, one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
+    shapes = (*[one] * 7, (columns, PARENTS), one, one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
     return Predictive(*shapes, (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
 
 
@@ -113,6 +114,15 @@ def start(chain: Chain, draws: int) -> None:
             store(0.0, chain.evidence, c, v)
 
 
+@inline
+def _tilted(
+    mixture: np.ndarray, tilt: np.ndarray, part: int, c: int, row: tuple[Lanes, Lanes, Lanes]
+) -> Lanes:
+    return (
+        mixture[part, c] + tilt[0, part, c] * row[0] + tilt[1, part, c] * row[1] + tilt[2, part, c] * row[2]
+    )
+
+
 @kernel
 def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
     """Set the chain's location, scale and mixture to those of column j given the walk so far."""
@@ -127,11 +137,12 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
         for i in range(parents):
             location += p.slope[j, i] * load(chain.deviation, j - 1 - i, v)
         store(location, chain.location, v)
-        last, size, top = load(chain.within, 0, v), load(chain.within, 1, v), splat(-np.inf)
+        repeat = clip(squash(clip((p.last[j] - location) / chain.status[1], 1e100)), REACH)
+        store(repeat, chain.within, 2, v)
+        row, top = (load(chain.within, 0, v), load(chain.within, 1, v), repeat), splat(-np.inf)
         for c in range(parts.shape[1]):
-            logit = mixture[LOGIT, c] + tilt[0, LOGIT, c] * last + tilt[1, LOGIT, c] * size
-            mean = mixture[MEAN, c] + tilt[0, MEAN, c] * last + tilt[1, MEAN, c] * size
-            log_scale = mixture[LOG_SCALE, c] + tilt[0, LOG_SCALE, c] * last + tilt[1, LOG_SCALE, c] * size
+            logit, mean = _tilted(mixture, tilt, LOGIT, c, row), _tilted(mixture, tilt, MEAN, c, row)
+            log_scale = _tilted(mixture, tilt, LOG_SCALE, c, row)
             if chain.joint and p.warm[j]:
                 logit += load(chain.evidence, c, v)
                 for i in range(j if len(p.coupling) else 0):
@@ -139,7 +150,13 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
             top = maximum(top, logit)
             store(logit, parts, WEIGHT, c, v)
             store(mean, parts, MEAN, c, v)
-            store(sqrt(exp(2 * clip(log_scale, LOG_SCALE_LIMIT)) + mixture[DOUBT, c] + floor), parts, SPREAD, c, v)
+            store(
+                sqrt(exp(2 * clip(log_scale, LOG_SCALE_LIMIT)) + mixture[DOUBT, c] + floor),
+                parts,
+                SPREAD,
+                c,
+                v,
+            )
         mass = splat(0.0)
         for c in range(parts.shape[1]):
             weight = exp(load(parts, WEIGHT, c, v) - top)
@@ -202,6 +219,29 @@ def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes,
         rest * above + plain * if_less(e, 0.0, 1 - tail, tail),
         (rest * density * jacobian + plain * height) * (1 / chain.status[1]),
     )
+
+
+@kernel
+def feedback(chain: Chain, e: float, z: float, plain: float, repeats: bool, out: np.ndarray) -> None:
+    """What the first lane's value says to the linear path, given that it was `plain` with that probability.
+
+    `out` gets the slopes of the log density in the location (per scale) and in the log scale, and the
+    expected precision of the component that made the value: its weight in a least-squares fit. If the
+    first component `repeats` the last value, its share says nothing of the location.
+    """
+    parts, squared_jacobian = chain.parts, 1 / (1 + 0.25 * e * e)
+    mass, pull, precision = 1e-300, 0.0, 0.0
+    for c in range(parts.shape[1]):
+        inverse = 1 / parts[SPREAD, c, 0]
+        error = (z - parts[MEAN, c, 0]) * inverse
+        share = parts[WEIGHT, c, 0] * inverse * math.exp(-0.5 * error * error)
+        mass += share
+        if c or not repeats:
+            pull, precision = pull + share * error * inverse, precision + share * inverse * inverse
+    pull = pull / mass * math.sqrt(squared_jacobian) + 0.25 * e * squared_jacobian
+    pull = (1 - plain) * pull + plain * e
+    out[0], out[1] = clamp(pull, 4.0), clamp(pull * e - 1, 6.0)
+    out[2] = min((1 - plain) * precision / mass * squared_jacobian + plain, 10.0) * 16 / max(e * e, 16.0)
 
 
 @kernel

@@ -75,7 +75,9 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = _
     type_callable(function)(lambda context: typers[arity])
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit(builder, *(_widen(context, builder, *pair) for pair in zip(args, signature.args, strict=True)))
+        return emit(
+            builder, *(_widen(context, builder, *pair) for pair in zip(args, signature.args, strict=True))
+        )
 
     if not is_operator:
         lower_builtin(function, types.VarArg(types.Any))(lower)

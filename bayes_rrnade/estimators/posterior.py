@@ -1,0 +1,125 @@
+"""An estimator's posterior and recent predictions, as ArviZ wants them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..inference.arviz_export import as_draws, export, forgetting_group
+from ..inference.checks import whole
+from ..inference.compiled import linear, signals
+from ..inference.density_machine import DensityMachine
+from ..inference.machine import Machine
+from .base import Estimator
+
+Groups = dict[str, dict[str, Any]]
+_TERMS = {
+    signals.LEVEL: "last {}",
+    signals.STEP: "last step of {}",
+    signals.GIVEN: "{}",
+    signals.MOVE: "step of {}",
+}
+
+
+def to_arviz(
+    estimator: Estimator,
+    own_groups: Callable[[Any, int, np.random.Generator], Groups],
+    draws: int,
+    weights: bool,
+) -> Any:
+    """Add what every estimator has, the network and ρ, to the groups that ``own_groups(estimator, ...)`` gives."""
+    rng = np.random.default_rng([estimator.settings.seed, estimator.rows_seen])
+    groups = own_groups(estimator, whole(draws, "draws", 1), rng)
+    groups.setdefault("posterior", {}).update(_network(estimator._machine, draws, weights, rng))
+    table = estimator.forgetting
+    return export(groups | ({"forgetting": forgetting_group(table)} if len(table) else {}))
+
+
+def _network(machine: Machine, draws: int, singly: bool, rng: np.random.Generator) -> dict[str, Any]:
+    """Each layer's root mean square weight and, on request, the weights themselves."""
+    w, layout = machine.state.network.weights, machine.layout
+    scales = layout.split(w.precision**-0.5 * (machine.settings.trainer == "svi"))
+    unused = () if machine.state.network.class_prior else ("class_logit",)
+    layers = {name: mean for name, mean in layout.split(w.mean).items() if mean.size and name not in unused}
+    variables: dict[str, Any] = {"layer": (("layer",), np.array(list(layers)))}
+    sizes = np.empty((draws, len(layers)))
+    for i, (name, mean) in enumerate(layers.items()):
+        variances = scales[name] ** 2
+        if singly:
+            sample = mean + scales[name] * rng.standard_normal((draws, *mean.shape))
+            variables[f"weights_{name}"] = as_draws(
+                sample, [f"{name}_axis_{axis}" for axis in range(mean.ndim)]
+            )
+            squares = (sample**2).reshape(draws, -1).sum(axis=1)
+        else:  # A sum of many squares is close to normal, which spares drawing every weight.
+            spread = np.sqrt((2 * variances**2 + 4 * variances * mean**2).sum())
+            squares = np.abs((mean**2 + variances).sum() + spread * rng.standard_normal(draws))
+        sizes[:, i] = np.sqrt(squares / mean.size)
+    return variables | {"weight_size": as_draws(sizes, ["layer"])}
+
+
+def _term_name(machine: DensityMachine, index: int, kind: int) -> str:
+    if kind == signals.ONE:
+        return "intercept"
+    if kind not in _TERMS:
+        cycle = (["day", "week"] * (machine.settings.time is not None) + ["period"])[index]
+        return f"{'usual step' if kind == signals.USUAL_MOVE else 'shortfall'} in the {cycle}"
+    part = machine.plan.slots[index]
+    return _TERMS[kind].format(part.name if part.value is None else f"{part.name}={part.value}")
+
+
+def _regressions(
+    machine: DensityMachine, columns: list[str], draws: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    """Draws of each column's coefficients and noise: first a lane by its weight, then from that lane."""
+    lin, names, coefficients, noise = machine.state.linear, [], [], []
+    for j, p in enumerate(lin.size):
+        names += [f"step of {columns[j]} ~ {_term_name(machine, *term)}" for term in lin.terms[j, :p]]
+        factor = lin.factor[j, : p + 1, : p + 1].transpose(2, 0, 1)
+        pivots, lower = np.einsum("laa->la", factor), np.tril(factor[:, :p, :p], -1) + np.eye(p)
+        lanes = rng.choice(len(factor), draws, p=lin.trust[j, linear.LOCATION])
+        rows = linear.PRIOR_ROWS + lin.decay[j] * lin.rows[j] + lin.added_rows[j]
+        sigma = np.sqrt(pivots[lanes, p] / rng.chisquare(rows[lanes]))
+        whitened = factor[lanes, p, :p] + sigma[:, None] * rng.standard_normal((draws, p)) / np.sqrt(
+            pivots[lanes, :p]
+        )
+        coefficients.append(np.einsum("na,nab->nb", whitened, np.linalg.inv(lower)[lanes]))
+        squares, count = lin.residuals[j][:, rng.choice(len(factor), draws, p=lin.trust[j, linear.SCALE])]
+        noise.append(np.sqrt((lin.prior[j, p] + squares) / rng.chisquare(linear.PRIOR_ROWS + count)))
+    return {
+        "term": (("term",), np.array(names)),
+        "feature": (("feature",), np.array(columns)),
+        "coefficient": as_draws(np.hstack(coefficients), ["term"]),
+        "noise_scale": as_draws(np.column_stack(noise), ["feature"]),
+    }
+
+
+def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: np.random.Generator) -> Groups:
+    """The latest values, and draws from what was predicted of each, given the earlier columns of its row."""
+    observed, predicted = {}, {}
+    for lines, name, bounds in zip(
+        machine.state.recent.transpose(1, 0, 2), columns, machine.bounds(), strict=True
+    ):
+        lines = lines[np.argsort(lines[:, 0])]
+        lines = lines[lines[:, 0] > 0]
+        if not len(lines):
+            continue
+        row, value, location, scale, plain = lines[:, :5].T
+        weights, means, spreads = np.split(lines[:, 5:], 3, axis=1)
+        normal, u, v = rng.standard_normal((draws, len(row))), *rng.random((2, draws, len(row)))
+        chosen = np.arange(len(row)), (u[..., None] > weights.cumsum(axis=1)[:, :-1]).sum(axis=-1)
+        z = means[chosen] + spreads[chosen] * normal
+        e = z if machine.settings.published else 2 * np.sinh(np.clip(z, -200, 200) / 2)
+        sample = np.clip(location + scale * np.where(v < plain, normal, e), *bounds)
+        name, axis = name.replace("/", "_"), name.replace("/", "_") + "_row"
+        rows = {axis: ((axis,), row.astype(np.int64) - 1)}
+        observed |= rows | {name: ((axis,), value)}
+        predicted |= rows | {name: as_draws(sample, [axis])}
+    return {"observed_data": observed, "posterior_predictive": predicted} if observed else {}
+
+
+def continuous_groups(estimator: Any, draws: int, rng: np.random.Generator) -> Groups:
+    machine, columns = estimator._machine, [str(column) for column in estimator._watched()]
+    learned = len(machine.state.linear.size) and machine.state.linear.factor.any()
+    posterior = _regressions(machine, columns, draws, rng) if learned else {}
+    return {"posterior": posterior} | _predictions(machine, columns, draws, rng)
