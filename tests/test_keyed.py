@@ -183,6 +183,8 @@ def test_bad_input_changes_no_key(spoil, message):
     before = state(keyed)
     with pytest.raises(InputError, match=message):
         keyed.run(spoil(frame))
+    with pytest.raises(TypeError, match="delay"):
+        keyed.run(frame.assign(site=frame["site"] + "x"), delay=1)
     with pytest.raises(InputError, match="column 'a'"):
         keyed.learn_one({"site": "new", "a": []})
     assert state(keyed) == before

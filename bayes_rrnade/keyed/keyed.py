@@ -1,6 +1,7 @@
 """`Keyed`: one model for each value of a column."""
 
 import copy
+import inspect
 import json
 import os
 import time
@@ -122,11 +123,13 @@ class Keyed:
             frame, y = template._split(frame, y, options.get("delay", 0))
         elif y is not None:
             raise InputError("a DensityEstimator takes no y")
+        labels = () if y is None else (y,)
+        inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
         threads = 1 if self.settings.engine == "pyro" else self.threads or _cores()
         pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
-                empty = model.run(frame, *([] if y is None else [y]), **options)
+                empty = model.run(frame, *labels, **options)
             pieces = [Piece([], empty.rows, empty.pit, empty.totals.sums)]
         first_row, self._rows_seen = self._rows_seen, self._rows_seen + len(frame)
         return merge(pieces, keys, first_row, isinstance(template, Classifier), time.perf_counter() - began)
@@ -152,7 +155,9 @@ class Keyed:
             raise InputError(f"the key {self._key!r} must be text or a number") from None
         if (codes < 0).any():
             raise InputError(f"the key {self._key!r} is missing in row {np.argmax(codes < 0)} of the frame")
-        names = [as_key(key, self._key) for key in found.tolist()]
+        places: dict[Key, int] = {}  # pandas tells apart some values that are one key, such as 1 and True.
+        merged = [places.setdefault(as_key(key, self._key), len(places)) for key in found.tolist()]
+        names, codes = list(places), np.array(merged, int)[codes]
         new = [i for i, key in enumerate(names) if key not in self]
         self._shelf.check_room([names[i] for i in new])
         positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])

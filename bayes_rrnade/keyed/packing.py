@@ -32,7 +32,7 @@ class Packed(NamedTuple):
     batch: list[Any]
 
 
-@lru_cache(256)
+@lru_cache(2 * _KEPT_STRUCTURES)
 def _shared(value: Any) -> Any:
     """The first of the equal values seen lately."""
     return value
