@@ -51,7 +51,8 @@ def learn(session: "Session", recording: bool, quiet: bool = False) -> "Recorder
     with progress_bar(not quiet) as update:
 
         def step(frame: Any, result: Any) -> None:
-            update(session.stream.progress, f"{session.rows:,} rows")
+            done, expected = session.rows + session.saved.ledger.skipped, session.stream.expected_rows
+            update(done / expected if expected else None, f"{done:,} rows")
             if recorder:
                 recorder.add(frame, result)
 

@@ -31,6 +31,11 @@ def check_plan(sample: Block, plan: Plan, profiles: dict[str, Profile]) -> None:
         raise InputError(f"{sample.source.name} has no numbers to model ({taken}). Give --columns or --label")
     if choices.label and choices.label not in (*choices.categories, *sample.nominal):
         _check_label(sample, choices.label, profiles[choices.label])
+    last = list(plan.columns)[-1]
+    if last.lower() in ("class", "label") and not choices.outcome and plan.columns[last].role != "ignored":
+        notes.warn(
+            "no label", f"the numbers are being modelled. To predict {quoted(last)}, give --label {last}"
+        )
     used = {name: profiles[name].values for name in plan.having(*NUMBER_ROLES)}
     constant = [name for name in used if profiles[name].distinct == 1 and profiles[name].count >= 20]
     constant = [name for name in constant if name not in plan.inputs]

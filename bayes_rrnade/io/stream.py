@@ -1,5 +1,6 @@
 """Several sources in a row, as one stream of data frames."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -53,9 +54,9 @@ class Stream:
         self.notes = Notes(warn)
         self.sources = [Source(str(path), spelling or Spelling(), self.notes) for path in paths]
         self.sources[-1].growing = growing
-        self._rows = rows
+        self._rows, self._parsed = rows, 0
         self._spelled: dict[str, str] = {}  # a file's name for a column -> the plan's
-        self._blocks = chain.from_iterable(map(read_blocks, self.sources))
+        self._blocks = self._read()
         self.plan = plan or self._make_plan(choices or Choices())
         self._source: Source | None = None
         self._numbers = numbers.NumberReader()
@@ -63,10 +64,16 @@ class Stream:
 
     @property
     def progress(self) -> float | None:
-        """The share of the input that has been read; None for a pipe."""
+        """The share of the input's bytes that has been read; None for a pipe."""
         if any(source.live for source in self.sources):
             return None
         return sum(s.position for s in self.sources) / max(1, sum(s.size for s in self.sources))
+
+    @property
+    def expected_rows(self) -> float | None:
+        """How many rows there seem to be in all; None if unknown."""
+        share = self.progress
+        return min(self._parsed / share, self._rows or math.inf) if share else self._rows
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return (self.convert(block) for block in self.blocks() if len(block))
@@ -110,6 +117,11 @@ class Stream:
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
         self._watch.look(block, frame)
         return frame
+
+    def _read(self) -> Iterator[Block]:
+        for block in chain.from_iterable(map(read_blocks, self.sources)):
+            self._parsed += len(block)
+            yield block
 
     def _no_rows(self) -> NoRows:
         return NoRows(f"there are no rows in {', '.join(source.name for source in self.sources[:3])}")

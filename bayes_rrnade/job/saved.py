@@ -79,6 +79,8 @@ def _normal(value: Any) -> Any:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, dict) and "policy" in value:
+        value = value.get("rho", "mhpp" if value.get("multiple") else value["policy"])
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 

@@ -212,6 +212,10 @@ def test_a_bad_line_keeps_what_came_before_it(cli):
         ("all.csv --label y", "made without --label"),
         ("all.csv --columns a", "made without --columns"),
         ("all.csv --seed 2", "made with --seed 1"),
+        (
+            "all.csv --forgetting 0.9",
+            "made with --forgetting learned, and cannot go on with --forgetting 0.9",
+        ),
         ("all.csv --missing 0", "made without --missing"),
     ],
 )

@@ -324,3 +324,9 @@ def test_written_text_is_no_formula():
     back = pd.read_csv(io.BytesIO(csv_header(list(frame)) + csv_rows(frame)), keep_default_na=False)
     assert back["'=a"].tolist() == ["'=1+1", "'+x", "'-2+3", "'@x", "'\tx", "-1", "plain", ""]
     assert (back["n"] == -1.5).all()
+
+
+def test_the_number_of_rows_is_estimated_early(opened, tiny_blocks):
+    content = "a,b\n" + "1.5,2.5\n" * 5000
+    assert opened(content).expected_rows == pytest.approx(5000, rel=0.3)
+    assert opened(content, rows=50).expected_rows == 50

@@ -81,6 +81,7 @@ def test_coin_flips_alone_are_modelled(opened):
             {"ignore": ("n",)},
             "line 52, column 'date': '2024-03-01': time runs back",
         ),
+        (SHOP.assign(Class=SHOP.shop), {}, "give --label Class"),
         (SHOP, {"target": "total"}, "'total' is an exact function of 'cash', 'card'"),
     ],
 )
