@@ -135,6 +135,18 @@ class Classifier(Supervised):
             rows, run.events, run.totals(self._machine, encoded.unreadable, sums), None, run.reports
         )
 
+    def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:
+        """Draws of the weight that each expert's features get and of the network, and ρ, for ArviZ.
+
+        Args:
+            draws: How many.
+            weights: Whether to add every single weight of the network.
+        """
+        from .class_posterior import class_groups
+        from .posterior import to_arviz
+
+        return to_arviz(self, class_groups, draws, weights)
+
     def _encode_labels(self, y: pd.Series) -> tuple[list[Any], np.ndarray]:
         """All classes in the order in which the model will know them, and each row's code; -1 for none."""
         try:

@@ -205,6 +205,22 @@ def test_labels_out_of_order_or_never():
         model.learn_label(0, 1)
 
 
+def test_a_stale_last_label_is_not_trusted():
+    y = np.arange(2200) % 4
+    x, model = blobs(y) + np.random.default_rng(1).normal(size=(2200, 2)), Classifier()
+    model.run(x[:2000], y[:2000])
+    assert accuracy(model.run(x[2000:], [None] * 200), y[2000:]) > 0.9
+
+
+def test_arviz_gets_the_posterior_of_the_experts_weights():
+    model = Classifier(experts=["memory", "linear"])
+    model.run(*quadrants(1000))
+    weight = model.to_arviz(200).posterior["expert_weight"]
+    mean = weight.mean(["chain", "draw"]).to_series()
+    assert mean.index.str.match("memory|linear").all() and (weight.std("draw") > 0).all()
+    assert mean.filter(like="memory: all").sum() > 0.3
+
+
 def test_a_ticket_outlives_new_columns_and_classes():
     x, y = quadrants(300)
     model = Classifier()

@@ -157,6 +157,15 @@ def _ask_network(net: Network, odds: np.ndarray, proba: np.ndarray) -> None:
 
 
 @kernel
+def _fade(features: np.ndarray, familiarity: float) -> None:
+    """When labels stop coming, silence what leans on the last one: most of their order, and the network."""
+    for c in range(len(features) if familiarity < 1 else 0):
+        for at in range(ORDER, QUICK):
+            if at >= POSTERIOR or (at < VOTE and at != ORDER + 2):  # The slow frequency stays.
+                features[c, at] *= familiarity
+
+
+@kernel
 def predict(
     e: Experts, s: Scaler, net: Network, x: np.ndarray, row: int, o: Opinions, desk: Desk, proba: np.ndarray
 ) -> None:
@@ -176,6 +185,7 @@ def predict(
     for c in range(len(proba)):
         for at in range(0, FEATURES, LANES):
             store(log(load(o.features, c, at)), o.features, c, at)
+    _fade(o.features, label_order.familiarity(e.order, row))
     combiner.predict(e.combiner, o.features, proba)
 
 

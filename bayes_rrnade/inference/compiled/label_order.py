@@ -10,6 +10,7 @@ from .records import Ints, Matrix, Vector
 from .simd import zeros
 
 _LONGEST = 32  # Longer runs count as one length.
+_LAGS, _USUAL = 24, 0.05  # A lag that this share of labels have is fully familiar.
 _FREQUENCIES, _TRANSITIONS, _RUNS = (0.7, 0.95, 0.995), 0.99, 0.995  # Their ρ when forgetting is learned.
 LAST, RUN, NEWEST = range(3)
 
@@ -19,6 +20,7 @@ class LabelOrder(NamedTuple):
     counts: Matrix  # [classes, 3]
     transitions: Matrix  # [classes, classes]
     runs: Matrix  # [length, 2] How often a run of that length ended, and went on.
+    lags: Vector  # Recent labels, by the number of bits in the age of the last label at their time.
     seen: Ints  # [classes] One more than the latest row that had each class.
     now: Ints  # The class of the latest labelled row, the length of its run, and one more than that row.
 
@@ -26,7 +28,26 @@ class LabelOrder(NamedTuple):
 def new_label_order(classes: int, mode: int, rho: float) -> LabelOrder:
     rates = np.array([*_FREQUENCIES, _TRANSITIONS, _RUNS]) if mode == LEARNED else np.full(5, rho)
     seen, now = np.zeros(classes, np.int64), np.zeros(3, np.int64)
-    return LabelOrder(rates, zeros(classes, 3), zeros(classes, classes), zeros(_LONGEST + 1, 2), seen, now)
+    return LabelOrder(
+        rates, zeros(classes, 3), zeros(classes, classes), zeros(_LONGEST + 1, 2), zeros(_LAGS), seen, now
+    )
+
+
+@kernel
+def _bits(lag: int) -> int:
+    bits = 0
+    while lag >> bits and bits < _LAGS - 1:
+        bits += 1
+    return bits
+
+
+@kernel
+def familiarity(o: LabelOrder, row: int) -> float:
+    """From 0 to 1: how far labels have been learned with a last label as old as it is now."""
+    every = 0.0
+    for count in o.lags:
+        every += count
+    return min(o.lags[_bits(row - o.now[NEWEST])] / (_USUAL * every), 1.0) if every else 1.0
 
 
 @kernel
@@ -61,6 +82,9 @@ def learn(o: LabelOrder, row: int, then: np.ndarray, label: int) -> None:
             o.transitions[last, c] = o.rho[3] * o.transitions[last, c] + (c == label) + 1e-100
         for went_on in range(2):
             runs[went_on] = o.rho[4] * runs[went_on] + (went_on == (label == last)) + 1e-100
+    for bits in range(_LAGS):
+        o.lags[bits] = _RUNS * o.lags[bits] + 1e-100
+    o.lags[_bits(row - int(then[NEWEST]))] += 1
     o.seen[label] = max(o.seen[label], row + 1)
     if row >= o.now[NEWEST]:
         o.now[RUN] = min(o.now[RUN] + 1, _LONGEST) if o.now[NEWEST] and label == o.now[LAST] else 0
