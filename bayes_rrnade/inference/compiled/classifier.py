@@ -108,8 +108,7 @@ def _advance(s: Classes, x: np.ndarray) -> None:
 @kernel
 def _end_block(s: Classes, rho: np.ndarray) -> None:
     """Forget, and report ρ: first the experts', then the network's."""
-    if s.combined:
-        experts.end_block(s.experts, rho)
+    experts.end_block(s.experts, rho)
     if s.experts.use_network and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
         forget_weights(s.forgetting, s.network.weights)
     for group in range(len(s.forgetting.report)):
