@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.rrnade import ablations, baselines, data, densities, protocol, tables
+from experiments.rrnade import ablations, baselines, data, densities, protocol, runs, tables
 
 pytest.importorskip("river")
 
 
 @pytest.mark.parametrize(
-    ("command", "runs", "figures"), [(tables, 10, 0), (ablations, 5, 1), (densities, 15, 2)]
+    ("command", "lines", "figures"), [(tables, 10, 0), (ablations, 5, 1), (densities, 15, 2)]
 )
-def test_each_command_runs_without_data_and_resumes(command, runs, figures, tmp_path, capsys):
+def test_each_command_runs_without_data_and_resumes(command, lines, figures, tmp_path, capsys):
     arguments = ["--quick", "--out", str(tmp_path)]
     command.main(arguments)
     path = tmp_path / "quick" / f"rrnade_{command.__name__.rpartition('.')[2]}.csv"
     whole, printed = path.read_text(), capsys.readouterr().out
-    assert len(pd.read_csv(path)) == runs and len(list(tmp_path.glob("quick/*.png"))) == figures
+    assert len(pd.read_csv(path)) == lines and len(list(tmp_path.glob("quick/*.png"))) == figures
     assert "| stream |" in printed and "nan" not in printed
     path.write_text("".join(whole.splitlines(keepends=True)[:-1]))
     command.main(arguments)
@@ -75,3 +75,9 @@ def test_the_hmms_true_density_is_hmmlearns():
     hmm.startprob_, hmm.transmat_ = np.full(3, 1 / 3), rng.dirichlet([0.5] * 3, 3)
     hmm.means_, hmm.covars_ = rng.normal(0, 3, (3, 1)), rng.uniform(0.5, 1, (3, 1)) ** 2
     assert truth.sum() == pytest.approx(hmm.score(x[:, None]))
+
+
+@pytest.mark.parametrize("table", [1, 2, 3])
+def test_the_manual_shows_the_recorded_results(table):
+    recorded = runs.markdown(tables.compare(tables.open_log(runs.RESULTS).read(), table))
+    assert recorded in (runs.FIGURES / "rrnade-paper.md").read_text(encoding="utf-8")

@@ -52,7 +52,8 @@ def draw(data: Path | None, path: Path) -> None:
         label = f"NRND, pass {epoch + 1}" if epoch in (0, _EPOCHS - 1) else None
         colour = colormaps["Greys"](0.35 + 0.65 * epoch / _EPOCHS)
         right.plot(running_accuracy(frame, proba), color=colour, linewidth=0.8, label=label, zorder=1)
-    left.legend(), right.legend()
+    left.legend(loc="upper right", ncols=2)
+    right.legend(loc="lower right", ncols=2)
     save_figure(figure, path)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 _EXPERIMENTS = Path(__file__).parent.parent
-RESULTS, FIGURES = _EXPERIMENTS / "results", _EXPERIMENTS.parent / "docs" / "images"
+RESULTS, FIGURES = _EXPERIMENTS / "results", _EXPERIMENTS.parent / "docs"
 CELLS = {"2RNN": "second-order", "LSTM": "lstm", "GRU": "gru"}
 
 
