@@ -9,6 +9,7 @@ other columns, all standardised as they come. Those "on steps" learn the change 
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,11 +41,18 @@ def with_lags(x: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
     return x.join(x.shift().fillna(x).add_prefix("last ")).assign(**lags, **{"last y": last})
 
 
-def river(name: str, x: pd.DataFrame, y: pd.Series) -> np.ndarray:
-    from river import forest, linear_model, preprocessing
+def river_model(name: str) -> Any:
+    """River's default linear regression diverges on bike_hour: this one clips features, and steps less."""
+    from river import compose, forest, linear_model, optim, preprocessing
 
-    learner = forest.ARFRegressor(seed=1) if "ARF" in name else linear_model.LinearRegression()
-    model, predictions = preprocessing.StandardScaler() | learner, []
+    if "ARF" in name:
+        return preprocessing.StandardScaler() | forest.ARFRegressor(seed=1)
+    clip = compose.FuncTransformer(lambda row: {key: max(-5, min(value, 5)) for key, value in row.items()})
+    return preprocessing.StandardScaler() | clip | linear_model.LinearRegression(optim.SGD(0.001))
+
+
+def river(name: str, x: pd.DataFrame, y: pd.Series) -> np.ndarray:
+    model, predictions = river_model(name), []
     for i, (row, target) in enumerate(zip(with_lags(x, y).to_dict("records"), y, strict=True)):
         base = row["last y"] if name.endswith("on steps") else 0.0
         predictions.append(base + model.predict_one(row))
