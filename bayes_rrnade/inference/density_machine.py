@@ -11,6 +11,7 @@ from ..models.layout import Layout
 from .compiled import density, signals, stages
 from .compiled.alerts import new_alerts, new_events
 from .compiled.changes import new_detector
+from .compiled.cycle_finder import new_finder
 from .compiled.density_state import COLUMNS, PER_COLUMN, RECENT, Context, Density, Work
 from .compiled.extremes import new_extremes
 from .compiled.forgetting import new_forgetting
@@ -114,10 +115,11 @@ class DensityMachine(Machine):
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
             lowest=zeros(d),
             residual=zeros(d),
-            traces=zeros(d, 4),
+            traces=zeros(d, 5),
             recent=zeros(RECENT, d, 5 + 3 * settings.components),
             scaler=plan.new_scaler(),
             clock=plan.new_clock(d),
+            finder=new_finder(plan.seeks_cycle),
             linear=linear,
             network=plan.new_network(self.layout),
             forgetting=forgetting,

@@ -6,7 +6,7 @@ import numpy as np
 
 from .compiled.linear import PRIOR_ROWS, Linear
 from .compiled.network import Weights
-from .forgetting import DiagonalGaussian, Family, NormalInverseGamma, Policy, Product, State
+from .forgetting import DiagonalGaussian, Family, Fixed, NormalInverseGamma, Policy, Product, State
 
 
 class _Network:
@@ -73,9 +73,14 @@ def forget(policy: Policy, state: Any) -> None:
     previous, delta, rows = (
         np.concatenate([getattr(p, name) for p in parts]) for name in ("previous", "delta", "rows")
     )
-    after, info = policy.step(family, State(previous), delta, rows)
-    if not np.isfinite(after.natural).all():
-        after = State(previous + delta)
+    try:
+        with np.errstate(all="ignore"):
+            after, info = policy.step(family, State(previous), delta, rows)
+        sound = np.isfinite(after.natural).all()
+    except np.linalg.LinAlgError:
+        sound = False
+    if not sound:  # Regressors so collinear that the policy cannot tell: keep everything.
+        after, info = Fixed().step(family, State(previous), delta, rows)
     reports = np.split(
         np.column_stack([info.mean, info.lower, info.upper]), np.cumsum([len(p.rows) for p in parts])
     )

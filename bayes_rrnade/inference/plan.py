@@ -13,6 +13,7 @@ from ..models.layout import SIDE, Layout
 from ..settings import Name, Settings
 from .compiled import forgetting, network, scaling
 from .compiled.clock import Clock, new_clock
+from .compiled.cycle_finder import LONGEST
 from .compiled.signals import COSINE, SINE
 from .compiled.simd import padded
 from .forgetting import Fixed, Learned
@@ -56,7 +57,12 @@ class Plan:
 
     @property
     def cycles(self) -> int:
-        return 2 * (self.settings.time is not None) + (self.settings.period is not None)
+        return 2 * (self.settings.time is not None) + (self.settings.period is not None) + self.seeks_cycle
+
+    @property
+    def seeks_cycle(self) -> bool:
+        s = self.settings
+        return s.time is None and s.period is None and not s.published and not self.labelled
 
     @property
     def waves(self) -> list[tuple[int, int]]:
@@ -151,7 +157,11 @@ class Plan:
         return scaler
 
     def new_clock(self, columns: int) -> Clock:
-        return new_clock(self.settings.time is not None, self.settings.period, columns)
+        period = LONGEST if self.seeks_cycle else self.settings.period
+        clock = new_clock(self.settings.time is not None, period, columns)
+        if self.seeks_cycle:
+            clock.phases[0] = 0
+        return clock
 
     def new_network(self, layout: Layout) -> network.Network:
         """A network at its prior."""

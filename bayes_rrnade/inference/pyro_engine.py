@@ -41,7 +41,7 @@ class PyroEngine:
 
     def has_target(self) -> bool:
         example = self.state.context.example
-        return bool(example.label[-1] if self.model.labelled else example.seen[-1].any())
+        return bool(example.label[-1] if self.model.labelled else example.seen.any())
 
     @torch.no_grad()
     def forward(self) -> None:

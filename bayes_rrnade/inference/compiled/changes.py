@@ -88,6 +88,13 @@ def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) 
 
 
 @kernel
+def start_afresh(d: Detector, j: int) -> None:
+    d.seen[j] = 0
+    for k in range(4):
+        d.sums[j, 0, k] = d.sums[j, 1, k] = 0.0
+
+
+@kernel
 def report_change(d: Detector, events: Events, row: int) -> None:
     """If a suspected change is due and still holds, announce its columns and start their tests afresh.
 
@@ -96,16 +103,13 @@ def report_change(d: Detector, events: Events, row: int) -> None:
     if not d.due[0] or row < d.due[0]:
         return
     d.due[0] = 0
-    holds = own = False
+    own = given = 0.0
     for j in range(len(d.seen)):
-        holds |= max(_strongest(d.sums[j, 0])[0], _strongest(d.sums[j, 1])[0]) > _THRESHOLD
-        own |= _strongest(d.sums[j, 0])[0] > _THRESHOLD / 2
-    for j in range(len(d.seen) if holds else 0):
-        kind = 0 if own else 1
+        own, given = max(own, _strongest(d.sums[j, 0])[0]), max(given, _strongest(d.sums[j, 1])[0])
+    kind, most = (0, own) if own > _THRESHOLD / 2 else (1, given)
+    for j in range(len(d.seen) if max(own, given) > _THRESHOLD else 0):
         evidence, direction = _strongest(d.sums[j, kind])
-        if evidence > _THRESHOLD / 2:
+        if evidence > max(_THRESHOLD / 2, 0.4 * most):
             announce(events, row, CHANGE, j, evidence, int(d.began[j, kind, direction]), float(direction))
         if not calm(d, j):
-            d.seen[j] = 0
-            for k in range(4):
-                d.sums[j, 0, k] = d.sums[j, 1, k] = 0.0
+            start_afresh(d, j)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inline, kernel
-from .numerics import median
+from .numerics import fill, median
 from .records import Array3, Ints, Matrix, Vector
 
 DAY, WEEK = 86_400.0, 604_800.0
@@ -21,7 +21,7 @@ _GAPS = 9  # The sampling step is the median of so many gaps between rows.
 
 class Clock(NamedTuple):
     timed: int  # The first so many cycles are in seconds, the rest in rows.
-    length: Vector  # [cycles]
+    length: Vector  # [cycles] Of those in seconds.
     start: Ints  # [cycles + 1] Each cycle's stretch of `profile`.
     phases: Ints  # [cycles] 0 until the sampling step is known, and for a cycle shorter than two steps.
     gaps: Vector
@@ -56,7 +56,9 @@ def now(c: Clock, time: float) -> float:
 @inline
 def turn(c: Clock, cycle: int, time: float, row: int) -> float:
     """How far through the cycle a row is, from 0 to 1; NaN with no time to go by."""
-    return ((time if cycle < c.timed else row) / c.length[cycle]) % 1.0
+    if cycle < c.timed:
+        return (time / c.length[cycle]) % 1.0
+    return (row / c.phases[cycle]) % 1.0 if c.phases[cycle] else np.nan
 
 
 @kernel
@@ -101,6 +103,15 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
     visit[0] = at
     visit[1] += value
     visit[2] += 1
+
+
+@kernel
+def set_period(c: Clock, rows: int) -> None:
+    """Start the only cycle afresh, at a new length."""
+    c.phases[0] = rows
+    for j in range(len(c.profile)):
+        fill(c.profile[j], np.nan)
+        fill(c.visit[j, 0], 0.0)
 
 
 @kernel

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from . import alerts, changes, clock, extremes, lanes, linear, predictive, signals
+from . import alerts, changes, clock, cycle_finder, extremes, lanes, linear, predictive, signals
 from .density_predict import GONE
-from .density_state import FAST_SIZE, OBSERVED, PLAIN, ROW_SCORE, SLOW_SIZE, STALE, Density
+from .density_state import CYCLES, FAST_SIZE, OBSERVED, PLAIN, ROW_SCORE, SLOW_SIZE, STALE, Density
 from .forgetting import BLOCK, EXTERNAL, forget_weights
 from .jit import kernel
 from .network import close_window, keep_targets
-from .numerics import FOR_TIES, key, uniform
+from .numerics import FOR_TIES, clamp, key, uniform
 from .scaling import absorb, absorb_given, ready, shift
 from .simd import load
 from .stages import ROW
@@ -41,8 +41,50 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     # Without a blur of one step, the ranks of repeated values would follow the reference's smallest moves.
     blur = (uniform(random, 0) - 0.5) * s.scaler.resolution[s.modelled[j]]
     changes.watch(s.detector, j, int(context.when[0]), given + followed + blur, given + blur, random)
-    work.feedback[j, 2] *= context.clean[j] / work.scale[j] ** 2  # Guessed regressors say less.
-    lanes.update(lin, j, xy, work.scale[j], load(context.scales, j), context.leverage[j], work.feedback[j])
+    share = context.clean[j] / work.scale[j] ** 2  # Of the variance: the rest is from guessed regressors.
+    work.feedback[j, 2] *= share
+    share /= 1 + context.leverage[j]
+    lanes.update(lin, j, xy, work.scale[j], load(context.scales, j), share, work.feedback[j])
+
+
+@kernel
+def _follow_cycles(s: Density, j: int) -> None:
+    """A cycle that comes into use changes the residuals, which is no change in the stream."""
+    in_use = 0
+    for cycle in range(len(s.clock.length)):
+        at = int(s.context.when[2 + cycle])
+        in_use += at >= 0 and not math.isnan(s.clock.profile[j, at])
+        clock.remember(s.clock, j, cycle, at, s.work.kept[j])
+    if in_use > s.traces[j, CYCLES]:
+        s.traces[j, CYCLES] = in_use
+        changes.start_afresh(s.detector, j)
+
+
+@kernel
+def _note_step(s: Density) -> None:
+    """One series stands for all columns. Their weights differ, so that opposite columns do not cancel."""
+    step = 0.0
+    for j in range(len(s.modelled)):
+        if s.context.example.seen[-1, j]:
+            move = (s.work.kept[j] - s.context.predictive.last[j]) / s.scaler.step[s.modelled[j]]
+            step += clamp(move, 3.0) / (1 + 0.4 * (j % 3))
+    cycle_finder.note(s.finder, int(s.context.when[0]), step)
+
+
+@kernel
+def _seek_cycle(s: Density) -> None:
+    """Called when row ``counters[ROW]`` is about to pass."""
+    row, present = s.counters[ROW], s.clock.phases[0]
+    cycle_finder.note(s.finder, row, 0.0)
+    if (
+        row % cycle_finder.EVERY == 0
+        and row
+        and (chosen := cycle_finder.choose(s.finder, row, present)) != present
+    ):
+        clock.set_period(s.clock, chosen)
+        for j in range(len(s.modelled)):
+            s.traces[j, CYCLES] = 0
+            changes.start_afresh(s.detector, j)
 
 
 @kernel
@@ -58,8 +100,7 @@ def _follow_value(s: Density, j: int, value: float) -> bool:
         trace[FAST_SIZE] += 0.3 * (size - trace[FAST_SIZE])
         trace[SLOW_SIZE] += 0.05 * (size - trace[SLOW_SIZE])
         trace[PLAIN] = (1 - 2 * _PLAIN_SWITCHING) * (s.work.plain[j] - 0.5)
-        for cycle in range(len(s.clock.length)):
-            clock.remember(s.clock, j, cycle, int(context.when[2 + cycle]), s.work.kept[j])
+        _follow_cycles(s, j)
         alerts.check_run(s.alerts, s.work.events, row, j, alerts.STUCK, value == s.scaler.raw[slot])
     trace[STALE], s.lowest[j] = 0.0, min(s.lowest[j], value)
     return absorb(s.scaler, slot, value, s.work.kept[j] if warm else value)
@@ -85,6 +126,8 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         s.work.residual[j] = 0.0
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]):
             _learn_regression(s, j, key(key(key(s.seed, FOR_TIES), row), j))
+    if len(s.finder.steps):
+        _note_step(s)
     any_seen = False
     for j in range(len(s.modelled)):
         value = x[s.modelled[j]]
@@ -115,6 +158,8 @@ def advance(s: Density, x: np.ndarray) -> None:
     """Time passes by one row, whether or not the modelled values ever come."""
     clock.tick(s.clock, s.context.when[1])
     close_window(s.network, s.context.example)
+    if len(s.finder.steps):
+        _seek_cycle(s)
     stale = False
     for slot in s.given:
         stale |= absorb_given(s.scaler, slot, x[slot])

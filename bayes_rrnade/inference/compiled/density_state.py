@@ -5,6 +5,7 @@ from typing import NamedTuple
 from .alerts import Alerts, Events
 from .changes import Detector
 from .clock import Clock
+from .cycle_finder import Finder
 from .extremes import Extremes
 from .forgetting import Forgetting
 from .linear import Linear
@@ -19,7 +20,7 @@ LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT = range(5)
 PER_COLUMN = 5
 # Entries of `Density.traces`.
-FAST_SIZE, SLOW_SIZE, PLAIN, STALE = range(4)
+FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
 
 
 class Context(NamedTuple):
@@ -64,10 +65,12 @@ class Density(NamedTuple):
     limits: Matrix  # [columns, 2] Bounds on intervals and draws; NaN for "0 until a negative value is seen".
     lowest: Vector  # [columns] The least of 0 and the values seen.
     residual: Vector  # [columns] The last z.
-    traces: Matrix  # [columns, 4] Mean |z| less the usual, twice; P(plain); variance of a filled-in lag.
+    # [columns, 5] Two running means of |z|; P(plain); the variance of a filled-in lag; cycles in use.
+    traces: Matrix
     recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
     scaler: Scaler
     clock: Clock
+    finder: Finder
     linear: Linear
     network: Network
     forgetting: Forgetting

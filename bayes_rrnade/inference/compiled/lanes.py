@@ -4,6 +4,8 @@ Within a lane, each block's ρ is inferred from its evidence, which catches jump
 slow drift, so the base rate is left to γ, and the lanes compete on the rows that follow.
 """
 
+import math
+
 import numpy as np
 
 from .forgetting import LEARNED, summarise, truncated_exponential
@@ -69,17 +71,17 @@ def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
 
 @kernel
 def update(
-    lin: Linear, j: int, xy: np.ndarray, scale: float, scales: Lanes, leverage: float, feedback: np.ndarray
+    lin: Linear, j: int, xy: np.ndarray, scale: float, scales: Lanes, share: float, feedback: np.ndarray
 ) -> None:
     """Learn one row, which was predicted at `scale`, the weighted mean of the lanes' `scales`.
 
-    `feedback` holds the slopes of the whole model's log density in location and log scale, and the row's
+    `share` of that variance was put down to noise. `feedback` holds the slopes of the whole model's log density in location and log scale, and the row's
     weight. A lane gains weight as far as its prediction lay uphill. Judged on their own, quick lanes would
     win by chasing a cycle that the network learns better.
     """
     errors = add_row(lin, j, xy, feedback[2], 1.0 if lin.mode == LEARNED else max(lin.rho, 1e-3))
     error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, 1)
-    square = min(error * error, 25 * scale * scale) / (1 + leverage)
+    square = min(error * error, 25 * scale * scale) * share
     store(rho * load(lin.residuals, j, SQUARES) + square, lin.residuals, j, SQUARES)
     store(rho * load(lin.residuals, j, ROWS) + 1, lin.residuals, j, ROWS)
     if lin.mode == LEARNED:
@@ -103,7 +105,7 @@ def _log_normaliser(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
 
 @kernel
 def _infer_rho(lin: Linear, j: int) -> Lanes:
-    """Each lane's E[ρ] given the block. Leaves the joint posterior of ρ and γ in ``lin.posterior``."""
+    """Each lane's E[ρ] given the block. Also reports ρ."""
     top = splat(-np.inf)
     for g in range(_GRID):
         rho = load(lin.grid, g)
@@ -119,6 +121,11 @@ def _infer_rho(lin: Linear, j: int) -> Lanes:
     trust = 0.5 * (load(lin.trust, j, LOCATION) + load(lin.trust, j, SCALE))
     for g in range(_GRID):
         store(load(lin.posterior, g) * trust / mass, lin.posterior, g)
+    # The lanes' rates differ by orders of magnitude, so their mean is geometric, or the quickest would be all.
+    summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
+    report = lin.report[j]
+    report[0] = max(1 - math.exp(total(trust * log(1 - mean / mass))), 0.0) ** (1 / LINEAR_BLOCK)
+    report[1], report[2] = min(report[1], report[0]), max(report[2], report[0])
     return mean / mass
 
 
@@ -132,7 +139,6 @@ def forget_regression(lin: Linear, j: int) -> None:
     rho = splat(lin.decay[j])
     if lin.mode == LEARNED:
         rho = exp(log(_infer_rho(lin, j) + 1e-300) * min(lin.added_rows[j] / LINEAR_BLOCK, 1.0))
-        summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
     for a in range(lin.size[j] + 1):
         for b in range(a + 1):
             store(rho * load(lin.gram, j, a, b) + lin.added[j, a, b], lin.gram, j, a, b)

@@ -11,6 +11,8 @@ from .records import Array3, Ints, Matrix, Vector
 from .simd import LANES, padded, zeros
 
 GRU, LSTM, SECOND_ORDER = range(3)
+# Of per-column heads. A shorter one damps outliers so much that intervals come out too narrow.
+STRIDE = 3.0
 
 
 class Example(NamedTuple):
@@ -80,6 +82,7 @@ class Network(NamedTuple):
     own_head: bool
     class_prior: bool
     learning_rate: float  # Adam's; 0 under SVI.
+    stride: float  # The longest natural step, in posterior standard deviations.
     weights: Weights
     history: Example  # The window that ended at the last row.
     tape: Tape
@@ -141,6 +144,7 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
         own_head=layout.own_head > 0,
         class_prior=class_prior,
         learning_rate=learning_rate,
+        stride=STRIDE if layout.side else 1.0,
         weights=weights,
         history=Example(*(zeros(*shape) for shape in shapes)),
         tape=tape,

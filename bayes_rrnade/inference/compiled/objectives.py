@@ -51,7 +51,10 @@ def _label_back(net: Network, example: Example, t: int, label: int, weight: floa
 @kernel
 def _row_back(net: Network, example: Example, t: int, weight: float, g: np.ndarray, random: int) -> None:
     """With a `random` key other than 0, for a draw in place of the row."""
-    for b in range(net.tape.out.shape[1]):
+    seen = 0.0
+    for flag in example.seen[t]:
+        seen += flag
+    for b in range(net.tape.out.shape[1] if seen else 0):
         if net.per_column and not example.seen[t, b]:
             continue
         heads.widen(net, example, t, b if net.per_column else 0)

@@ -8,6 +8,7 @@ Scoring a real row, sampling and marginalising are all that one walk.
 """
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -66,16 +67,13 @@ def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
 
 
 def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
-    """A Latin hypercube, with its normals in mirrored pairs and nearly uncorrelated."""
-    from statistics import NormalDist
-
-    rng = np.random.RandomState(0)  # The legacy generator, whose stream will never change.
-    half = np.linalg.qr(rng.normal(size=(DRAWS // 2, 32)))[0].T
-    half *= np.sign(half[:, :1])
-    ranks = np.hstack([half, -half]).argsort(axis=1).argsort(axis=1)
-    levels = (np.arange(DRAWS) + 0.5) / DRAWS
+    """A shifted and folded rank-1 lattice, whose generators were chosen one by one to suit their neighbours."""
+    generators = [1, 49, 37, 23, 29, 47, 61, 51, 21, 11, 45, 57, 27, 35, 5, 1]
+    generators += [49, 13, 33, 9, 55, 43, 51, 63, 31, 39, 7, 3, 47, 5, 23, 61]
+    points = (np.outer(generators, np.arange(DRAWS)) + 37 * np.arange(32)[:, None]) % DRAWS
+    ranks, levels = np.minimum(2 * points, 2 * (DRAWS - points) - 1), (np.arange(DRAWS) + 0.5) / DRAWS
     normals = np.array([NormalDist().inv_cdf(level) for level in levels])
-    return (normals / normals.std())[ranks[:16]], levels[ranks[16:]]
+    return (normals / normals.std())[ranks[::2]], levels[ranks[1::2]]
 
 
 _FIXED_DRAWS = _fixed_draws()

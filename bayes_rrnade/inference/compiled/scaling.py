@@ -86,7 +86,7 @@ def shift(s: Scaler, i: int, value: float) -> None:
 @kernel
 def _warm_up(s: Scaler, i: int, value: float) -> None:
     """Centre on the median, and scale by the second largest deviation: one outlier moves neither."""
-    if s.warmed[i] == 1 and value == s.warm[i, 0]:
+    if s.warmed[i] == 1 and (value == s.warm[i, 0] or s.resolution[i] == 0):
         s.count[i] += 1
     else:
         s.warm[i, s.warmed[i]] = value

@@ -33,7 +33,7 @@ def _measure(net: Network) -> bool:
 
 @kernel
 def _natural_step(net: Network) -> None:
-    """A diagonal Kalman step: D = 1 + max(Σ F/s, √(Σ g²/s)); mean += g/(s·D); s += F/D.
+    """A diagonal Kalman step: D = 1 + max(Σ F/s, √(Σ g²/s)/stride); mean += g/(s·D); s += F/D.
 
     The sums run over the weights that one observation bears on. With a head for each column, each column
     is an observation of its own, so a wide row does not slow its columns down.
@@ -51,7 +51,7 @@ def _natural_step(net: Network) -> None:
             f, g = sums[0, 0] / active + sums[group, 0], sums[0, 1] / active + sums[group, 1]
         elif net.per_column:
             f, g = sums[0, 0] + fisher / active, sums[0, 1] + pull / active
-        damping = 1 / (1 + max(f, math.sqrt(g)))
+        damping = 1 / (1 + max(f, math.sqrt(g) / net.stride))
         for i in range(w.bounds[group], w.bounds[group + 1], LANES):
             precision, drawn = load(w.precision, i), load(tape.sampled, i)
             store(load(w.mean, i) + damping * load(tape.gradient, i) / precision, w.mean, i)
