@@ -61,7 +61,7 @@ class Distribution:
 
     def _terms(self, x: Mapping[Any, Any]) -> np.ndarray:
         """Each column's log density given the earlier ones: [columns, *shape of the values]."""
-        given = [x.get(column) for column in self.columns]
+        given: list[Any] = [x.get(column) for column in self.columns]
         arrays = np.broadcast_arrays(*(v if np.ndim(v) else values.number(v, "x")[0] for v in given), 0.0)
         table = np.array(arrays[:-1], float).reshape(len(given), arrays[-1].size)
         return self._ask(marginals.CONDITIONAL_LOG_DENSITY, table).reshape(len(given), *arrays[-1].shape)

@@ -96,7 +96,8 @@ def _regressions(
 
 def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: np.random.Generator) -> Groups:
     """The latest values, and draws from what was predicted of each, given the earlier columns of its row."""
-    observed, predicted = {}, {}
+    observed: dict[str, Any] = {}
+    predicted: dict[str, Any] = {}
     for lines, name, bounds in zip(
         machine.state.recent.transpose(1, 0, 2), columns, machine.bounds(), strict=True
     ):

@@ -133,10 +133,10 @@ class Schema:
         if time is not None and time not in frame.columns and frame.index.name == time:
             filled[-1] = values.times(frame.index.to_series(), time)
         parts = sorted(first, key=lambda part: (first[part], _order(part)))
-        slots: dict[Any, int] = {part: slot for slot, part in enumerate(parts, self.size)}
+        slots: dict[Any, Any] = {part: slot for slot, part in enumerate(parts, self.size)}
         rows, new = np.full((len(frame), self.size + len(parts) + self.tail), np.nan), dict[int, list[Part]]()
         for place, numbers in filled.items():
-            rows[:, slots.get(place, place)] = numbers  # type: ignore[index]
+            rows[:, slots.get(place, place)] = numbers
         for part in parts:
             new.setdefault(first[part], []).append(part)
         return Encoded(rows, new, unreadable)

@@ -58,7 +58,7 @@ def category(value: Any, name: Any) -> str | None:
         return value.strip()
     if not isinstance(value, Real | np.bool_):
         raise _refuse(value, name)
-    return str(int(value)) if float(value).is_integer() else str(float(value))  # type: ignore[call-overload]
+    return str(int(value)) if float(value).is_integer() else str(float(value))  # type: ignore[arg-type]
 
 
 def seconds(value: Any, name: Any) -> float:

@@ -90,12 +90,16 @@ class DensityMachine(Machine):
         column_of[modelled] = np.arange(d)
         size = linear.terms.shape[1]
         work = Work(
-            self.new_chain(),
-            new_events(d),
-            zeros(size),
-            zeros(self.layout.outputs),
-            zeros(d, LANES),
-            *(zeros(d) for _ in range(5)),
+            chain=self.new_chain(),
+            events=new_events(d),
+            beta=zeros(size),
+            variances=zeros(self.layout.outputs),
+            watched=zeros(d, LANES),
+            kept=zeros(d),
+            scale=zeros(d),
+            plain=zeros(d),
+            surprise=zeros(d),
+            residual=zeros(d),
             feedback=zeros(d, 3),
             slowest=np.eye(LANES)[-1].copy(),
             quickest=np.eye(LANES)[1].copy(),

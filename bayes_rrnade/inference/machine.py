@@ -64,7 +64,7 @@ class Machine(ABC):
         self.plan, self.context = plan, zeros(self.packing.size)
         self.state = self._allocate(self.packing.unpack(self.context))
         self._pinned = Pinned(self.state)
-        self._counters, self._event_count = self.state.counters, self.state.work.events.count
+        self._counters, self._event_count = self.state.counters, self.state.work.events.filled
         self._external = self.state.forgetting.mode == EXTERNAL
         self.row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
         self.out = np.full((1, self.out_width(plan)), np.nan)

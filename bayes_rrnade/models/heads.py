@@ -43,7 +43,7 @@ class Row(TorchDistribution):
         terms = -0.5 * (error**2 / self.variances + torch.log(2 * math.pi * self.variances))
         return (self.mixture.logits.log_softmax(-1) + (terms * self.seen).sum(-1)).logsumexp(-1)
 
-    def sample(self, sample_shape: torch.Size | tuple[int, ...] = ()) -> Tensor:
+    def sample(self, sample_shape: torch.Size | list[int] | tuple[int, ...] = ()) -> Tensor:
         means = self.mixture.means
         error = self.variances.sqrt() * torch.randn(*sample_shape, *means.shape, dtype=means.dtype)
         if self.mixture.coupling is not None:

@@ -95,7 +95,7 @@ class RRNADE:
             axis
         )
 
-    def likelihood(self, weights: cells.Weights, windows: Windows) -> tuple[dist.Distribution, Tensor]:
+    def likelihood(self, weights: cells.Weights, windows: Windows) -> tuple[dist.Independent, Tensor]:
         """A distribution with one event for each window, and what was observed of it."""
         mixture, class_logits = self.emit(weights, self.states(weights, windows), windows)
         rows, z = self.rows(mixture, windows)

@@ -17,7 +17,7 @@ _CAUTION = 0.1  # How much an alarm raises the threshold.
 
 class Events(NamedTuple):
     table: Matrix  # Lines of (row, kind, column, strength, first row, detail).
-    count: Ints
+    filled: Ints
 
 
 class Alerts(NamedTuple):
@@ -39,15 +39,15 @@ def new_alerts(budget: float, cool_down: int, columns: int) -> Alerts:
 def announce(
     events: Events, row: int, kind: int, column: int, strength: float, since: int, detail: float
 ) -> None:
-    line = events.table[events.count[0]]
+    line = events.table[events.filled[0]]
     line[0], line[1], line[2], line[3], line[4], line[5] = row, kind, column, strength, since, detail
-    events.count[0] += 1
+    events.filled[0] += 1
 
 
 @kernel
 def crowded(events: Events) -> bool:
     """Whether the table might not hold another row's events."""
-    return 2 * events.count[0] > len(events.table)
+    return 2 * events.filled[0] > len(events.table)
 
 
 @kernel

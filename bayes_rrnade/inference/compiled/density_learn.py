@@ -76,11 +76,10 @@ def _seek_cycle(s: Density) -> None:
     """Called when row ``counters[ROW]`` is about to pass."""
     row, present = s.counters[ROW], s.clock.phases[0]
     cycle_finder.note(s.finder, row, 0.0)
-    if (
-        row % cycle_finder.EVERY == 0
-        and row
-        and (chosen := cycle_finder.choose(s.finder, row, present)) != present
-    ):
+    if row == 0 or row % cycle_finder.EVERY:
+        return
+    chosen = cycle_finder.choose(s.finder, row, present)
+    if chosen != present:
         clock.set_period(s.clock, chosen)
         for j in range(len(s.modelled)):
             s.traces[j, CYCLES] = 0

@@ -101,7 +101,12 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
     size, heads, units, m = layout.size, layout.blocks, padded(layout.hidden), layout.components
     pairs = (1 + layout.hidden) * (1 + layout.encoder) - 1 if layout.cell == "second-order" else 0
     weights = Weights(
-        *(zeros(size) for _ in range(6)),
+        mean=zeros(size),
+        precision=zeros(size),
+        prior_mean=zeros(size),
+        prior_precision=zeros(size),
+        start_mean=zeros(size),
+        start_precision=zeros(size),
         moments=zeros(2, size if learning_rate else 0),
         bounds=layout.bounds,
         rows=zeros(1 + heads),

@@ -7,7 +7,7 @@ table with the same attribute names. Fields are typed by their annotations: the 
 """
 
 from functools import cache
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, cast, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -45,7 +45,8 @@ class _RecordModel(models.PrimitiveModel):
 @cache
 def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
     """Each field's offset in the table and numba type, and the table's length."""
-    fields, offset = {}, 0
+    fields: dict[str, tuple[int, Any]] = {}
+    offset = 0
     for name, hint in get_type_hints(cls, include_extras=True).items():
         if hint in _SCALARS:
             kind, size = _SCALARS[hint], 1
@@ -60,8 +61,8 @@ def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
 
 
 def _words(record: Any) -> list[int]:
-    words = []
-    for (name, (_, kind)), value in zip(_fields(type(record))[0].items(), record, strict=True):
+    words, cls = [], cast(type, type(record))
+    for (name, (_, kind)), value in zip(_fields(cls)[0].items(), record, strict=True):
         if isinstance(kind, _Record):
             words += _words(value)
         elif isinstance(kind, types.Array):

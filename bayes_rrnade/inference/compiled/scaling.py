@@ -25,7 +25,7 @@ class Scaler(NamedTuple):
 
     warm: Matrix  # The first values.
     warmed: Ints  # How many of them there are.
-    count: Ints
+    count: Ints  # type: ignore[assignment]  # It hides tuple.count.
     streak: Ints  # Values in a row beyond reach.
     gap: Ints  # Rows since the last value.
     raw: Vector  # The last value, as it came.
