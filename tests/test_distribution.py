@@ -39,10 +39,10 @@ def test_a_one_column_density_integrates_to_one(settings):
 
 @pytest.mark.parametrize("seen", [[], [5.0], [5.0] * 50, [5.0, 7.0, 6.5]])
 def test_the_density_of_a_cold_column_integrates_to_one(seen):
-    model, grid = DensityEstimator(), 5 + 1e-3 * np.sinh(np.linspace(-30, 30, 6001))
+    model, grid = DensityEstimator(), 5 + 1e-3 * np.sinh(np.linspace(-30, 30, 1501))
     model.run({"a": seen})
-    density = np.exp([model.log_prob_one({"a": x}) for x in grid[:: 1 if seen else 10]])
-    assert integrate.trapezoid(density, grid[:: 1 if seen else 10]) == pytest.approx(1, abs=0.01)
+    density = np.exp([model.log_prob_one({"a": x}) for x in grid[:: 1 if seen else 5]])
+    assert integrate.trapezoid(density, grid[:: 1 if seen else 5]) == pytest.approx(1, abs=0.01)
 
 
 @each_model

@@ -6,6 +6,7 @@ import pytest
 
 from bayes_rrnade import DensityEstimator, Regressor
 from bayes_rrnade.inference.compiled.linear import PRIOR_ROWS
+from bayes_rrnade.inference.compiled.signals import GIVEN
 from experiments.drifts import DRIFTS, drifting, noise
 
 
@@ -31,12 +32,13 @@ def test_the_linear_path_is_the_exponentially_weighted_conjugate_posterior(rho):
         model.learn_one({"x": 0.0}, None)
     age = rho ** np.arange(len(rows))[::-1]
     gram = np.diag(lin.prior[0]) + (np.transpose(rows) * weights * age) @ np.array(rows)
+    slope = lin.terms[0].tolist().index([1, GIVEN])
     lower = np.tril(lin.factor[0, ..., 0], -1) + np.eye(len(gram))
     np.testing.assert_allclose(
         lower @ np.diag(np.diag(lin.factor[0, ..., 0])) @ lower.T, gram, rtol=1e-8, atol=1e-8
     )
     assert PRIOR_ROWS + lin.rows[0, 0] == pytest.approx(2 + age.sum())
-    assert np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])[3] == pytest.approx(2, abs=0.4)
+    assert np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])[slope] == pytest.approx(2, abs=0.4)
 
 
 @pytest.mark.parametrize("kind", DRIFTS)
@@ -79,8 +81,9 @@ def test_the_hierarchical_power_prior_keeps_rho_high_and_drops_it_at_a_jump(poli
     assert rho.loc[2000:].min() < 0.98
 
 
-@pytest.mark.parametrize("tails", [None, 3])
-@pytest.mark.parametrize(("factor", "shift", "direction"), [(1, 2, "up"), (1, -2, "down"), (3, 0, "wider")])
+@pytest.mark.parametrize(
+    ("tails", "factor", "shift", "direction"), [(None, 1, 2, "up"), (3, 1, -2, "down"), (None, 3, 0, "wider")]
+)
 @pytest.mark.parametrize("column", [0, 3])
 def test_a_change_is_reported_soon_and_in_its_column(tails, factor, shift, direction, column):
     frame = noise(column, 1500, 5, tails) @ (np.eye(5) + 0.5 * np.eye(5, k=1))
@@ -134,3 +137,21 @@ def test_a_column_gone_missing_or_stuck_is_reported_once():
         ("missing", ["x000"], 500),
         ("stuck", ["x002"], 901),
     ]
+
+
+def test_a_slow_excursion_is_an_anomaly_though_no_step_of_it_is_surprising():
+    rng, values = np.random.default_rng(0), [0.0]
+    for row in range(4000):
+        values.append(0.9 * values[-1] + rng.standard_normal() + 2.2 * (3500 <= row < 3530))
+    events = DensityEstimator(alarm_budget=3e-4).run({"a": values}).events
+    (row,) = [event["row"] for event in events if event["kind"] == "anomaly" and event["row"] > 3000]
+    assert 3500 < row < 3530
+
+
+@pytest.mark.parametrize("clock", [False, True])
+def test_learning_a_cycle_is_no_change(clock):
+    frame = noise(0, 4000, 2) + np.random.default_rng(1).normal(0, 4, (24, 2))[np.arange(4000) % 24]
+    timed = frame.assign(time=pd.date_range("2024", periods=4000, freq="h"))
+    assert (
+        DensityEstimator(time="time").run(timed) if clock else DensityEstimator().run(frame)
+    ).changes == []

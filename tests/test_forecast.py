@@ -136,3 +136,11 @@ def test_a_target_that_is_the_sum_of_its_row_is_warned_of():
     Regressor().run(frame, frame.sum(axis=1) + np.random.default_rng(1).integers(3, size=1000))
     with pytest.warns(UserWarning, match="exact function"):
         Regressor().run(frame, frame.sum(axis=1))
+
+
+def test_a_cycle_is_found_where_there_is_no_clock_and_followed_when_it_changes():
+    rng, model = np.random.default_rng(0), DensityEstimator()
+    for period, rows in [(37, 2000), (50, 8000)]:
+        pattern = rng.normal(0, 3, period)[np.arange(rows) % period]
+        medians = model.run({"a": pattern + 0.3 * rng.standard_normal(rows)}).rows["a_median"]
+        assert (medians - pattern).abs()[-500:].mean() < 0.2

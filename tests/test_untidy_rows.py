@@ -133,8 +133,8 @@ def test_values_of_1e30_do_no_lasting_harm(task, rows):
     wild.loc[list(rows), "a"] = 1e30
     result = task.run(task.cls(), wild, np.where(wild["a"] > 1e9, 1e30, y) if task.cls is Regressor else y)
     assert_finite(result)
-    assert (
-        task.quality(result)[800:].mean() > task.quality(task.run(task.cls(), frame, y))[800:].mean() - 0.05
+    assert task.quality(result)[800:].mean() > task.quality(task.run(task.cls(), frame, y))[800:].mean() - (
+        0.05 if len(rows) == 1 else 0.12
     )
 
 

@@ -62,7 +62,7 @@ def _term_name(machine: DensityMachine, index: int, kind: int) -> str:
     if kind == signals.ONE:
         return "intercept"
     if kind not in _TERMS:
-        cycle = (["day", "week"] * (machine.settings.time is not None) + ["period"])[index]
+        cycle = (["day", "week"] * (machine.settings.time is not None) + ["period", "long period"])[index]
         return f"{'usual step' if kind == signals.USUAL_MOVE else 'shortfall'} in the {cycle}"
     part = machine.plan.slots[index]
     return _TERMS[kind].format(part.name if part.value is None else f"{part.name}={part.value}")

@@ -57,7 +57,9 @@ class Plan:
 
     @property
     def cycles(self) -> int:
-        return 2 * (self.settings.time is not None) + (self.settings.period is not None) + self.seeks_cycle
+        return (
+            2 * (self.settings.time is not None) + (self.settings.period is not None) + 2 * self.seeks_cycle
+        )
 
     @property
     def seeks_cycle(self) -> bool:
@@ -157,10 +159,10 @@ class Plan:
         return scaler
 
     def new_clock(self, columns: int) -> Clock:
-        period = LONGEST if self.seeks_cycle else self.settings.period
-        clock = new_clock(self.settings.time is not None, period, columns)
+        periods = [self.settings.period] if self.settings.period else [LONGEST] * 2 * self.seeks_cycle
+        clock = new_clock(self.settings.time is not None, periods, columns)
         if self.seeks_cycle:
-            clock.phases[0] = 0
+            clock.phases[:] = 0
         return clock
 
     def new_network(self, layout: Layout) -> network.Network:

@@ -64,7 +64,7 @@ def draw_bands(figure: Any, recorder: Recorder, columns: Sequence[Any]) -> None:
     for axes in grid[:-1].flat:
         axes.set_xlabel("")
     grid[0, 1].set_title(
-        f"the last {min(CLOSE_UP, len(recorder.latest_times))} rows", color=MUTED, weight=400
+        f"the last {min(CLOSE_UP, len(recorder.latest_times))} rows", color=MUTED, weight="normal"
     )
     entries = {
         "data": Line2D([], [], color=INK, marker=".", linewidth=0.6),

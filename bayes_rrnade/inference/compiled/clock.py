@@ -30,10 +30,9 @@ class Clock(NamedTuple):
     visit: Array3  # [columns, cycles, 3] The phase now being visited, and the sum and count of its values.
 
 
-def new_clock(timed: bool, period: int | None, columns: int) -> Clock:
+def new_clock(timed: bool, counted: list[int], columns: int) -> Clock:
     lengths = [DAY, WEEK] * timed
     sizes = [_MOST_PHASES[length] for length in lengths]
-    counted = [period] if period else []
     start = np.cumsum([0, *sizes, *counted])
     return Clock(
         timed=len(lengths),
@@ -106,12 +105,12 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
 
 
 @kernel
-def set_period(c: Clock, rows: int) -> None:
-    """Start the only cycle afresh, at a new length."""
-    c.phases[0] = rows
+def set_period(c: Clock, cycle: int, rows: int) -> None:
+    """Start a cycle afresh, at a new length."""
+    c.phases[cycle] = rows
     for j in range(len(c.profile)):
-        fill(c.profile[j], np.nan)
-        fill(c.visit[j, 0], 0.0)
+        fill(c.profile[j, c.start[cycle] : c.start[cycle + 1]], np.nan)
+        fill(c.visit[j, cycle], 0.0)
 
 
 @kernel

@@ -1,7 +1,9 @@
-"""Finds a cycle where there is no clock, from the running autocorrelation of the stream's steps."""
+"""Finds two cycles where there is no clock, from the running autocorrelation of the stream's steps."""
 
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 from .jit import kernel
 from .records import Vector
@@ -33,17 +35,42 @@ def note(f: Finder, row: int, step: float) -> None:
 
 
 @kernel
-def choose(f: Finder, rows: int, present: int) -> int:
-    """The lag of the highest peak past the first trough, if it is clear, and clearly beats `present`."""
+def _short(products: np.ndarray, rows: int, present: int) -> int:
+    """The highest peak past the first trough, or its least divisor that is nearly as high."""
     best, dipped = 0, False
-    for lag in range(1, min(LONGEST, rows // 3) + 1):
-        if dipped and (best == 0 or f.products[lag] > f.products[best]):
+    for lag in range(1, len(products)):
+        if dipped and (best == 0 or products[lag] > products[best]):
             best = lag
-        dipped |= f.products[lag] < 0
-    needed = max(0.15, 5 / math.sqrt(rows)) * f.products[0]
+        dipped |= products[lag] < 0
+    for lag in range(2, best):
+        if best % lag == 0 and products[lag] > 0.8 * products[best]:
+            best = lag
+            break
+    needed = max(0.15, 5 / math.sqrt(rows)) * products[0]
     if present:
-        needed = max(needed, 1.1 * f.products[present] + 0.02 * f.products[0])
-    chosen = best if best and f.products[best] > needed else present
+        needed = max(needed, 1.1 * products[present] + 0.02 * products[0])
+    return best if best and products[best] > needed else present
+
+
+@kernel
+def _long(products: np.ndarray, rows: int, short: int, present: int) -> int:
+    """The multiple of `short` at which the correlation recovers most: a week, if `short` is a day."""
+    margin = max(0.03, 2 / math.sqrt(rows)) * products[0]
+    best = present if present % short == 0 else 0
+    lowest, needed = products[short], products[best] + margin if best else 0.0
+    for lag in range(2 * short, len(products), short):
+        if products[lag] > max(lowest + margin, needed):
+            best, needed = lag, products[lag]
+        lowest = min(lowest, products[lag])
+    return best
+
+
+@kernel
+def choose(f: Finder, rows: int, present: np.ndarray) -> tuple[int, int]:
+    """The two cycles' lengths, 0 for none. One in use gives way only to one that is clearly better."""
+    products = f.products[: min(LONGEST, rows // 3) + 1]
+    short = _short(products, rows, present[0])
+    long = _long(products, rows, short, present[1]) if short else 0
     for lag in range(_RING):
         f.products[lag] = _DECAY * f.products[lag] + 1e-200 - 1e-200  # No subnormal numbers.
-    return chosen
+    return short, long

@@ -74,13 +74,15 @@ def _note_step(s: Density) -> None:
 @kernel
 def _seek_cycle(s: Density) -> None:
     """Called when row ``counters[ROW]`` is about to pass."""
-    row, present = s.counters[ROW], s.clock.phases[0]
+    row = s.counters[ROW]
     cycle_finder.note(s.finder, row, 0.0)
     if row == 0 or row % cycle_finder.EVERY:
         return
-    chosen = cycle_finder.choose(s.finder, row, present)
-    if chosen != present:
-        clock.set_period(s.clock, chosen)
+    chosen = cycle_finder.choose(s.finder, row, s.clock.phases)
+    for cycle in range(2):
+        if chosen[cycle] == s.clock.phases[cycle]:
+            continue
+        clock.set_period(s.clock, cycle, chosen[cycle])
         for j in range(len(s.modelled)):
             s.traces[j, CYCLES] = 0
             changes.start_afresh(s.detector, j)

@@ -41,7 +41,7 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
                 guess(scaler, i)[0] if math.isnan(x[i]) else within_reach(scaler, i, x[i])
             ) - scaler.origin[i]
         elif scaler.gap[i] < GONE:
-            value = context.predictive.location[s.column_of[i]] - scaler.last[i]
+            value = clamp(context.predictive.location[s.column_of[i]] - scaler.last[i], 10 * scaler.step[i])
         context.design[j, a] = value
 
 

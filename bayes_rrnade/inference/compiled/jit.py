@@ -65,6 +65,28 @@ class _Announcer(numba.core.event.Listener):
         pass
 
 
+class _SelfContained(numba.core.compiler.Compiler):
+    """Makes an entry call its own copies of the kernels.
+
+    numba leaves them weak symbols, so the process that compiles would call copies that were optimised apart,
+    and round differently from every process that loads the cache.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def hide_then_optimise() -> None:
+            for function in library._final_module.functions:
+                if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
+                    function.linkage = "internal"
+            optimise()
+
+        library._optimize_final_module, self.state.library = hide_then_optimise, library
+        return super().define_pipelines()
+
+
 def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callable[..., Any]]]:
     """Mark a function that Python calls. The result loads or compiles it, and returns it."""
 
@@ -74,7 +96,8 @@ def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callabl
             folder, before = _cache_folder(), numba.config.CACHE_DIR
             numba.config.CACHE_DIR = folder or before
             try:
-                dispatcher = numba.njit(cache=folder is not None, nogil=True, **_OPTIONS)(function)
+                options = {"cache": folder is not None, "nogil": True, "pipeline_class": _SelfContained}
+                dispatcher = numba.njit(**options, **_OPTIONS)(function)
             finally:
                 numba.config.CACHE_DIR = before
             with numba.core.event.install_listener("numba:compile", _Announcer()):

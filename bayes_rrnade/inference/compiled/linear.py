@@ -85,8 +85,10 @@ def refresh(lin: Linear, j: int, s: Scaler, slot: int) -> None:
     p = lin.size[j]
     noise = max(lin.noise[j] if lin.noise[j] else s.step[slot], FLOOR * s.resolution[slot], 1e-95)
     ratio = min(max(noise / max(s.step[slot], 1e-95), 1e-6), 1.0)
+    # With fewer rows than regressors, loose slopes would multiply errors along a wide row.
+    ridge = _RIDGE + 20 * (8 / (8 + s.count[slot])) ** 2
     for a in range(p):
-        lin.prior[j, a] = _RIDGE * (ratio * typical(s, slot, lin.terms[j, a, 0], lin.terms[j, a, 1])) ** 2
+        lin.prior[j, a] = ridge * (ratio * typical(s, slot, lin.terms[j, a, 0], lin.terms[j, a, 1])) ** 2
     lin.prior[j, p] = PRIOR_ROWS * noise**2
     factorise(lin, j, splat(lin.decay[j]), 1.0, lin.factor[j])
 

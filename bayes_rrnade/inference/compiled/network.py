@@ -12,7 +12,7 @@ from .simd import LANES, padded, zeros
 
 GRU, LSTM, SECOND_ORDER = range(3)
 # Of per-column heads. A shorter one damps outliers so much that intervals come out too narrow.
-STRIDE = 3.0
+STRIDE = 2.0
 
 
 class Example(NamedTuple):
