@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayes_rrnade import DensityEstimator
 
-BUDGETS = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-7)
+BUDGETS = (3e-3, 2e-3, 1e-3, 3e-4, 1e-4, 1e-5)
 TUNING = ("artificial", "realAWS")  # The only series on which settings were chosen.
 
 

@@ -57,7 +57,7 @@ def test_noise_costs_little(columns):
 
 def test_drift_in_one_column_does_not_cost_the_others_their_memory():
     frame = noise(0, 6000, 2)
-    frame["x001"] += 3 * np.sin(frame.index / 150)
+    frame["x001"] += 0.1 * np.random.default_rng(1).standard_normal(6000).cumsum()
     table = DensityEstimator().run(frame).forgetting
     assert list(table) == ["row", "part", "mean", "lower", "upper", "memory"]
     assert (table["lower"] <= table["mean"]).all() and (table["mean"] <= table["upper"]).all()

@@ -12,7 +12,6 @@ KINDS = ("anomaly", "change", "missing", "stuck")
 ANOMALY, CHANGE, MISSING, STUCK = range(4)
 WARM_UP = 100  # Rows before the first alarm.
 _LEAST_RUN = 20
-_CAUTION = 0.1  # How much an alarm raises the threshold.
 
 
 class Events(NamedTuple):
@@ -71,10 +70,12 @@ def check_score(a: Alerts, events: Events, row: int, score: float, surprises: np
     """
     if row < WARM_UP or row < a.status[1]:
         return
-    if score <= a.status[0] - math.log10(a.budget):
-        a.status[0] = max(a.status[0] - _CAUTION * a.budget, 0.0)
+    depth = -math.log10(a.budget)
+    caution = 0.1 + 0.3 * max(depth - 3, 0.0)  # The further out in the tails, the less the model knows.
+    if score <= depth + a.status[0]:
+        a.status[0] = max(a.status[0] - caution * a.budget, 0.0)
         return
-    a.status[0], a.status[1] = a.status[0] + _CAUTION, row + 1 + a.cool_down
+    a.status[0], a.status[1] = a.status[0] + caution, row + 1 + a.cool_down
     worst = whole = 0.0
     for surprise in surprises:
         if not math.isnan(surprise):

@@ -106,7 +106,7 @@ def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
 def prepare(s: Density, x: np.ndarray, time: float) -> None:
     scaler, context, p, example = s.scaler, s.context, s.context.predictive, s.context.example
     row, time = s.counters[ROW], clock.now(s.clock, time)
-    context.when[0], context.when[1] = row, time
+    context.when[0], context.when[1], p.turn[0] = row, time, row
     for cycle in range(len(s.clock.length)):
         context.when[2 + cycle] = clock.phase(s.clock, cycle, time, row)
     open_window(s.network, example)

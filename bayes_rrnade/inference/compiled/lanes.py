@@ -118,13 +118,15 @@ def _infer_rho(lin: Linear, j: int) -> Lanes:
         store(likelihood, lin.posterior, g)
         mass += likelihood
         mean += likelihood * load(lin.grid, g)
-    trust = 0.5 * (load(lin.trust, j, LOCATION) + load(lin.trust, j, SCALE))
+    pace, trust = log(1 - mean / mass), load(lin.trust, j, LOCATION)
+    if total(load(lin.trust, j, SCALE) * pace) > total(trust * pace):  # Report whichever forgets faster.
+        trust = load(lin.trust, j, SCALE)
     for g in range(_GRID):
         store(load(lin.posterior, g) * trust / mass, lin.posterior, g)
     # The lanes' rates differ by orders of magnitude, so their mean is geometric, or the quickest would be all.
     summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
     report = lin.report[j]
-    report[0] = max(1 - math.exp(total(trust * log(1 - mean / mass))), 0.0) ** (1 / LINEAR_BLOCK)
+    report[0] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
     report[1], report[2] = min(report[1], report[0]), max(report[2], report[0])
     return mean / mass
 

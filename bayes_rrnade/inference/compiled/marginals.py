@@ -50,7 +50,7 @@ def reach_column(p: Predictive, chain: Chain, j: int) -> int:
     elif draws == LANES:
         skip(p, chain, j - 1, draws)
     else:
-        table = (j - 1) % len(chain.normals)
+        table = (j + int(p.turn[0])) % len(chain.normals)
         for v in range(0, draws, LANES):
             value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
             observe(p, chain, j - 1, v, value)

@@ -40,6 +40,7 @@ class Predictive(NamedTuple):
     epistemic: Vector  # The part of the marginal variance that comes from the weights.
     mixture: Array3  # [columns, 4, m] Logits, means, log scales, and the variance of the means.
     tilt: Array4  # [columns, WITHIN_ROW, 3, m] How the first three move with the row so far.
+    turn: Vector  # [1] The row. Rows take the fixed draws in turns, so that their errors average out.
     coupling: Array3  # [m, columns, columns] Of a full-covariance head; otherwise empty.
 
 
@@ -63,7 +64,7 @@ class Chain(NamedTuple):
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
     one = (columns,)
     shapes = (*[one] * 7, (columns, PARENTS), one, one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
-    return Predictive(*shapes, (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
+    return Predictive(*shapes, (1,), (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
 
 
 def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
