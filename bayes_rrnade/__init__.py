@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from .estimators.classifier import Classifier as Classifier
     from .estimators.density import DensityEstimator as DensityEstimator
     from .estimators.regressor import Regressor as Regressor
-    from .keyed import Keyed as Keyed
     from .estimators.selection import select as select
+    from .inference.svi import StreamingSVI as StreamingSVI
+    from .keyed import Keyed as Keyed
     from .loading import load as load
     from .report import write_report as write_report
-    from .inference.svi import StreamingSVI as StreamingSVI
 
 __version__ = "0.1.0"
 

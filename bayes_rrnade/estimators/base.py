@@ -205,7 +205,7 @@ class Estimator(ABC):
         return self._schema.encode_frame(frame)
 
     def _output_for(self, rows: int, parts: Sequence[Part]) -> np.ndarray:
-        """Room for the outputs of a run in which `parts` will appear. Refuses too many before any is added."""
+        """Room for the outputs of a run in which `parts` will appear. Too many are refused here."""
         self._check_growth(parts)
         machine = self._machine
         return np.full(

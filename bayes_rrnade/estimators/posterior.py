@@ -27,7 +27,7 @@ def to_arviz(
     draws: int,
     weights: bool,
 ) -> Any:
-    """Add what every estimator has, the network and ρ, to the groups that ``own_groups(estimator, ...)`` gives."""
+    """Add what every estimator has, the network and ρ, to the groups that `own_groups` gives."""
     rng = np.random.default_rng([estimator.settings.seed, estimator.rows_seen])
     groups = own_groups(estimator, whole(draws, "draws", 1), rng)
     groups.setdefault("posterior", {}).update(_network(estimator._machine, draws, weights, rng))

@@ -22,8 +22,8 @@ class Encoded(NamedTuple):
     unreadable: int
 
 
-def _order(part: Part) -> tuple[bool, Any]:
-    return isinstance(part.name, str), part.name
+def _order(part: Part) -> tuple[Any, ...]:
+    return (1, part.name.casefold(), part.name) if isinstance(part.name, str) else (0, part.name)
 
 
 def _name(name: Any) -> str | int:

@@ -75,9 +75,9 @@ def update(
 ) -> None:
     """Learn one row, which was predicted at `scale`, the weighted mean of the lanes' `scales`.
 
-    `share` of that variance was put down to noise. `feedback` holds the slopes of the whole model's log density in location and log scale, and the row's
-    weight. A lane gains weight as far as its prediction lay uphill. Judged on their own, quick lanes would
-    win by chasing a cycle that the network learns better.
+    `share` of that variance was put down to noise. `feedback` holds the slopes of the whole model's log
+    density in location and log scale, and the row's weight. A lane gains weight as far as its prediction
+    lay uphill. Judged on their own, quick lanes would win by chasing a cycle that the network learns better.
     """
     errors = add_row(lin, j, xy, feedback[2], 1.0 if lin.mode == LEARNED else max(lin.rho, 1e-3))
     error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, 1)
@@ -123,7 +123,7 @@ def _infer_rho(lin: Linear, j: int) -> Lanes:
         trust = load(lin.trust, j, SCALE)
     for g in range(_GRID):
         store(load(lin.posterior, g) * trust / mass, lin.posterior, g)
-    # The lanes' rates differ by orders of magnitude, so their mean is geometric, or the quickest would be all.
+    # The lanes' rates differ by orders of magnitude, so their mean is geometric.
     summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
     report = lin.report[j]
     report[0] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)

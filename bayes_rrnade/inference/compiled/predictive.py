@@ -68,7 +68,7 @@ def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
 
 
 def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
-    """A shifted and folded rank-1 lattice, whose generators were chosen one by one to suit their neighbours."""
+    """A shifted and folded rank-1 lattice, each generator chosen to suit its neighbours."""
     generators = [1, 49, 37, 23, 29, 47, 61, 51, 21, 11, 45, 57, 27, 35, 5, 1]
     generators += [49, 13, 33, 9, 55, 43, 51, 63, 31, 39, 7, 3, 47, 5, 23, 61]
     points = (np.outer(generators, np.arange(DRAWS)) + 37 * np.arange(32)[:, None]) % DRAWS
