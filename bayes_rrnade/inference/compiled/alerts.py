@@ -71,7 +71,7 @@ def check_score(a: Alerts, events: Events, row: int, score: float, surprises: np
     if row < WARM_UP or row < a.status[1]:
         return
     depth = -math.log10(a.budget)
-    caution = 0.1 + 0.3 * max(depth - 3, 0.0)  # The further out in the tails, the less the model knows.
+    caution = 0.1 + 0.4 * max(depth - 3, 0.0)  # The further out in the tails, the less the model knows.
     if score <= depth + a.status[0]:
         a.status[0] = max(a.status[0] - caution * a.budget, 0.0)
         return

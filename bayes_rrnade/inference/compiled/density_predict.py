@@ -125,9 +125,6 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
             _linear_path(s, j, x, side)
         if p.warm[j] and len(side):
             _describe_past(s, j, side)
-        p.variance[j] = p.scale[j] ** 2
-        for i in range(min(j, PARENTS)):
-            p.variance[j] += p.slope[j, i] ** 2 * p.scale[j - 1 - i] ** 2
 
 
 @kernel

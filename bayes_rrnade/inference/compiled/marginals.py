@@ -14,6 +14,7 @@ from .numerics import HALF_LOG_2PI, probit
 from .predictive import (
     DRAWS,
     MEAN,
+    SPREAD,
     WEIGHT,
     Chain,
     Predictive,
@@ -69,20 +70,39 @@ def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[floa
 
 
 @kernel
+def _moments(p: Predictive, chain: Chain, j: int, draws: int) -> tuple[float, float]:
+    """Roughly the marginal's mean and standard deviation, taking z for e."""
+    mean, square = splat(0.0), splat(0.0)
+    for v in range(0, draws, LANES):
+        z, z_square = splat(0.0), splat(0.0)
+        for c in range(chain.parts.shape[1]):
+            weight = (1 - p.plain[j]) * load(chain.parts, WEIGHT, c, v)
+            centre, spread = load(chain.parts, MEAN, c, v), load(chain.parts, SPREAD, c, v)
+            z, z_square = z + weight * centre, z_square + weight * (centre * centre + spread * spread)
+        moved = (load(chain.location, v) - p.location[j]) / chain.status[1]
+        mean += moved + z
+        square += moved * (moved + 2 * z) + z_square + p.plain[j]
+    shift = total(mean) / draws
+    spread = math.sqrt(max(total(square) / draws - shift * shift, 1e-12))
+    return p.location[j] + chain.status[1] * shift, chain.status[1] * spread
+
+
+@kernel
 def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> float:
     """Newton's method on Φ⁻¹(cdf), which is nearly straight, kept inside a shrinking bracket."""
-    target, width, shift = probit(level), math.sqrt(p.variance[j]), 0.0
-    for c in range(chain.parts.shape[1]):
-        shift += total(load(chain.parts, WEIGHT, c) * load(chain.parts, MEAN, c)) / LANES
-    x = p.location[j] + (1 - p.plain[j]) * shift * p.scale[j] + 0.9 * target * width
+    target, (x, width) = probit(level), _moments(p, chain, j, draws)
+    x += 0.95 * target * width
+    close = 2e-3 * width
     low, high = -np.inf, np.inf
     for _ in range(200):
         mass, density = cdf(p, chain, j, draws, x)
         reached = probit(mass)
         low, high = (x, high) if mass < level else (low, x)
         step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, 1e-300)
-        if abs(target - reached) < 3e-3 and abs(step) < width:
+        if abs(target - reached) < 0.03 and abs(step) < width and low <= x + step <= high:
             return x + step
+        if high - low < close:  # The cdf jumps here, at a repeated value.
+            return 0.5 * (low + high)
         if math.isinf(high - low):
             width *= 2
             x += (

@@ -36,7 +36,6 @@ class Predictive(NamedTuple):
     plain: Vector
     last: Vector  # The column's last value.
     slope: Matrix  # [columns, PARENTS] On the columns 1, 2, ... places earlier.
-    variance: Vector  # Of the linear path alone, with the earlier columns unknown.
     epistemic: Vector  # The part of the marginal variance that comes from the weights.
     mixture: Array3  # [columns, 4, m] Logits, means, log scales, and the variance of the means.
     tilt: Array4  # [columns, WITHIN_ROW, 3, m] How the first three move with the row so far.
@@ -63,7 +62,7 @@ class Chain(NamedTuple):
 
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
     one = (columns,)
-    shapes = (*[one] * 7, (columns, PARENTS), one, one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
+    shapes = (*[one] * 7, (columns, PARENTS), one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
     return Predictive(*shapes, (1,), (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
 
 
