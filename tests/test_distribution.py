@@ -145,3 +145,10 @@ def test_a_level_outside_the_unit_interval_is_refused():
     for ask in (marginal.quantile, marginal.interval):
         with pytest.raises(InputError, match="between 0 and 1"):
             ask(90)
+
+
+def test_two_modes_are_learned():
+    rng = np.random.default_rng(0)
+    values = rng.choice([-3, 3], 4000) + 0.5 * rng.standard_normal(4000)
+    density = DensityEstimator().run({"a": values}).rows["log_density"]
+    assert density[2000:].mean() > -1.42 - 0.15  # The truth is -1.42, and the best normal -2.53.

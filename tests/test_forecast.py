@@ -144,3 +144,11 @@ def test_a_cycle_is_found_where_there_is_no_clock_and_followed_when_it_changes()
         pattern = rng.normal(0, 3, period)[np.arange(rows) % period]
         medians = model.run({"a": pattern + 0.3 * rng.standard_normal(rows)}).rows["a_median"]
         assert (medians - pattern).abs()[-500:].mean() < 0.2
+
+
+def test_no_path_of_a_long_forecast_blows_up():
+    rng, model = np.random.default_rng(0), DensityEstimator()
+    bursts = np.exp(np.convolve(rng.standard_normal(3000), np.ones(9) / 3, "same"))
+    values = bursts[:, None] * rng.standard_t(3, (3000, 4))
+    model.run(values)
+    assert np.abs(model.forecast(500, paths=50).paths).max() < 2000 * values.std()

@@ -80,7 +80,8 @@ class Distribution:
 
     @cached_property
     def _draws(self) -> np.ndarray:
-        return self.sample(8192).to_numpy()
+        draws = self.sample(8192).to_numpy()
+        return np.clip(draws, *np.quantile(draws, [0.0005, 0.9995], axis=0))
 
 
 class Marginal:
@@ -124,7 +125,7 @@ class Marginal:
         return self._joint.sample(n, seed).to_numpy()[:, self._index]
 
     def mean(self) -> float:
-        """From 8,192 fixed draws, as is `std`."""
+        """From 8,192 fixed draws, as is `std`. The wildest thousandth is pulled in, since tails are heavy."""
         return float(self._joint._draws[:, self._index].mean())
 
     def std(self) -> float:

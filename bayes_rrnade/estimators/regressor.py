@@ -33,6 +33,7 @@ class Regressor(Continuous, Supervised):
     """
 
     _machine_class = RegressionMachine
+    _defaults = {"hidden": 16, "encoder": 16}
     _own_parts = (Part(MODELLED, TARGET),)
 
     def _start(self, settings: Settings, parts: Sequence[Part]) -> None:

@@ -160,6 +160,16 @@ class DensityMachine(Machine):
     def rho(self) -> np.ndarray:
         return np.concatenate([self.state.linear.report, self.state.forgetting.report])
 
+    def _fences(self, horizon: int) -> np.ndarray:
+        """The bounds, drawn in to what no sane path leaves: a wide band, plus a usual step at every row."""
+        scaler, slots, bounds = self.state.scaler, self.state.modelled, self.bounds()
+        reach = (
+            10 * scaler.spread[slots] + 2 * horizon * scaler.step[slots] + 30 * (scaler.warmed[slots] == 0)
+        )
+        anchors = np.stack([scaler.centre[slots], scaler.last[slots]])
+        fences = np.column_stack([anchors.min(axis=0) - reach, anchors.max(axis=0) + reach])
+        return np.clip(fences, bounds[:, :1], bounds[:, 1:])
+
     def simulate(self, future: np.ndarray, paths: int, first_path: int) -> np.ndarray:
         """Draw [paths, rows, columns], given the inputs and times in `future`.
 
@@ -168,6 +178,7 @@ class DensityMachine(Machine):
         """
         twin = copy.deepcopy(self)
         twin._external = False
+        twin.state.limits[:] = self._fences(len(future))
         if not (self.plan.cell or self.plan.head):
             twin._pyro = None
         pairs = [

@@ -117,7 +117,12 @@ class Layout:
         means[:, 0] += rng.normal(0, 0.1 if self.side else 0.3, means[:, 0].shape)
         views["log_scales"][:, 0] += 0.3 * ladder
         if self.repeats:
-            means[..., 0], means[:, -1, :, 0] = 0, 1
-            views["log_scales"][:, 0] = [-2.5, *(0.7 * np.linspace(-1, 1, self.components - 1) - 0.1)]
-            views["logits"][:, 0] = [-2.5, *(-2 * ladder[1:] ** 2)]
+            # After the repeat: a narrow pair either side of zero, for two modes; then wider ones.
+            pair = 2 * (self.components >= 5)
+            rest = np.linspace(0, 1, self.components - 1 - pair)
+            means[..., 0] = 0
+            means[:, -1, :, 0] = 1
+            means[:, 0] = [0, *(-0.6, 0.6)[:pair], *0 * rest]
+            views["log_scales"][:, 0] = [-2.5, *[-0.6] * pair, *(0.7 * rest - 0.1)]
+            views["logits"][:, 0] = [-2.5, *[-0.5] * pair, *(-1.5 * rest)]
         return flat

@@ -13,12 +13,13 @@ from .density_state import COLUMNS, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER, Densi
 from .forgetting import BLOCK
 from .jit import entry, kernel
 from .layers import unroll
-from .numerics import FOR_FISHER, FOR_PATHS, copy, key, probit, uniform
+from .numerics import FOR_FISHER, FOR_PATHS, clamp, copy, key, probit, uniform
 from .records import view
 from .simd import LANES, first, splat
 from .stages import PATH, ROW
 
 _LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))
+_WILDEST = 10.0  # Scales. A wilder draw takes a path where the network has never been, and it blows up.
 
 
 @kernel
@@ -51,7 +52,8 @@ def _simulate(s: Density, x: np.ndarray) -> None:
         drawn = predictive.draw(
             p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1)))
         )
-        x[s.modelled[j]] = _bounded(s, j, first(drawn))
+        move = clamp(first(drawn) - chain.location[0], _WILDEST * chain.status[1])
+        x[s.modelled[j]] = _bounded(s, j, chain.location[0] + move)
         predictive.observe(p, chain, j, 0, splat(x[s.modelled[j]]))
 
 
