@@ -72,7 +72,7 @@ def predict(method: str, x: pd.DataFrame, y: pd.Series) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS[:3])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--rows", type=int, help="use only the first so many rows")
     args = parser.parse_args()
     tasks = [task(args.data, name, args.rows) for name in ("bike_hour", "ETTh1")]

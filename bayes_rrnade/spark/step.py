@@ -102,7 +102,8 @@ def _order(rows: pd.DataFrame) -> np.ndarray:
     """By sequence. Rows that tie go by their contents, so that a retry learns the same one."""
     sequence = rows["sequence"].to_numpy()
     tied = len(np.unique(sequence)) < len(sequence)
-    return np.lexsort([pd.util.hash_pandas_object(rows, index=False), sequence] if tied else [sequence])
+    contents = [pd.util.hash_pandas_object(rows, index=False).to_numpy()] if tied else []
+    return np.lexsort([*contents, sequence])
 
 
 def _outputs(model: Any, result: Any) -> dict[str, np.ndarray]:
