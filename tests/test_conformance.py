@@ -196,3 +196,20 @@ def test_the_frames_index_comes_back(task):
     result = task.run(task.cls(time="when"), frame, task.labels(frame))
     pd.testing.assert_index_equal(result.rows.index, frame.index)
     assert result.rows["row"].tolist() == list(range(20))
+
+
+@each_task
+@pytest.mark.parametrize("settings", [{}, {"window": 3, "likelihood_length": 3}], ids=str)
+def test_what_was_read_before_a_row_is_learned_makes_no_difference(task, settings):
+    frame, rng = untidy(200), np.random.default_rng(0)
+    y, rows, quiet, asked = (
+        task.labels(frame),
+        frame.to_dict("records"),
+        *(task.cls(**settings) for _ in range(2)),
+    )
+    for i, (x, label) in enumerate(zip(rows, y, strict=True)):
+        for other in rng.choice([i, i - 1], rng.integers(3)):  # This row or the last, with any label.
+            task.read(asked, rows[other], rng.choice(y))
+        for model in (quiet, asked):
+            task.learn(model, x, label if i % 7 else None)
+    assert frozen(quiet) == frozen(asked)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from .. import checkpoint
 from ..errors import InputError
+from ..inference.compiled import stages
 from ..inference.compiled.updates import REFUSED
 from ..inference.forgetting import PolicySpec
 from ..inference.machine import Machine
@@ -156,18 +157,25 @@ class Estimator(ABC):
         if parts:
             machine.describe(Plan(machine.settings, (*machine.plan.parts, *parts), machine.labelled))
 
-    def _to_read(self, x: Row) -> Any:
-        """A machine with `x` in its row. If `x` brings something new, that is a grown copy."""
+    def _predict(self, x: Row, more: int = 0, target: float | None = None) -> Any:
+        """A machine that has predicted `x`, and done `more` stages: a grown copy, if `x` brings news."""
         machine, (row, new, _) = self._machine, self._schema.encode(x)
         if new:
             machine = copy.deepcopy(machine)
             machine.grow(new)
             row = self._schema_of(machine).encode(x)[0]
         machine.row[0] = row
+        if target is not None:
+            machine.row[0, 0] = target
+        machine.step(stages.READ | more, machine.row, machine.out)
+        machine.predicted = row
         return machine
 
-    def _to_learn(self, x: Row, later: Sequence[Part] = ()) -> Any:
-        """Our own machine with `x` in its row, provided that there is room for the `later` parts too."""
+    def _to_learn(self, x: Row, later: Sequence[Part] = ()) -> tuple[Any, int]:
+        """Our own machine with `x` in its row, provided that there is room for the `later` parts too.
+
+        With it, the stages that observe the row: fewer, if it is the row that was just predicted.
+        """
         row, new, unreadable = self._schema.encode(x)
         if new or later:
             self._check_growth([*new, *later])
@@ -175,8 +183,9 @@ class Estimator(ABC):
             self._grow(new)
             row = self._schema.encode(x)[0]
         self._unreadable += unreadable
-        self._machine.row[0] = row
-        return self._machine
+        machine = self._machine
+        machine.row[0] = row
+        return machine, stages.ADVANCE if row == machine.predicted else stages.OBSERVE
 
     def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
         """Take the machine's new events and reports of ρ."""

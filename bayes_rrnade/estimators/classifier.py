@@ -71,9 +71,7 @@ class Classifier(Supervised):
         self._machine.row[0, -2] = code
 
     def _read(self, x: Row, more: int = 0) -> list[float]:
-        machine = self._to_read(x)
-        machine.step(stages.READ | more, machine.row, machine.out)
-        return machine.out.tolist()[0]
+        return self._predict(x, more).out.tolist()[0]
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """The probability of each class seen so far; empty before the first label."""
@@ -95,13 +93,13 @@ class Classifier(Supervised):
         code = self._codes.get(y) if type(y) is int or type(y) is str else None
         label = y if code is not None else self._read_label(y)
         new = code is None and label is not None and label not in self._codes
-        machine = self._to_learn(x, _NEW_CLASS if new else ())
+        machine, observe = self._to_learn(x, _NEW_CLASS if new else ())
         if new:
-            machine.step(stages.OBSERVE, machine.row, machine.out)
+            machine.step(observe, machine.row, machine.out)
             return self._learn_first_of_class(label)
         if label is not None:
             machine.row[0, -2] = self._codes[label]
-        machine.step(stages.STEP, machine.row, machine.out)
+        machine.step(observe | stages.LABEL, machine.row, machine.out)
         return self._collect()
 
     def _learn_first_of_class(self, label: Any, run: Run | None = None) -> list[Event]:

@@ -9,12 +9,10 @@ import pandas as pd
 
 from ..errors import InputError
 from ..inference.checks import whole
-from ..inference.compiled import stages
 from ..inference.compiled.density_state import COLUMNS, LOG_DENSITY, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER
 from ..inference.plan import MODELLED
 from . import values
-from .base import Estimator, Row, as_frame
-from .distribution import Distribution
+from .base import Estimator, as_frame
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 
@@ -35,11 +33,6 @@ class Continuous(Estimator):
         if self.settings.trainer != "svi":
             network = [None] * len(network)
         return [*(f"linear: {column}" for column in columns if not self.settings.published), *network]
-
-    def _distribution(self, x: Row) -> Distribution:
-        machine = self._to_read(x)
-        machine.step(stages.READ, machine.row, machine.out)
-        return Distribution(machine)
 
     def forecast(self, horizon: int, xs: Any = None, *, paths: int = 400, seed: int = 0) -> Forecast:
         """Draw the next `horizon` rows. The model does not change.

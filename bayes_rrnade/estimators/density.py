@@ -47,22 +47,17 @@ class DensityEstimator(Continuous):
         """The modelled columns, in the order of the chain rule."""
         return self._watched()
 
-    def _score(self, x: Row) -> Any:
-        machine = self._to_read(x)
-        machine.step(stages.READ | stages.SCORE, machine.row, machine.out)
-        return machine
-
     def log_prob_one(self, x: Row) -> float:
         """The log density of the values in `x`, in nats and in their own units; NaN if there are none."""
-        return self._score(x).out.item(LOG_DENSITY)
+        return self._predict(x, stages.SCORE).out.item(LOG_DENSITY)
 
     def score_one(self, x: Row) -> float:
         """-log₁₀ of the probability of a row as surprising as `x`: 3 is one in a thousand, on any stream."""
-        return self._score(x).out.item(ROW_SCORE)
+        return self._predict(x, stages.SCORE).out.item(ROW_SCORE)
 
     def explain_one(self, x: Row) -> dict[Any, float]:
         """Each column's share of `score_one`. The shares add up to it."""
-        machine = self._score(x)
+        machine = self._predict(x, stages.SCORE)
         surprises, score = machine.out[0, COLUMNS + SURPRISE :: PER_COLUMN], machine.out.item(ROW_SCORE)
         shares = (score * surprises / max(np.nansum(surprises), 1e-300)).tolist()
         names = (machine.plan.slots[slot].name for slot in machine.plan.modelled)
@@ -70,12 +65,12 @@ class DensityEstimator(Continuous):
 
     def predict_dist_one(self, x: Row | None = None) -> Distribution:
         """The distribution of the next row. `x` gives its inputs and its time, if there are any."""
-        return self._distribution({} if x is None else x)
+        return Distribution(self._predict({} if x is None else x))
 
     def learn_one(self, x: Row) -> list[Event]:
         """Learn one row, and return the events that it raises."""
-        machine = self._to_learn(x)
-        machine.step(stages.STEP, machine.row, machine.out)
+        machine, observe = self._to_learn(x)
+        machine.step(observe | stages.LABEL, machine.row, machine.out)
         return self._collect()
 
     def run(self, frame: Any, *, intervals: bool = True) -> Result:

@@ -16,7 +16,7 @@ from ..settings import TARGET, Settings
 from . import values
 from .base import Event, Row, Run
 from .continuous import Continuous
-from .distribution import Marginal
+from .distribution import Distribution, Marginal
 from .result import Result
 from .supervised import Supervised
 
@@ -57,19 +57,14 @@ class Regressor(Continuous, Supervised):
         return super()._collect(run, time_of)
 
     def predict_dist_one(self, x: Row) -> Marginal:
-        return self._distribution(x)[TARGET]
+        return Distribution(self._predict(x))[TARGET]
 
     def predict_one(self, x: Row) -> float:
         """The median."""
-        machine = self._to_read(x)
-        machine.step(stages.READ | stages.INTERVALS, machine.row, machine.out)
-        return machine.column_output(MEDIAN)
+        return self._predict(x, stages.INTERVALS).column_output(MEDIAN)
 
     def _score(self, x: Row, y: Any, place: int) -> float:
-        target, machine = values.number(y, TARGET)[0], self._to_read(x)
-        machine.row[0, 0] = target
-        machine.step(stages.READ | stages.SCORE, machine.row, machine.out)
-        return machine.out.item(place)
+        return self._predict(x, stages.SCORE, values.number(y, TARGET)[0]).out.item(place)
 
     def log_prob_one(self, x: Row, y: Any) -> float:
         return self._score(x, y, LOG_DENSITY)
@@ -80,10 +75,10 @@ class Regressor(Continuous, Supervised):
 
     def learn_one(self, x: Row, y: Any) -> list[Event]:
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
-        (target, unreadable), machine = values.number(y, TARGET), self._to_learn(x)
+        (target, unreadable), (machine, observe) = values.number(y, TARGET), self._to_learn(x)
         self._unreadable += unreadable
         machine.row[0, 0] = target
-        machine.step(stages.STEP, machine.row, machine.out)
+        machine.step(observe | stages.LABEL, machine.row, machine.out)
         return self._collect()
 
     def run(self, frame: Any, y: Any, delay: int = 0) -> Result:

@@ -33,8 +33,8 @@ class Supervised(Estimator):
 
     def observe_one(self, x: Row) -> int:
         """Let time pass by one row whose label may come later. Returns the ticket for `learn_label`."""
-        machine = self._to_learn(x)
-        machine.step(stages.OBSERVE, machine.row, machine.out)
+        machine, observe = self._to_learn(x)
+        machine.step(observe, machine.row, machine.out)
         self._collect()
         return machine.put_aside()
 

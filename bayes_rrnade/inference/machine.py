@@ -69,6 +69,7 @@ class Machine(ABC):
         self.row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
         self.out = np.full((1, self.out_width(plan)), np.nan)
         self._rho = np.zeros((1, *self.rho().shape))
+        self.predicted: list[float] | None = None  # The row whose prediction the context and tape still hold.
         self._loop: Callable[..., int] | None = None
         self._pyro: PyroEngine | None = None
         if self.settings.engine == "pyro":
@@ -121,6 +122,7 @@ class Machine(ABC):
 
     def step(self, todo: int, row: np.ndarray, out: np.ndarray) -> None:
         """Take one row, given as a [1, n] matrix, through the stages in `todo`."""
+        self.predicted = None
         ends_block = todo & stages.ADVANCE and self._counters[stages.ROW] % BLOCK == BLOCK - 1
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
@@ -158,7 +160,7 @@ class Machine(ABC):
 
     def run(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
         """As `step` on each row, but in as few kernel calls as the engine and the policy allow."""
-        done = 0
+        done, self.predicted = 0, None
         while done < len(rows):
             first = self.rows_seen
             count = 0 if self._pyro else BLOCK - 1 - first % BLOCK if self._external else _STRIDE
@@ -197,6 +199,7 @@ class Machine(ABC):
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> Self:
         """The inverse of `export`. Raises KeyError or ValueError if the arrays do not fit the plan."""
+        self.predicted = None
         for path, array in arrays(self.state):
             if saved[path].shape != array.shape:
                 raise ValueError(f"{path} has the shape {saved[path].shape}, not {array.shape}")
