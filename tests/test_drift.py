@@ -56,13 +56,14 @@ def test_noise_costs_little(columns):
 
 
 def test_drift_in_one_column_does_not_cost_the_others_their_memory():
-    frame = noise(0, 6000, 2)
-    frame["x001"] += 0.1 * np.random.default_rng(1).standard_normal(6000).cumsum()
-    table = DensityEstimator().run(frame).forgetting
-    assert list(table) == ["row", "part", "mean", "lower", "upper", "memory"]
-    assert (table["lower"] <= table["mean"]).all() and (table["mean"] <= table["upper"]).all()
-    memory = table[table["row"] > 1000].groupby("part")["memory"].median()
-    assert memory["linear: x000"] > 5 * memory["linear: x001"]
+    frame, memories = noise(0, 6000, 2), []
+    for drift in (0, 0.1 * np.random.default_rng(1).standard_normal(6000).cumsum()):
+        table = DensityEstimator().run(frame.assign(x001=frame["x001"] + drift)).forgetting
+        assert list(table) == ["row", "part", "mean", "lower", "upper", "memory"]
+        assert (table["lower"] <= table["mean"]).all() and (table["mean"] <= table["upper"]).all()
+        memories.append(table[table["row"] > 1000].groupby("part")["memory"].median())
+    kept = memories[1] / memories[0]
+    assert kept["linear: x000"] > 0.8 and kept["linear: x001"] < 0.4
 
 
 def test_a_fixed_rho_is_per_row_for_every_part():

@@ -10,7 +10,7 @@ from bayes_rrnade import DensityEstimator, InputError, Regressor, load
 def weekly(rows=24 * 7 * 12, seed=0):
     """Hourly values: a jagged daily pattern that is absent at weekends, with noise 0.3."""
     rng, time = np.random.default_rng(seed), pd.date_range("2024-01-01", periods=rows, freq="h")
-    pattern = np.random.default_rng(9).normal(0, 3, 24)[time.hour] * (time.dayofweek < 5)
+    pattern = np.random.default_rng(9).normal(0, 3, 24)[time.hour] * (time.day_of_week < 5)
     return pd.DataFrame({"time": time, "load": pattern + 0.3 * rng.standard_normal(rows)}), pattern
 
 

@@ -42,7 +42,7 @@ class Run:
     """What one call of `run` gathers on its way."""
 
     def __init__(self, machine: Machine) -> None:
-        machine.loop  # noqa: B018 - compile before the clock starts
+        machine.loop()  # Compile before the clock starts.
         self.first_row, self.began = machine.rows_seen, time.perf_counter()
         self._refused = int(machine.state.network.weights.counts[REFUSED])
         self.events: list[Event] = []

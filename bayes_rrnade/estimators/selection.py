@@ -60,7 +60,7 @@ def select(
     count = _count(rows, len(frame))
     start = _start(models[0], frame, y, count)
     for model in models:
-        model._machine.loop  # noqa: B018 - compile once, not in every thread
+        model._machine.loop()  # Compile once, not in every thread
     # The kernels release the interpreter's lock. Pyro has one stack of handlers for all threads.
     threads = 1 if any(model.settings.engine == "pyro" for model in models) else os.cpu_count()
     with ThreadPoolExecutor(threads) as pool:

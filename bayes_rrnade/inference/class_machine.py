@@ -71,7 +71,7 @@ class ClassMachine(Machine):
             work=Work(new_events(1), experts.new_desk(panel)),
         )
 
-    def _load_loop(self) -> Callable[..., int]:
+    def loop(self) -> Callable[..., int]:
         return classifier.play()
 
     def out_width(self, plan: Plan) -> int:

@@ -151,7 +151,7 @@ class DensityMachine(Machine):
         make_room(self.state.linear, old.linear.size)
         self._call(stages.REFRESH, self.row[:0], self.out)
 
-    def _load_loop(self) -> Callable[..., int]:
+    def loop(self) -> Callable[..., int]:
         return density.play()
 
     def out_width(self, plan: Plan) -> int:

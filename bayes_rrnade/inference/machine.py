@@ -47,7 +47,8 @@ class Machine(ABC):
         """A new state for ``self.plan``."""
 
     @abstractmethod
-    def _load_loop(self) -> Callable[..., int]: ...
+    def loop(self) -> Callable[..., int]:
+        """The compiled row loop. It is not kept here, where tools that size a model would walk into numba."""
 
     @abstractmethod
     def out_width(self, plan: Plan) -> int: ...
@@ -70,7 +71,6 @@ class Machine(ABC):
         self.out = np.full((1, self.out_width(plan)), np.nan)
         self._rho = np.zeros((1, *self.rho().shape))
         self.predicted: list[float] | None = None  # The row whose prediction the context and tape still hold.
-        self._loop: Callable[..., int] | None = None
         self._pyro: PyroEngine | None = None
         if self.settings.engine == "pyro":
             from . import pyro_engine
@@ -80,12 +80,6 @@ class Machine(ABC):
     @property
     def rows_seen(self) -> int:
         return int(self._counters[stages.ROW])
-
-    @property
-    def loop(self) -> Callable[..., int]:
-        if self._loop is None:
-            self._loop = self._load_loop()
-        return self._loop
 
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
@@ -114,7 +108,7 @@ class Machine(ABC):
                 copy_corner(view, views[name])
 
     def _call(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
-        self.loop(self._pinned.address, todo, rows, out, self._rho, 0, len(rows))
+        self.loop()(self._pinned.address, todo, rows, out, self._rho, 0, len(rows))
 
     def _take_events(self) -> None:
         self.events.append(self.state.work.events.table[: self._event_count[0]].copy())
@@ -127,7 +121,7 @@ class Machine(ABC):
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
-            (self._loop or self.loop)(self._pinned.address, todo, row, out, self._rho, 0, 1)
+            self.loop()(self._pinned.address, todo, row, out, self._rho, 0, 1)
         if ends_block:
             self.reports.append((self.rows_seen - 1, self.rho()))
         if self._event_count[0]:
@@ -170,7 +164,7 @@ class Machine(ABC):
                 continue
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
-            count = self.loop(self._pinned.address, todo, piece, lines, rho, 0, len(piece))
+            count = self.loop()(self._pinned.address, todo, piece, lines, rho, 0, len(piece))
             ends = range(BLOCK - 1 - first % BLOCK, count, BLOCK)
             self.reports += [(first + i, rho[i // BLOCK]) for i in ends]
             if self._event_count[0]:

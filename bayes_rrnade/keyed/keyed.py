@@ -116,7 +116,7 @@ class Keyed:
         `stream_row` those of all keys. Bad input leaves every key as it was.
         """
         template, frame = self._shelf.template, as_frame(frame)
-        template._machine.loop  # noqa: B018 - compile before the clock and the threads start
+        template._machine.loop()  # Compile before the clock and the threads start
         began = time.perf_counter()
         keys, frame = self._take_keys(frame)
         if isinstance(template, Supervised):
