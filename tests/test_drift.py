@@ -156,3 +156,12 @@ def test_learning_a_cycle_is_no_change(clock):
     assert (
         DensityEstimator(time="time").run(timed) if clock else DensityEstimator().run(frame)
     ).changes == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_large_jump_is_reported_once(seed):
+    frame = noise(seed, 2000, 3)
+    frame.loc[1200:, "x001"] += 20
+    assert [change["columns"] for change in DensityEstimator().run(frame, intervals=False).changes] == [
+        ["x001"]
+    ]

@@ -155,6 +155,18 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def _renew_reference(s: Density, j: int) -> None:
+    """If the slowest lane has leapt, as it may long after a change, old residuals no longer compare."""
+    reference, beta, leap = s.detector.reference[j], s.work.beta, 0.0
+    linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta)
+    for a in range(s.linear.size[j]):
+        leap += (beta[a] - reference[a]) * s.context.design[j, a]
+        reference[a] = beta[a]
+    if abs(leap) > 0.5 * s.context.predictive.scale[j]:
+        changes.start_afresh(s.detector, j)
+
+
+@kernel
 def advance(s: Density, x: np.ndarray) -> None:
     """Time passes by one row, whether or not the modelled values ever come."""
     clock.tick(s.clock, s.context.when[1])
@@ -171,7 +183,7 @@ def advance(s: Density, x: np.ndarray) -> None:
     block_ends = s.counters[ROW] % lanes.LINEAR_BLOCK == 0
     for j in range(len(s.linear.size) if block_ends else 0):
         if changes.calm(s.detector, j) and s.linear.added_rows[j]:
-            linear.coefficients(s.linear, j, load(s.work.slowest, 0), s.detector.reference[j])
+            _renew_reference(s, j)
         if ours:
             lanes.forget_regression(s.linear, j)
     if stale or (ours and block_ends):
