@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -79,9 +80,10 @@ def in_chunks(keyed, frame, y, edges, **options):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_key_is_as_if_alone(kind, messy):
     frame, y = table(kind, 3000, messy=messy)
-    keyed = Keyed(kind(), "site", threads=3)
+    make = partial(kind, alarm_budget=0.02)  # So that there are events to compare.
+    keyed = Keyed(make(), "site", threads=3)
     results = in_chunks(keyed, frame, y, [1, 40, 700, 2850])
-    events = assert_as_alone(keyed, results, kind, frame, y)
+    events = assert_as_alone(keyed, results, make, frame, y)
     assert events or kind is Classifier
     assert keyed.keys() == frame["site"].unique().tolist()
     assert keyed.rows_seen == len(frame)
