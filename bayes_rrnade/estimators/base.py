@@ -16,7 +16,7 @@ from ..inference.compiled import stages
 from ..inference.compiled.updates import REFUSED
 from ..inference.forgetting import PolicySpec
 from ..inference.machine import Machine
-from ..inference.plan import Part, Plan
+from ..inference.plan import Part
 from ..settings import Config, Name, Settings, gather
 from . import events
 from .result import Report, Totals, forgetting_table
@@ -155,7 +155,7 @@ class Estimator(ABC):
     def _check_growth(self, parts: Sequence[Part]) -> None:
         machine = self._machine
         if parts:
-            machine.describe(Plan(machine.settings, (*machine.plan.parts, *parts), machine.labelled))
+            machine.describe(machine.plan.grown(parts))
 
     def _predict(self, x: Row, more: int = 0, target: float | None = None) -> Any:
         """A machine that has predicted `x`, and done `more` stages: a grown copy, if `x` brings news."""
@@ -217,13 +217,7 @@ class Estimator(ABC):
         """Room for the outputs of a run in which `parts` will appear. Too many are refused here."""
         self._check_growth(parts)
         machine = self._machine
-        return np.full(
-            (
-                rows,
-                machine.out_width(Plan(machine.settings, (*machine.plan.parts, *parts), machine.labelled)),
-            ),
-            np.nan,
-        )
+        return np.full((rows, machine.out_width(machine.plan.grown(parts))), np.nan)
 
     def _play(self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, start: int, stop: int) -> None:
         """Rows `start` to `stop`, with the model growing wherever something new appears."""

@@ -84,7 +84,7 @@ class Machine(ABC):
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
         old, layout, packing, context = self.state, self.layout, self.packing, self.context
-        self._build(Plan(self.settings, (*self.plan.parts, *parts), self.labelled))
+        self._build(self.plan.grown(parts))
         for (path, source), (_, target) in zip(arrays(old), arrays(self.state), strict=True):
             if path.removeprefix("network.weights.") in _FLAT:
                 for pair in (

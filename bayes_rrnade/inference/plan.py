@@ -42,6 +42,9 @@ class Plan:
     parts: tuple[Part, ...]
     labelled: bool
 
+    def grown(self, parts: Sequence[Part]) -> "Plan":
+        return Plan(self.settings, (*self.parts, *parts), self.labelled)
+
     @cached_property
     def slots(self) -> list[Part]:
         """The parts that have a place in the row."""
