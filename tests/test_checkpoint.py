@@ -1,5 +1,9 @@
-"""The checkpoint format, and settings."""
+"""The checkpoint format, and settings.
 
+``python -m tests.test_checkpoint`` writes the estimators' files that a new format version lacks.
+"""
+
+import copy
 import errno
 import json
 import os
@@ -125,3 +129,16 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
     (tmp_path / "own.toml").write_text(text + "\n")
     with pytest.raises(InputError, match=message):
         DensityEstimator(config=tmp_path / "own.toml")
+
+
+if __name__ == "__main__":
+    for task in TASKS:
+        if not (path := STORED / f"{task}-{checkpoint.VERSION}.safetensors").exists():
+            frame, model = untidy(243), task.cls(hidden=4, encoder=4, memory=64)
+            y = task.labels(frame)
+            model.run(frame[:237]) if task.cls is DensityEstimator else model.run(
+                frame[:237], y[:237], delay=3
+            )
+            rows, labels = json.loads(frame[237:].to_json(orient="records")), y[237:].tolist()
+            outputs = task.outputs(task.run(copy.deepcopy(model), rows, labels)).tolist()
+            model.save(path, extra={"rows": rows, "labels": labels, "outputs": outputs})

@@ -213,3 +213,41 @@ def test_what_was_read_before_a_row_is_learned_makes_no_difference(task, setting
         for model in (quiet, asked):
             task.learn(model, x, label if i % 7 else None)
     assert frozen(quiet) == frozen(asked)
+
+
+@each_task
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"a": 7.5},
+        {"a": pd.NA},
+        {"a": np.inf},
+        {"new": 1.0},
+        {"t": pd.Timestamp("2024-01-09", tz="UTC").tz_convert("Asia/Tokyo")},
+    ],
+    ids=str,
+)
+def test_a_prediction_is_reused_only_for_the_very_same_row(task, change):
+    frame = wander(101).assign(t=pd.date_range("2024-01-01", periods=101, freq="h"))
+    y, asked, unasked = task.labels(frame), task.cls(time="t"), task.cls(time="t")
+    x = {"a": 1.0, "b": 2.0, "c": 3.0, "t": pd.Timestamp("2024-01-09", tz="UTC")}
+    for model in (asked, unasked):
+        task.run(model, frame[:100], y[:100])
+    task.read(asked, x, y[0])
+    x.update(change)
+    for model in (asked, unasked):
+        task.learn(model, x, y[100])
+    assert frozen(asked) == frozen(unasked)
+
+
+@each_task
+@pytest.mark.parametrize("value", [1j, [1.0], np.ones(2), np.ones(1), np.datetime64(1, "ns")], ids=repr)
+def test_an_odd_value_among_plain_numbers_is_refused(task, value):
+    frame, model = wander(40), task.cls()
+    y = task.labels(frame)
+    task.run(model, frame, y)
+    before = frozen(model)
+    task.read(model, {"a": 5.0, "b": 2.0, "c": 3.0}, y[0])
+    with pytest.raises(InputError, match="column 'a'"):
+        task.learn(model, {"a": value, "b": 2.0, "c": 3.0}, y[0])
+    assert frozen(model) == before

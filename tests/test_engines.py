@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm
 from torch import nn
 
 from bayes_rrnade import CheckpointError, Classifier, DensityEstimator, InputError, load
@@ -64,6 +65,19 @@ def test_equal_log_densities_and_gradients_at_equal_weights(cell, head, seed):
     np.testing.assert_allclose(
         net.tape.gradient, gradient.numpy(), rtol=1e-6, atol=1e-9 * max(gradient.abs().max(), 1)
     )
+
+
+@pytest.mark.parametrize("columns", [3, 8, 600])
+def test_a_single_component_has_the_density_of_a_normal(columns):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((60, columns)) < 0.1, np.nan, rng.standard_normal((60, columns)))
+    model = Classifier(components=1)
+    model.run(x, np.arange(60) % 3)
+    model.predict_proba_one(dict(enumerate(x[0].tolist())))
+    tape, row = model._machine.state.network.tape, model._machine.state.context.example
+    means, log_scales = np.split(tape.out[-1, :, 2 : 2 + 2 * columns], 2, axis=1)
+    expected = norm.logpdf(row.z[-1], means, np.hypot(np.exp(log_scales), row.floor[-1])) @ row.seen[-1]
+    np.testing.assert_allclose(tape.log_density[-1], expected, rtol=1e-9)
 
 
 def test_exp_and_log_on_lanes_match_numpy():

@@ -13,13 +13,14 @@ import pandas as pd
 from .. import checkpoint
 from ..errors import InputError
 from ..inference.compiled import stages
+from ..inference.compiled.forgetting import BLOCK
 from ..inference.compiled.updates import REFUSED
 from ..inference.forgetting import PolicySpec
 from ..inference.machine import Machine
 from ..inference.plan import Part
 from ..settings import Config, Name, Settings, gather
 from . import events
-from .result import Report, Totals, forgetting_table
+from .result import Report, Reports, Totals, forgetting_table
 from .schema import Encoded, Schema
 
 Row = Mapping[Any, Any]
@@ -46,7 +47,7 @@ class Run:
         self.first_row, self.began = machine.rows_seen, time.perf_counter()
         self._refused = int(machine.state.network.weights.counts[REFUSED])
         self.events: list[Event] = []
-        self.reports: list[Report] = []
+        self.reports = Reports()
 
     def totals(self, machine: Machine, unreadable: int, sums: Mapping[str, float]) -> Totals:
         counts = {
@@ -125,12 +126,12 @@ class Estimator(ABC):
     @property
     def events(self) -> list[Event]:
         """The latest 64 events."""
-        return copy.deepcopy(list(self._events))
+        return events.copies(self._events)
 
     @property
     def changes(self) -> list[Event]:
         """The latest 64 changes."""
-        return copy.deepcopy(list(self._changes))
+        return events.copies(self._changes)
 
     @property
     def forgetting(self) -> pd.DataFrame:
@@ -159,16 +160,18 @@ class Estimator(ABC):
 
     def _predict(self, x: Row, more: int = 0, target: float | None = None) -> Any:
         """A machine that has predicted `x`, and done `more` stages: a grown copy, if `x` brings news."""
-        machine, (row, new, _) = self._machine, self._schema.encode(x)
+        machine = self._machine
+        row, new, unreadable = self._schema.encode(x)
         if new:
             machine = copy.deepcopy(machine)
             machine.grow(new)
             row = self._schema_of(machine).encode(x)[0]
-        machine.row[0] = row
+        machine.put_row(*row)
         if target is not None:
             machine.row[0, 0] = target
         machine.step(stages.READ | more, machine.row, machine.out)
-        machine.predicted = row
+        if type(x) is dict and not unreadable:
+            machine.predicted = x.copy()
         return machine
 
     def _to_learn(self, x: Row, later: Sequence[Part] = ()) -> tuple[Any, int]:
@@ -176,6 +179,9 @@ class Estimator(ABC):
 
         With it, the stages that observe the row: fewer, if it is the row that was just predicted.
         """
+        machine = self._machine
+        if not later and machine.predicted is not None and self._schema.same(x, machine.predicted):
+            return machine, stages.ADVANCE
         row, new, unreadable = self._schema.encode(x)
         if new or later:
             self._check_growth([*new, *later])
@@ -183,29 +189,33 @@ class Estimator(ABC):
             self._grow(new)
             row = self._schema.encode(x)[0]
         self._unreadable += unreadable
-        machine = self._machine
-        machine.row[0] = row
-        return machine, stages.ADVANCE if row == machine.predicted else stages.OBSERVE
+        machine.put_row(*row)
+        return machine, stages.OBSERVE
 
     def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
         """Take the machine's new events and reports of ρ."""
         machine = self._machine
         if machine.reports:
-            self._parts = self._parts or self._forgetting_parts()
-            reports = [Report(row, rho, self._parts) for row, rho in machine.reports]
-            self._reports.extend(report._replace(rho=report.rho.copy()) for report in reports[-_KEPT:])
-            machine.reports = []
-            if run:
-                run.reports += reports
+            self._keep_reports(run)
         if not machine.events:
             return []
         table, machine.events = np.concatenate(machine.events), []
         new = events.decode(table, self._watched(), time_of or (lambda _: machine.state.context.when[1]))
-        self._events.extend(copy.deepcopy(new[-_KEPT:]))
-        self._changes.extend(copy.deepcopy([event for event in new if event["kind"] == "change"]))
+        self._events.extend(events.copies(new[-_KEPT:]))
+        self._changes.extend(events.copies([event for event in new if event["kind"] == "change"][-_KEPT:]))
         if run:
             run.events += new
         return new
+
+    def _keep_reports(self, run: Run | None) -> None:
+        parts = self._parts = self._parts or self._forgetting_parts()
+        stretches, self._machine.reports = self._machine.reports, []
+        recent = self.rows_seen - _KEPT * BLOCK
+        for row, rho in stretches:
+            for i in range(max((recent - row) // BLOCK, 0), len(rho)):
+                self._reports.append(Report(row + BLOCK * i, rho[i].copy(), parts))
+            if run:
+                run.reports.add(row, rho, parts)
 
     def _encode(self, frame: pd.DataFrame) -> Encoded:
         time = self.settings.time

@@ -1,6 +1,5 @@
 """`Classifier`: class probabilities for each row of a drifting stream."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from .. import checkpoint
 from ..errors import InputError
 from ..inference.class_machine import ClassMachine
 from ..inference.compiled import stages
-from ..inference.compiled.classifier import CLASSES, MUTUAL_INFORMATION, OBSERVED
+from ..inference.compiled.classifier import CLASSES, ENTROPY, LIKELIEST, MUTUAL_INFORMATION, OBSERVED
 from ..inference.plan import CLASS, Part
 from ..settings import Settings
 from . import values
@@ -20,6 +19,7 @@ from .result import Result, mean_of
 from .schema import Encoded
 from .supervised import Supervised
 
+_FEW_CLASSES = 64  # A result with more is copied into one block: pandas warns of frames in many pieces.
 _NEW_CLASS = (Part(CLASS),)
 _STEP, _OBSERVE = stages.STEP | stages.INTERVALS, stages.OBSERVE | stages.INTERVALS  # As `run` takes them.
 
@@ -35,7 +35,7 @@ class Classifier(Supervised):
     """
 
     _machine_class = ClassMachine
-    _defaults = {"components": 2, "head": "joint"}
+    _defaults = {"components": 1, "window": 1, "head": "joint"}
 
     def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
         super()._start(settings, parts)
@@ -70,12 +70,9 @@ class Classifier(Supervised):
         code = self._code(label)
         self._machine.row[0, -2] = code
 
-    def _read(self, x: Row, more: int = 0) -> list[float]:
-        return self._predict(x, more).out.tolist()[0]
-
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """The probability of each class seen so far; empty before the first label."""
-        return dict(zip(self._codes, self._read(x)[CLASSES:], strict=True))
+        return dict(zip(self._codes, self._predict(x).proba.tolist()))  # noqa: B905 (`strict` is slow)
 
     def predict_one(self, x: Row) -> Any:
         """The most probable class; None before the first label."""
@@ -84,23 +81,23 @@ class Classifier(Supervised):
 
     def uncertainty_one(self, x: Row) -> dict[str, float]:
         """The prediction's `entropy`, and the `mutual_information` between label and weights, in nats."""
-        out = self._read(x, stages.INTERVALS)
-        entropy = -sum(p * math.log(p) for p in out[CLASSES:] if p > 0)
-        return {"entropy": entropy, "mutual_information": out[MUTUAL_INFORMATION]}
+        out = self._predict(x, stages.INTERVALS).out
+        return {"entropy": out.item(ENTROPY), "mutual_information": out.item(MUTUAL_INFORMATION)}
 
     def learn_one(self, x: Row, y: Any) -> list[Event]:
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
         code = self._codes.get(y) if type(y) is int or type(y) is str else None
-        label = y if code is not None else self._read_label(y)
-        new = code is None and label is not None and label not in self._codes
-        machine, observe = self._to_learn(x, _NEW_CLASS if new else ())
-        if new:
-            machine.step(observe, machine.row, machine.out)
-            return self._learn_first_of_class(label)
-        if label is not None:
-            machine.row[0, -2] = self._codes[label]
+        if code is None and (label := self._read_label(y)) is not None:
+            code = self._codes.get(label)
+            if code is None:
+                machine, observe = self._to_learn(x, _NEW_CLASS)
+                machine.step(observe, machine.row, machine.out)
+                return self._learn_first_of_class(label)
+        machine, observe = self._to_learn(x)
+        if code is not None:
+            machine.row[0, -2] = code
         machine.step(observe | stages.LABEL, machine.row, machine.out)
-        return self._collect()
+        return self._collect() if machine.reports or machine.events else []
 
     def _learn_first_of_class(self, label: Any, run: Run | None = None) -> list[Event]:
         """The row has been predicted without its class, and its context is still at hand."""
@@ -184,24 +181,25 @@ def _table(
     first_row: int, out: np.ndarray, classes: list[Any], known: int, codes: np.ndarray, index: pd.Index
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """The rows of a result, and the sums for its summary."""
-    row, lines = first_row + np.arange(len(out)), np.arange(len(out))
-    # A last column of NaN stands for "no class", which the code -1 picks.
-    proba = np.column_stack([out[:, CLASSES:], np.full(len(out), np.nan)])
-    chance = np.nan_to_num(proba)
-    best = np.where(np.isnan(proba[:, 0]), -1, chance.argmax(axis=1))
+    row, lines, proba = first_row + np.arange(len(out)), np.arange(len(out)), out[:, CLASSES:]
+    best = out[:, LIKELIEST].astype(np.int64)
     # A class never seen before is scored at the chance of a novelty under the rule of succession.
-    given = np.where(np.isnan(proba[lines, codes]), 1 / (row + 2), np.maximum(proba[lines, codes], 1e-15))
+    given = np.maximum(out[lines, CLASSES + codes], 1e-15)
+    novel = np.flatnonzero(np.isnan(given))
+    given[novel] = 1 / (row[novel] + 2)
     log_loss = np.where(codes < 0, np.nan, -np.log(given))
     table = {
         "row": row,
         "prediction": pd.Series(np.array([*classes, None], object)[best], index, object),
-        "probability": proba[lines, best],
+        "probability": np.where(best < 0, np.nan, out[lines, CLASSES + best]),
         "log_loss": log_loss,
         "observed": out[:, OBSERVED].astype(np.int64),
-        "entropy": -(chance * np.log(np.maximum(chance, 1e-300))).sum(axis=1),
-        "mutual_information": out[:, MUTUAL_INFORMATION],
+        "entropy": out[:, ENTROPY].copy(),
+        "mutual_information": out[:, MUTUAL_INFORMATION].copy(),
     }
     for code, label in enumerate(classes[:known]):
-        table[f"p_{label}" if f"p_{label}" not in table else f"p_{label!r}_{code}"] = chance[:, code]
+        table[f"p_{label}" if f"p_{label}" not in table else f"p_{label!r}_{code}"] = np.fmax(
+            proba[:, code], 0
+        )
     sums = mean_of("accuracy", np.where(codes < 0, np.nan, best == codes)) | mean_of("log_loss", log_loss)
-    return pd.DataFrame(table, index), sums
+    return pd.DataFrame(table, index, copy=known > _FEW_CLASSES), sums

@@ -1,6 +1,6 @@
 """From the kernels' table of events to JSON values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -30,3 +30,8 @@ def decode(
             event |= {"directions": [DIRECTIONS[int(detail)] for detail in details], "evidence": strengths[0]}
         events.append(event)
     return events
+
+
+def copies(events: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Events that share nothing with the originals."""
+    return [{name: v.copy() if type(v) is list else v for name, v in event.items()} for event in events]

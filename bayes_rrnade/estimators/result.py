@@ -1,13 +1,15 @@
 """What `run` returns."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from ..inference.compiled.forgetting import BLOCK
 
 WARM_UP = 100  # The model's first rows count for no mean of densities or of coverage.
 _MOST_CHANGES = 10_000
@@ -57,7 +59,23 @@ class Report(NamedTuple):
     parts: Sequence[str | None]  # None for a part that does not forget.
 
 
-def forgetting_table(reports: Sequence[Report]) -> pd.DataFrame:
+class Reports:
+    """A run's reports, kept as the kernels gave them, many blocks at a time, and cut up when read."""
+
+    def __init__(self) -> None:
+        self._stretches: list[Report] = []
+
+    def add(self, row: int, rho: np.ndarray, parts: Sequence[str | None]) -> None:
+        """`rho` is [blocks, parts, 3], and `row` ends the first block."""
+        self._stretches.append(Report(row, rho, parts))
+
+    def __iter__(self) -> Iterator[Report]:
+        for row, stretch, parts in self._stretches:
+            yield from (Report(row + BLOCK * i, rho, parts) for i, rho in enumerate(stretch))
+
+
+def forgetting_table(given: Iterable[Report]) -> pd.DataFrame:
+    reports = list(given)
     rho = np.concatenate([np.empty((0, 3)), *(report.rho for report in reports)])
     with np.errstate(divide="ignore"):
         memory = 1 / (1 - np.minimum(rho[:, 0], 1))
@@ -88,7 +106,7 @@ class Result:
     events: list[dict[str, Any]]
     totals: Totals
     pit: pd.DataFrame | None = None
-    _reports: Sequence[Report] = field(default=(), repr=False)
+    _reports: Iterable[Report] = field(default=(), repr=False)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -5,7 +5,8 @@ categories. Columns that appear together are ordered by name. Each value of a ca
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Schema:
     def __init__(self, plan: Plan, tail: int, reserved: int) -> None:
         """The first `reserved` slots are the estimator's own, and if there are any, no column is modelled."""
         self.settings, self.size, self.tail = plan.settings, len(plan.slots), tail
-        self._all_given = reserved > 0
+        self._all_given, self._time = reserved > 0, plan.settings.time
         self._blank = [math.nan] * (self.size + tail)
         self.numbers: dict[Any, int] = {}
         self.categories: dict[Any, dict[Any, int]] = {}
@@ -47,6 +48,9 @@ class Schema:
                 self.categories.setdefault(part.name, {})[part.value] = slot
             else:
                 self.numbers[part.name] = slot
+        # Where all columns hold numbers, one call picks them from a row, in the order of their slots.
+        self._pick = itemgetter(*self.numbers) if len(self.numbers) > 1 and not self.categories else None
+        self._before, self._after = (math.nan,) * reserved, (math.nan,) * tail
 
     def _number_part(self, name: Any) -> Part:
         return Part(GIVEN if self._all_given or name in self.settings.inputs else MODELLED, _name(name))
@@ -54,8 +58,15 @@ class Schema:
     def _is_category(self, name: Any, value: Any) -> bool:
         return name in self.categories or name in self.settings.categories or values.is_word(value)
 
-    def encode(self, x: Mapping[Any, Any]) -> tuple[list[float], list[Part], int]:
+    def encode(self, x: Mapping[Any, Any]) -> tuple[Sequence[float], Sequence[Part], int]:
         """One row's slots; the parts for which there is no slot yet; the number of unreadable values."""
+        if self._pick and type(x) is dict and len(x) == len(self.numbers):
+            try:
+                picked = self._pick(x)
+                if math.hypot(*picked) <= values.LARGEST and isinstance(sum(picked, 0.0), float):
+                    return self._before + picked + self._after, (), 0
+            except (KeyError, TypeError, ValueError, OverflowError):
+                pass  # Not all plain numbers, so each value is looked at.
         row, slot_of, rest = self._blank.copy(), self.numbers.get, None
         try:
             items = x.items()
@@ -73,12 +84,23 @@ class Schema:
                 rest.append((name, value))
         return (row, [], 0) if rest is None else self._encode_rest(row, rest)
 
+    def same(self, x: Mapping[Any, Any], other: dict[Any, Any]) -> bool:
+        """Whether two rows are sure to be encoded alike. Equal times are not: their zones may differ."""
+        try:
+            return (
+                type(x) is dict
+                and x == other
+                and (self._time is None or x.get(self._time) is other.get(self._time))
+            )
+        except (TypeError, ValueError):  # Arrays and pandas' NA have no truth value.
+            return False
+
     def _encode_rest(
         self, row: list[float], items: list[tuple[Any, Any]]
     ) -> tuple[list[float], list[Part], int]:
         new, unreadable = [], 0
         for name, value in items:
-            if name == self.settings.time and name is not None:
+            if name == self._time and name is not None:
                 row[-1] = values.seconds(value, name)
             elif name in self.numbers or not self._is_category(name, value):
                 number, bad = values.number(value, name)
@@ -110,7 +132,7 @@ class Schema:
 
     def encode_frame(self, frame: pd.DataFrame) -> Encoded:
         """As `encode` on each row in turn."""
-        time, unreadable = self.settings.time, 0
+        time, unreadable = self._time, 0
         if len(frame.columns) > MOST_SLOTS:
             raise InputError(f"{len(frame.columns):,} columns exceed the limit of {MOST_SLOTS:,}")
         if frame.columns.has_duplicates:
@@ -127,9 +149,9 @@ class Schema:
                 unreadable += bad
                 if name in self.numbers:
                     filled[self.numbers[name]] = numbers
-                elif len(seen := np.flatnonzero(~np.isnan(numbers))):
+                elif not (missing := np.isnan(numbers)).all():
                     part = self._number_part(name)
-                    filled[part], first[part] = numbers, int(seen[0])
+                    filled[part], first[part] = numbers, int(missing.argmin())
         if time is not None and time not in frame.columns and frame.index.name == time:
             filled[-1] = values.times(frame.index.to_series(), time)
         parts = sorted(first, key=lambda part: (first[part], _order(part)))

@@ -88,6 +88,8 @@ def numbers(column: pd.Series, name: Any) -> tuple[np.ndarray, int]:
     """`number` on a whole column: the values, and how many were unreadable."""
     if column.dtype.kind in "fiub":
         values = column.to_numpy(float, na_value=np.nan)
+        if np.fmin.reduce(values, initial=0) >= -LARGEST and np.fmax.reduce(values, initial=0) <= LARGEST:
+            return values, 0
         wild = np.abs(values) > LARGEST
         return np.where(wild, np.nan, values), int(wild.sum())
     pairs = np.array([number(value, name) for value in column.tolist()]).reshape(-1, 2)

@@ -1,6 +1,6 @@
 """Builds the state of a classifier."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
 
 class ClassMachine(Machine):
     labelled, tail = True, 2
+    loop = staticmethod(classifier.play)
     state: Classes
 
     def describe(self, plan: Plan) -> tuple[Layout, Packing]:
@@ -49,6 +50,10 @@ class ClassMachine(Machine):
         plan.check_size(numbers_in(layout, example) + experts.numbers_in(names, self.settings.memory, *sizes))
         opinions = experts.opinion_shapes(names, *sizes)
         return layout, Packing(Context((2,), (plan.classes,), example, opinions))  # type: ignore[arg-type]
+
+    def _build(self, plan: Plan) -> None:
+        super()._build(plan)
+        self.proba = self.out[0, CLASSES:]
 
     def _allocate(self, context: Any) -> Classes:
         plan, names, (mode, rho) = self.plan, experts_of(self.settings), self.plan.forgetting
@@ -70,9 +75,6 @@ class ClassMachine(Machine):
             context=context,
             work=Work(new_events(1), experts.new_desk(panel)),
         )
-
-    def loop(self) -> Callable[..., int]:
-        return classifier.play()
 
     def out_width(self, plan: Plan) -> int:
         return CLASSES + plan.classes

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,7 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
 class DensityMachine(Machine):
     labelled, tail = False, 1
     late = False
+    loop = staticmethod(density.play)
     state: Density
 
     def _terms(self, plan: Plan) -> list[list[tuple[int, int]]]:
@@ -150,9 +150,6 @@ class DensityMachine(Machine):
     def _after_growth(self, old: Density) -> None:
         make_room(self.state.linear, old.linear.size)
         self._call(stages.REFRESH, self.row[:0], self.out)
-
-    def loop(self) -> Callable[..., int]:
-        return density.play()
 
     def out_width(self, plan: Plan) -> int:
         return COLUMNS + PER_COLUMN * len(plan.modelled)

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from struct import Struct
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +12,7 @@ from ..models.layout import Layout
 from ..settings import Settings
 from .compiled import stages
 from .compiled.forgetting import BLOCK, EXTERNAL
+from .compiled.jit import unchecked
 from .compiled.records import Pinned
 from .compiled.simd import zeros
 from .external import forget
@@ -35,7 +38,8 @@ class Machine(ABC):
         self.waiting: dict[int, np.ndarray] = {}  # Contexts of the rows whose labels may yet come.
         self.batch: list[np.ndarray] = []  # Contexts that the Pyro engine has not yet fitted.
         self.events: list[np.ndarray] = []  # Since the estimator last took them.
-        self.reports: list[tuple[int, np.ndarray]] = []  # ρ at the ends of blocks, likewise.
+        # ρ at the ends of blocks, likewise: the first block's last row, and [blocks, parts, 3].
+        self.reports: list[tuple[int, np.ndarray]] = []
         self._build(Plan(settings, tuple(parts), self.labelled))
 
     @abstractmethod
@@ -46,8 +50,9 @@ class Machine(ABC):
     def _allocate(self, context: Any) -> Any:
         """A new state for ``self.plan``."""
 
+    @staticmethod
     @abstractmethod
-    def loop(self) -> Callable[..., int]:
+    def loop() -> Callable[..., int]:
         """The compiled row loop. It is not kept here, where tools that size a model would walk into numba."""
 
     @abstractmethod
@@ -65,12 +70,15 @@ class Machine(ABC):
         self.plan, self.context = plan, zeros(self.packing.size)
         self.state = self._allocate(self.packing.unpack(self.context))
         self._pinned = Pinned(self.state)
-        self._counters, self._event_count = self.state.counters, self.state.work.events.filled
+        self._counters, self._event_count = self.state.counters.data, self.state.work.events.filled.data
         self._external = self.state.forgetting.mode == EXTERNAL
         self.row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
         self.out = np.full((1, self.out_width(plan)), np.nan)
         self._rho = np.zeros((1, *self.rho().shape))
-        self.predicted: list[float] | None = None  # The row whose prediction the context and tape still hold.
+        self.put_row = partial(Struct(f"{self.row.size}d").pack_into, self.row.data, 0)  # Takes each entry.
+        self.predicted: object = (
+            None  # The caller's note of whose prediction the context and tape still hold.
+        )
         self._pyro: PyroEngine | None = None
         if self.settings.engine == "pyro":
             from . import pyro_engine
@@ -79,7 +87,7 @@ class Machine(ABC):
 
     @property
     def rows_seen(self) -> int:
-        return int(self._counters[stages.ROW])
+        return self._counters[stages.ROW]
 
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
@@ -108,22 +116,24 @@ class Machine(ABC):
                 copy_corner(view, views[name])
 
     def _call(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
-        self.loop()(self._pinned.address, todo, rows, out, self._rho, 0, len(rows))
+        self.loop()(self._pinned.address, todo, rows, out, self._rho)
 
     def _take_events(self) -> None:
         self.events.append(self.state.work.events.table[: self._event_count[0]].copy())
         self._event_count[0] = 0
 
     def step(self, todo: int, row: np.ndarray, out: np.ndarray) -> None:
-        """Take one row, given as a [1, n] matrix, through the stages in `todo`."""
+        """Take one row, given as a contiguous [1, n] matrix, through the stages in `todo`."""
         self.predicted = None
         ends_block = todo & stages.ADVANCE and self._counters[stages.ROW] % BLOCK == BLOCK - 1
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
-            self.loop()(self._pinned.address, todo, row, out, self._rho, 0, 1)
+            unchecked(self.loop)(self._pinned.address, todo, row, out, self._rho)
         if ends_block:
-            self.reports.append((self.rows_seen - 1, self.rho()))
+            self.reports.append(
+                (self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
+            )
         if self._event_count[0]:
             self._take_events()
 
@@ -164,9 +174,9 @@ class Machine(ABC):
                 continue
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
-            count = self.loop()(self._pinned.address, todo, piece, lines, rho, 0, len(piece))
-            ends = range(BLOCK - 1 - first % BLOCK, count, BLOCK)
-            self.reports += [(first + i, rho[i // BLOCK]) for i in ends]
+            count = self.loop()(self._pinned.address, todo, piece, lines, rho)
+            if ends := range(first + BLOCK - 1 - first % BLOCK, first + count, BLOCK):
+                self.reports.append((ends[0], rho[: len(ends)]))
             if self._event_count[0]:
                 self._take_events()
             done += count

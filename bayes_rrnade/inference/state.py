@@ -32,7 +32,7 @@ def arrays(
 
 def copy_corner(source: np.ndarray, target: np.ndarray) -> None:
     """Arrays only grow at the end of an axis, so the old one is the new one's first corner."""
-    target[tuple(map(slice, source.shape))] = source
+    target[... if source.shape == target.shape else tuple(map(slice, source.shape))] = source
 
 
 class Packing:

@@ -1,7 +1,7 @@
 """From the keys' results to one, in the order of the frame."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Track(NamedTuple):
     positions: np.ndarray  # Of its rows in the frame.
     first_row: int
     events: list[Event]
-    reports: Sequence[Report]
+    reports: Iterable[Report]
 
 
 class Piece(NamedTuple):

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ SIDE, WITHIN_ROW = 15, 3
 LOG_SCALE_LIMIT = 8.0
 
 
-def _padded(size: int) -> int:
+def padded(size: int) -> int:
+    """`size` rounded up to a multiple of eight, the lanes of the kernels."""
     return -(-size // 8) * 8
 
 
@@ -46,26 +49,26 @@ class Layout:
     @property
     def outputs(self) -> int:
         """A head emits mixture logits (m), a class logit (1), means and log scales (width × m each)."""
-        return _padded(self.components + 1 + 2 * self.width * self.components)
+        return padded(self.components + 1 + 2 * self.width * self.components)
 
-    @property
+    @cached_property
     def matrices(self) -> dict[str, tuple[int, ...]]:
         """Padded shapes, in the order in which they are stored."""
-        units = _padded(self.hidden)
-        shapes: dict[str, tuple[int, ...]] = {"encoder": (1 + self.inputs, _padded(self.encoder))}
+        units = padded(self.hidden)
+        shapes: dict[str, tuple[int, ...]] = {"encoder": (1 + self.inputs, padded(self.encoder))}
         if self.own_cell:
-            shapes["cell"] = (_padded(self.own_cell),)
+            shapes["cell"] = (padded(self.own_cell),)
         elif self.cell in GATES:
             shapes["cell"] = (1 + self.encoder, GATES[self.cell], units)
             shapes["recurrent"] = (1 + self.hidden, GATES[self.cell], units)
         else:
             shapes["cell"] = (1 + self.hidden, 1 + self.encoder, units)
-        head = (_padded(self.own_head),) if self.own_head else (1 + self.hidden + self.side, self.outputs)
+        head = (padded(self.own_head),) if self.own_head else (1 + self.hidden + self.side, self.outputs)
         return shapes | {"heads": (self.blocks, *head)}
 
-    @property
+    @cached_property
     def offsets(self) -> dict[str, int]:
-        ends = np.cumsum([0, *map(math.prod, self.matrices.values())]).tolist()
+        ends = accumulate(map(math.prod, self.matrices.values()), initial=0)
         return dict(zip([*self.matrices, "end"], ends, strict=True))
 
     @property

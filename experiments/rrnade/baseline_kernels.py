@@ -107,6 +107,8 @@ def _head(s: Baseline, t: int) -> None:
 def _head_back(s: Baseline, t: int) -> None:
     """Follows `_head` on the same row."""
     net, tape = s.network, s.network.tape
+    if s.density:
+        heads.widen(net, s.example, t, 0)
     for b in range(s.proba.shape[1]):
         s.d_logits[b] = ((b + 1 == s.example.label[t]) - s.proba[t, b]) / len(s.proba)
         if s.density:

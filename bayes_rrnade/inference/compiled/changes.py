@@ -16,7 +16,7 @@ from .alerts import CHANGE, Events, announce
 from .jit import kernel
 from .numerics import clamp, probit, uniform
 from .records import Array3, Ints, Matrix
-from .simd import LANES, if_less, load, splat, total, zeros
+from .simd import LANES, count_less, load, zeros
 
 DIRECTIONS = ("up", "down", "wider", "narrower")
 _RECENT = 256  # Residuals among which a new one is ranked.
@@ -58,20 +58,19 @@ def calm(d: Detector, j: int) -> bool:
 
 @kernel
 def _normal_score(recent: np.ndarray, held: int, residual: float, u: float) -> float:
-    below, at_most = splat(0.0), splat(0.0)
-    held -= held % LANES
+    below, above, held = 0, 0, held - held % LANES
     for v in range(0, held, LANES):
-        below += if_less(load(recent, v), residual, 1.0, 0.0)
-        at_most += if_less(residual, load(recent, v), 0.0, 1.0)
-    rank = total(below) + u * (total(at_most - below) + 1)
+        below += count_less(load(recent, v), residual)
+        above += count_less(residual, load(recent, v))
+    rank = below + u * (held - above - below + 1)
     return clamp(probit(rank / (held + 1)), 2.5)
 
 
 @kernel
 def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) -> None:
-    """Take column j's two residuals."""
+    """Take column j's two residuals, or with NaN as `given` only its own."""
     held = d.seen[j] - _SETTLE
-    for kind in range(2 if held >= _LEAST else 0):
+    for kind in range(0 if held < _LEAST else 1 if math.isnan(given) else 2):
         g = _normal_score(d.recent[j, kind], min(held, _RECENT), given if kind else own, uniform(random, 1))
         # Against N(±1.3, 1), N(0, 2²) and N(0, 0.4²).
         ratios = (1.3 * g - 0.845, -1.3 * g - 0.845, 0.375 * g * g - 0.693, max(0.916 - 2.625 * g * g, -3.0))
@@ -79,7 +78,8 @@ def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) 
             if d.sums[j, kind, k] == 0:
                 d.began[j, kind, k] = row
             d.sums[j, kind, k] = max(d.sums[j, kind, k] + ratios[k], 0.0)
-            if not d.due[0] and d.sums[j, kind, k] > _THRESHOLD + math.log(len(d.seen)):
+            evidence = d.sums[j, kind, k] - _THRESHOLD
+            if evidence > 0 and not d.due[0] and evidence > math.log(len(d.seen)):
                 d.due[0] = row + _CONFIRM
     if calm(d, j):
         if held >= 0:

@@ -10,18 +10,22 @@ from .alerts import Events, crowded
 from .changes import Detector
 from .clock import Clock
 from .experts import Desk, Experts, Opinions
-from .forgetting import BLOCK, EXTERNAL, Forgetting, forget_weights
+from .forgetting import BLOCK, EXTERNAL, LEARNED, Forgetting, forget_weights
 from .jit import entry, kernel
 from .layers import unroll
 from .network import Example, Network, close_window, keep_targets, open_window
-from .numerics import FOR_FISHER, FOR_TIES, copy, key
+from .numerics import FOR_FISHER, FOR_LOTS, FOR_TIES, copy, key, uniform
 from .objectives import bayes_rule, class_densities
 from .records import Ints, Ints2, Vector, view
-from .scaling import FLOOR, Scaler, absorb_given, ready, scaled
+from .scaling import FLOOR, Scaler, absorb_row, ready, scaled
+from .simd import LANES, log, maximum, splat, take, total
 from .stages import LAST_LABEL, ROW
 
-# A line of output: these two, then the class probabilities.
-OBSERVED, MUTUAL_INFORMATION, CLASSES = range(3)
+# A line of output: these four, then the class probabilities.
+OBSERVED, LIKELIEST, ENTROPY, MUTUAL_INFORMATION, CLASSES = range(5)
+# Beside other experts, the network learns only some of the rows that they missed by less than this, and
+# infers its ρ once in so many blocks.
+_SMALL_ERROR, _LAZY_BLOCKS = 0.3, 8
 
 
 class Context(NamedTuple):
@@ -80,26 +84,36 @@ def _run_network(s: Classes) -> None:
 
 
 @kernel
-def _predict(s: Classes, x: np.ndarray, out: np.ndarray, informed: int) -> None:
-    """With `informed`, also the mutual information of the label and the weights."""
-    opinions, proba, desk = s.context.opinions, s.context.proba, s.work.desk
-    bayes_rule(s.network, len(s.context.example.z) - 1)
-    out[MUTUAL_INFORMATION] = np.nan
+def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
+    opinions, proba = s.context.opinions, s.context.proba
     if s.combined:
-        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, desk, proba)
-        if informed and len(proba):
-            out[MUTUAL_INFORMATION] = experts.information(s.experts, opinions, desk, proba)
+        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, s.work.desk, proba)
     else:
+        bayes_rule(s.network, len(s.context.example.z) - 1)
         copy(s.network.tape.proba[-1], proba)
     copy(proba, out[CLASSES:])
+
+
+@kernel
+def _describe(s: Classes, out: np.ndarray) -> None:
+    """The likeliest class, -1 for none, and how unsure the prediction is."""
+    proba, terms = s.context.proba, splat(0.0)
+    top = 0 if len(proba) and not math.isnan(proba[0]) else -1
+    for c in range(1, len(proba)):
+        top = c if proba[c] > proba[top] else top
+    for c in range(0, len(proba), LANES):
+        terms -= take(proba, c) * log(maximum(take(proba, c), 1e-300))
+    out[LIKELIEST], out[ENTROPY], out[MUTUAL_INFORMATION] = top, total(terms), np.nan
+    if s.combined and top >= 0:
+        information = experts.information(s.experts, s.context.opinions, s.work.desk, proba, top)
+        out[MUTUAL_INFORMATION] = min(information, out[ENTROPY])
 
 
 @kernel
 def _advance(s: Classes, x: np.ndarray) -> None:
     clock.tick(s.clock, s.context.when[1])
     close_window(s.network, s.context.example)
-    for slot in range(len(s.scaler.count)):
-        absorb_given(s.scaler, slot, x[slot])
+    absorb_row(s.scaler, x)
     if s.combined:
         experts.advance(s.experts, s.scaler)
     s.counters[ROW] += 1
@@ -110,13 +124,15 @@ def _end_block(s: Classes, rho: np.ndarray) -> None:
     """Forget, and report ρ: first the experts', then the network's."""
     experts.end_block(s.experts, rho)
     if s.experts.use_network and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
-        forget_weights(s.forgetting, s.network.weights)
+        blocks = _LAZY_BLOCKS if s.combined and s.forgetting.mode == LEARNED else 1
+        if s.counters[ROW] % (blocks * BLOCK) == 0:
+            forget_weights(s.forgetting, s.network.weights, blocks)
     for group in range(len(s.forgetting.report)):
         copy(s.forgetting.report[group], rho[len(experts.PARTS) + group])
 
 
 @kernel
-def _learn(s: Classes, label: int) -> None:
+def _learn(s: Classes, label: int, late: int) -> None:
     """Everything but the network's weights."""
     row, rows = int(s.context.when[0]), s.network.weights.rows
     s.context.example.label[-1] = label + 1
@@ -127,21 +143,29 @@ def _learn(s: Classes, label: int) -> None:
     rows[0] += 1
     rows[1 + label] = rows[0]  # A class that is absent from a block is not forgotten in it.
     if s.combined:
-        experts.learn(s.experts, s.scaler, row, label, s.context.opinions, s.work.desk)
+        experts.learn(
+            s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work.desk, s.context.proba, late
+        )
     miss = -s.context.proba[label]
-    changes.watch(s.detector, 0, row, miss, miss, key(key(s.seed, FOR_TIES), row))
+    changes.watch(s.detector, 0, row, miss, np.nan, key(key(s.seed, FOR_TIES), row))
     changes.report_change(s.detector, s.work.events, row)
 
 
-@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1], int64, int64)")
-def play(
-    address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int
-) -> int:
+@kernel
+def _worth_training(s: Classes, label: int) -> bool:
+    """By lot, with a chance in proportion to the error. The windowed trainer takes every row."""
+    if not s.combined or s.network.learning_rate:
+        return True
+    return uniform(key(s.seed, FOR_LOTS), int(s.context.when[0])) * _SMALL_ERROR < 1 - s.context.proba[label]
+
+
+@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
     """As `density.play`. A row is its slots, its class (NaN for none), and its time."""
     s = view(Classes, address)
     if not s.experts.use_network:
         todo &= ~(stages.NETWORK | stages.TRAIN)
-    for i in range(start, stop):
+    for i in range(len(rows)):
         x, replay = rows[i], todo & stages.REPLAY
         labelled = not math.isnan(x[-2])
         if todo & stages.PREPARE:
@@ -149,22 +173,24 @@ def play(
         if todo & stages.NETWORK:
             _run_network(s)
         if todo & stages.PREDICT:
-            _predict(s, x, out[i], todo & stages.INTERVALS)
+            _predict(s, x, out[i])
+        if todo & stages.INTERVALS:
+            _describe(s, out[i])
         if todo & stages.ADVANCE:
             _advance(s, x)
             if s.counters[ROW] % BLOCK == 0:
                 _end_block(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
         if todo & stages.LEARN and labelled:
-            _learn(s, int(x[-2]))
-        if todo & stages.TRAIN and labelled:
+            _learn(s, int(x[-2]), replay)
+        if todo & stages.TRAIN and labelled and _worth_training(s, int(x[-2])):
             if replay:
                 _run_network(s)
-                bayes_rule(s.network, len(s.context.example.z) - 1)
+            bayes_rule(s.network, len(s.context.example.z) - 1)
             random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
             updates.learn(s.network, s.context.example, True, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
         if crowded(s.work.events):
             return i + 1
-    return stop
+    return len(rows)

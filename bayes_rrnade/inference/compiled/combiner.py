@@ -10,13 +10,14 @@ import numpy as np
 
 from . import gaussian
 from .forgetting import new_forgetting
-from .gaussian import LABELS, Gaussian, add, dot, new_gaussian
+from .gaussian import Gaussian, add, dot, new_gaussian
 from .jit import kernel
 from .numerics import fill, normalise
 from .records import Vector
 from .simd import zeros
 
 _PRIOR_PRECISION = 5.0
+_SMALL_ERROR = 0.05
 _LEAST_CURVATURE = 0.1  # Per unit of error.
 
 
@@ -32,7 +33,7 @@ class Scratch(NamedTuple):
 
 def new_combiner(prior_mean: np.ndarray, mode: int, rho: float) -> Combiner:
     forgetting = new_forgetting(mode, rho, 1, (40.0, 150.0, 600.0))
-    return Combiner(prior_mean, new_gaussian(1, len(prior_mean), _PRIOR_PRECISION, forgetting))
+    return Combiner(prior_mean, new_gaussian(1, len(prior_mean), _PRIOR_PRECISION, forgetting, _SMALL_ERROR))
 
 
 def new_scratch(features: int) -> Scratch:
@@ -64,22 +65,21 @@ def _against_the_rest(features: np.ndarray, proba: np.ndarray, label: int, u: np
 @kernel
 def learn(m: Combiner, features: np.ndarray, label: int, proba: np.ndarray, work: Scratch) -> None:
     """Follows `predict`. The label is one observation of its own log odds."""
-    missed = work.error[0] = _against_the_rest(features, proba, label, work.direction)
-    m.theta.block[LABELS] += 1
-    if missed > 1e-4:
-        gaussian.observe(m.theta, work.direction, work.error, missed * max(1 - missed, _LEAST_CURVATURE))
+    weight = gaussian.admit(m.theta, max(1 - proba[label], 0.0))
+    if weight:
+        missed = _against_the_rest(features, proba, label, work.direction)
+        work.error[0] = weight * missed
+        curvature = weight * missed * max(1 - missed, _LEAST_CURVATURE)
+        gaussian.observe(m.theta, work.direction, work.error, curvature)
 
 
 @kernel
-def information(m: Combiner, features: np.ndarray, proba: np.ndarray, more: float, work: Scratch) -> float:
-    """The mutual information of the label and the weights, ½ log(1 + p(1-p)·v), at most the entropy.
+def information(
+    m: Combiner, features: np.ndarray, proba: np.ndarray, top: int, more: float, work: Scratch
+) -> float:
+    """The mutual information of the label and the weights, ½ log(1 + p(1-p)·v).
 
-    p is the likeliest class's probability, and v the variance of its log odds: θ's part, plus `more`.
+    p is that of `top`, the likeliest class, and v the variance of its log odds: θ's part, plus `more`.
     """
-    top, entropy = 0, 0.0
-    for c in range(len(proba)):
-        top = c if proba[c] > proba[top] else top
-        entropy -= proba[c] * math.log(max(proba[c], 1e-300))
     rest = _against_the_rest(features, proba, top, work.direction)
-    variance = gaussian.project(m.theta, work.direction) + more
-    return min(0.5 * math.log1p(rest * (1 - rest) * variance), entropy)
+    return 0.5 * math.log1p(rest * (1 - rest) * (gaussian.variance(m.theta, work.direction) + more))

@@ -24,6 +24,7 @@ _WILDEST = 10.0  # Scales. A wilder draw takes a path where the network has neve
 
 @kernel
 def _bounded(s: Density, j: int, value: float) -> float:
+    """Within what `DensityMachine.bounds` tells Python."""
     low = s.limits[j, 0]
     if math.isnan(low):
         low = 0.0 if s.lowest[j] == 0 and s.scaler.warmed[s.modelled[j]] else -np.inf
@@ -65,11 +66,9 @@ def _report_rho(s: Density, report: np.ndarray) -> None:
         copy(s.forgetting.report[group], report[len(s.linear.report) + group])
 
 
-@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1], int64, int64)")
-def play(
-    address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray, start: int, stop: int
-) -> int:
-    """Take ``rows[start:stop]`` through the stages in `todo`, and return where it stopped.
+@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
+    """Take `rows` through the stages in `todo`, and return where it stopped.
 
     A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop
     stops early when Python has to empty the table of events.
@@ -77,7 +76,7 @@ def play(
     s = view(Density, address)
     if todo & stages.REFRESH:
         refresh(s)
-    for i in range(start, stop):
+    for i in range(len(rows)):
         x, replay = rows[i], todo & stages.REPLAY
         if todo & stages.PREPARE:
             prepare(s, x, x[-1])
@@ -107,4 +106,4 @@ def play(
             updates.apply_gradient(s.network)
         if crowded(s.work.events):
             return i + 1
-    return stop
+    return len(rows)

@@ -179,7 +179,7 @@ def advance(s: Density, x: np.ndarray) -> None:
     s.counters[ROW] += 1
     ours = s.forgetting.mode != EXTERNAL
     if ours and s.counters[ROW] % BLOCK == 0 and not s.network.learning_rate:
-        forget_weights(s.forgetting, s.network.weights)
+        forget_weights(s.forgetting, s.network.weights, 1)
     block_ends = s.counters[ROW] % lanes.LINEAR_BLOCK == 0
     for j in range(len(s.linear.size) if block_ends else 0):
         if changes.calm(s.detector, j) and s.linear.added_rows[j]:

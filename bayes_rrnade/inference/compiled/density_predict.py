@@ -11,7 +11,7 @@ from .jit import kernel
 from .layers import unroll
 from .network import open_window
 from .numerics import clamp, fill
-from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, squash
+from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, USUAL_SIZE, squash
 from .scaling import FLOOR, REACH, guess, ready, scaled, within_reach
 from .simd import LANES, load, log, sqrt, store, total
 from .stages import ROW
@@ -95,7 +95,7 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
 def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
     scaler, p, slot = s.scaler, s.context.predictive, s.modelled[j]
     side[0], side[1] = 2 * s.traces[j, FAST_SIZE], 4 * s.traces[j, SLOW_SIZE]
-    side[2], side[3] = s.residual[j], abs(s.residual[j]) - 0.7
+    side[2], side[3] = s.residual[j], abs(s.residual[j]) - USUAL_SIZE
     side[4] = abs(clamp(2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j]), 6.0)) - 0.5
     side[5] = scaled(scaler, slot, p.location[j])
     side[10] = 1.0 if scaler.last[slot] == scaler.before[slot] else 0.0

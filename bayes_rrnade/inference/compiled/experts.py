@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import combiner, gaussian, label_order, logistic, memory, neighbours, votes
+from . import combiner, gaussian, label_order, logistic, memory, metric, neighbours, votes
 from .combiner import Combiner, Scratch
 from .jit import inline, kernel
 from .label_order import LabelOrder
 from .logistic import Logistic
 from .memory import Memory
-from .neighbours import Found, Metric, Search
+from .metric import Found
+from .neighbours import Metric, Search
 from .network import Network
-from .numerics import copy, fill, normalise
+from .numerics import copy
 from .records import Matrix, Vector
 from .scaling import Scaler
-from .simd import LANES, exp, load, log, padded, store, total, zeros
+from .simd import LANES, exp, if_missing, load, log, maximum, pack, padded, splat, store, total, zeros
 from .votes import Votes
 
 ORDER, VOTE, SLOW, POSTERIOR, DENSITY, QUICK, RETURNING, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
@@ -67,7 +68,9 @@ class Desk(NamedTuple):
 
     search: Search
     combiner: Scratch
+    chances: Matrix  # [classes, 8] The probabilities behind the last eight features.
     proba: Vector  # [classes]
+    errors: Vector  # [classes]
     x: Vector  # [columns]
 
 
@@ -84,7 +87,7 @@ def new_experts(
         linear,
         "labels" in names,
         stored,
-        neighbours.new_metric(len(stored.values)),
+        neighbours.new_metric(len(stored.unit)),
         votes.new_votes(stored, mode, rho),
         logistic.new_logistic(columns * linear, classes, mode, rho),
         label_order.new_label_order(classes, mode, rho),
@@ -97,63 +100,70 @@ def opinion_shapes(names: Collection[str], columns: int, classes: int) -> Opinio
     x, linear = (columns * ("memory" in names),), columns * ("linear" in names)
     regressors = (padded(1 + 3 * linear),), (padded(1 + linear),)
     features = classes, FEATURES
-    return Opinions(x, neighbours.FOUND_SHAPES, *regressors, (3,), features, (2,))  # type: ignore[arg-type]
+    return Opinions(x, metric.FOUND_SHAPES, *regressors, (3,), features, (2,))  # type: ignore[arg-type]
 
 
 def numbers_in(names: Collection[str], rows: int, columns: int, classes: int) -> int:
     """Roughly how many numbers the experts keep."""
-    stored = rows * (8 + columns // 2) * ("memory" in names)
+    stored = rows * (3 + columns) * ("memory" in names)
     return stored + 8 * columns * (classes + gaussian.GROUP) * ("linear" in names) + classes**2
 
 
 def new_desk(e: Experts) -> Desk:
+    classes = len(e.order.seen)
     search, scratch = neighbours.new_search(e.memory), combiner.new_scratch(FEATURES)
-    return Desk(search, scratch, zeros(len(e.order.seen)), zeros(len(e.memory.values)))
-
-
-@inline
-def _enter(proba: np.ndarray, odds: np.ndarray, at: int) -> None:
-    """Two features of a probability. The second levels off, so an expert can be sure and often wrong."""
-    for c in range(len(proba)):
-        odds[c, at], odds[c, at + 1] = proba[c] + 0.01, (proba[c] + 0.5) ** 3
+    return Desk(
+        search, scratch, zeros(classes, LANES), zeros(classes), zeros(classes), zeros(len(e.memory.unit))
+    )
 
 
 @kernel
-def _ask_memory(e: Experts, s: Scaler, x: np.ndarray, row: int, o: Opinions, desk: Desk) -> None:
+def _ask_memory(e: Experts, s: Scaler, row: int, o: Opinions, desk: Desk) -> None:
     """The other experts forget an absent class, so a clear vote for one gets a strong feature of its own."""
-    copy(x[: len(o.x)], o.x)
-    neighbours.search(e.memory, e.metric, s, x, desk.search, o.found)
-    votes.count(e.votes, e.memory, desk.search, row, o.features)
+    neighbours.search(e.memory, e.metric, s, o.x, desk.search)
+    metric.keep(e.memory, desk.search, o.found)
+    votes.count(e.votes, e.memory, desk.search, o.features)
     for c in range(len(o.features)):
         if e.order.now[label_order.NEWEST] - e.order.seen[c] > _ABSENT:
-            o.features[c, RETURNING] = math.exp(10 * o.features[c, _WHOLE + 1] ** 4)
+            o.features[c, RETURNING] = 10 * o.features[c, _WHOLE + 1] ** 4
         odds = 1 + load(o.features, c) * (1 / _FEW)
-        store(odds, o.features, c)
-        o.features[c, VOTE] = total(odds * load(e.votes.belief, 0))
+        store(log(odds), o.features, c)
+        o.features[c, VOTE] = math.log(total(odds * load(e.votes.belief, 0)))
 
 
 @kernel
-def _ask_linear(e: Experts, s: Scaler, x: np.ndarray, o: Opinions, desk: Desk) -> None:
-    logistic.regressors(e.logistic, s, x, o.slow, o.quick)
-    logistic.predict(e.logistic.slow, o.slow, desk.proba)
-    _enter(desk.proba, o.features, SLOW)
-    logistic.predict(e.logistic.quick, o.quick, desk.proba)
-    for c in range(len(desk.proba)):
-        o.features[c, QUICK] = desk.proba[c] + 0.01
+def _chances(e: Experts, net: Network, o: Opinions, chances: np.ndarray) -> None:
+    """The regressions' probabilities, the network's, and its two factors: a softmax in each lane."""
+    top, mass = splat(-np.inf), splat(0.0)
+    for c in range(len(chances)):
+        slow, quick = (
+            gaussian.dot(e.logistic.slow.mean[c], o.slow),
+            gaussian.dot(e.logistic.quick.mean[c], o.quick),
+        )
+        density, prior = net.tape.log_density[-1, c], net.tape.out[-1, c, net.components]
+        logits = pack(slow, slow, density + prior, density + prior, density, prior, quick)
+        store(logits, chances, c)
+        top = maximum(top, logits)
+    for c in range(len(chances)):
+        logits = load(chances, c) - top
+        weights = if_missing(logits, logits, exp(logits))
+        store(weights, chances, c)
+        mass += weights
+    mass = 1 / mass
+    for c in range(len(chances)):
+        store(load(chances, c) * mass, chances, c)
 
 
 @kernel
-def _ask_network(net: Network, odds: np.ndarray, proba: np.ndarray) -> None:
-    """Its posterior, and the two factors of that apart: the class densities and the class prior."""
-    if len(proba) and math.isnan(net.tape.proba[-1, 0]):  # A broken network must not poison the combiner.
-        return
-    _enter(net.tape.proba[-1], odds, POSTERIOR)
-    for at in range(DENSITY, DENSITY + 2):
-        for c in range(len(proba)):
-            proba[c] = net.tape.log_density[-1, c] if at == DENSITY else net.tape.out[-1, c, net.components]
-        normalise(proba)
-        for c in range(len(proba)):
-            odds[c, at] = proba[c] + 0.01
+def _ask_linear_and_network(e: Experts, net: Network, o: Opinions, desk: Desk) -> None:
+    """A levelled feature, 3·log(p + ½), lets an expert be sure and often wrong."""
+    _chances(e, net, o, desk.chances)
+    linear, network = 1.0 * e.use_linear, 1.0 * e.use_network
+    power = pack(linear, 3 * linear, network, 3 * network, network, network, linear)
+    for c in range(len(desk.chances)):
+        chances = load(desk.chances, c)
+        features = power * log(chances + pack(0.01, 0.5, 0.01, 0.5, 0.01, 0.01, 0.01, 1.0))
+        store(if_missing(chances, 0.0, features), o.features, c, SLOW)  # A broken network is silent.
 
 
 @kernel
@@ -169,33 +179,27 @@ def _fade(features: np.ndarray, familiarity: float) -> None:
 def predict(
     e: Experts, s: Scaler, net: Network, x: np.ndarray, row: int, o: Opinions, desk: Desk, proba: np.ndarray
 ) -> None:
-    """Fill `o` and `proba`. Experts write positive numbers, whose logarithms are the features."""
+    """Fill `o` and `proba`."""
     o.sizes[0], o.sizes[1] = len(proba), len(o.x)
-    for c in range(len(proba)):
-        fill(o.features[c], 1.0)
-    if e.memory.size:
-        _ask_memory(e, s, x, row, o, desk)
-    if e.use_linear:
-        _ask_linear(e, s, x, o, desk)
-    if e.use_network:
-        _ask_network(net, o.features, desk.proba)
+    copy(x[: len(o.x)], o.x)
     copy(e.order.now, o.order)
+    logistic.regressors(e.logistic, s, x, o.slow, o.quick)
     if e.use_labels and len(proba):
         label_order.describe(e.order, row, o.features, ORDER)
-    for c in range(len(proba)):
-        for at in range(0, FEATURES, LANES):
-            store(log(load(o.features, c, at)), o.features, c, at)
+    _ask_linear_and_network(e, net, o, desk)
+    if e.memory.size:
+        _ask_memory(e, s, row, o, desk)
     _fade(o.features, label_order.familiarity(e.order, row))
     combiner.predict(e.combiner, o.features, proba)
 
 
 @kernel
-def information(e: Experts, o: Opinions, desk: Desk, proba: np.ndarray) -> float:
+def information(e: Experts, o: Opinions, desk: Desk, proba: np.ndarray, top: int) -> float:
     """The mutual information of the label and the weights of the combiner and of the slow regression."""
     more = 0.0
     if e.use_linear:
-        more = 2 * gaussian.project(e.logistic.slow, o.slow) * _trust(e, SLOW) ** 2
-    return combiner.information(e.combiner, o.features, proba, more, desk.combiner)
+        more = 2 * gaussian.variance(e.logistic.slow, o.slow) * _trust(e, SLOW) ** 2
+    return combiner.information(e.combiner, o.features, proba, top, more, desk.combiner)
 
 
 @inline
@@ -220,22 +224,37 @@ def _teach_memory(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk
     if label < o.sizes[0]:
         hard = o.features[label, _WHOLE] < math.log(1 + _UNSURE / _FEW)
         votes.learn(e.votes, exp(load(o.features, label)))
-        neighbours.learn_metric(e.memory, e.metric, s, desk.x, o.found, label, desk.search)
+        metric.learn(e.memory, e.metric, s, desk.x, o.found, label, desk.search)
     memory.store_row(e.memory, s, desk.x, row, label, hard)
 
 
 @kernel
-def learn(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk: Desk) -> None:
-    """The combiner learns from what the experts said then, so it learns nothing from a class new since."""
-    if label < o.sizes[0]:
+def learn(
+    e: Experts,
+    s: Scaler,
+    net: Network,
+    row: int,
+    label: int,
+    o: Opinions,
+    desk: Desk,
+    proba: np.ndarray,
+    late: int,
+) -> None:
+    """`proba` is what `predict` gave. If weights may have moved since, the label is `late`.
+
+    The combiner learns from what the experts said then, so it learns nothing from a class new since.
+    """
+    if late:
         proba = desk.proba[: int(o.sizes[0])]
         combiner.predict(e.combiner, o.features, proba)
+        _chances(e, net, o, desk.chances)
+    if label < o.sizes[0]:
         combiner.learn(e.combiner, o.features, label, proba, desk.combiner)
     if e.memory.size:
         _teach_memory(e, s, row, label, o, desk)
     if e.use_linear:
-        logistic.learn(e.logistic.slow, o.slow, label, desk.proba)
-        logistic.learn(e.logistic.quick, o.quick, label, desk.proba)
+        logistic.learn(e.logistic.slow, o.slow, label, desk.chances[:, 0], desk.errors)
+        logistic.learn(e.logistic.quick, o.quick, label, desk.chances[:, QUICK - SLOW], desk.errors)
     label_order.learn(e.order, row, o.order, label)
 
 

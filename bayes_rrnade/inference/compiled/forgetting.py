@@ -5,6 +5,7 @@ grid from the block's evidence A(λ̂ + Δλ) - A(λ̂), where A is the log norm
 is what the block added. E[ρ] takes effect after the block has been scored.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +42,17 @@ def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, 
     return mass / mass.sum(), low + 1 / gamma - width * (1 - inside) / inside
 
 
-def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
+@cache
+def _tables(gammas: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The grid of ρ, and p(ρ | γ) on it. States share them, and never write them."""
     edges = np.concatenate([[0.0], np.geomspace(1e-3, 1, LANES)])
     prior = np.array([truncated_exponential(gamma, edges)[0] for gamma in gammas])
     prior[:, -1] += RESET
-    grid = 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:])
+    return 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:]), prior
+
+
+def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
+    grid, prior = _tables(gammas)
     belief = np.full((groups, len(gammas)), 1 / len(gammas))
     return Forgetting(
         mode, rho, grid, prior, belief.copy(), belief, np.full((groups, 3), rho), zeros(1, LANES)
@@ -114,13 +121,16 @@ def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
 
 
 @kernel
-def forget_weights(f: Forgetting, w: Weights) -> None:
-    """End a block: λ ← ρλ + (1-ρ)λ₀ + Δλ for each group. A group that saw no rows forgets nothing."""
+def forget_weights(f: Forgetting, w: Weights, blocks: int) -> None:
+    """End so many `blocks`: λ ← ρλ + (1-ρ)λ₀ + Δλ for each group. One that saw no rows forgets nothing."""
+    grid = splat(1.0)
+    for _ in range(blocks):
+        grid *= load(f.grid, 0)
     for group in range(len(w.rows)):
         if not w.rows[group]:
             continue
         if f.mode == LEARNED:
-            rho = infer_rho(f, group, _evidence(w, group, load(f.grid, 0))) ** (w.rows[group] / BLOCK)
+            rho = infer_rho(f, group, _evidence(w, group, grid)) ** (w.rows[group] / BLOCK)
         else:
             rho = f.rho ** w.rows[group]
         for i in range(w.bounds[group], w.bounds[group + 1], LANES):

@@ -25,6 +25,9 @@ LABELS, PULL, INFORMATION = range(3)
 
 class Gaussian(NamedTuple):
     prior_precision: float
+    small_error: float  # Labels that were missed by less are pooled.
+    used: int  # `size` before it was padded.
+    credit: Vector  # [1] The errors pooled so far.
     mean: Matrix  # [rows, size]
     covariance: Matrix  # [size, group] Each weight against its own group.
     debt: Vector  # [size]
@@ -34,12 +37,17 @@ class Gaussian(NamedTuple):
     forgetting: Forgetting
 
 
-def new_gaussian(rows: int, size: int, prior_precision: float, forgetting: Forgetting) -> Gaussian:
-    size = padded(size)
+def new_gaussian(
+    rows: int, size: int, prior_precision: float, forgetting: Forgetting, small_error: float
+) -> Gaussian:
+    used, size = size, padded(size)
     covariance = zeros(size, min(size, GROUP))
     covariance[np.arange(size), np.arange(size) % GROUP] = 1 / prior_precision
     return Gaussian(
         prior_precision,
+        small_error,
+        used,
+        credit=zeros(1),
         mean=zeros(rows, size),
         covariance=covariance,
         debt=zeros(size),
@@ -81,31 +89,64 @@ def _narrow(g: Gaussian, first: int, factor: float) -> None:
 
 
 @kernel
-def project(g: Gaussian, u: np.ndarray) -> float:
+def variance(g: Gaussian, u: np.ndarray) -> float:
+    """uᵀPu, from the lower half of P."""
+    sums = splat(0.0)
+    for first in range(0, g.used, GROUP):
+        stop = min(first + GROUP, g.used)
+        for j in range(first, stop, LANES):
+            inner = even = odd = splat(0.0)
+            for i in range(LANES):
+                inner += u[j + i] * load(g.covariance, j + i, j - first)
+            for i in range(j + LANES, stop, 2):
+                even += u[np.uint64(i)] * load(g.covariance, i, j - first)
+                odd += u[np.uint64(i + 1)] * load(g.covariance, i + 1, j - first)
+            sums += load(u, j) * (inner + 2 * (even + odd))
+    return total(sums)
+
+
+@kernel
+def _project(g: Gaussian, u: np.ndarray) -> float:
     """Put Pu in ``g.work``, and return the variance uᵀPu."""
     for first in range(0, len(u), GROUP):
         stop = min(first + GROUP, len(u))
         for j in range(0, stop - first, LANES):
             even = odd = splat(0.0)
-            for i in range(first, stop, 2):
-                even += u[i] * load(g.covariance, i, j)
-                odd += u[i + 1] * load(g.covariance, i + 1, j)
+            for i in range(first, min(stop, g.used), 2):
+                even += u[np.uint64(i)] * load(g.covariance, i, j)
+                odd += u[np.uint64(i + 1)] * load(g.covariance, i + 1, j)
             store(even + odd, g.work, first + j)
     return dot(u, g.work)
 
 
 @kernel
+def admit(g: Gaussian, missed: float) -> float:
+    """Count a label that was given the chance 1 - `missed`, and return the weight to `observe` it with.
+
+    Labels that were nearly certain are pooled: they get 0, until one of them stands in for all.
+    """
+    g.block[LABELS] += 1
+    if missed >= g.small_error:
+        return 1.0
+    g.credit[0] += missed
+    if g.credit[0] < g.small_error:
+        return 0.0
+    g.credit[0] -= g.small_error
+    return g.small_error / missed
+
+
+@kernel
 def observe(g: Gaussian, u: np.ndarray, errors: np.ndarray, curvature: float) -> None:
     """One label, whose log likelihood has the gradient errors[r]·u for row r of the weights."""
-    variance = project(g, u)
-    damping = 1 / (1 + curvature * variance)
+    spread = _project(g, u)
+    damping = 1 / (1 + curvature * spread)
     for r in range(len(errors)):
         error = errors[r]
         if abs(error) > 1e-4:
-            g.block[PULL] += error * (2 * dot(u, g.moved[r]) + error * damping * variance)
+            g.block[PULL] += error * (2 * dot(u, g.moved[r]) + error * damping * spread)
             add(g.mean[r], error * damping, g.work)
             add(g.moved[r], error * damping, g.work)
-    g.block[INFORMATION] += curvature * variance * damping
+    g.block[INFORMATION] += curvature * spread * damping
     for first in range(0, len(u), GROUP):
         _narrow(g, first, curvature * damping)
 

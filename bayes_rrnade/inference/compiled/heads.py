@@ -13,7 +13,7 @@ from .jit import inline, kernel
 from .layers import dense, dense_back
 from .network import Example, Network
 from .numerics import HALF_LOG_2PI, clamp, copy, normalise, pick, probit, uniform
-from .simd import LANES, absolute, clip, exp, if_less, load, log, store
+from .simd import LANES, absolute, clip, exp, if_less, load, log, splat, store, take, total
 
 Z, SEEN, FLOOR, TERMS = range(4)
 
@@ -68,6 +68,22 @@ def log_density(net: Network, t: int, b: int) -> float:
             value += wide[TERMS, j * m + c]
         joint[c] = value
     return normalise(joint) - mixing(net, t, b)
+
+
+@kernel
+def single_log_density(net: Network, example: Example, t: int, b: int) -> float:
+    """`log_density` for one component. It needs no `widen`, and takes one logarithm for 256 columns."""
+    out, sums, product = net.tape.out[t, b], splat(0.0), splat(1.0)
+    for v in range(0, net.width, LANES):
+        seen, floor = take(example.seen[t], v), take(example.floor[t], v)
+        error = take(example.z[t], v) - load(out, 2 + v)
+        variance = exp(2 * clip(load(out, 2 + net.width + v), LOG_SCALE_LIMIT)) + floor * floor
+        sums += seen * (error * error / variance + 2 * HALF_LOG_2PI)
+        product *= if_less(0.0, seen, variance, 1.0)
+        if v % 256 == 256 - LANES:
+            sums, product = sums + log(product), splat(1.0)
+    net.tape.responsibility[t, b, 0] = 1.0
+    return -0.5 * total(sums + log(product))
 
 
 @kernel

@@ -110,3 +110,9 @@ def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callabl
         return compiled
 
     return decorate
+
+
+@cache
+def unchecked(marked: Callable[[], Any]) -> Callable[..., Any]:
+    """An `entry` without numba's check of its arguments' types, which is half the cost of a call."""
+    return marked().get_overload(marked().signatures[0])

@@ -7,7 +7,7 @@ import numpy as np
 from .forgetting import LEARNED
 from .jit import kernel
 from .records import Ints, Matrix, Vector
-from .simd import zeros
+from .simd import LANES, load, log, pack, splat, store, total, zeros
 
 _LONGEST = 32  # Longer runs count as one length.
 _LAGS, _USUAL = 24, 0.05  # A lag that this share of labels have is fully familiar.
@@ -44,30 +44,26 @@ def _bits(lag: int) -> int:
 @kernel
 def familiarity(o: LabelOrder, row: int) -> float:
     """From 0 to 1: how far labels have been learned with a last label as old as it is now."""
-    every = 0.0
-    for count in o.lags:
-        every += count
+    counts = splat(0.0)
+    for bits in range(0, _LAGS, LANES):
+        counts += load(o.lags, bits)
+    every = total(counts)
     return min(o.lags[_bits(row - o.now[NEWEST])] / (_USUAL * every), 1.0) if every else 1.0
 
 
 @kernel
-def describe(o: LabelOrder, row: int, odds: np.ndarray, at: int) -> None:
-    """Seven positive numbers for each class, into ``odds[class, at:]``. Their logarithms are features."""
+def describe(o: LabelOrder, row: int, features: np.ndarray, at: int) -> None:
+    """Seven features for each class, into ``features[class, at:]``, and an eighth that is 0."""
     classes, last, runs = len(o.seen), o.now[LAST], o.runs[o.now[RUN]]
-    for k in range(3):
-        mass = 1e-9
-        for c in range(classes):
-            mass += o.counts[c, k]
-        for c in range(classes):
-            odds[c, at + k] = o.counts[c, k] / mass + 0.02
-    mass = 1.0
+    mass = pack(1e-9, 1e-9, 1e-9, 1.0)
     for c in range(classes):
-        mass += o.transitions[last, c]
+        mass += pack(o.counts[c, 0], o.counts[c, 1], o.counts[c, 2], o.transitions[last, c])
+    mass, going_on = 1 / (mass + pack(0, 0, 0, 0, 1, 1, 1, 1)), (runs[1] + 0.5) / (runs[0] + 0.5)
     for c in range(classes):
-        odds[c, at + 3] = (o.transitions[last, c] + 1 / classes) / mass + 0.01
-        odds[c, at + 4] = np.e if c == last else 1.0
-        odds[c, at + 5] = (runs[1] + 0.5) / (runs[0] + 0.5) if c == last else 1.0
-        odds[c, at + 6] = min(row + 2 - o.seen[c], 1000)
+        counts = o.counts[c, 0], o.counts[c, 1], o.counts[c, 2], o.transitions[last, c] + 1 / classes
+        run = (np.e, going_on) if c == last else (1.0, 1.0)
+        odds = pack(*(counts + run + (min(row + 2 - o.seen[c], 1000), 1.0)))
+        store(log(odds * mass + pack(0.02, 0.02, 0.02, 0.01)), features, c, at)
 
 
 @kernel
@@ -82,8 +78,8 @@ def learn(o: LabelOrder, row: int, then: np.ndarray, label: int) -> None:
             o.transitions[last, c] = o.rho[3] * o.transitions[last, c] + (c == label) + 1e-100
         for went_on in range(2):
             runs[went_on] = o.rho[4] * runs[went_on] + (went_on == (label == last)) + 1e-100
-    for bits in range(_LAGS):
-        o.lags[bits] = _RUNS * o.lags[bits] + 1e-100
+    for bits in range(0, _LAGS, LANES):
+        store(_RUNS * load(o.lags, bits) + 1e-100, o.lags, bits)
     o.lags[_bits(row - int(then[NEWEST]))] += 1
     o.seen[label] = max(o.seen[label], row + 1)
     if row >= o.now[NEWEST]:

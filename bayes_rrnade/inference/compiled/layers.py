@@ -16,7 +16,19 @@ from .simd import LANES, load, sigmoid, splat, store, tanh, total
 def dense(w: np.ndarray, at: int, x: np.ndarray, y: np.ndarray) -> None:
     """y = b + xW, for the matrix [b; W] that starts at ``w[at]``."""
     width = len(y)
-    for v in range(0, width, LANES):
+    abreast = width - width % (3 * LANES)  # Three sums at a time share the loads of x, and wait for none.
+    for v in range(0, abreast, 3 * LANES):
+        place = at + v
+        a, b, c = load(w, place), load(w, place + LANES), load(w, place + 2 * LANES)
+        for i in range(len(x)):
+            place += width
+            a += x[i] * load(w, place)
+            b += x[i] * load(w, place + LANES)
+            c += x[i] * load(w, place + 2 * LANES)
+        store(a, y, v)
+        store(b, y, v + LANES)
+        store(c, y, v + 2 * LANES)
+    for v in range(abreast, width, LANES):
         result = load(w, at + v)
         for i in range(len(x)):
             result += x[i] * load(w, at + (i + 1) * width + v)

@@ -10,15 +10,16 @@ import numpy as np
 
 from . import gaussian
 from .forgetting import new_forgetting
-from .gaussian import LABELS, Gaussian, dot, new_gaussian
+from .gaussian import Gaussian, new_gaussian
 from .jit import kernel
-from .numerics import clamp, normalise
+from .numerics import clamp
 from .records import Vector
-from .scaling import Scaler, guess, ready, scaled
+from .scaling import Scaler, guess, ready
 from .simd import zeros
 
 _TREND = 0.05  # Weight of the latest value in a column's trend.
 _PRIOR_PRECISION = 0.3
+_SMALL_ERROR = 0.2
 _LEAST_CURVATURE = 0.3  # Per unit of error: a confident mistake must not throw the weights far.
 
 
@@ -30,9 +31,11 @@ class Logistic(NamedTuple):
 
 def new_logistic(columns: int, classes: int, mode: int, rho: float) -> Logistic:
     slow = new_gaussian(
-        classes, 1 + 3 * columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (30.0, 100.0))
+        classes, 1 + 3 * columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (30.0, 100.0)), _SMALL_ERROR
     )
-    quick = new_gaussian(classes, 1 + columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (5.0, 15.0)))
+    quick = new_gaussian(
+        classes, 1 + columns, _PRIOR_PRECISION, new_forgetting(mode, rho, 1, (5.0, 15.0)), _SMALL_ERROR
+    )
     return Logistic(slow, quick, zeros(columns))
 
 
@@ -43,10 +46,10 @@ def regressors(m: Logistic, s: Scaler, x: np.ndarray, slow: np.ndarray, quick: n
     for j in range(len(m.trend)):
         level = step = swing = 0.0
         if ready(s, j):
-            value = guess(s, j)[0] if math.isnan(x[j]) else x[j]
-            level = scaled(s, j, value)
-            step = clamp((value - s.last[j]) / s.spread[j], 6.0)
-            swing = clamp((value - m.trend[j]) / s.spread[j], 6.0)
+            value, scale = guess(s, j)[0] if math.isnan(x[j]) else x[j], 1 / s.spread[j]
+            level = clamp((value - s.centre[j]) * scale, 6.0)
+            step = clamp((value - s.last[j]) * scale, 6.0)
+            swing = clamp((value - m.trend[j]) * scale, 6.0)
         quick[1 + j] = slow[1 + 3 * j] = level
         slow[2 + 3 * j], slow[3 + 3 * j] = step, swing
 
@@ -59,20 +62,13 @@ def follow(m: Logistic, s: Scaler) -> None:
 
 
 @kernel
-def predict(g: Gaussian, u: np.ndarray, proba: np.ndarray) -> None:
-    for c in range(len(proba)):
-        proba[c] = dot(g.mean[c], u)
-    normalise(proba)
-
-
-@kernel
-def learn(g: Gaussian, u: np.ndarray, label: int, proba: np.ndarray) -> None:
-    """`proba` is scratch space. The curvature is the trace of the softmax's, 1 - Σp²."""
-    predict(g, u, proba)
-    curvature, missed = 1.0, 1 - proba[label]
-    for c in range(len(proba)):
-        curvature -= proba[c] ** 2
-        proba[c] = (c == label) - proba[c]
-    g.block[LABELS] += 1
-    if missed > 1e-3:
-        gaussian.observe(g, u, proba, max(curvature, _LEAST_CURVATURE * missed))
+def learn(g: Gaussian, u: np.ndarray, label: int, proba: np.ndarray, errors: np.ndarray) -> None:
+    """`proba` is what `g` now says of `u`. The curvature is the trace of the softmax's, 1 - Σp²."""
+    missed = 1 - proba[label]
+    weight = gaussian.admit(g, missed)
+    if weight:
+        curvature = 1.0
+        for c in range(len(proba)):
+            curvature -= proba[c] ** 2
+            errors[c] = weight * ((c == label) - proba[c])
+        gaussian.observe(g, u, errors, weight * max(curvature, _LEAST_CURVATURE * missed))

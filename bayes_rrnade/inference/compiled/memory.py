@@ -1,67 +1,157 @@
 """A bounded store of labelled rows: a ring of the latest, and an archive of those that were hard to predict.
 
-Values are float32, column by column, so that a search is a few long vector loops. Each column is stored
-from an origin and in a unit of its own, which follow the scaler from a distance.
+Values are float32, each column from an origin and in a unit of its own, which follow the scaler from a
+distance. A search reads a coarser copy, 16-bit *codes* in blocks of 32 rows: its time is that of the bytes it
+reads. The codes are made afresh from the values when a unit changes, so their rounding does not add up.
+Each block has a *box* around its rows, by which a search can tell that none of them is near.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .jit import inline, kernel
-from .numerics import clamp
-from .records import Ints, Singles2, Vector
+from .numerics import clamp, copy
+from .piles import PILES
+from .records import Ints, Shorts, Shorts4, Shorts5, Singles2, Vector
 from .scaling import Scaler
-from .simd import zeros
+from .simd import (
+    LANES,
+    Lanes,
+    absolute,
+    clip,
+    first,
+    if_less,
+    if_missing,
+    log,
+    maximum,
+    padded,
+    put,
+    rounded,
+    splat,
+    store,
+    take,
+    where_less,
+    zeros,
+)
 
-NEIGHBOURS = 32  # Rows found by a search; the ring and the archive each hold a multiple of it.
-_FAR = 1e5  # Stored values are clipped here, in units.
-_SLACK = 4.0  # A column is rewritten when its centre or spread is off by so much.
+STEPS = 512  # Codes in a unit.
+_NEAR, _FAR = (
+    26.0,
+    1e5,
+)  # In units. Codes turn logarithmic at the first, and values are clipped at the second.
+_SLACK = 2.0  # A column is rewritten when its centre or spread is off by so much.
 _KEPT = 16  # The archive keeps so many rows of each class for good, if half of it can hold them.
 HEAD, SERIAL, CURSOR, ARCHIVED = range(4)
 
 
 class Memory(NamedTuple):
     size: int  # Of the ring, which has the first slots, and of the archive, which has the next.
-    values: Singles2  # [columns, slots]
-    label: Ints  # [slots]
+    values: Singles2  # [slots, columns]
+    codes: Shorts4  # [slots / 32, columns / 2, 32, 2]
+    boxes: Shorts5  # [blocks / 32, columns / 2, 2, 32, 2] Bounds on a block's codes, from below and above.
+    label: Shorts  # [slots]
+    hard: Shorts  # [slots] Whether the memory was unsure of this row's label.
     row: Ints  # [slots]
-    hard: Ints  # [slots] Whether the memory was unsure of this row's label.
     serial: Ints  # [slots] How many rows had been stored when the slot was last written.
     archived: Ints  # [classes]
     origin: Vector  # [columns]
     unit: Vector  # [columns] 0 until the column has moved.
     counters: Ints  # The ring's newest slot, rows ever stored, the archive's next slot, rows in the archive.
+    work: Shorts  # [columns] A row's codes.
 
 
 def new_memory(rows: int, columns: int, classes: int) -> Memory:
-    size = -(-rows // (2 * NEIGHBOURS)) * NEIGHBOURS
-    slots = 2 * size + 16 * (size > 0)  # Columns a power of two apart would evict each other from the cache.
-    label, row, hard, serial = (np.zeros(2 * size, np.int64) for _ in range(4))
-    values, archived = zeros(columns, slots // 2).view(np.float32), np.zeros(classes, np.int64)
-    origin, unit, counters = np.zeros(columns), np.zeros(columns), np.zeros(4, np.int64)
-    return Memory(size, values, label, row, hard, serial, archived, origin, unit, counters)
+    size = -(-rows // (2 * PILES)) * PILES
+    slots = 2 * size
+    return Memory(
+        size,
+        values=zeros(slots, columns, dtype=np.float32),
+        codes=zeros(slots // PILES, -(-columns // 2), PILES, 2, dtype=np.int16),
+        boxes=zeros(-(-slots // PILES**2), -(-columns // 2), 2, PILES, 2, dtype=np.int16),
+        label=np.zeros(slots, np.int16),
+        hard=np.zeros(slots, np.int16),
+        row=np.zeros(slots, np.int64),
+        serial=np.zeros(slots, np.int64),
+        archived=np.zeros(classes, np.int64),
+        origin=zeros(columns),
+        unit=zeros(columns),
+        counters=np.zeros(4, np.int64),
+        work=zeros(padded(columns), dtype=np.int16),
+    )
 
 
 @inline
-def stored(m: Memory, j: int, value: float) -> float:
-    """A value as column j stores it."""
-    return np.float32(clamp((value - m.origin[j]) / m.unit[j], _FAR) if m.unit[j] else 0.0)  # type: ignore[return-value]
+def stored(m: Memory, j: int, values: Lanes) -> Lanes:
+    """Values as the columns from j on store them."""
+    unit = take(m.unit, j)
+    return if_less(0.0, unit, clip((values - take(m.origin, j)) / unit, _FAR), 0.0)
 
 
 @inline
-def slot_at(m: Memory, age: int) -> int:
-    """The slot of the ring's `age`-th newest row; from `size` on, of the archive."""
-    if age >= m.size:
-        return age
+def coded(values: Lanes) -> Lanes:
+    """Stored values as codes: within ±2¹⁴, so that the difference of two fits 16 bits."""
+    if where_less(_NEAR, absolute(values)):
+        beyond = 0.5 * log(1 + maximum(absolute(values) - _NEAR, 0.0))
+        values = clip(values, _NEAR) + if_less(values, 0.0, -beyond, beyond)
+    return rounded(STEPS * values)
+
+
+@kernel
+def _encode(m: Memory, slot: int) -> None:
+    for j in range(0, len(m.unit), LANES):
+        store(coded(take(m.values[slot], j)), m.work, j)
+    block, pile = slot // PILES, slot % PILES
+    codes, boxes, box = m.codes[block], m.boxes[block // PILES], block % PILES
+    for pair in range(len(codes)):
+        for k in range(2):
+            code = codes[pair, pile, k] = m.work[2 * pair + k]
+            boxes[pair, 0, box, k] = min(boxes[pair, 0, box, k], code)
+            boxes[pair, 1, box, k] = max(boxes[pair, 1, box, k], code)
+
+
+@kernel
+def _fit_box(m: Memory, block: int, j: int) -> None:
+    """A box widens with each row that is written, and shrinks only here."""
+    codes, box = m.codes[block, j // 2, :, j % 2], m.boxes[block // PILES, j // 2, :, block % PILES, j % 2]
+    low = high = codes[0]
+    for pile in range(PILES):
+        low, high = min(low, codes[pile]), max(high, codes[pile])
+    box[0], box[1] = low, high
+
+
+@kernel
+def _fit_boxes(m: Memory, slot: int) -> None:
+    for j in range(len(m.unit)):
+        _fit_box(m, slot // PILES, j)
+
+
+@inline
+def in_ring(m: Memory) -> int:
+    return min(m.counters[SERIAL], m.size)
+
+
+@inline
+def _slot_at(m: Memory, age: int) -> int:
+    """The slot of the ring's `age`-th newest row."""
     slot = m.counters[HEAD] + age
     return slot - m.size if slot >= m.size else slot
 
 
 @kernel
+def _rewrite(m: Memory, j: int, origin: float, unit: float) -> None:
+    for i in range(in_ring(m) + m.counters[ARCHIVED]):
+        slot = _slot_at(m, i) if i < m.size else i
+        m.values[slot, j] = clamp((m.values[slot, j] * m.unit[j] + (m.origin[j] - origin)) / unit, _FAR)
+        m.codes[slot // PILES, j // 2, slot % PILES, j % 2] = first(coded(splat(m.values[slot, j])))
+    for block in range(len(m.codes)):
+        _fit_box(m, block, j)
+    m.origin[j], m.unit[j] = origin, unit
+
+
+@kernel
 def follow(m: Memory, s: Scaler) -> None:
-    """Keep each column's origin and unit near the scaler's, so that float32 loses nothing."""
+    """Keep each column's origin and unit near the scaler's."""
     for j in range(len(m.unit)):
         centre, spread, unit = s.centre[j], s.spread[j], m.unit[j]
         if unit == 0 and s.resolution[j] == 0:
@@ -69,16 +159,13 @@ def follow(m: Memory, s: Scaler) -> None:
         elif unit == 0:
             m.unit[j] = spread
         elif abs(centre - m.origin[j]) > _SLACK * spread or not unit / _SLACK < spread < unit * _SLACK:
-            values, shift = m.values[j], m.origin[j] - centre
-            for slot in range(len(values)):
-                values[slot] = clamp((values[slot] * unit + shift) / spread, _FAR)
-            m.origin[j], m.unit[j] = centre, spread
+            _rewrite(m, j, centre, spread)
 
 
 @kernel
 def _move(m: Memory, source: int, target: int) -> None:
-    for j in range(len(m.values)):
-        m.values[j, target] = m.values[j, source]
+    copy(m.values[source], m.values[target])
+    _encode(m, target)
     m.label[target], m.row[target], m.hard[target] = m.label[source], m.row[source], m.hard[source]
     m.serial[target] = m.counters[SERIAL]
 
@@ -96,6 +183,8 @@ def _retire(m: Memory, slot: int) -> None:
             counters[CURSOR] = (counters[CURSOR] + 1) % m.size
         m.archived[m.label[m.size + counters[CURSOR]]] -= 1
     _move(m, slot, m.size + counters[CURSOR])
+    if counters[CURSOR] % 8 == 7:  # Not only at a block's end, which the cursor may skip.
+        _fit_boxes(m, m.size + counters[CURSOR])
     m.archived[m.label[slot]] += 1
     counters[CURSOR] = (counters[CURSOR] + 1) % m.size
 
@@ -103,15 +192,18 @@ def _retire(m: Memory, slot: int) -> None:
 @kernel
 def store_row(m: Memory, s: Scaler, x: np.ndarray, row: int, label: int, hard: bool) -> None:
     """The ring stays in the order of the rows, whatever that of their labels. Missing values are centres."""
-    m.counters[HEAD] = slot_at(m, m.size - 1)
+    m.counters[HEAD] = _slot_at(m, m.size - 1)
     m.counters[SERIAL] += 1
     if m.counters[SERIAL] > m.size:
         _retire(m, m.counters[HEAD])
     age = 0
-    while age + 1 < min(m.counters[SERIAL], m.size) and m.row[slot_at(m, age + 1)] > row:
-        _move(m, slot_at(m, age + 1), slot_at(m, age))
+    while age + 1 < in_ring(m) and m.row[_slot_at(m, age + 1)] > row:
+        _move(m, _slot_at(m, age + 1), _slot_at(m, age))
         age += 1
-    slot = slot_at(m, age)
-    for j in range(len(m.values)):
-        m.values[j, slot] = stored(m, j, s.centre[j] if math.isnan(x[j]) else x[j])
+    slot = _slot_at(m, age)
+    for j in range(0, len(m.unit), LANES):
+        put(stored(m, j, if_missing(take(x, j), take(s.centre, j), take(x, j))), m.values[slot], j)
+    _encode(m, slot)
+    if m.counters[HEAD] % PILES == 0:
+        _fit_boxes(m, m.counters[HEAD])
     m.label[slot], m.row[slot], m.hard[slot], m.serial[slot] = label, row, hard, m.counters[SERIAL]

@@ -1,191 +1,183 @@
-"""Searching the memory, under a metric that is learned.
+"""Searching the memory.
 
 The distance to a stored row is d = b + Σⱼ wⱼ·|xⱼ - x'ⱼ| / spreadⱼ, over the columns that x has.
 Rows are dealt by age into 32 piles, and the nearest of each pile is a neighbour. That finds most of the 32
 nearest with no sorting and no branches, and gives the neighbours within several spans of age in one pass.
+A block is skipped if its box is no nearer than the worst neighbour so far, which changes no result.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import inline, kernel
-from .memory import ARCHIVED, HEAD, NEIGHBOURS, SERIAL, Memory, slot_at, stored
-from .numerics import clamp, copy, fill
-from .records import Ints2, Matrix, Singles, Vector
+from .memory import ARCHIVED, HEAD, STEPS, Memory, coded, in_ring, stored
+from .piles import PILES, Piles, as_singles, gaps_to_boxes, gaps_to_rows, load_sums, pile_numbers
+from .records import Shorts, Singles2, Vector, Words2
 from .scaling import Scaler
-from .simd import LANES, exp, if_less, largest, load, maximum, minimum, padded, splat, store, zeros
+from .simd import (
+    LANES,
+    exp,
+    first,
+    if_less,
+    if_missing,
+    largest,
+    load,
+    maximum,
+    minimum,
+    padded,
+    rounded,
+    smallest,
+    splat,
+    store,
+    take,
+    total,
+    where_less,
+    zeros,
+)
 
 SPANS = 4  # The latest 32, 128 and 512 rows, and the whole memory.
 NOWHERE = 1e30  # The distance to an empty slot.
+_EMPTY = 2**31 - 1  # The same, in the whole numbers of a sweep.
+_WEIGHTS = 2**15 - 1  # What the weights add up to there, so that no sum overflows.
 _OFFSET = 0.5  # b at the start.
-_RATE, _DECAY = 0.1, 1e-4  # Of the metric's logarithms, per label.
 
 
 class Metric(NamedTuple):
-    log_weight: Vector  # [1 + columns] log(b / ½), then log w.
-
-
-class Found(NamedTuple):
-    """A row's neighbours in the two spans that the metric learns from: the second, and the whole."""
-
-    slot: Matrix  # [2, neighbours]
-    distance: Matrix  # [2, neighbours]
-    serial: Vector  # [1] The memory's at the time.
-
-
-FOUND_SHAPES = Found((2, NEIGHBOURS), (2, NEIGHBOURS), (1,))  # type: ignore[arg-type]
+    log_offset: Vector  # [1] log(b / ½)
+    log_weight: Vector  # [columns]
 
 
 class Search(NamedTuple):
-    """Scratch space."""
+    """The last search, and scratch space."""
 
-    by_slot: Singles  # Distances.
-    by_age: Vector
-    best: Matrix  # [2, neighbours] Each pile's least distance so far, and that row's age.
-    slot: Ints2  # [spans, neighbours]
-    closeness: Matrix  # [spans, neighbours] The span's least distance over this one; 0 for no neighbour.
-    weight: Vector  # [1 + columns] b, then w per stored unit; 0 for a column that does not count.
     query: Vector  # [columns] As stored.
-    gradient: Vector  # [1 + columns]
+    weight: Vector  # [columns] w per stored unit; 0 for a column that does not count.
+    query_codes: Shorts
+    weight_codes: Shorts
+    pairs: Shorts  # The pairs of columns that have any weight.
+    bounds: Words2  # [blocks / 32, 32] No row of a block has a smaller sum of gaps.
+    slot: Words2  # [spans, piles]
+    label: Words2  # [spans, piles]
+    distance: Singles2  # [spans, piles]
 
 
 def new_metric(columns: int) -> Metric:
-    return Metric(zeros(padded(1 + columns)))
+    return Metric(zeros(1), zeros(padded(columns)))
 
 
 def new_search(m: Memory) -> Search:
-    columns = len(m.values)
+    columns = padded(len(m.unit))
     return Search(
-        by_slot=zeros(m.size).view(np.float32),
-        by_age=zeros(2 * m.size),
-        best=zeros(2, NEIGHBOURS),
-        slot=np.zeros((SPANS, NEIGHBOURS), np.int64),
-        closeness=zeros(SPANS, NEIGHBOURS),
-        weight=zeros(padded(1 + columns)),
         query=zeros(columns),
-        gradient=zeros(1 + columns),
+        weight=zeros(columns),
+        query_codes=zeros(columns, dtype=np.int16),
+        weight_codes=zeros(columns, dtype=np.int16),
+        pairs=zeros(columns // 2, dtype=np.int16),
+        bounds=zeros(len(m.boxes), PILES, dtype=np.int32),
+        slot=zeros(SPANS, PILES, dtype=np.int32),
+        label=zeros(SPANS, PILES, dtype=np.int32),
+        distance=zeros(SPANS, PILES, dtype=np.float32),
     )
 
 
 @inline
 def span_length(m: Memory, span: int) -> int:
-    return 2 * m.size if span == SPANS - 1 else min(NEIGHBOURS << 2 * span, m.size)
-
-
-@kernel
-def _aim(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> None:
-    for j in range(0, len(work.weight), LANES):
-        store(exp(load(metric.log_weight, j)), work.weight, j)
-    work.weight[0] *= _OFFSET
-    for j in range(len(m.values)):
-        counts = m.unit[j] > 0 and not math.isnan(x[j])
-        work.weight[1 + j] *= m.unit[j] / s.spread[j] if counts else 0.0
-        work.query[j] = stored(m, j, x[j]) if counts else 0.0
-
-
-@kernel
-def _measure(m: Memory, work: Search, slots: int) -> None:
-    """The distance to each of the first `slots` slots, two columns at a time."""
-    distance, columns = work.by_slot[:slots], len(m.values)
-    fill(distance, np.float32(work.weight[0]))  # type: ignore[arg-type]
-    for j in range(0, columns, 2):
-        k = min(j + 1, columns - 1)
-        v, w = np.float32(work.weight[1 + j]), np.float32(work.weight[1 + k] * (k > j))
-        p, q, first, second = np.float32(work.query[j]), np.float32(work.query[k]), m.values[j], m.values[k]
-        for i in range(len(distance) if v + w > 0 else 0):
-            distance[i] += v * abs(first[i] - p) + w * abs(second[i] - q)
-
-
-@kernel
-def _order(m: Memory, work: Search) -> None:
-    """Lay the distances out from the newest row to the oldest, and then the archive's."""
-    head, size, by_age = m.counters[HEAD], m.size, work.by_age
-    copy(work.by_slot[head:size], by_age)
-    copy(work.by_slot[:head], by_age[size - head :])
-    copy(work.by_slot[size : size + m.counters[ARCHIVED]], by_age[size:])
-    fill(by_age[min(m.counters[SERIAL], size) : size], NOWHERE)
-    fill(by_age[size + m.counters[ARCHIVED] :], NOWHERE)
-
-
-@kernel
-def _deal(work: Search, start: int, stop: int) -> None:
-    """Update each pile's nearest with the ages from `start` to `stop`. ``best[1]`` holds multiples of 32."""
-    for pile in range(0, NEIGHBOURS, 2 * LANES):
-        other = pile + LANES
-        a, b = load(work.best, 0, pile), load(work.best, 0, other)
-        at_a, at_b = load(work.best, 1, pile), load(work.best, 1, other)
-        here = splat(start)
-        for age in range(start, stop, NEIGHBOURS):
-            next_a, next_b = load(work.by_age, age + pile), load(work.by_age, age + other)
-            at_a, at_b = if_less(next_a, a, here, at_a), if_less(next_b, b, here, at_b)
-            a, b, here = minimum(a, next_a), minimum(b, next_b), here + NEIGHBOURS
-        store(a, work.best, 0, pile)
-        store(b, work.best, 0, other)
-        store(at_a, work.best, 1, pile)
-        store(at_b, work.best, 1, other)
-
-
-@kernel
-def search(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search, found: Found) -> None:
-    _aim(m, metric, s, x, work)
-    _measure(m, work, m.size + m.counters[ARCHIVED])
-    _order(m, work)
-    fill(work.best[0], NOWHERE)
-    fill(work.best[1], 0.0)
-    for span in range(SPANS):
-        _deal(work, span_length(m, span - 1) if span else 0, span_length(m, span))
-        nearest = splat(-NOWHERE)
-        for pile in range(0, NEIGHBOURS, LANES):
-            nearest = maximum(nearest, -load(work.best, 0, pile))
-        least = -largest(nearest)
-        for pile in range(0, NEIGHBOURS, LANES):
-            distance = load(work.best, 0, pile)
-            store(if_less(distance, NOWHERE, least / distance, 0.0), work.closeness, span, pile)
-        for pile in range(NEIGHBOURS):
-            work.slot[span, pile] = slot_at(m, int(work.best[1, pile]) + pile)
-        if span % 2:
-            copy(work.slot[span], found.slot[span // 2])
-            copy(work.best[0], found.distance[span // 2])
-    found.serial[0] = m.counters[SERIAL]
+    return 2 * m.size if span == SPANS - 1 else min(PILES << 2 * span, m.size)
 
 
 @inline
-def _pull(m: Memory, found: Found, span: int, pile: int) -> float:
-    """A neighbour's kernel, d⁻⁴; 0 if there is none, or its slot has been written since it was found."""
-    distance, slot = found.distance[span, pile], int(found.slot[span, pile])
-    return (distance < NOWHERE) * (m.serial[slot] <= found.serial[0]) / distance**4
+def offset(metric: Metric) -> float:
+    return _OFFSET * first(exp(splat(metric.log_offset[0])))
+
+
+@inline
+def closeness(distance: Piles) -> Piles:
+    """The least distance over each one; 0 for no neighbour. Its eighth power stays within float32."""
+    return if_less(distance, NOWHERE, maximum(smallest(distance) / distance, 1e-4), 0.0)
 
 
 @kernel
-def _add_gradient(m: Memory, found: Found, span: int, label: int, work: Search) -> None:
-    """∂ log(share of the kernels that have `label` + 0.05) / ∂ weight."""
-    own, every = 0.0, 1e-300
-    for pile in range(NEIGHBOURS):
-        pull = _pull(m, found, span, pile)
-        own, every = own + pull * (m.label[int(found.slot[span, pile])] == label), every + pull
-    share = own / every
-    factor, gradient = 4 / (every * (share + 0.05)), work.gradient[1:]
-    for pile in range(NEIGHBOURS if 1e-3 < share < 0.999 else 0):
-        slot = int(found.slot[span, pile])
-        slope = factor * _pull(m, found, span, pile) * (share - (m.label[slot] == label))
-        if abs(slope) > 1e-3:
-            slope /= found.distance[span, pile]
-            work.gradient[0] += slope
-            for j in range(len(m.values)):
-                gradient[j] += slope * abs(m.values[j, slot] - work.query[j])
+def aim(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> float:
+    """Set the query and the weights, and return the sum of those."""
+    weights = splat(0.0)
+    for j in range(0, len(work.weight), LANES):
+        values, unit = take(x, j), take(m.unit, j)
+        weight = if_less(0.0, unit, exp(load(metric.log_weight, j)) * unit / take(s.spread, j), 0.0)
+        weight = if_missing(values, 0.0, weight)
+        store(weight, work.weight, j)
+        store(if_missing(values, 0.0, stored(m, j, values)), work.query, j)
+        weights += weight
+    return total(weights)
+
+
+@inline
+def _sums(m: Memory, work: Search, pairs: np.ndarray, block: int) -> Piles:
+    sums = 0 * pile_numbers()
+    for i in range(len(pairs)):
+        sums += gaps_to_rows(work.query_codes, work.weight_codes, m.codes, block, pairs[i])
+    return sums
+
+
+@inline
+def _bound(m: Memory, work: Search, pairs: np.ndarray) -> None:
+    for group in range(len(m.boxes)):
+        sums = 0 * pile_numbers()
+        for i in range(len(pairs)):
+            sums += gaps_to_boxes(work.query_codes, work.weight_codes, m.boxes, group, pairs[i])
+        store(sums, work.bounds, group)
+
+
+@inline
+def _sweep(
+    m: Memory, work: Search, pairs: np.ndarray, start: int, stop: int, best: Piles, at: Piles
+) -> tuple[Piles, Piles]:
+    """Update each pile's least sum, and the slot it is at, with the slots from `start` to `stop`."""
+    while start < stop:
+        block = start // PILES
+        whole = 0 if start % PILES else min((stop - start) // PILES, PILES - block % PILES)
+        if whole:
+            near = where_less(load_sums(work.bounds, block // PILES), largest(best))
+            near = (near >> (block % PILES)) & ((1 << whole) - 1)
+            while near:
+                chosen, near = block + trailing_zeros(near), near & (near - 1)
+                sums = _sums(m, work, pairs, chosen)
+                best, at = minimum(best, sums), if_less(sums, best, pile_numbers() + chosen * PILES, at)
+        else:
+            here = pile_numbers() + block * PILES
+            sums = if_less(here, start, _EMPTY, if_less(here, stop, _sums(m, work, pairs, block), _EMPTY))
+            best, at = minimum(best, sums), if_less(sums, best, here, at)
+        start = (block + max(whole, 1)) * PILES
+    return best, at
 
 
 @kernel
-def learn_metric(
-    m: Memory, metric: Metric, s: Scaler, x: np.ndarray, found: Found, label: int, work: Search
-) -> None:
-    """A step of neighbourhood components analysis, on a short span and on the whole memory."""
-    _aim(m, metric, s, x, work)
-    fill(work.gradient, 0.0)
-    for span in range(len(found.slot)):
-        _add_gradient(m, found, span, label, work)
-    for j in range(1 + len(m.values)):
-        step = _RATE * clamp(work.gradient[j] * work.weight[j], 1.0)
-        metric.log_weight[j] = clamp((1 - _DECAY) * metric.log_weight[j] + step, 5.0)
+def search(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> None:
+    """Find each span's neighbours. Of two rows that are as near, the newer one wins."""
+    grain, least = max(aim(m, metric, s, x, work), 1e-20) / _WEIGHTS, offset(metric)
+    for j in range(0, len(work.weight), LANES):
+        store(rounded(load(work.weight, j) / grain), work.weight_codes, j)
+        store(coded(load(work.query, j)), work.query_codes, j)
+    count = 0
+    for pair in range(m.codes.shape[1]):
+        work.pairs[count] = pair
+        count += work.weight_codes[2 * pair] + work.weight_codes[2 * pair + 1] > 0
+    _bound(m, work, work.pairs[:count])
+    at, young = pile_numbers(), m.counters[HEAD]
+    best = 0 * at + _EMPTY
+    for span in range(SPANS):
+        old = m.counters[HEAD] + min(span_length(m, span), in_ring(m))
+        for stretch in range(3 if span == SPANS - 1 else 2):
+            start, stop = young, min(old, m.size)
+            if stretch == 1:  # Where the ring wraps around.
+                start, stop = max(young - m.size, 0), old - m.size
+            elif stretch == 2:
+                start, stop = m.size, m.size + m.counters[ARCHIVED]
+            best, at = _sweep(m, work, work.pairs[:count], start, stop, best, at)
+        young, sums = old, as_singles(best)
+        store(if_less(sums, _EMPTY, least + grain / STEPS * sums, NOWHERE), work.distance, span)
+        store(at, work.slot, span)
+    for span in range(SPANS):
+        for pile in range(PILES):
+            work.label[span, pile] = m.label[np.uint32(work.slot[span, pile])]

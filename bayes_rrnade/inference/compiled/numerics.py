@@ -10,7 +10,7 @@ from .simd import Lanes, absolute, exp
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 # What a random number is for. Together with the seed and the row, this is its key.
-FOR_FISHER, FOR_TIES, FOR_PATHS = 1, 2, 3
+FOR_FISHER, FOR_TIES, FOR_PATHS, FOR_LOTS = 1, 2, 3, 4
 
 
 @inline

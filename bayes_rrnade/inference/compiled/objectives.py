@@ -22,10 +22,15 @@ _NEGLIGIBLE = 1e-3  # Under SVI, a class whose probability is this close to righ
 @kernel
 def class_densities(net: Network, example: Example, t: int) -> None:
     """Each class's log density of row t, into ``tape.log_density``."""
-    heads.widen(net, example, t, 0)
     for b in range(net.tape.out.shape[1]):
         heads.emit(net, example, t, b)
-        net.tape.log_density[t, b] = heads.log_density(net, t, b)
+    if net.components > 1:
+        heads.widen(net, example, t, 0)
+    for b in range(net.tape.out.shape[1]):
+        if net.components > 1:
+            net.tape.log_density[t, b] = heads.log_density(net, t, b)
+        else:
+            net.tape.log_density[t, b] = heads.single_log_density(net, example, t, b)
 
 
 @kernel

@@ -6,6 +6,8 @@ table with the same attribute names. Fields are typed by their annotations: the 
 `float`, `bool`, or another such NamedTuple.
 """
 
+import struct
+from ctypes import addressof, c_char
 from functools import cache
 from typing import Annotated, Any, cast, get_type_hints
 
@@ -20,14 +22,24 @@ Vector = Annotated[np.ndarray, "float64", 1]
 Matrix = Annotated[np.ndarray, "float64", 2]
 Array3 = Annotated[np.ndarray, "float64", 3]
 Array4 = Annotated[np.ndarray, "float64", 4]
-Singles = Annotated[np.ndarray, "float32", 1]
 Singles2 = Annotated[np.ndarray, "float32", 2]
+Shorts = Annotated[np.ndarray, "int16", 1]
+Shorts4 = Annotated[np.ndarray, "int16", 4]
+Shorts5 = Annotated[np.ndarray, "int16", 5]
+Words2 = Annotated[np.ndarray, "int32", 2]
 Ints = Annotated[np.ndarray, "int64", 1]
 Ints2 = Annotated[np.ndarray, "int64", 2]
 Ints3 = Annotated[np.ndarray, "int64", 3]
 
 _WORD = ir.IntType(64)
 _SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
+
+
+def address_of(array: np.ndarray) -> int:
+    """``array.ctypes.data`` in a fifth of the time, which counts when a state grows."""
+    if array.size and array.flags.writeable:
+        return addressof(c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
 
 
 class _Record(types.Type):
@@ -60,19 +72,27 @@ def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
     return fields, offset
 
 
+@cache
+def _readers(cls: type) -> list[tuple[str, Any]]:
+    """Each field's name, and what it must be: a record, a scalar's type, or an array's dtype and axes."""
+    hints = get_type_hints(cls, include_extras=True)
+    arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+    return list((hints | {name: (np.dtype(dtype), ndim) for name, (dtype, ndim) in arrays.items()}).items())
+
+
 def _words(record: Any) -> list[int]:
-    words, cls = [], cast(type, type(record))
-    for (name, (_, kind)), value in zip(_fields(cls)[0].items(), record, strict=True):
-        if isinstance(kind, _Record):
-            words += _words(value)
-        elif isinstance(kind, types.Array):
-            if value.dtype.type.__name__ != kind.dtype.name or value.ndim != kind.ndim:
-                raise TypeError(f"{type(record).__name__}.{name} must be {kind}")
-            if not value.flags.c_contiguous:
-                raise TypeError(f"{type(record).__name__}.{name} must be contiguous")
-            words += [value.ctypes.data, *value.shape]
+    words = []
+    for (name, kind), value in zip(_readers(cast(type, type(record))), record, strict=True):
+        if type(kind) is tuple:
+            if value.dtype != kind[0] or value.ndim != kind[1] or not value.flags.c_contiguous:
+                raise TypeError(
+                    f"{type(record).__name__}.{name} must be contiguous {kind[0]} in {kind[1]} axes"
+                )
+            words += [address_of(value), *value.shape]
+        elif kind is float:
+            words += struct.unpack("q", struct.pack("d", value))
         else:
-            words.append(int(np.float64(value).view(np.int64)) if kind == types.float64 else int(value))
+            words += [int(value)] if kind in _SCALARS else _words(value)
     return words
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from .jit import inline, kernel
 from .numerics import clamp, median
 from .records import Ints, Matrix, Vector
+from .simd import LANES, absolute, clip, if_equal, if_less, maximum, minimum, put, sqrt, take, where_less
 
 WARM_UP = 8
 MEMORY = 1000  # Rows over which centre, spread and step are averaged.
@@ -142,3 +143,37 @@ def absorb_given(s: Scaler, i: int, value: float) -> bool:
         shift(s, i, guess(s, i)[0])
     s.gap[i] += 1
     return False
+
+
+@kernel
+def absorb_row(s: Scaler, x: np.ndarray) -> None:
+    """`absorb_given` for every slot: eight at a time where the column is ready and its value is ordinary."""
+    for i in range(0, len(s.count), LANES):
+        value, centre, spread, resolution = (
+            take(x, i),
+            take(s.centre, i),
+            take(s.spread, i),
+            take(s.resolution, i),
+        )
+        raw, last, step, count = take(s.raw, i), take(s.last, i), take(s.step, i), take(s.count, i)
+        move = absolute(value - raw)
+        usual = if_equal(move, 0.0, 1.0, if_less(move, resolution, 0.0, if_less(0.0, resolution, 1.0, 0.0)))
+        usual = if_less(absolute(value - centre), (REACH - 1) * spread, usual, 0.0)
+        usual = if_equal(take(s.warmed, i), WARM_UP, usual, 0.0)
+        rate, least = 1 / minimum(count + 1, MEMORY), FLOOR * resolution + 1e-95
+        deviation, change = clip(value - centre, 6 * spread), clip(value - last, 6 * step)
+        wider = maximum(sqrt((1 - rate) * (spread * spread) + rate * (deviation * deviation)), least)
+        longer = maximum(sqrt((1 - rate) * (step * step) + rate * (change * change)), least)
+        put(count + usual, s.count, i)
+        put(take(s.streak, i) * (1 - usual), s.streak, i)
+        put(take(s.gap, i) * (1 - usual), s.gap, i)
+        put(if_equal(usual, 1.0, value, raw), s.raw, i)
+        put(if_equal(usual, 1.0, last, take(s.before, i)), s.before, i)
+        put(if_equal(usual, 1.0, value, last), s.last, i)
+        put(if_equal(usual, 1.0, centre + rate * deviation, centre), s.centre, i)
+        put(if_equal(usual, 1.0, wider, spread), s.spread, i)
+        put(if_equal(usual, 1.0, longer, step), s.step, i)
+        others = where_less(usual, 1.0)
+        for slot in range(i, min(i + LANES, len(s.count)) if others else 0):
+            if others >> (slot - i) & 1:
+                absorb_given(s, slot, x[slot])

@@ -1,12 +1,10 @@
 """`Lanes`: eight float64 numbers that kernels treat as one, and arithmetic on them.
 
 Our loops are too short for the compiler to vectorise by itself. With this type one instruction serves
-eight regressions, eight units of a layer or eight draws. LLVM splits it to fit the processor at hand.
-Lanes mix with scalars under ``+ - * /``.
+eight regressions, eight units of a layer or eight draws. Comparisons and folds serve `piles` too.
 """
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,165 +12,136 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic
 
+from ...models.layout import padded as padded
 from .jit import inline
+from .records import address_of
+from .vectors import (
+    DOUBLES,
+    INDEX,
+    call_llvm,
+    convert,
+    indices,
+    is_whole,
+    loader,
+    primitive,
+    repeat,
+    shuffle,
+    suffix,
+)
+from .vectors import store as store
 
-LANES = 8
+LANES = DOUBLES.count
 Lanes = Any  # For annotations: the values exist only inside kernels.
 
 _FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
-_INDEX = ir.IntType(32)
+
+load = loader(DOUBLES)
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
-
-
-_lanes = _LanesType()
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _LanesType) -> None:
-        super().__init__(manager, kind, _FLOATS)
-
-
-def padded(size: int) -> int:
-    """`size` rounded up to whole lanes."""
-    return -(-size // LANES) * LANES
-
-
-def zeros(*shape: int) -> np.ndarray:
+def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that no load of lanes straddles two."""
-    size = math.prod(shape)
-    buffer = np.zeros(size + LANES)
-    skip = -buffer.ctypes.data % 64 // 8
-    return buffer[skip : skip + size].reshape(shape)
-
-
-def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INDEX, LANES), order))
-
-
-def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
-        return value
-    scalar = context.cast(builder, value, kind, types.float64)
-    return _shuffle(builder, builder.insert_element(_FLOATS(None), scalar, _INDEX(0)), [0] * LANES)
-
-
-def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = _lanes) -> Any:
-    """Give `function` a meaning on lanes: ``emit(builder, *operands)``, with scalars widened."""
-    is_operator = function.__module__ == "_operator"
-
-    def check(*kinds: Any) -> Any:
-        numbers = all(kind == _lanes or isinstance(kind, types.Number) for kind in kinds)
-        return result if numbers and (_lanes in kinds or not is_operator) else None
-
-    typers = {1: lambda a: check(a), 2: lambda a, b: check(a, b), 4: lambda a, b, c, d: check(a, b, c, d)}
-    type_callable(function)(lambda context: typers[arity])
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return emit(
-            builder, *(_widen(context, builder, *pair) for pair in zip(args, signature.args, strict=True))
-        )
-
-    if not is_operator:
-        lower_builtin(function, types.VarArg(types.Any))(lower)
-    elif arity == 1:
-        lower_builtin(function, _lanes)(lower)
-    else:
-        for pair in ((_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes)):
-            lower_builtin(function, *pair)(lower)
-    return function
-
-
-def _primitive(arity: int, result: Any = _lanes) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The decorated function emits LLVM code; kernels call it without its `builder`."""
-    return lambda emit: _define(emit, emit, arity, result)
-
-
-def _arithmetic(instruction: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
-
-
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), _arithmetic(_instruction), 2)
-    _define(getattr(operator, "i" + _name), _arithmetic(_instruction), 2)
-_define(operator.neg, lambda builder, a: builder.fsub(_FLOATS(None), a), 1)
-
-
-def _llvm(builder: Any, name: str, value: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f64"), [value])
+    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -address_of(buffer) % 64)
 
 
 def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
-    for step in (4, 2, 1):
-        value = combine(value, _shuffle(builder, value, [(i + step) % LANES for i in range(LANES)]))
-    return builder.extract_element(value, _INDEX(0))
+    while (half := value.type.count // 2) > 0:
+        value = combine(shuffle(builder, value, range(half)), shuffle(builder, value, range(half, 2 * half)))
+    return builder.extract_element(convert(builder, value, ir.DoubleType()), INDEX(0))
 
 
-@_primitive(1)
+def _compare(builder: Any, operator: str, a: Any, b: Any) -> Any:
+    return (builder.icmp_signed if is_whole(a) else builder.fcmp_ordered)(operator, a, b)
+
+
+@primitive(1)
 def splat(builder: Any, x: Any) -> Any:
     return x
 
 
-@_primitive(1)
+@primitive(1)
 def sqrt(builder: Any, x: Any) -> Any:
-    return _llvm(builder, "sqrt", x)
+    return call_llvm(builder, f"sqrt.{suffix(x.type)}", x.type, x)
 
 
-@_primitive(1)
+@primitive(1)
 def absolute(builder: Any, x: Any) -> Any:
-    return _llvm(builder, "fabs", x)
+    return call_llvm(builder, f"fabs.{suffix(x.type)}", x.type, x)
 
 
-@_primitive(4)
+@primitive(4)
 def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+    return builder.select(_compare(builder, "<", a, b), then, otherwise)
 
 
-@_primitive(2)
+@primitive(4)
+def if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(_compare(builder, "==", a, b), then, otherwise)
+
+
+@primitive(3)
+def if_missing(builder: Any, x: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_unordered("uno", x, x), then, otherwise)
+
+
+@primitive(2)
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     return if_less(builder, a, b, b, a)
 
 
-@_primitive(2)
+@primitive(2)
 def minimum(builder: Any, a: Any, b: Any) -> Any:
     return if_less(builder, b, a, b, a)
 
 
-@_primitive(1, types.float64)
+@primitive(1, types.float64)
 def total(builder: Any, x: Any) -> Any:
     return _fold(builder, x, builder.fadd)
 
 
-@_primitive(1, types.float64)
+@primitive(1, types.float64)
 def largest(builder: Any, x: Any) -> Any:
     return _fold(builder, x, lambda a, b: maximum(builder, a, b))
 
 
-@_primitive(1, types.float64)
+@primitive(1, types.float64)
+def smallest(builder: Any, x: Any) -> Any:
+    return _fold(builder, x, lambda a, b: minimum(builder, a, b))
+
+
+@primitive(1, types.float64)
 def first(builder: Any, x: Any) -> Any:
-    return builder.extract_element(x, _INDEX(0))
+    return builder.extract_element(x, INDEX(0))
 
 
-@_primitive(1)
-def _round(builder: Any, x: Any) -> Any:
-    return _llvm(builder, "rint", x)
+@primitive(2, types.int64)
+def where_less(builder: Any, a: Any, b: Any) -> Any:
+    """Bit i is set if a[i] < b[i]."""
+    return builder.zext(
+        builder.bitcast(_compare(builder, "<", a, b), ir.IntType(a.type.count)), ir.IntType(64)
+    )
 
 
-@_primitive(1)
+@primitive(2, types.int64)
+def count_less(builder: Any, a: Any, b: Any) -> Any:
+    return builder.ctpop(where_less(builder, a, b))
+
+
+@primitive(1)
+def rounded(builder: Any, x: Any) -> Any:
+    return call_llvm(builder, f"rint.{suffix(x.type)}", x.type, x)
+
+
+@primitive(1)
 def _power_of_two(builder: Any, n: Any) -> Any:
     """2ⁿ for whole n: adding 2⁵² + 1023 leaves the biased exponent in the low bits."""
     bits = builder.bitcast(builder.fadd(n, _FLOATS([2.0**52 + 1023] * LANES)), _INTS)
     return builder.bitcast(builder.shl(bits, _INTS([52] * LANES)), _FLOATS)
 
 
-@_primitive(1)
+@primitive(1)
 def _exponent(builder: Any, x: Any) -> Any:
     """floor(log₂ x) for positive x: the inverse of the trick above."""
     bits = builder.lshr(builder.bitcast(x, _INTS), _INTS([52] * LANES))
@@ -180,35 +149,56 @@ def _exponent(builder: Any, x: Any) -> Any:
     return builder.fsub(biased, _FLOATS([2.0**52 + 1023] * LANES))
 
 
-def _pointer(context: Any, builder: Any, kinds: Any, values: Any) -> Any:
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    given = zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
-    index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
-    index += [context.get_constant(types.intp, 0)] * (kinds[0].ndim - len(index))
-    item = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
-    return builder.bitcast(item, _FLOATS.as_pointer())
+@intrinsic
+def pack(typing: Any, *values: Any) -> Any:
+    """Lanes from up to eight scalars, then zeros. Storing them one by one would stall the next load."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes, given = _FLOATS(None), cgutils.unpack_tuple(builder, args[0])
+        for i, (value, kind) in enumerate(zip(given, signature.args[0], strict=True)):
+            lanes = builder.insert_element(lanes, context.cast(builder, value, kind, types.float64), INDEX(i))
+        return lanes
+
+    return DOUBLES(types.StarArgTuple.from_types(values)), lower
+
+
+def _inside(context: Any, builder: Any, kind: Any, vector: Any, at: Any) -> tuple[Any, Any]:
+    """The address of ``vector[at]``, and which of the eight places from there on are within the vector."""
+    array = context.make_array(kind)(context, builder, vector)
+    left = builder.trunc(builder.sub(array.nitems, at), INDEX)
+    lanes = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    mask = builder.icmp_signed("<", indices(range(LANES)), repeat(builder, left, LANES))
+    return builder.bitcast(builder.gep(array.data, [at]), lanes.as_pointer()), mask
 
 
 @intrinsic
-def load(typing: Any, array: Any, *index: Any) -> Any:
-    """Eight neighbours from ``array[index]`` on. Indices that are left out are 0."""
+def take(typing: Any, vector: Any, at: Any) -> Any:
+    """`load` from a vector of any length: zeros past its end."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature.args, args), align=8)
+        address, mask = _inside(context, builder, vector, *args)
+        kind = address.type.pointee
+        lanes = call_llvm(
+            builder, f"masked.load.{suffix(kind)}.p0", kind, address, INDEX(1), mask, kind(None)
+        )
+        return convert(builder, lanes, ir.DoubleType())
 
-    return _lanes(array, types.StarArgTuple.from_types(index)), lower
+    return DOUBLES(vector, types.int64), lower
 
 
 @intrinsic
-def store(typing: Any, value: Any, array: Any, *index: Any) -> Any:
-    """The counterpart of `load`. A scalar fills all eight places."""
+def put(typing: Any, value: Any, vector: Any, at: Any) -> Any:
+    """`store` into a vector of any length: nothing past its end."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = _widen(context, builder, args[0], signature.args[0])
-        builder.store(lanes, _pointer(context, builder, signature.args[1:], args[1:]), align=8)
+        address, mask = _inside(context, builder, vector, *args[1:])
+        lanes = convert(builder, args[0], address.type.pointee.element)
+        call_llvm(
+            builder, f"masked.store.{suffix(lanes.type)}.p0", ir.VoidType(), lanes, address, INDEX(1), mask
+        )
         return context.get_dummy_value()
 
-    return types.none(value, array, types.StarArgTuple.from_types(index)), lower
+    return types.none(DOUBLES, vector, types.int64), lower
 
 
 @inline
@@ -220,7 +210,7 @@ def clip(x: Lanes, limit: float) -> Lanes:
 def exp(x: Lanes) -> Lanes:
     """2ⁿ·eʳ with |r| ≤ ½ log 2, by Taylor's series. Relative error 3e-13; saturates at e^±700."""
     x = clip(x, 700.0)
-    n = _round(x * 1.4426950408889634)
+    n = rounded(x * 1.4426950408889634)
     r = x - n * 0.6931471805599453
     s = r * r
     odd = 1 + s * (1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880))))

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .forgetting import LEARNED, summarise
-from .jit import kernel
-from .memory import NEIGHBOURS, Memory
-from .neighbours import SPANS, Search, span_length
-from .records import Matrix, Vector
-from .simd import LANES, Lanes, load, splat, store, total, zeros
+from .jit import inline, kernel
+from .memory import Memory
+from .neighbours import NOWHERE, SPANS, Search, closeness, span_length
+from .piles import PILES, load_piles
+from .records import Matrix, Singles2, Vector
+from .simd import LANES, Lanes, if_equal, load, pack, splat, store, total, zeros
 
 _SWITCH = 0.01
 
@@ -25,35 +26,56 @@ class Votes(NamedTuple):
     grid: Matrix  # [1, 8] The ρ of each lane.
     belief: Matrix  # [1, 8]
     report: Vector  # Mean and 90% interval of ρ.
+    work: Singles2  # [8, piles] Each neighbour's kernel.
 
 
 def new_votes(m: Memory, mode: int, rho: float) -> Votes:
-    spans = np.minimum(NEIGHBOURS << 2 * np.arange(SPANS), m.size)
+    spans = np.minimum(PILES << 2 * np.arange(SPANS), m.size)
     spans[-1] = 2 * m.size
     grid = 1 - 1 / np.maximum(spans, 1).repeat(2)
-    return Votes(mode, rho, grid[None], zeros(1, LANES) + 1 / LANES, np.full(3, rho))
+    work = zeros(LANES, PILES, dtype=np.float32)
+    return Votes(mode, rho, grid[None], zeros(1, LANES) + 1 / LANES, np.full(3, rho), work)
 
 
 @kernel
-def count(v: Votes, m: Memory, found: Search, row: int, shares: np.ndarray) -> None:
+def _fade(v: Votes, m: Memory, found: Search, span: int) -> None:
+    """Weigh a span's kernels by ρ^age. Ages count from its newest neighbour, which float32 can hold."""
+    newest, silent = 0, span < SPANS - 1 and span_length(m, span) * (1 - v.rho) < 1
+    for pile in range(PILES):
+        if found.distance[span, pile] < NOWHERE / 2:
+            newest = max(newest, m.row[found.slot[span, pile]])
+    for pile in range(PILES):
+        age = max(newest - m.row[found.slot[span, pile]], 0)
+        weight = 0.0 if silent else v.rho ** float(age) if v.rho < 1 else 1.0
+        v.work[2 * span, pile] *= weight
+        v.work[2 * span + 1, pile] *= weight
+
+
+@inline
+def _sum(v: Votes, found: Search, lane: int, label: int) -> float:
+    return total(if_equal(load_piles(found.label, lane // 2), label, load_piles(v.work, lane), 0.0))
+
+
+@kernel
+def count(v: Votes, m: Memory, found: Search, shares: np.ndarray) -> None:
     """Into the first lanes of ``shares[class]``: for each span, kernels closeness² and closeness⁸."""
-    for c in range(len(shares)):
-        store(0.0, shares, c)
     for span in range(SPANS):
-        fading = v.mode != LEARNED
-        if fading and span < SPANS - 1 and span_length(m, span) * (1 - v.rho) < 1:
-            continue
-        for pile in range(NEIGHBOURS):
-            slot, wide = found.slot[span, pile], found.closeness[span, pile] ** 2
-            if wide > 0:
-                weight = v.rho ** float(row - 1 - m.row[slot]) if fading else 1.0
-                shares[m.label[slot], 2 * span] += weight * wide
-                shares[m.label[slot], 2 * span + 1] += weight * wide**4
+        near = closeness(load_piles(found.distance, span))
+        wide = near * near
+        store(wide, v.work, 2 * span)
+        store(wide * wide * (wide * wide), v.work, 2 * span + 1)
+        if v.mode != LEARNED:
+            _fade(v, m, found, span)
     mass = splat(1e-300)
     for c in range(len(shares)):
-        mass += load(shares, c)
+        short = _sum(v, found, 0, c), _sum(v, found, 1, c), _sum(v, found, 2, c), _sum(v, found, 3, c)
+        long = _sum(v, found, 4, c), _sum(v, found, 5, c), _sum(v, found, 6, c), _sum(v, found, 7, c)
+        sums = pack(*(short + long))
+        store(sums, shares, c)
+        mass += sums
+    mass = 1 / mass
     for c in range(len(shares)):
-        store(load(shares, c) / mass, shares, c)
+        store(load(shares, c) * mass, shares, c)
 
 
 @kernel

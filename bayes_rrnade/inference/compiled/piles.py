@@ -1,0 +1,86 @@
+"""`Piles`: 32 numbers that kernels treat as one, a number for each of the memory's piles of rows.
+
+They are float32, or int32 during the search. The comparisons and folds of `simd` apply to them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from .vectors import (
+    INDEX,
+    VectorType,
+    call_llvm,
+    convert,
+    indices,
+    loader,
+    pointer,
+    primitive,
+    repeat,
+    shuffle,
+    suffix,
+)
+
+PILES = 32
+Piles = Any  # For annotations: the values exist only inside kernels.
+
+_SINGLES, _WORDS = VectorType(types.float32, PILES), VectorType(types.int32, PILES)
+
+load_piles, load_sums = loader(_SINGLES), loader(_WORDS)
+
+
+@primitive(1, _SINGLES)
+def as_singles(builder: Any, x: Any) -> Any:
+    return convert(builder, x, ir.FloatType())
+
+
+@intrinsic
+def pile_numbers(typing: Any) -> Any:
+    """0, 1, …, 31."""
+    return _WORDS(), lambda *_: indices(range(PILES))
+
+
+def _weighted(gap: Callable[..., Any], tables: int) -> Any:
+    """``f(query, weight, table, *index)``: Σ weight·gap over a pair of columns, one instruction on x86.
+
+    ``table[index]`` is [tables, 32, 2]. `query` and `weight` hold all columns, and the last index picks their
+    pair. All are int16, and a gap must fit that too.
+    """
+
+    def typed(typing: Any, query: Any, weight: Any, table: Any, *index: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            start = pointer(context, builder, signature.args[2:], args[2:], 2 * PILES)
+            loaded = [builder.load(builder.gep(start, [INDEX(i)]), align=2) for i in range(tables)]
+            pair = builder.extract_value(args[3], len(index) - 1)
+
+            def for_each_pile(i: int) -> Any:
+                data = context.make_array(signature.args[i])(context, builder, args[i]).data
+                both = builder.load(builder.gep(builder.bitcast(data, INDEX.as_pointer()), [pair]), align=2)
+                return builder.bitcast(repeat(builder, both, PILES), loaded[0].type)
+
+            gaps, wide = gap(builder, for_each_pile(0), *loaded), ir.VectorType(INDEX, 2 * PILES)
+            products = builder.mul(builder.sext(gaps, wide), builder.sext(for_each_pile(1), wide))
+            return builder.add(*(shuffle(builder, products, range(odd, 2 * PILES, 2)) for odd in (0, 1)))
+
+        return _WORDS(query, weight, table, types.StarArgTuple.from_types(index)), lower
+
+    return intrinsic(typed)
+
+
+def _to_points(builder: Any, query: Any, points: Any) -> Any:
+    return call_llvm(
+        builder, f"abs.{suffix(query.type)}", query.type, builder.sub(points, query), ir.IntType(1)(0)
+    )
+
+
+def _to_ranges(builder: Any, query: Any, low: Any, high: Any) -> Any:
+    def larger(a: Any, b: Any) -> Any:
+        return call_llvm(builder, f"smax.{suffix(a.type)}", a.type, a, b)
+
+    return larger(larger(builder.sub(low, query), builder.sub(query, high)), query.type(None))
+
+
+gaps_to_rows, gaps_to_boxes = _weighted(_to_points, 1), _weighted(_to_ranges, 2)
