@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .checkpoint import read_extra as read_extra
     from .comparison import compare as compare
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
@@ -26,11 +27,12 @@ _HOMES = {
     "InputError": "errors",
     "Keyed": "keyed",
     "Regressor": "estimators.regressor",
+    "StreamingSVI": "inference.svi",
     "compare": "comparison",
     "load": "loading",
-    "write_report": "report",
+    "read_extra": "checkpoint",
     "select": "estimators.selection",
-    "StreamingSVI": "inference.svi",
+    "write_report": "report",
 }
 __all__ = sorted(_HOMES)
 

@@ -113,4 +113,9 @@ def read(path: StrPath) -> Checkpoint:
 
 
 def read_extra(path: StrPath) -> Any:
+    """The JSON values that `save` was given as `extra`, such as a place in a queue; None if there were none.
+
+    Raises:
+        CheckpointError: The file is missing, cut, corrupt, or from a newer release.
+    """
     return read(path).extra

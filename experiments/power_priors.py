@@ -56,7 +56,7 @@ def play(task: Task, method: str, seed: int, limit: int | None) -> dict[str, flo
         if len(rows) < 3:
             continue
         test, train = np.split(rng.permutation(rows), [len(rows) // 3])
-        if model.rows:
+        if model.rows_seen:
             before.append(model.log_predictive(*take(task, test)))
         model.update(*take(task, train))
         after.append(model.log_predictive(*take(task, test)))

@@ -20,4 +20,4 @@ for step in range(24):
     stream.update(x, y)  # then learn
     first, second = stream.posterior()["weights"].mean(axis=0)
     memory = stream.forgetting.query("part == 'weights'")["memory"].iloc[-1]
-    print(f"{stream.rows:4}  {score:11.2f}  {first:5.2f} {second:5.2f}  {memory:6.0f} rows")
+    print(f"{stream.rows_seen:4}  {score:11.2f}  {first:5.2f} {second:5.2f}  {memory:6.0f} rows")

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, sparse, stats
 from scipy.optimize import linear_sum_assignment
 
-from bayes_rrnade import CheckpointError, InputError
+from bayes_rrnade import CheckpointError, InputError, load, read_extra
 from bayes_rrnade.conjugate import LDA, BetaBernoulli, GaussianMixture, Gaussians, LinearRegression
 
 RNG = np.random.default_rng
@@ -123,7 +123,7 @@ def test_a_bad_batch_is_named_and_changes_nothing(name):
     ]:
         with pytest.raises(InputError, match=message):
             model.update(bad, *rest)
-    assert model.log_predictive(first, *rest) == before and model.rows == 20
+    assert model.log_predictive(first, *rest) == before and model.rows_seen == 20
     assert set(model.to_arviz(10).posterior) == set(model.posterior(1))
 
 
@@ -132,9 +132,10 @@ def test_a_checkpoint_resumes_exactly(name, tmp_path):
     (build, draw), rng, path = MODELS[name], RNG(0), tmp_path / "model"
     model, batch = build("learned", 7), draw(rng)
     model.update(*draw(rng))
-    model.save(path)
-    twin = type(model).load(path)
+    model.save(path, extra={"day": 3})
+    twin = load(path)
+    assert type(twin) is type(model) and read_extra(path) == {"day": 3}
     assert twin.update(*batch) == model.update(*batch) and twin.forgetting.equals(model.forgetting)
     np.testing.assert_equal(twin.posterior(3), model.posterior(3))
-    with pytest.raises(CheckpointError, match=f"holds a {type(model).__name__}"):
-        (LDA if name == "coin" else BetaBernoulli).load(path)
+    with pytest.raises(CheckpointError, match=f"holds a {type(model).__name__}, which takes no model="):
+        load(path, model=print)

@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).parent.parent / "bayes_rrnade"
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = [
     *("errors", "checkpoint", "models", "inference.checks", "inference.forgetting", "settings", "inference"),
-    *("estimators", "conjugate", "loading", "keyed", "river", "sklearn", "spark", "io", "report"),
+    *("estimators", "conjugate", "keyed", "loading", "river", "sklearn", "spark", "io", "report"),
     *("comparison", "job", "cli", "__main__"),
 ]
 

@@ -10,7 +10,7 @@ import torch
 from pyro.infer import TraceMeanField_ELBO
 from scipy import stats
 
-from bayes_rrnade import CheckpointError, InputError, StreamingSVI
+from bayes_rrnade import CheckpointError, InputError, StreamingSVI, load
 from bayes_rrnade.inference.forgetting import PVB
 from bayes_rrnade.inference.svi import fit_batch
 
@@ -359,13 +359,15 @@ def test_a_checkpoint_resumes_exactly(seen, tmp_path):
     x, path = normal(2, 20, 2), tmp_path / "stream.safetensors"
     stream = fed(constrained, x[:seen], "learned", seed=3, steps=20)
     stream.save(path)
-    twin = StreamingSVI.load(path, constrained)
+    with pytest.raises(CheckpointError, match=r"call load\(path, model=...\)"):
+        load(path)
+    twin = load(path, model=constrained)
     np.testing.assert_equal(twin.posterior(5), stream.posterior(5))
     assert twin.update(x[1]) == stream.update(x[1]) and twin.forgetting.equals(stream.forgetting)
     np.testing.assert_equal(twin.posterior(5), stream.posterior(5))
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(CheckpointError):
-        StreamingSVI.load(path, constrained)
+        load(path, model=constrained)
 
 
 def test_the_predictive_density_holds_under_a_vague_prior():
@@ -389,7 +391,7 @@ def test_labels_may_be_integers_or_booleans():
 def test_reading_works_before_any_data():
     stream = StreamingSVI(level)
     assert stream.log_predictive([2.0]) == pytest.approx(stats.norm(1, 13**0.5).logpdf(2), abs=0.05)
-    assert stream.posterior() == {} and stream.forgetting.empty and stream.rows == 0
+    assert stream.posterior() == {} and stream.forgetting.empty and stream.rows_seen == 0
     assert stream.to_arviz() is not None
 
 

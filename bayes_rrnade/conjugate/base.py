@@ -2,16 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..checkpoint import StrPath
 from ..errors import InputError
 from ..inference.forgetting import Family, PolicySpec, State
 from ..inference.stream import Snapshot, Stream, Update
-
-Draws = dict[str, tuple[list[str], np.ndarray]]
 
 
 class Statistics(NamedTuple):
@@ -57,10 +54,10 @@ class Conjugate(Stream):
         """Forget, then learn from a batch. If that fails, nothing has changed."""
         data, family = self._read(*batch), self._family
         rows, local, steps = data.shape[0], None, 0
-        prior, weight = self.policy.expect(family, self._state, rows), self.policy.weight(rows)
+        prior, weight = self._policy.expect(family, self._state, rows), self._policy.weight(rows)
         for remaining in reversed(range(self._rounds)):
             fit = self._statistics(data, prior, weight, local)
-            state, info = self.policy.step(family, self._state, fit.delta, rows)
+            state, info = self._policy.step(family, self._state, fit.delta, rows)
             local, steps = fit.local, steps + fit.steps
             if not remaining or family.kl(state.natural, prior + weight * fit.delta).sum() < 0.01 * rows:
                 break
@@ -69,11 +66,6 @@ class Conjugate(Stream):
             raise InputError("the update from this batch is not finite")
         self._state = state
         return self._record(rows, info, steps, fit.converged)
-
-    @classmethod
-    def load(cls, path: StrPath) -> Self:
-        """Open what `save` wrote."""
-        return cls._load(path)
 
     def _snapshot(self) -> Snapshot:
         return {"settings": self._settings}, self._state._asdict()

@@ -7,7 +7,8 @@ import numpy as np
 from ..errors import InputError
 from ..inference.checks import positive
 from ..inference.forgetting import Dirichlet, PolicySpec
-from .base import Conjugate, Draws, Statistics, expect_arguments, matrix
+from ..inference.stream import Draws
+from .base import Conjugate, Statistics, expect_arguments, matrix
 
 
 class BetaBernoulli(Conjugate):

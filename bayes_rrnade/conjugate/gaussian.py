@@ -7,8 +7,9 @@ import numpy as np
 from ..errors import InputError
 from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec, Product
+from ..inference.stream import Draws
 from . import normal
-from .base import Conjugate, Draws, Statistics, expect_arguments, matrix
+from .base import Conjugate, Statistics, expect_arguments, matrix
 
 
 class Gaussians(Conjugate):
@@ -55,9 +56,11 @@ class LinearRegression(Conjugate):
         scale: float = 1.0,
     ) -> None:
         self._columns = whole(columns, "columns", 1)
-        self._factors = [normal.vague(1, columns + 1, scale)] + [normal.vague(columns, 1, scale)] * bool(
-            joint
-        )
+        if not isinstance(joint, bool | np.bool_):
+            raise InputError(f"joint must be True or False, not {joint!r}")
+        self._factors = [normal.vague(1, columns + 1, scale)]
+        if joint:
+            self._factors.append(normal.vague(columns, 1, scale))
         self._product = Product(*self._factors)
         parts = ["y"] + [f"x{i}" for i in range(columns) if joint]
         super().__init__(self._product, parts, forgetting, seed, columns=columns, joint=joint, scale=scale)
@@ -74,9 +77,8 @@ class LinearRegression(Conjugate):
 
     def _log_densities(self, data: np.ndarray) -> np.ndarray:
         pieces = self._product.unpack(self._state.natural)
-        return np.vstack(list(map(normal.log_predictive, self._factors, pieces, self._designs(data)))).sum(
-            axis=0
-        )
+        densities = map(normal.log_predictive, self._factors, pieces, self._designs(data))
+        return np.vstack(list(densities)).sum(axis=0)
 
     def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: None) -> Statistics:
         return Statistics(np.concatenate([normal.statistics(z) for z in self._designs(data)]))

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, gammaln
+from scipy.special import gammaln
 
 from ..errors import InputError
 from ..inference.checks import positive, whole
-from ..inference.forgetting import Dirichlet, PolicySpec
-from ..inference.stream import UPDATE
-from .base import Conjugate, Draws, Statistics, expect_arguments
+from ..inference.forgetting import Dirichlet, PolicySpec, expected_log
+from ..inference.stream import UPDATE, Draws
+from .base import Conjugate, Statistics, expect_arguments
 
 FIRST_PASSES, PASSES = 40, 4  # updates of the topics: on the first batch, and on later ones
 SWEEPS, SCORING_SWEEPS = 8, 50  # updates of the documents within a pass, and for a score
@@ -38,10 +38,8 @@ class LDA(Conjugate):
         alpha: float = 0.1,
         eta: float = 0.1,
     ) -> None:
-        self._shape, self._alpha = (
-            (whole(topics, "topics", 1), whole(words, "words", 1)),
-            positive(alpha, "alpha"),
-        )
+        self._shape = whole(topics, "topics", 1), whole(words, "words", 1)
+        self._alpha = positive(alpha, "alpha")
         self._dirichlet = Dirichlet(np.full(self._shape, positive(eta, "eta")))
         parts = [f"topic {k}" for k in range(topics)]
         super().__init__(
@@ -74,14 +72,14 @@ class LDA(Conjugate):
         """Σ_w n_dw·log Σ_k θ_dk·β_kw - KL(q(θ_d) ‖ p(θ_d))."""
         alpha, count, beta = self._alpha, self._shape[0], self.topics.T
         gamma, _ = _fit_documents(data, beta, alpha, None, SCORING_SWEEPS)
-        log_theta, scores = _expected_log(gamma), data.copy()
+        log_theta, scores = expected_log(gamma), data.copy()
         scores.data *= np.log(_totals(data, np.exp(log_theta), beta[data.indices]))
         kl = ((gamma - alpha) * log_theta - gammaln(gamma) + gammaln(alpha)).sum(axis=1)
         return scores.sum(axis=1) - kl - gammaln(gamma.sum(axis=1)) + gammaln(count * alpha)
 
     def _statistics(self, data: sparse.csr_array, prior: np.ndarray, weight: float, local: Any) -> Statistics:
         """The first pass uses the topics' means, for exp E[log β] would bar a topic from any new word."""
-        start, fresh = self._dirichlet.unpack(prior), self.rows == 0 and local is None
+        start, fresh = self._dirichlet.unpack(prior), self._rows == 0 and local is None
         gamma, delta = local or (None, np.zeros(self._shape))
         beta = _shares(
             start * self._rng(UPDATE).gamma(10, size=self._shape) if fresh else start + weight * delta
@@ -89,10 +87,10 @@ class LDA(Conjugate):
         for step in range(1, 1 + (FIRST_PASSES if fresh else PASSES)):
             gamma, counts = _fit_documents(data, beta.T, self._alpha, gamma, SWEEPS)
             last, delta = delta, counts.T
-            if converged := bool(np.abs(delta - last).sum() <= 0.02 * delta.sum()):
+            if np.abs(delta - last).sum() <= 0.02 * delta.sum():
                 return Statistics(delta.ravel(), (gamma, delta), step)
-            beta = np.exp(_expected_log(start + weight * delta))
-        return Statistics(delta.ravel(), (gamma, delta), step, converged)
+            beta = np.exp(expected_log(start + weight * delta))
+        return Statistics(delta.ravel(), (gamma, delta), step, converged=False)
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
         draws = [rng.dirichlet(topic, count) for topic in self._dirichlet.unpack(self._state.natural)]
@@ -107,7 +105,7 @@ def _fit_documents(
     gamma = np.ones((counts.shape[0], beta.shape[1])) if gamma is None else gamma
     by_entry, ratios = beta[counts.indices], counts.copy()
     for _ in range(sweeps):
-        theta = np.exp(_expected_log(gamma))
+        theta = np.exp(expected_log(gamma))
         ratios.data = counts.data / _totals(counts, theta, by_entry)
         last, gamma = gamma, alpha + theta * (ratios @ beta)
         if np.abs(gamma - last).mean() < 1e-3:
@@ -118,10 +116,6 @@ def _fit_documents(
 def _totals(counts: sparse.csr_array, theta: np.ndarray, by_entry: np.ndarray) -> np.ndarray:
     """Σ_k θ_dk·β_kw for each stored count."""
     return np.einsum("ek,ek->e", theta.repeat(np.diff(counts.indptr), axis=0), by_entry) + 1e-200
-
-
-def _expected_log(concentration: np.ndarray) -> np.ndarray:
-    return digamma(concentration) - digamma(concentration.sum(axis=1, keepdims=True))
 
 
 def _shares(values: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..inference.checks import whole
-from ..inference.forgetting import Dirichlet, PolicySpec, Product
-from ..inference.stream import UPDATE
+from ..inference.forgetting import Dirichlet, PolicySpec, Product, expected_log
+from ..inference.stream import UPDATE, Draws
 from . import normal
-from .base import Conjugate, Draws, Statistics, expect_arguments, matrix
+from .base import Conjugate, Statistics, expect_arguments, matrix
 
 PASSES = 100
 
@@ -32,11 +32,10 @@ class GaussianMixture(Conjugate):
         scale: float = 1.0,
     ) -> None:
         self._shape = whole(components, "components", 1), whole(columns, "columns", 1)
-        self._weights = Dirichlet(np.ones((1, components)))
         self._normals = normal.vague(
             components * columns, 1, scale, np.repeat(np.arange(components), columns)
         )
-        self._product = Product(self._weights, self._normals)
+        self._product = Product(Dirichlet(np.ones((1, components))), self._normals)
         parts = ["weights", *(f"component {k}" for k in range(components))]
         super().__init__(
             self._product, parts, forgetting, seed, components=components, columns=columns, scale=scale
@@ -63,7 +62,7 @@ class GaussianMixture(Conjugate):
             delta = np.append(shares.sum(axis=1), normal.statistics(z, shares.repeat(self._shape[1], axis=0)))
             alpha, normals = self._product.unpack(prior + weight * delta)
             fits = normal.expected_log_likelihood(self._normals, normals, z).reshape(*self._shape, -1)
-            last, shares = shares, softmax(self._weights.expected_log(alpha).T + fits.sum(axis=1), axis=0)
+            last, shares = shares, softmax(expected_log(alpha)[:, None] + fits.sum(axis=1), axis=0)
             if np.abs(shares - last).sum(axis=0).mean() < 1e-4:
                 return Statistics(delta, shares, step)
         return Statistics(delta, shares, PASSES, converged=False)

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .. import checkpoint
-from ..errors import CheckpointError
 from . import arviz_export
 from .checks import whole
 from .forgetting import History, Info, PolicySpec, resolve
@@ -17,14 +17,23 @@ if TYPE_CHECKING:
 
 UPDATE, PREDICT, DRAW = range(3)  # what a random generator is for
 Snapshot = tuple[dict[str, Any], dict[str, np.ndarray]]
+Draws = dict[str, tuple[list[str], np.ndarray]]
 
 
-class Update(NamedTuple):
-    """What one update did."""
+@dataclass(frozen=True)
+class Update:
+    """What one update did.
+
+    Attributes:
+        rows: In the batch.
+        rho: Per row, for each part of the model.
+        steps: Passes over the batch.
+        converged: False if the fit ran out of steps.
+    """
 
     rows: int
-    rho: dict[str, float]  # per row, for each part of the model
-    steps: int  # passes over the batch
+    rho: dict[str, float]
+    steps: int
     converged: bool
 
 
@@ -32,8 +41,13 @@ class Stream(ABC):
     """Subclasses add `log_predictive(*batch)` and `update(*batch)`. Only `update` changes anything."""
 
     def __init__(self, forgetting: PolicySpec, seed: int) -> None:
-        self.policy, self.seed, self.rows = resolve(forgetting), whole(seed, "seed", 0), 0
+        self._policy, self._seed, self._rows = resolve(forgetting), whole(seed, "seed", 0), 0
         self._history = History()
+
+    @property
+    def rows_seen(self) -> int:
+        """In all the batches that have been learned."""
+        return self._rows
 
     @property
     @abstractmethod
@@ -41,7 +55,7 @@ class Stream(ABC):
         """The parts of the model, which can each have a ρ of their own."""
 
     @abstractmethod
-    def _draw(self, rng: np.random.Generator, count: int) -> dict[str, tuple[list[str], np.ndarray]]:
+    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
         """Each parameter's axis names and its draws from the posterior, (count, ...)."""
 
     @abstractmethod
@@ -70,33 +84,27 @@ class Stream(ABC):
             {"posterior": posterior, "forgetting": arviz_export.forgetting_group(self.forgetting)}
         )
 
-    def save(self, path: checkpoint.StrPath) -> None:
-        """Write a checkpoint, atomically and without pickle. The class's `load` resumes it exactly."""
+    def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
+        """Write a checkpoint atomically, with any JSON values of your own as `extra`. `load` opens it."""
         facts, arrays = self._snapshot()
-        facts |= {"forgetting": self.policy.describe(), "seed": self.seed, "rows": self.rows}
+        facts |= {"forgetting": self._policy.describe(), "seed": self._seed, "rows": self._rows}
         arrays |= {"history.rows": self._history.rows, "history.values": self._history.values}
-        checkpoint.write(path, checkpoint.Checkpoint(type(self).__name__, facts, arrays))
+        # A user's subclass is saved as the class of ours that it extends.
+        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("bayes_rrnade."))
+        checkpoint.write(path, checkpoint.Checkpoint(kind.__name__, facts, arrays, extra))
 
     @classmethod
-    def _load(cls, path: checkpoint.StrPath, **code: Any) -> Self:
-        kind, facts, arrays, _ = checkpoint.read(path)
-        if kind != cls.__name__:
-            raise CheckpointError(f"{path} holds a {kind}, not a {cls.__name__}")
-        try:
-            stream = cls(forgetting=facts["forgetting"], seed=facts["seed"], **facts["settings"], **code)
-            stream.rows, stream._history = (
-                facts["rows"],
-                History(arrays["history.rows"], arrays["history.values"]),
-            )
-            stream._resume(facts, arrays)
-        except (KeyError, TypeError) as error:
-            raise CheckpointError(f"{path} does not hold a whole {kind}: {error}") from None
-        return stream
+    def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
+        facts, arrays = saved.facts, saved.arrays
+        self = cls(forgetting=facts["forgetting"], seed=facts["seed"], **facts["settings"], **code)
+        self._rows, self._history = facts["rows"], History(arrays["history.rows"], arrays["history.values"])
+        self._resume(facts, arrays)
+        return self
 
     def _rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.rows, purpose])
+        return np.random.default_rng([self._seed, self._rows, purpose])
 
     def _record(self, rows: int, info: Info, steps: int, converged: bool) -> Update:
-        self._history = self._history.add(self.rows + rows - 1, info)
-        self.rows += rows
+        self._history = self._history.add(self._rows + rows - 1, info)
+        self._rows += rows
         return Update(rows, dict(zip(self.parts, info.mean.tolist(), strict=True)), steps, converged)

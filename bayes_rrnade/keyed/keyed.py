@@ -11,11 +11,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import checkpoint, loading
+from .. import checkpoint
 from ..errors import InputError
 from ..estimators.base import Estimator, Event, Row, as_frame
 from ..estimators.classifier import Classifier
+from ..estimators.density import DensityEstimator
 from ..estimators.forecast import Forecast
+from ..estimators.regressor import Regressor
 from ..estimators.result import Result
 from ..estimators.supervised import Supervised
 from ..inference.checks import whole
@@ -26,6 +28,7 @@ from .running import Pass, Stream
 from .shelf import Key, Shelf, as_key
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
+_ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
 
 
 def _cores() -> int:
@@ -65,7 +68,7 @@ class Keyed:
         if whole(max_keys, "max_keys", 1) > MOST_KEYS:
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
         self._key, self._rows_seen = key, 0
-        self.threads = None if threads is None else whole(threads, "threads", 1)
+        self.threads = threads
         self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
 
     @property
@@ -77,6 +80,15 @@ class Keyed:
     def rows_seen(self) -> int:
         """By all keys together."""
         return self._rows_seen
+
+    @property
+    def threads(self) -> int | None:
+        """For `run`; None for one a core. It can be set, as after `load` on another machine."""
+        return self._threads
+
+    @threads.setter
+    def threads(self, threads: int | None) -> None:
+        self._threads = None if threads is None else whole(threads, "threads", 1)
 
     def keys(self) -> list[Key]:
         """In the order of their first appearance."""
@@ -256,7 +268,8 @@ class Keyed:
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
         facts, arrays = saved.facts, saved.arrays
-        template = loading.restore(checkpoint.from_bytes(arrays["template"].tobytes()), "its model", **code)
+        inner = checkpoint.from_bytes(arrays["template"].tobytes())
+        template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
         self = cls(template, facts["key"], threads=facts["threads"], max_keys=facts["max_keys"])
         self._rows_seen = facts["rows"]
         self._shelf.models = {

@@ -13,7 +13,7 @@ A policy chooses ρ. It knows a model only as a `Family`, and a batch only as Δ
 """
 
 from .base import Family, Info, Policy, State, power_prior
-from .families import DiagonalGaussian, Dirichlet, NormalInverseGamma, Product
+from .families import DiagonalGaussian, Dirichlet, NormalInverseGamma, Product, expected_log
 from .learned import Learned
 from .policies import HPP, PVB, Fixed, expected_rho
 from .spec import PolicySpec, resolve
@@ -34,6 +34,7 @@ __all__ = [
     "PolicySpec",
     "Product",
     "State",
+    "expected_log",
     "expected_rho",
     "power_prior",
     "resolve",

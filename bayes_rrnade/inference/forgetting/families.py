@@ -117,6 +117,13 @@ class NormalInverseGamma(Family):
         return _group_sums((spread + shift) / 2 + noise, self._group, self.groups)
 
 
+def expected_log(alpha: np.ndarray) -> np.ndarray:
+    """E[log p] = ψ(α) - ψ(Σα) under a Dirichlet distribution along the last axis."""
+    from scipy.special import digamma
+
+    return digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
+
+
 class Dirichlet(Family):
     """R Dirichlet distributions over V outcomes: λ is the concentrations (R, V), by default a group each."""
 
@@ -130,13 +137,6 @@ class Dirichlet(Family):
     def unpack(self, natural: np.ndarray) -> np.ndarray:
         return natural.reshape(*natural.shape[:-1], *self._shape)
 
-    def expected_log(self, natural: np.ndarray) -> np.ndarray:
-        """E[log p] = ψ(α) - ψ(Σα): (R, V)."""
-        from scipy.special import digamma
-
-        alpha = self.unpack(natural)
-        return digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
-
     def log_normaliser(self, natural: np.ndarray) -> np.ndarray:
         """A = Σ log Γ(α) - log Γ(Σα)."""
         from scipy.special import gammaln
@@ -146,7 +146,7 @@ class Dirichlet(Family):
         return _group_sums(terms, self._group, self.groups)
 
     def kl(self, natural: np.ndarray, other: np.ndarray) -> np.ndarray:
-        terms = (self.unpack(natural - other) * self.expected_log(natural)).sum(axis=-1)
+        terms = (self.unpack(natural - other) * expected_log(self.unpack(natural))).sum(axis=-1)
         linear = _group_sums(terms, self._group, self.groups)
         return linear - self.log_normaliser(natural) + self.log_normaliser(other)
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...checkpoint import StrPath
+from ...checkpoint import Checkpoint
 from ...errors import InputError
 from ..checks import whole
 from ..forgetting import Info, PolicySpec, State
-from ..stream import PREDICT, UPDATE, Snapshot, Stream, Update
+from ..stream import PREDICT, UPDATE, Draws, Snapshot, Stream, Update
 from .evidence import SampledGaussian, needs_sampling
 from .fit import Fit, Problem, check_globals
 from .handler import Program, isolated
@@ -65,8 +65,10 @@ class StreamingSVI(Stream):
     ) -> None:
         if not callable(model):
             raise InputError(f"model must be a Pyro model, which is a function, not {type(model).__name__}")
+        if not isinstance(plate, str | None):
+            raise InputError(f"plate must be the name of a plate, not {plate!r}")
         super().__init__(forgetting, seed)
-        self.model, self.plate, self.steps = model, plate, whole(steps, "steps", 2)
+        self._model, self._plate, self._steps = model, plate, whole(steps, "steps", 2)
         self._belief: Belief | None = None
 
     @property
@@ -78,23 +80,18 @@ class StreamingSVI(Stream):
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
         rng = self._rng(PREDICT)
         with isolated(rng):
-            belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
-            return log_predictive(problem, belief.posterior, self._start(belief, rng), self.steps)
+            belief, problem = self._prepare(Program.bind(self._model, batch, keywords), rng)
+            return log_predictive(problem, belief.posterior, self._start(belief, rng), self._steps)
 
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
         rng = self._rng(UPDATE)
         with isolated(rng):
-            belief, problem = self._prepare(Program.bind(self.model, batch, keywords), rng)
+            belief, problem = self._prepare(Program.bind(self._model, batch, keywords), rng)
             self._belief, info, fit = self._learn(belief, problem, self._start(belief, rng))
         return self._record(problem.density.found.rows, info, problem.evaluations, fit.converged)
 
-    @classmethod
-    def load(cls, path: StrPath, model: Callable[..., Any]) -> Self:
-        """Open what `save` wrote. A checkpoint holds no code, so give the same Pyro model again."""
-        return cls._load(path, model=model)
-
-    def _draw(self, rng: np.random.Generator, count: int) -> dict[str, tuple[list[str], np.ndarray]]:
+    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
         if self._belief is None:
             return {}
         structure, _, (mean, precision) = self._belief
@@ -107,11 +104,10 @@ class StreamingSVI(Stream):
     def _prepare(self, program: Program, rng: np.random.Generator) -> tuple[Belief, Problem]:
         """Check the batch. Before the first update, the belief is the model's own prior."""
         if self._belief is None:
-            found = survey(program, {}, self.plate)
+            found = survey(program, {}, self._plate)
             structure = discover(program, found)
-            return Belief(structure, State(structure.family.prior), structure.prior), Problem(
-                program, found, rng
-            )
+            belief = Belief(structure, State(structure.family.prior), structure.prior)
+            return belief, Problem(program, found, rng)
         structure = self._belief.structure
         found = survey(program, structure.layout.split(self._belief.posterior.mean), structure.plate)
         check_globals(found, self.parts)
@@ -120,24 +116,23 @@ class StreamingSVI(Stream):
     def _learn(self, belief: Belief, problem: Problem, start: Gaussian) -> tuple[Belief, Info, Fit]:
         """Fit under λ̂, choose ρ from the fit's Δλ, and repeat until the new λ̂ changes next to nothing."""
         family, rows = belief.structure.family, problem.density.found.rows
-        weight, correction = self.policy.weight(rows), belief.structure.correction
-        prior = self.policy.expect(family, belief.state, rows)
+        weight, correction = self._policy.weight(rows), belief.structure.correction
+        prior = self._policy.expect(family, belief.state, rows)
+        precisions = slice(problem.size, None)
         for _ in range(ROUNDS):
-            fit = problem.fit(Gaussian(*family.unpack(prior)), start, self.steps, weight, correction)
+            fit = problem.fit(Gaussian(*family.unpack(prior)), start, self._steps, weight, correction)
             delta, start = np.append(fit.shift, fit.curvature), fit.posterior
             judge = SampledGaussian(family, problem, fit) if needs_sampling(problem) else family
-            state, info = self.policy.step(judge, belief.state, delta, rows)
+            state, info = self._policy.step(judge, belief.state, delta, rows)
             fitted, prior = prior + weight * delta, state.natural - weight * delta
-            prior[problem.size :] = np.maximum(
-                prior[problem.size :], family.prior[problem.size :]
-            )  # rounding
+            prior[precisions] = np.maximum(prior[precisions], family.prior[precisions])  # rounding
             if family.kl(state.natural, fitted).sum() < 0.05 + 0.002 * problem.size:
                 break
         if not np.isfinite(state.natural).all():
             raise InputError("the fit to this batch is not finite")
         # Carry the last small change of λ̂ over to the fit, unless it would take much of a precision.
         natural = family.pack(*fit.posterior) + state.natural - fitted
-        usable = (natural[problem.size :] > fit.posterior.precision / 2).all() or correction is None
+        usable = (natural[precisions] > fit.posterior.precision / 2).all() or correction is None
         posterior = Gaussian(*family.unpack(natural)) if usable else fit.posterior
         return Belief(belief.structure, state, posterior), info, fit
 
@@ -149,12 +144,18 @@ class StreamingSVI(Stream):
         return Gaussian(mean + 0.3 * scale * rng.standard_normal(len(scale)), (0.1 * scale) ** -2)
 
     def _snapshot(self) -> Snapshot:
-        facts: dict[str, Any] = {"settings": {"plate": self.plate, "steps": self.steps}}
+        facts: dict[str, Any] = {"settings": {"plate": self._plate, "steps": self._steps}}
         if self._belief is None:
             return facts, {}
         structure, state, posterior = self._belief
         arrays = state._asdict() | {"prior": np.stack(structure.prior), "posterior": np.stack(posterior)}
         return facts | {"structure": structure.describe()}, arrays
+
+    @classmethod
+    def _from_checkpoint(cls, saved: Checkpoint, **code: Any) -> Self:
+        if "model" not in code:
+            raise InputError("a StreamingSVI is saved without its Pyro model: call load(path, model=...)")
+        return super()._from_checkpoint(saved, **code)
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         if "structure" in facts:
