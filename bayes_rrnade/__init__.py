@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .inference.svi import StreamingSVI as StreamingSVI
     from .keyed import Keyed as Keyed
     from .loading import load as load
-    from .report import write_report as write_report
+    from .report.page import write_report as write_report
 
 __version__ = "0.1.0"
 
@@ -32,7 +32,7 @@ _HOMES = {
     "load": "loading",
     "read_extra": "checkpoint",
     "select": "estimators.selection",
-    "write_report": "report",
+    "write_report": "report.page",
 }
 __all__ = sorted(_HOMES)
 

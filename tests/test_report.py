@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from bayes_rrnade import Classifier, DensityEstimator, InputError, Keyed, Regressor, write_report
 from bayes_rrnade.estimators.result import Result, Totals
-from bayes_rrnade.report import Recorder
 from bayes_rrnade.report.bins import Bins
+from bayes_rrnade.report.page import write_page
+from bayes_rrnade.report.recorder import Recorder
 
 NASTY = ["<script>alert(1)</script>", r"$\frac$ a day", '温度 "&" -->']
 
@@ -129,8 +130,15 @@ def test_a_keyed_run_draws_its_first_key_alone(frame):
     frame = pd.DataFrame({"site": ["x", "y"] * 350, "v": frame[NASTY[2]] + [0, 100] * 350})
     recorder = Recorder(key="site")
     recorder.add(frame, Keyed(DensityEstimator(), key="site").run(frame))
-    assert (recorder.rows, recorder.drawn.rows, recorder.first_key) == (700, 350, "x")
+    assert (recorder.rows, recorder.drawn.rows, recorder.drawn_key) == (700, 350, "x")
     np.testing.assert_array_equal(recorder.drawn.latest["v"][0], frame["v"][::2])
+
+
+def test_a_keyed_page_draws_the_key_that_has_a_forecast(page):
+    frame = pd.DataFrame({"site": ["x", "y"] * 20, "v": np.arange(40.0) % 7})
+    fleet = Keyed(DensityEstimator(), key="site")
+    found = page(fleet.run(frame), frame, forecast={"y": fleet.forecast("y", 3, paths=20)})
+    assert "The next 3 steps" in found.texts and "key = y alone" in found.text
 
 
 def made_up(first, rows, columns):
@@ -153,7 +161,7 @@ def test_long_and_wide_streams_give_small_pages(tmp_path, rows, columns):
         recorder.add(*made_up(chunk * rows, rows, columns))
         sizes.append(len(pickle.dumps(recorder)))
     assert sizes[-1] < 1.01 * sizes[0]
-    recorder.write(tmp_path / "page.html")
+    write_page(tmp_path / "page.html", recorder)
     assert Page(tmp_path / "page.html").size < 600_000
 
 
@@ -175,4 +183,4 @@ def test_mistakes_are_named(page, frame, tmp_path):
         with pytest.raises(InputError, match=said):
             page(*arguments)
     with pytest.raises(InputError, match="cannot write the page"):
-        Recorder().write(tmp_path / "absent" / "page.html")
+        write_page(tmp_path / "absent" / "page.html", Recorder())

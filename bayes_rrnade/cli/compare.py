@@ -30,7 +30,7 @@ def compare(
     from .. import comparison
     from ..io.stream import Stream
     from ..io.writer import strict_json
-    from ..job.session import check_files
+    from ..job.outputs import check_files
     from ..job.settings import configured, keywords
 
     check_files(source.files, {"--json": "-" if as_json else None, "--report": report})

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from .console import warn
 from .options import Checkpoint, Input, Json, Key, Model, Report, Text, option
-from .run import learn, status
+from .run import learn, recorder_for, status
 from .tables import show_forecast, show_summary
 
 
@@ -23,26 +23,35 @@ def forecast(
     """Learn from the rows, and then forecast those to come."""
     from ..io.writer import strict_json
     from ..job.future import forecast_table, known_inputs
-    from ..job.outputs import Output
-    from ..job.session import Job, check_files, opened
+    from ..job.outputs import Output, check_files
+    from ..job.session import Job, opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--checkpoint": checkpoint}
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
     with opened(Job(*given, checkpoint=checkpoint), warn) as session:
         known = known_inputs(session.stream, future, horizon)
-        recorder = learn(session, recording=bool(report))
+        recorder, keyed_by = recorder_for(session) if report else None, session.plan.choices.key
+        if recorder and known is not None and keyed_by in known:
+            recorder.follow(known[keyed_by].iloc[0])
+        learn(session, recorder)
     if session.signal:
         return status(session)
-    table, first = forecast_table(session.plan, session.model, horizon, known)
+    shown = recorder.drawn_key if recorder else None
+    table, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
     summary = session.summary()
     show_summary(summary)
-    show_forecast(table, first.columns)
+    show_forecast(table, paths.columns)
     if out:
         with closing(Output(out, [])) as output:
             output.write_rows(table, list(table.columns))
     if recorder and report:
-        recorder.write(report, forecast=first, notes=summary["warnings"])
+        from ..report.page import write_page
+
+        if keyed_by:
+            recorder.follow(whose)
+        fan = paths if whose == recorder.drawn_key else None
+        write_page(report, recorder, forecast=fan, notes=summary["warnings"])
     if as_json:
         print(strict_json(summary | {"forecast": table.to_dict("records")}))
     return 0

@@ -9,7 +9,7 @@ from .tables import show_plan, show_summary
 
 if TYPE_CHECKING:
     from ..job.session import Session
-    from ..report import Recorder
+    from ..report.recorder import Recorder
 
 
 def run(
@@ -26,25 +26,28 @@ def run(
 ) -> int:
     """Predict each row, and then learn from it."""
     from ..io.writer import strict_json
-    from ..job.session import Job, check_files, opened
+    from ..job.outputs import check_files
+    from ..job.session import Job, opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--events": events}
     check_files(source.files, written | {"--checkpoint": checkpoint, "--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
     with opened(Job(*given, delay, out, events, checkpoint, save_every), warn) as session:
-        recorder = learn(session, recording=bool(report), quiet="-" in (out, events))
+        recorder = recorder_for(session) if report else None
+        learn(session, recorder, quiet="-" in (out, events))
     summary = session.summary()
     show_summary(summary)
     if recorder and report:
-        recorder.write(report, notes=summary["warnings"])
+        from ..report.page import write_page
+
+        write_page(report, recorder, notes=summary["warnings"])
     if as_json:
         print(strict_json(summary))
     return status(session)
 
 
-def learn(session: "Session", recording: bool, quiet: bool = False) -> "Recorder | None":
-    """Run a session under a progress bar, and if asked record what a page of charts needs."""
-    recorder = _recorder(session) if recording else None
+def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) -> None:
+    """Run a session under a progress bar, and record it if there is a `recorder`."""
     if session.resumed:
         say(f"Going on from {session.job.checkpoint}, which has learned {session.model.rows_seen:,} rows.")
     show_plan(session.plan)
@@ -57,11 +60,10 @@ def learn(session: "Session", recording: bool, quiet: bool = False) -> "Recorder
                 recorder.add(frame, result)
 
         session.run(step)
-    return recorder
 
 
-def _recorder(session: "Session") -> "Recorder":
-    from ..report import Recorder
+def recorder_for(session: "Session") -> "Recorder":
+    from ..report.recorder import Recorder
 
     plan, names = session.plan, [Path(source.name).name for source in session.stream.sources]
     title = ", ".join(names) if len(names) < 4 else f"{names[0]} to {names[-1]}"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimators.result import Result
-from ..report.recorder import Band, correct
+from ..report.outcomes import Band, correct
 from .predictions import Predictions
 
 SWITCH = 0.001  # The chance, at each scored row, that the right model is drawn afresh.

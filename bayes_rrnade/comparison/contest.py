@@ -17,8 +17,9 @@ from ..estimators.density import DensityEstimator
 from ..estimators.regressor import Regressor
 from ..estimators.result import Result, Totals
 from ..report.bins import Bins
+from ..report.outcomes import with_outcome
 from ..report.ranking import LEARNED, SCORES, Ranking, Standing
-from ..report.recorder import Recorder, with_outcome
+from ..report.recorder import Recorder
 from .average import Average
 from .bootstrap import Bootstrap
 from .methods import GRID, Method, methods

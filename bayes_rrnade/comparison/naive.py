@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..report.recorder import Band, labels_of
+from ..report.outcomes import Band, labels_of
 from .predictions import Predictions
 
 _KEEP = 0.99  # Of the mean step, from one value to the next.

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..checkpoint import StrPath
 from ..report.ranking import Ranking
-from ..report.recorder import Recorder, StrPath
+from ..report.recorder import Recorder
 
 _GAIN = "gain", "gain_lower", "gain_upper"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimators.result import WARM_UP, Result, mean_of
-from ..report.recorder import Band, bands, correct
+from ..report.outcomes import Band, bands, correct
 
 
 class Predictions(NamedTuple):

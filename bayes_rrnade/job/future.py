@@ -60,10 +60,11 @@ def read_future(
 
 
 def forecast_table(
-    plan: Plan, model: Any, horizon: int, known: pd.DataFrame | None
-) -> tuple[pd.DataFrame, Forecast]:
-    """The quantiles, one line a step and key; and the forecast itself, of the first key if there are keys."""
-    key, tables, first = plan.choices.key, [], None
+    stream: Stream, model: Any, horizon: int, known: pd.DataFrame | None, shown: Any = None
+) -> tuple[pd.DataFrame, Any, Forecast]:
+    """The quantiles, one line a step and key; and one key with its forecast: `shown`, or else the first."""
+    plan = stream.plan
+    key, tables, kept = plan.choices.key, [], None
     for value, drawn in _forecasts(key, model, horizon, known):
         if plan.choices.target:
             drawn = replace(drawn, columns=[plan.choices.target])
@@ -73,10 +74,13 @@ def forecast_table(
         if key:
             table.insert(0, key, value)
         tables.append(table)
-        first = drawn if first is None else first
-    if first is None:
+        if kept is None or value == shown:
+            kept = value, drawn
+    if kept is None:
         raise InputError(f"--future has none of the model's values of {key!r}")
-    return pd.concat(tables, ignore_index=True), first
+    if known is not None and key in known and (new := [v for v in known[key].unique() if v not in model]):
+        stream.notes.warn("new keys", f"--future: no forecast for {listed(new)}, of which no row was learned")
+    return pd.concat(tables, ignore_index=True), *kept
 
 
 def _forecasts(

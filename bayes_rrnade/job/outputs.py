@@ -17,7 +17,25 @@ from ..io.writer import csv_header, csv_rows, strict_json
 _CHECKED_BYTES = 4096
 
 
-def check_writable(path: str, option: str) -> None:
+def check_files(read: list[str], written: dict[str, str | None]) -> None:
+    """Refuse result files that cannot be written, or that would overwrite an input or one another."""
+    taken = {os.path.realpath(path): "an input" for path in read if path != "-"}
+    for option, path in written.items():
+        if path is None:
+            continue
+        place = "-" if path == "-" else os.path.realpath(path)
+        if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
+            raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
+        if path == "-" and option in ("--checkpoint", "--report"):
+            raise InputError(f"{option} needs a file's name")
+        if option == "--out" and path.lower().endswith((".parquet", ".xlsx", ".tsv", ".arff")):
+            raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")
+        if path != "-":
+            _check_writable(path, option)
+        taken[place] = f"used by {option}"
+
+
+def _check_writable(path: str, option: str) -> None:
     """Refuse before any work is done a file that could not be written after it."""
     file = Path(path)
     if file.is_dir():

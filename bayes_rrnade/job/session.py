@@ -17,7 +17,7 @@ from ..io.options import Choices, Spelling
 from ..io.stream import Stream
 from ..loading import restore
 from . import results, settings
-from .outputs import Output, check_writable
+from .outputs import Output
 from .saved import Saved, locked
 from .signals import deferred_signals
 
@@ -47,24 +47,6 @@ class Job:
         given = {name: value for name, value in given.items() if value}
         delay = {} if self.delay is None else {"delay": self.delay}
         return given | delay
-
-
-def check_files(read: list[str], written: dict[str, str | None]) -> None:
-    """Refuse result files that cannot be written, or that would overwrite an input or one another."""
-    taken = {os.path.realpath(path): "an input" for path in read if path != "-"}
-    for option, path in written.items():
-        if path is None:
-            continue
-        place = "-" if path == "-" else os.path.realpath(path)
-        if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
-            raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
-        if path == "-" and option in ("--checkpoint", "--report"):
-            raise InputError(f"{option} needs a file's name")
-        if option == "--out" and path.lower().endswith((".parquet", ".xlsx", ".tsv", ".arff")):
-            raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")
-        if path != "-":
-            check_writable(path, option)
-        taken[place] = f"used by {option}"
 
 
 @contextmanager

@@ -1,5 +1,1 @@
-"""Self-contained pages of charts. A `Recorder` keeps what they need of a stream, in bounded memory."""
-
-from .recorder import Recorder, write_report
-
-__all__ = ["Recorder", "write_report"]
+"""Self-contained pages of charts. A `recorder` keeps what they need of a stream, and `page` writes them."""

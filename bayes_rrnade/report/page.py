@@ -1,16 +1,21 @@
 """The page as a whole: one HTML file, without scripts, that asks nothing of the network."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from .. import __version__
+from ..checkpoint import StrPath
 from ..errors import InputError
 from ..estimators.forecast import Forecast
+from ..estimators.result import Result
+from ..settings import TARGET
 from . import method_sections, sections
 from .html import Markup, join, tag
+from .outcomes import with_outcome
 from .ranking import SCORES, Ranking
-from .recorder import Recorder, StrPath
+from .recorder import Recorder
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -63,6 +68,7 @@ def write_page(
     forecast: Forecast | None = None,
     notes: Sequence[str] = (),
 ) -> None:
+    """`notes` are shown as warnings, and a `forecast`, which is that of the drawn key, at the top."""
     kind = "Comparison of forgetting" if ranking else "Run" if forecast is None else "Forecast"
     title = title or recorder.title or "A stream"
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
@@ -79,3 +85,39 @@ def write_page(
         Path(path).write_text(page, "utf-8")
     except OSError as error:
         raise InputError(f"cannot write the page to {path}: {error.strerror}") from None
+
+
+def write_report(
+    path: StrPath,
+    result: Result,
+    frame: Any,
+    y: Any = None,
+    *,
+    forecast: Forecast | Mapping[Any, Forecast] | None = None,
+    time: Hashable | None = None,
+    title: str = "",
+) -> None:
+    """Write the page of ``bayes-rrnade run --report``: one HTML file that needs no network.
+
+    Args:
+        path: The file to write.
+        result: What `run` returned.
+        frame: The rows that `run` was given.
+        y: The labels or targets that it was given, if any.
+        forecast: What `forecast` returned after that run, to be drawn as a fan chart. For a keyed
+            model, forecasts by key: the page draws the first of these keys.
+        time: The column of timestamps, for the axes. An index of timestamps is used unasked.
+        title: What the page calls the stream.
+    """
+    if not isinstance(result, Result):
+        raise InputError(f"result must be what `run` returned, not {type(result).__name__}")
+    frame, outcome = with_outcome(frame, y, "label" if "log_loss" in result.rows else TARGET)
+    recorder = Recorder(title, outcome, time)
+    if isinstance(forecast, Mapping):
+        key, forecast = next(iter(forecast.items()), (None, None))
+        if forecast is not None and "key" in result.rows:
+            recorder.follow(key)
+    if not isinstance(forecast, Forecast | None):
+        raise InputError(f"forecast must be what `forecast` returned, not {type(forecast).__name__}")
+    recorder.add(frame, result)
+    write_page(path, recorder, forecast=forecast)

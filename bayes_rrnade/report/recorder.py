@@ -1,83 +1,33 @@
 """What a page needs of a stream, gathered chunk by chunk."""
 
-import os
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
 from ..estimators import values
-from ..estimators.base import as_frame
-from ..estimators.forecast import Forecast
 from ..estimators.result import WARM_UP, Result, Totals
 from ..inference.compiled.forgetting import BLOCK
 from ..settings import TARGET
 from .bins import Bins
+from .outcomes import Band, bands, correct, labels_of
 
-StrPath = str | os.PathLike[str]
 PIT_BINS = 200
 _LATEST = 500  # Rows kept one by one.
 _MOST_COLUMNS, _MOST_CLASSES = 256, 64  # Whose values over time are kept.
 
 
-class Band(NamedTuple):
-    """A column's values, with the median and the 90% interval that were predicted for each."""
-
-    actual: np.ndarray
-    median: np.ndarray
-    lower: np.ndarray
-    upper: np.ndarray
-
-    def inside(self) -> np.ndarray:
-        """1 inside the interval, 0 outside, NaN for a missing value."""
-        inside = (self.lower <= self.actual) & (self.actual <= self.upper)
-        return np.where(np.isnan(self.actual + self.median), np.nan, inside)
-
-
-def bands(frame: pd.DataFrame, result: Result, target: Hashable | None) -> dict[Any, Band]:
-    """The band of each modelled column of a density estimator, or of a regressor's `target`."""
-    assert result.pit is not None
-    names: dict[Any, tuple[str, ...]]
-    if target is None:
-        names = {c: (f"{c}_median", f"{c}_lower", f"{c}_upper") for c in result.pit.columns}
-    else:
-        names = {target: ("prediction", "lower", "upper")}
-    absent = np.full(len(frame), np.nan)
-    return {
-        column: Band(
-            values.numbers(frame[column], column)[0] if column in frame else absent,
-            *(result.rows[name].to_numpy(float) for name in predicted),
-        )
-        for column, predicted in names.items()
-    }
-
-
-def labels_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's index into the distinct labels, -1 if it has none; and those labels."""
-    codes, found = pd.factorize(column)
-    labels = [label.item() if isinstance(label, np.generic) else label for label in found.tolist()]
-    missing = np.array([*map(values.is_missing, labels), True])
-    return np.where(missing[codes], -1, codes), labels
-
-
-def correct(labels: pd.Series, predictions: Any) -> np.ndarray:
-    """1 for a right prediction, 0 for a wrong one, NaN where there is no label."""
-    codes, found = labels_of(labels)
-    right = np.array([*found, None], object)[codes] == np.asarray(predictions, object)
-    return np.where(codes < 0, np.nan, right)
-
-
 class Recorder:
-    """Keeps a bounded digest of a stream and its results, and writes it as a page.
+    """Keeps a bounded digest of a stream and its results, from which `page.write_page` draws.
 
     Args:
         title: What the page calls the stream.
         outcome: The frames' column of labels or targets, if there is one.
         time: Their column of timestamps, for the axes.
-        key: What their keys are called. Scores cover every key; the data is drawn for the first.
+        key: What their keys are called. Scores cover every key; the data is drawn for one: see `follow`.
     """
 
     def __init__(
@@ -87,8 +37,8 @@ class Recorder:
         self.labelled = False
         self.totals = Totals()
         self.rows = self.first_row = 0  # Positions in the bins count from `first_row`.
-        self.first_key: Any = None
-        self._of_first_key: Recorder | None = None
+        self.drawn_key: Any = None
+        self._of_drawn_key: Recorder | None = None
         self.scores, self.data, self.rates = Bins(), Bins(), Bins(width=BLOCK)
         self.latest: dict[Any, np.ndarray] = {}  # By column, [4, rows] as in `Band`.
         self.latest_times = np.empty(0)
@@ -103,7 +53,7 @@ class Recorder:
             return
         self._add(frame, result)
         if "stream_row" in result.rows:
-            self._add_first_key(frame, result)
+            self._add_drawn_key(frame, result)
         else:
             self._add_forgetting(result.forgetting)
 
@@ -118,21 +68,24 @@ class Recorder:
         self._keep_latest(series, clock)
         self.rows, self.totals = self.rows + len(frame), self.totals + result.totals
 
-    def _add_first_key(self, frame: pd.DataFrame, result: Result) -> None:
-        if self._of_first_key is None:
-            self.first_key = result.rows["key"].iloc[0]
-            self._of_first_key = Recorder("", self.outcome, self.time)
-        own = (result.rows["key"] == self.first_key).to_numpy(bool)
+    def follow(self, key: Any) -> None:
+        """Draw this key, unless one is being drawn already. Unasked, that is the first to come."""
+        if self._of_drawn_key is None:
+            self.drawn_key, self._of_drawn_key = key, Recorder("", self.outcome, self.time)
+
+    def _add_drawn_key(self, frame: pd.DataFrame, result: Result) -> None:
+        self.follow(result.rows["key"].iloc[0])
+        own = (result.rows["key"] == self.drawn_key).to_numpy(bool)
         if own.any():
-            changes = Totals({}, [change for change in result.changes if change["key"] == self.first_key])
+            changes = Totals({}, [change for change in result.changes if change["key"] == self.drawn_key])
             pit = None if result.pit is None else result.pit[own]
             self.drawn._add(frame[own], Result(result.rows[own].drop(columns="stream_row"), [], changes, pit))
-            self.drawn._add_forgetting(result.forgetting[result.forgetting["key"] == self.first_key])
+            self.drawn._add_forgetting(result.forgetting[result.forgetting["key"] == self.drawn_key])
 
     @property
     def drawn(self) -> "Recorder":
-        """The stream whose data and memory are drawn: this one, or that of the first key."""
-        return self._of_first_key or self
+        """The stream whose data and memory are drawn: this one, or that of `drawn_key`."""
+        return self._of_drawn_key or self
 
     def _check(self, frame: pd.DataFrame, result: Result) -> None:
         if len(frame) != len(result.rows):
@@ -218,63 +171,3 @@ class Recorder:
     @property
     def changes(self) -> list[dict[str, Any]]:
         return self.renamed(self.totals.changes)
-
-    def write(
-        self,
-        path: StrPath,
-        *,
-        forecast: Forecast | Mapping[Any, Forecast] | None = None,
-        notes: Sequence[str] = (),
-    ) -> None:
-        """Write the page, with `notes` as warnings and a `forecast`, or one for each key, at its top."""
-        from .page import write_page
-
-        if isinstance(forecast, Mapping):
-            forecast = forecast.get(self.first_key)
-        write_page(path, self, forecast=forecast, notes=notes)
-
-
-def with_outcome(frame: Any, y: Any, default: str) -> tuple[pd.DataFrame, Hashable | None]:
-    """A frame that holds `y`, and the name of that column. `y` is such a name, the values, or None."""
-    frame = as_frame(frame)
-    if y is None or isinstance(y, str | int):
-        return frame, y
-    if np.ndim(y) != 1 or len(y) != len(frame):
-        raise InputError(
-            f"y must have one value for each of the {len(frame):,} rows, not shape {np.shape(y)}"
-        )
-    name = default if getattr(y, "name", None) is None else str(y.name)
-    while name in frame.columns:
-        name += "_"
-    column = pd.Series(y, dtype=None if hasattr(y, "dtype") else object).set_axis(frame.index)
-    return frame.assign(**{name: column}), name
-
-
-def write_report(
-    path: StrPath,
-    result: Result,
-    frame: Any,
-    y: Any = None,
-    *,
-    forecast: Forecast | Mapping[Any, Forecast] | None = None,
-    time: Hashable | None = None,
-    title: str = "",
-) -> None:
-    """Write the page of ``bayes-rrnade run --report``: one HTML file that needs no network.
-
-    Args:
-        path: The file to write.
-        result: What `run` returned.
-        frame: The rows that `run` was given.
-        y: The labels or targets that it was given, if any.
-        forecast: What `forecast` returned after that run, to be drawn as a fan chart. For a keyed
-            model, forecasts by key: the first key's is drawn.
-        time: The column of timestamps, for the axes. An index of timestamps is used unasked.
-        title: What the page calls the stream.
-    """
-    if not isinstance(result, Result):
-        raise InputError(f"result must be what `run` returned, not {type(result).__name__}")
-    frame, outcome = with_outcome(frame, y, "label" if "log_loss" in result.rows else TARGET)
-    recorder = Recorder(title, outcome, time)
-    recorder.add(frame, result)
-    recorder.write(path, forecast=forecast)

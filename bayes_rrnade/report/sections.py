@@ -47,7 +47,7 @@ def shown_parts(recorder: Recorder) -> list[tuple[str, str, Any]]:
 
 def _drawn(recorder: Recorder) -> tuple[Recorder, str]:
     """The stream to draw, and a sentence that names its key if it has one."""
-    whose = f" Drawn for {recorder.key or 'key'} = {recorder.first_key} alone, over its own rows."
+    whose = f" Drawn for {recorder.key or 'key'} = {recorder.drawn_key} alone, over its own rows."
     return recorder.drawn, whose if recorder.drawn is not recorder else ""
 
 

@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, row_axis, short, told_apart
-from .recorder import Band, Recorder
+from .outcomes import Band
+from .recorder import Recorder
 
 CLOSE_UP = 100  # Rows.
 _VEIL = "#8fb6f8"  # The band, where it lies over the data.

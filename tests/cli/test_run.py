@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import bayes_rrnade
+from bayes_rrnade.report import sections
 
 
 def read(path):
@@ -186,3 +187,23 @@ def test_a_page_is_written(cli, line):
     cli(f"{line} --report page.html")
     page = Path("page.html").read_text()
     assert "all.csv" in page and ("<svg" in page or "<img" in page)
+
+
+@pytest.mark.parametrize("way", ["future", "restart", "nothing new"])
+def test_a_keyed_fan_chart_goes_on_from_its_own_keys_data(cli, table, monkeypatch, way):
+    table = table.assign(site=["north", "south"] * 300, a=table["a"] + [0, 100] * 300)
+    table.to_csv("all.csv", index=False)
+    table[:301].to_csv("start.csv", index=False)
+    Path("future.csv").write_text("site,b\nsouth,1\nsouth,0\n")
+    options = "--columns a --inputs b --key site --checkpoint m.ckpt"
+    if way != "future":
+        cli(f"run {'start' if way == 'restart' else 'all'}.csv {options}")
+    fans = []
+    monkeypatch.setattr(sections, "fan", lambda *both: fans.append(both) or "")
+    cli(
+        f"forecast all.csv {options} --horizon 2 --report page.html"
+        + " --future future.csv" * (way == "future")
+    )
+    [(recorder, forecast)] = fans
+    assert recorder.drawn_key == ("north" if way == "nothing new" else "south")
+    assert np.median(forecast.paths) == pytest.approx(100 * (recorder.drawn_key == "south"), abs=5)
