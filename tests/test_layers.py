@@ -1,33 +1,54 @@
 """Imports run one way."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent.parent / "bayes_rrnade"
+ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = [
-    *("errors", "checkpoint", "models", "inference.checks", "inference.forgetting", "settings", "inference"),
-    *("estimators", "conjugate", "keyed", "loading", "river", "sklearn", "spark", "io", "report"),
-    *("comparison", "job", "cli", "__main__"),
+    *("errors", "threads", "checkpoint", "models", "inference.checks", "inference.forgetting", "settings"),
+    *("inference", "estimators", "conjugate", "keyed", "loading", "river", "sklearn", "spark", "io"),
+    *("report", "comparison", "job", "cli", "__main__"),
 ]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted((ROOT / "bayes_rrnade").rglob("*.py"))
+}
+
+
+def imported_by(module):
+    """The package's modules that it imports, inside functions too."""
+    path, names = MODULES[module], []
+    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            wanted = [f"{source}.{alias.name}" for alias in node.names if alias.name != "__version__"]
+            names += [name if name in MODULES and name != module else source for name in wanted]
+    return set(names) & set(MODULES)
+
+
+IMPORTS = {module: imported_by(module) for module in MODULES}
 
 
 def rank(module):
+    """The root exports from every layer, so it comes last."""
+    if module == "bayes_rrnade":
+        return len(ORDER)
     name = module.removeprefix("bayes_rrnade.") + "."
     return next((i for i, layer in enumerate(ORDER) if name.startswith(layer + ".")), None)
 
 
 def test_no_module_imports_from_a_later_layer():
-    upwards, checked = [], 0
-    for path in sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}):
-        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-        assert rank(module) is not None, f"{module} has no layer"
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level:
-                source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
-                for target in (f"{source}.{alias.name}" for alias in node.names):
-                    checked += 1
-                    if (rank(target) or 0) > rank(module):
-                        upwards.append(f"{module} imports {target}")
-    assert checked > 100 and upwards == []
+    assert [module for module in MODULES if rank(module) is None] == []
+    pairs = [(module, target) for module, targets in IMPORTS.items() for target in targets]
+    assert len(pairs) > 100
+    assert [(module, target) for module, target in pairs if rank(target) > rank(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert set(TopologicalSorter(IMPORTS).static_order()) == set(MODULES)  # CycleError names the circle.

@@ -12,13 +12,15 @@ from ..errors import InputError
 from .compare import compare
 from .console import say, showing_log
 from .demo import demo
+from .flatten import flattened
 from .forecast import forecast
-from .options import flattened
 from .run import run
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-for command in (demo, run, compare, forecast):
-    app.command()(flattened(command))
+app.command()(flattened(demo))
+app.command()(flattened(run))
+app.command()(flattened(compare, hidden=["trainer"]))
+app.command()(flattened(forecast, hidden=["label"]))
 
 
 def _show_version(asked: bool) -> None:

@@ -54,8 +54,8 @@ def showing_log() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(shown: bool = True) -> Iterator[Callable[[float | None, str], None]]:
-    """A function that takes the share done (None if unknown) and a caption. Only a terminal shows the bar."""
+def progress_bar(shown: bool = True) -> Iterator[Callable[[int, float | None], None]]:
+    """A function that takes the rows done, and those expected if known. Only a terminal shows the bar."""
     from rich import progress
 
     columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
@@ -70,7 +70,7 @@ def progress_bar(shown: bool = True) -> Iterator[Callable[[float | None, str], N
     ) as bar:
         task = bar.add_task("", total=None)
 
-        def update(share: float | None, caption: str) -> None:
-            bar.update(task, description=caption, completed=share, total=None if share is None else 1)
+        def update(done: int, expected: float | None) -> None:
+            bar.update(task, description=f"{done:,} rows", completed=done, total=expected)
 
         yield update

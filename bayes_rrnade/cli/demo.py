@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from .compare import show_comparison
 from .console import console, progress_bar, say
 from .options import Json, option
-from .tables import show_table
+from .tables import show_comparison, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +51,7 @@ def demo(
     console().print(f"{ROWS:,} made-up readings of a machine. The model is told none of this:\n")
     show_table(list(STORY.items()))
     with progress_bar() as update:
-        found = compare(drifting_stream(), progress=lambda rows: update(rows / ROWS, f"{rows:,} rows"))
+        found = compare(drifting_stream(), progress=lambda rows: update(rows, ROWS))
     own = next(method for method in found.methods if method["name"] == "learned")
     console().print("\nPredicting each row and then learning from it, it reports these changes:\n")
     lines = [

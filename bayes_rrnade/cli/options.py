@@ -1,21 +1,15 @@
-"""The options that commands share, in groups. A command takes a group as one parameter; see `flattened`."""
+"""The options that commands share, in groups. A command takes a group as one parameter; see `flatten`."""
 
 import csv
-import inspect
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ..errors import InputError
 from ..io.options import Choices, Spelling
-
-if TYPE_CHECKING:
-    from ..io.stream import Stream
 
 
 def option(flag: str, metavar: str | None, text: str, panel: str | None = None, **limits: Any) -> Any:
@@ -95,27 +89,18 @@ class Input:
             skip_bad_lines=self.skip_bad_lines,
         )
 
-    def open(self) -> "Stream":
-        """Open the files, and say how each column was taken."""
-        from ..io.stream import Stream
-        from .console import warn
-        from .tables import show_plan
-
-        stream = Stream(self.files, self.choices(), self.spelling(), rows=self.rows, warn=warn)
-        show_plan(stream.plan)
-        return stream
-
 
 @dataclass
 class Model:
     """The estimator's settings. What is not given is left to `--config`, and then to the defaults."""
 
     forgetting: Annotated[
-        Text, _model("--forgetting", "HOW", "`learned` (default), `none`, a ρ per row, `hpp` or `mhpp`.")
+        Text,
+        _model("--forgetting", "HOW", "`learned` (default), `none`, a ρ per row, `pvb`, `hpp`, `mhpp`."),
     ] = None
     trainer: Annotated[Text, _model("--trainer", "NAME", "`svi` (default) or `windowed`.")] = None
     engine: Annotated[Text, _model("--engine", "NAME", "`compiled` (default) or `pyro`.")] = None
-    cell: Annotated[Text, _model("--cell", "NAME", "The recurrent cell; `gru` by default.")] = None
+    cell: Annotated[Text, _model("--cell", "NAME", "`gru` (default), `lstm` or `second-order`.")] = None
     period: Annotated[int | None, _model("--period", "N", "A cycle of N rows, if there is no time.")] = None
     bounds: Annotated[
         Names, _model("--bounds", "COL=LOW:HIGH", "A column's limits; one may be left out. Repeatable.")
@@ -157,24 +142,3 @@ def _bound(text: str) -> tuple[str, list[float | None]]:
     if not name or len(ends) != 2 or any(isinstance(end, str) for end in ends):
         raise InputError(f"--bounds takes COL=LOW:HIGH, such as humidity=0:100 or count=0:, not {text!r}")
     return name, [None if end in (math.inf, -math.inf) else end for end in ends]
-
-
-def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command as typer wants it: each parameter that is a dataclass gives way to that class's fields."""
-    own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
-
-    @wraps(command)
-    def flat(**values: Any) -> Any:
-        for name, group in groups.items():
-            values[name] = group(**{field: values.pop(field) for field in fields[name]})  # type: ignore[operator]
-        try:
-            return command(**values)
-        except BrokenPipeError:  # the reader has all it wants, which typer would report as a failure
-            return 0
-
-    spread = [p for name in own for p in (fields[name].values() if name in groups else [own[name]])]
-    flat.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])  # type: ignore[attr-defined]
-    flat.__annotations__ = {p.name: p.annotation for p in spread}
-    return flat

@@ -54,8 +54,7 @@ def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) 
     with progress_bar(not quiet) as update:
 
         def step(frame: Any, result: Any) -> None:
-            done, expected = session.rows + session.saved.ledger.skipped, session.stream.expected_rows
-            update(done / expected if expected else None, f"{done:,} rows")
+            update(session.rows + session.saved.ledger.skipped, session.stream.expected_rows)
             if recorder:
                 recorder.add(frame, result)
 

@@ -1,4 +1,4 @@
-"""What people read: how the columns were taken, and how the run went."""
+"""What people read: how the columns were taken, how the run went, forecasts and comparisons."""
 
 import re
 from collections import defaultdict
@@ -10,6 +10,7 @@ from .console import console, printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..comparison import Comparison
     from ..io.plan import Plan
 
 _ROLES = ["label", "target", "modelled", "input", "category", "time", "key", "empty", "ignored"]
@@ -84,3 +85,27 @@ def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> 
     show_table(rows)
     if len(table) > most or len(columns) > 2:
         console().print("This is the beginning; --out and --json have every step and column.")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    from rich import box
+    from rich.table import Table
+
+    ranking = comparison._ranking
+    score, others = ranking.score, ranking.other_figures()
+    table = Table(
+        "method, or fixed ρ", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True
+    )
+    table.columns[0].max_width = 12
+    for head in (score.title, "gain over learned", "95% interval", *(title for title, _ in others)):
+        table.add_column(head, justify="right", overflow="fold", max_width=None if "%" in head else 10)
+    for i, s in enumerate(ranking.standings):
+        own = s.name == "learned"
+        gain = ("", "") if own else (score.amount(s.gain), score.interval(s.lower, s.upper))
+        figures = score.value(s.summary[score.name]), *gain, *(cells[i] for _, cells in others)
+        table.add_row(s.name, *figures, style="bold" if own else None)
+    rows = comparison.summary["rows"]
+    console().print(f"\n{rows:,} rows, ranked by {score.describe()}:\n")
+    console().print(table)
+    console().print(f"\n{ranking.verdict[0]}", style="bold")
+    console().print("\n".join(ranking.verdict[1:]))

@@ -1,10 +1,10 @@
 """Runs every method over the same rows, a chunk at a time, on all cores."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..report.bins import Bins
 from ..report.outcomes import with_outcome
 from ..report.ranking import LEARNED, SCORES, Ranking, Standing
 from ..report.recorder import Recorder
+from ..threads import threads_for
 from .average import Average
 from .bootstrap import Bootstrap
 from .methods import GRID, Method, methods
@@ -92,10 +93,6 @@ def _frames(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
     return [frame], outcome
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class _Contest:
     def __init__(self, kind: Any, outcome: Any, score: str, entrants: list[Method], settings: Any) -> None:
         self._outcome, self._score, self._methods = outcome, SCORES[score], entrants
@@ -108,8 +105,7 @@ class _Contest:
         self._series = Bins(2048)
 
     def run(self, frames: Iterable[Any], progress: Callable[[int], None]) -> None:
-        # Pyro keeps its handlers on one global stack, so its engine gets one thread.
-        pool = ThreadPoolExecutor(1 if self._models[LEARNED].settings.engine == "pyro" else _cores())
+        pool = ThreadPoolExecutor(threads_for(self._models[LEARNED].settings.engine))
         step = _FIRST_ROWS
         try:
             for frame in frames:
@@ -138,28 +134,32 @@ class _Contest:
         predictions = {name: Predictions.of(frame, result, outcome) for name, result in results.items()}
         for name, result in results.items():
             self._totals[name] += result.totals
-        for name, derive in (("average", self._averaged), ("naive", self._naively)):
+        derived = {
+            "average": (partial(self._averaged, frame, results, predictions), self._members),
+            "naive": (partial(self._naively, frame, predictions[LEARNED], first), []),
+        }
+        for name, (derive, needed) in derived.items():
             began = time.perf_counter()
-            predictions[name] = derive(frame, results, predictions, first)
-            spent = sum(results[member].totals.sums["seconds"] for member in self._members) * (
-                name != "naive"
-            )
+            predictions[name] = derive()
+            spent = sum(results[member].totals.sums["seconds"] for member in needed)
             counts = {"seconds": spent + time.perf_counter() - began}
             counts["unreadable_values"] = results[LEARNED].totals.sums["unreadable_values"]
             self._totals[name] += Totals(predictions[name].sums(first) | counts)
         scores = {name: p.scores(first)[self._score.name].ravel() for name, p in predictions.items()}
         self._series.add(first + np.arange(len(frame)), scores)  # type: ignore[arg-type]
 
-    def _averaged(self, frame: pd.DataFrame, results: Any, predictions: Any, first: int) -> Predictions:
+    def _averaged(
+        self, frame: pd.DataFrame, results: dict[str, Result], predictions: dict[str, Predictions]
+    ) -> Predictions:
         if isinstance(self._naive, LastValues):
             return self._average.of_numbers([predictions[name] for name in self._members])
         members = [results[name] for name in self._members]
         return self._average.of_labels(members, frame[self._outcome], self._models["none"].classes)
 
-    def _naively(self, frame: pd.DataFrame, results: Any, predictions: Any, first: int) -> Predictions:
+    def _naively(self, frame: pd.DataFrame, learned: Predictions, first: int) -> Predictions:
         if isinstance(self._naive, LabelChain):
             return self._naive.run(frame[self._outcome], first)
-        return self._naive.run({c: band.actual for c, band in predictions[LEARNED].bands.items()}, len(frame))
+        return self._naive.run({column: band.actual for column, band in learned.bands.items()}, len(frame))
 
     def finish(self) -> Comparison:
         if not self._recorder.rows:

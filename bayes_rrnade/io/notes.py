@@ -1,7 +1,9 @@
 """Warnings about the input: each is given once, and what could not be read is counted."""
 
+import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
 
 class Notes:
@@ -24,6 +26,15 @@ class Notes:
             self.warnings.append(message)
             if self.show:
                 self.show(message)
+
+    @contextmanager
+    def taking_warnings(self) -> Iterator[None]:
+        """Give as our own what the estimators warn of. A leak that was found earlier is not told again."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+        for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
+            self.warn("leak" if "exact function" in message else message, message)
 
 
 def quoted(value: object, width: int = 40) -> str:

@@ -16,20 +16,16 @@ import pyarrow.compute as pc
 from ..errors import InputError
 from . import names, numbers, roles, text
 from .block import Block, as_text, mask
-from .checks import Watch
 from .formats import read_blocks
 from .notes import Notes, listed, quoted
 from .options import SAMPLE_ROWS, Choices, Spelling
 from .plan import NUMBER_ROLES, TEXT_ROLES, Plan
 from .profile import profile
 from .source import Source
+from .watch import Watch
 
 SAMPLE_BYTES = 2**26
 SAMPLE_SECONDS = 1.0  # how long a live feed's first row waits for company
-
-
-class NoRows(InputError):
-    """The input is empty, or only a header."""
 
 
 class Stream:
@@ -63,27 +59,20 @@ class Stream:
         self._watch = Watch(self.plan)
 
     @property
-    def progress(self) -> float | None:
-        """The share of the input's bytes that has been read; None for a pipe."""
-        if any(source.live for source in self.sources):
-            return None
-        return sum(s.position for s in self.sources) / max(1, sum(s.size for s in self.sources))
-
-    @property
     def expected_rows(self) -> float | None:
-        """How many rows there seem to be in all; None if unknown."""
-        share = self.progress
-        return min(self._parsed / share, self._rows or math.inf) if share else self._rows
+        """How many rows there seem to be in all, by the share of the bytes read so far; None if unknown."""
+        read = sum(source.position for source in self.sources)
+        if not read or any(source.live for source in self.sources):
+            return self._rows
+        return min(self._parsed * sum(source.size for source in self.sources) / read, self._rows or math.inf)
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` says of the reading."""
+        roles = {name: column.role for name, column in self.plan.columns.items()}
+        return {"bad_lines": self.notes.bad_lines, "roles": roles, "warnings": self.notes.warnings}
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return (self.convert(block) for block in self.blocks() if len(block))
-
-    def read_all(self) -> pd.DataFrame:
-        """The whole stream as one frame."""
-        frames = list(self)
-        if not frames:
-            raise self._no_rows()
-        return pd.concat(frames, ignore_index=True)
 
     def blocks(self) -> Iterator[Block]:
         """The raw cells, with an empty block whenever a pipe is idle."""
@@ -123,13 +112,10 @@ class Stream:
             self._parsed += len(block)
             yield block
 
-    def _no_rows(self) -> NoRows:
-        return NoRows(f"there are no rows in {', '.join(source.name for source in self.sources[:3])}")
-
     def _make_plan(self, choices: Choices) -> Plan:
         first = self._read_ahead()
         if not first:
-            raise self._no_rows()
+            raise InputError(f"there are no rows in {', '.join(source.name for source in self.sources[:3])}")
         known = dict.fromkeys(first[0].cells)
         for i, block in enumerate(first):
             first[i] = self._renamed(block, known)

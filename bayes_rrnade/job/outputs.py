@@ -15,6 +15,11 @@ from ..errors import CheckpointError, InputError
 from ..io.writer import csv_header, csv_rows, strict_json
 
 _CHECKED_BYTES = 4096
+_NOT_WRITTEN = ".parquet", ".xlsx", ".xls", ".tsv", ".arff", ".json"
+
+
+def _format(path: str) -> str:
+    return os.path.splitext(path.lower().removesuffix(".gz"))[1]
 
 
 def check_files(read: list[str], written: dict[str, str | None]) -> None:
@@ -28,7 +33,7 @@ def check_files(read: list[str], written: dict[str, str | None]) -> None:
             raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
         if path == "-" and option in ("--checkpoint", "--report"):
             raise InputError(f"{option} needs a file's name")
-        if option == "--out" and path.lower().endswith((".parquet", ".xlsx", ".tsv", ".arff")):
+        if option == "--out" and _format(path) in _NOT_WRITTEN:
             raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")
         if path != "-":
             _check_writable(path, option)
@@ -67,7 +72,7 @@ class Output:
 
     def write_rows(self, frame: pd.DataFrame, columns: list[str]) -> None:
         """JSON Lines if the name says so, without missing values. Else CSV, of the `columns` first given."""
-        if self.path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+        if _format(self.path) in (".jsonl", ".ndjson"):
             rows = frame.to_dict("records")
             self.write_objects([{name: v for name, v in row.items() if not pd.isna(v)} for row in rows])
             return

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -102,16 +101,14 @@ class Session:
 
     def summary(self) -> dict[str, Any]:
         """This run's figures; with a checkpoint, also those of its whole life under `total`."""
-        notes = self.stream.notes
         summary = self.totals.summary()
         summary["changes"] = results.named_events(self.plan, summary["changes"])
-        summary["unreadable_values"] += notes.unreadable.total()
+        summary["unreadable_values"] += self.stream.notes.unreadable.total()
         if self.job.checkpoint:
             total = (self._before + self.totals).summary()
             del total["changes"], total["unreadable_values"]
             summary |= {"rows_skipped": self.saved.ledger.skipped, "total": total}
-        roles = {name: column.role for name, column in self.plan.columns.items()}
-        return summary | {"bad_lines": notes.bad_lines, "roles": roles, "warnings": notes.warnings}
+        return summary | self.stream.summary()
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         if self.job.checkpoint:
@@ -135,11 +132,8 @@ class Session:
         began = time.monotonic()
         frame = frame.reset_index(drop=True)
         late = {"delay": self._delay} if self.plan.choices.outcome else {}
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
+        with self.stream.notes.taking_warnings():
             result = self.model.run(*settings.arguments(self.plan, frame), **late)
-        for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
-            self.stream.notes.warn("leak" if "exact function" in message else message, message)
         self.totals, self.rows = self.totals + result.totals, self.rows + len(frame)
         if "out" in self._outputs:
             self._outputs["out"].write_rows(*results.out_table(self.plan, frame, result.rows))
@@ -168,8 +162,10 @@ class Session:
 
 def _load(job: Job, path: str, choices: Choices) -> tuple[Any, Saved]:
     found = checkpoint.read(path)
-    if not isinstance(found.extra, dict) or "job" not in found.extra:
-        raise CheckpointError(f"{path} was saved from Python, and does not say which rows it has learned")
-    saved = Saved.from_dict(found.extra)
+    try:
+        saved = Saved.from_dict(found.extra)
+    except (KeyError, TypeError):
+        message = f"{path} was saved from Python, and does not say which rows it has learned"
+        raise CheckpointError(message) from None
     saved.agree(path, choices, job.lasting_options(), job.settings)
     return restore(found, path), saved

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-import bayes_rrnade
-
+from ..estimators.classifier import Classifier
+from ..estimators.density import DensityEstimator
+from ..estimators.regressor import Regressor
 from ..io import names
 from ..io.options import Choices
 from ..io.plan import NUMBER_ROLES, Plan
+from ..keyed import Keyed
 from ..settings import TARGET, gather
-
-MAX_KEYS = 100_000
 
 
 def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
@@ -45,9 +45,9 @@ def own_bounds(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
 
 def build(plan: Plan, settings: dict[str, Any]) -> Any:
     """A new estimator of the kind that the plan calls for."""
-    kind = "Classifier" if plan.choices.label else "Regressor" if plan.choices.target else "DensityEstimator"
-    model = getattr(bayes_rrnade, kind)(**keywords(plan, settings))
-    return bayes_rrnade.Keyed(model, plan.choices.key, max_keys=MAX_KEYS) if plan.choices.key else model
+    kind = Classifier if plan.choices.label else Regressor if plan.choices.target else DensityEstimator
+    model = kind(**keywords(plan, settings))
+    return Keyed(model, plan.choices.key) if plan.choices.key else model
 
 
 def arguments(plan: Plan, frame: pd.DataFrame) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import json
-import os
 import time
 from collections.abc import Mapping
 from typing import Any, Self
@@ -22,6 +21,7 @@ from ..estimators.result import Result
 from ..estimators.supervised import Supervised
 from ..inference.checks import whole
 from ..settings import Name, Settings
+from ..threads import threads_for
 from .merging import Piece, merge
 from .packing import Packed, pack
 from .running import Pass, Stream
@@ -29,10 +29,6 @@ from .shelf import Key, Shelf, as_key
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
 _ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Keyed:
@@ -137,7 +133,7 @@ class Keyed:
             raise InputError("a DensityEstimator takes no y")
         labels = () if y is None else (y,)
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
-        threads = 1 if self.settings.engine == "pyro" else self.threads or _cores()
+        threads = threads_for(self.settings.engine, self.threads)
         pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:

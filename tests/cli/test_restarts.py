@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from bayes_rrnade import DensityEstimator
 from bayes_rrnade.job import ledger, outputs, session
 from bayes_rrnade.job.saved import locked
 
@@ -150,7 +151,9 @@ def test_what_missing_means_is_remembered(cli, table):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_stops(cli, monkeypatch, number):
+def test_a_signal_saves_and_stops(cli, monkeypatch, request, number):
+    before = signal.signal(number, signal.default_int_handler)  # A shell's background jobs ignore SIGINT.
+    request.addfinalizer(lambda: signal.signal(number, before))
     learn = session.Session._learn
     with monkeypatch.context() as patch:
         patch.setattr(session.Session, "_learn", lambda *both: signal.raise_signal(number) or learn(*both))
@@ -256,3 +259,9 @@ def test_each_key_has_its_own_overlap(cli, table):
     cli(f"run day1.csv --key site {JOB}")
     assert counts(cli(f"run day2.csv {JOB}")) == (350, 15)
     same_as_unbroken(cli, "--key site")
+
+
+@pytest.mark.parametrize("extra", [None, [1], {"job": "nightly"}, {"job": {"id": 7}}])
+def test_a_checkpoint_saved_from_python_is_refused(cli, extra):
+    DensityEstimator().save("m.ckpt", extra)
+    assert "saved from Python" in cli(f"run all.csv {JOB}", status=1).err

@@ -99,6 +99,8 @@ def test_settings_reach_the_model(cli):
         ("run all.csv --out all.csv", 1, "is an input too"),
         ("run all.csv --out - --json", 1, "standard output"),
         ("run all.csv --out no/where.csv", 1, "no folder"),
+        ("run all.csv --out scores.json", 1, ".csv or .jsonl"),
+        ("run all.csv --out scores.tsv.gz", 1, ".csv or .jsonl"),
         ("run all.csv --rows many", 2, "--rows"),
         ("run all.csv --lable y", 2, "--label"),
         ("run", 2, "FILE"),
@@ -194,16 +196,15 @@ def test_a_keyed_fan_chart_goes_on_from_its_own_keys_data(cli, table, monkeypatc
     table = table.assign(site=["north", "south"] * 300, a=table["a"] + [0, 100] * 300)
     table.to_csv("all.csv", index=False)
     table[:301].to_csv("start.csv", index=False)
-    Path("future.csv").write_text("site,b\nsouth,1\nsouth,0\n")
+    Path("future.csv").write_text("site,b\nsouth,1\nsouth,0\neast,1\neast,0\n")
     options = "--columns a --inputs b --key site --checkpoint m.ckpt"
     if way != "future":
         cli(f"run {'start' if way == 'restart' else 'all'}.csv {options}")
     fans = []
     monkeypatch.setattr(sections, "fan", lambda *both: fans.append(both) or "")
-    cli(
-        f"forecast all.csv {options} --horizon 2 --report page.html"
-        + " --future future.csv" * (way == "future")
-    )
+    options += " --future future.csv" * (way == "future")
+    warned = cli(f"forecast all.csv {options} --horizon 2 --report page.html").err
+    assert ("no forecast for 'east'" in warned) == (way == "future")
     [(recorder, forecast)] = fans
     assert recorder.drawn_key == ("north" if way == "nothing new" else "south")
     assert np.median(forecast.paths) == pytest.approx(100 * (recorder.drawn_key == "south"), abs=5)

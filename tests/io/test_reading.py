@@ -16,6 +16,7 @@ from bayes_rrnade.io import options, source, stream
 from bayes_rrnade.io.options import Choices, Spelling
 from bayes_rrnade.io.stream import Stream
 from bayes_rrnade.io.writer import csv_header, csv_rows
+from tests.frames import read_all
 
 N = 40
 TRUTH = pd.DataFrame(
@@ -117,27 +118,27 @@ SAME = {
 def test_every_spelling_gives_the_clean_frame(opened, request, variant, tiny):
     if tiny:
         request.getfixturevalue("tiny_blocks")
-    pd.testing.assert_frame_equal(opened(SAME[variant]).read_all(), TRUTH, check_exact=True)
+    pd.testing.assert_frame_equal(read_all(opened(SAME[variant])), TRUTH, check_exact=True)
 
 
 def test_files_in_a_row_may_differ_in_format_spelling_and_column_order(opened):
     second = TRUTH[10:25].iloc[:, ::-1].rename(columns={"oil temp": "OIL_TEMP"})
     parts = TRUTH[:10].to_csv(index=False), HEADER, second.to_csv(index=False, sep=";", decimal=",")
-    pd.testing.assert_frame_equal(opened(*parts, parquet(TRUTH[25:])).read_all(), TRUTH)
+    pd.testing.assert_frame_equal(read_all(opened(*parts, parquet(TRUTH[25:]))), TRUTH)
 
 
 @pytest.mark.parametrize("content", [CLEAN.encode(), SAME["gzip"], SAME["json lines"].encode()])
 def test_standard_input(monkeypatch, content):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
-    pd.testing.assert_frame_equal(Stream(["-"]).read_all(), TRUTH)
+    pd.testing.assert_frame_equal(read_all(Stream(["-"])), TRUTH)
 
 
 def test_a_file_without_a_header_loses_no_row(opened):
     found = opened(BODY)
-    pd.testing.assert_frame_equal(found.read_all(), TRUTH.set_axis(["x1", "x2", "x3", "x4"], axis=1))
+    pd.testing.assert_frame_equal(read_all(found), TRUTH.set_axis(["x1", "x2", "x3", "x4"], axis=1))
     assert "--names" in found.notes.warnings[0]
     for content in (BODY, "a,b,c,d\n" + BODY):
-        pd.testing.assert_frame_equal(opened(content, names=tuple(TRUTH)).read_all(), TRUTH)
+        pd.testing.assert_frame_equal(read_all(opened(content, names=tuple(TRUTH))), TRUTH)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_a_file_without_a_header_loses_no_row(opened):
     ],
 )
 def test_small_files(opened, content, expected):
-    pd.testing.assert_frame_equal(opened(content).read_all(), pd.DataFrame(expected, dtype=float))
+    pd.testing.assert_frame_equal(read_all(opened(content)), pd.DataFrame(expected, dtype=float))
 
 
 def test_missing_is_silent_but_words_and_infinity_are_counted_and_located(opened):
@@ -180,7 +181,7 @@ def test_missing_is_silent_but_words_and_infinity_are_counted_and_located(opened
         "1e999",
     ]
     found = opened("a,b\n" + "".join(f"{cell},0.5\n" for cell in cells), missing=("-200",))
-    assert found.read_all()["a"].isna().tolist() == [False] * 6 + [True] * 10
+    assert read_all(found)["a"].isna().tolist() == [False] * 6 + [True] * 10
     assert found.notes.unreadable == {"a": 3}
     assert [w for w in found.notes.warnings if "line 15, column 'a': 'oops'" in w]
 
@@ -188,38 +189,38 @@ def test_missing_is_silent_but_words_and_infinity_are_counted_and_located(opened
 def test_labels_come_back_as_first_given(opened, tiny_blocks):
     labels = ["1", "Yes", "007", "none"] * 10 + ["1.0", " yes", "7", "", "?"]
     content = "x,y\n" + "".join(f"{i % 7}.5,{label}\n" for i, label in enumerate(labels))
-    assert opened(content, choices={"label": "Y"}).read_all()["y"].tolist() == [
+    assert read_all(opened(content, choices={"label": "Y"}))["y"].tolist() == [
         *labels[:40],
         *["1", "Yes", "7", None, None],
     ]
-    exact = opened(content, choices={"label": "y"}, exact_text=True).read_all()
+    exact = read_all(opened(content, choices={"label": "y"}, exact_text=True))
     assert exact["y"].tolist()[40:] == ["1.0", "yes", "7", None, "?"]
 
 
 def test_columns_that_begin_late_are_taken_up(opened, tiny_blocks):
     rows = [{"a": i % 7 + 0.5} for i in range(50)] + [{"a": 1, "b": 2.5, "c": "red"}]
     for content in ("".join(json.dumps(row) + "\n" for row in rows), pd.DataFrame(rows).to_csv(index=False)):
-        frame = opened(content).read_all()
+        frame = read_all(opened(content))
         assert frame.iloc[-1].tolist() == [1, 2.5, "red"]
         assert frame[["b", "c"]][:-1].isna().all(axis=None)
 
 
 def test_a_late_decimal_comma_is_read_or_refused_never_misread(opened, tiny_blocks):
     whole = "a;b\n" + "7;3\n" * 50
-    assert opened(whole + "1,5;2\n").read_all()["a"].iloc[-1] == 1.5
+    assert read_all(opened(whole + "1,5;2\n"))["a"].iloc[-1] == 1.5
     grouped = "a;b\n" + "1.200;3\n" * 50 + "1.200,5;2\n"
     with pytest.raises(InputError, match=r"line 52, column 'a'.*--decimal ,"):
-        opened(grouped).read_all()
-    assert opened(grouped, decimal=",").read_all()["a"].tolist() == [1200] * 50 + [1200.5]
+        read_all(opened(grouped))
+    assert read_all(opened(grouped, decimal=","))["a"].tolist() == [1200] * 50 + [1200.5]
 
 
 def test_the_order_of_day_and_month_is_settled_by_later_rows(opened, tiny_blocks):
     content = "d,v\n" + "03/04/2024,1.5\n" * 60
-    assert opened(content + "13/04/2024,2\n").read_all()["d"][0] == pd.Timestamp("2024-04-03")
-    assert opened(content + "03/14/2024,2\n").read_all()["d"][0] == pd.Timestamp("2024-03-04")
-    assert opened(content, dates="mdy").read_all()["d"][0] == pd.Timestamp("2024-03-04")
+    assert read_all(opened(content + "13/04/2024,2\n"))["d"][0] == pd.Timestamp("2024-04-03")
+    assert read_all(opened(content + "03/14/2024,2\n"))["d"][0] == pd.Timestamp("2024-03-04")
+    assert read_all(opened(content, dates="mdy"))["d"][0] == pd.Timestamp("2024-03-04")
     with pytest.raises(InputError, match=r"line 123, column 'd'.*--dates mdy"):
-        opened(content + "13/04/2024,2\n" * 61 + "04/14/2024,2\n").read_all()
+        read_all(opened(content + "13/04/2024,2\n" * 61 + "04/14/2024,2\n"))
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,7 @@ def test_the_order_of_day_and_month_is_settled_by_later_rows(opened, tiny_blocks
     ],
 )
 def test_times_in_numbers_and_in_two_columns(opened, header, cells):
-    frame = opened(f"{header},v\n{cells},1.5\n", choices={"time": tuple(header.split(","))}).read_all()
+    frame = read_all(opened(f"{header},v\n{cells},1.5\n", choices={"time": tuple(header.split(","))}))
     assert frame.iloc[0].tolist() == [pd.Timestamp("2024-03-01 18:00"), 1.5]
 
 
@@ -265,7 +266,7 @@ def test_times_in_numbers_and_in_two_columns(opened, header, cells):
 )
 def test_refusals_name_the_cause(opened, content, message):
     with pytest.raises(InputError, match=message):
-        opened(content).read_all()
+        read_all(opened(content))
 
 
 def test_an_endless_line_is_refused(opened, monkeypatch):
@@ -279,14 +280,14 @@ def test_an_endless_line_is_refused(opened, monkeypatch):
 def test_bad_lines_can_be_skipped_or_left_unread(opened):
     content = HEADER + "".join(ROWS[:30]) + "1,2\n" + "".join(ROWS[30:])
     found = opened(content, skip_bad_lines=True)
-    pd.testing.assert_frame_equal(found.read_all(), TRUTH)
+    pd.testing.assert_frame_equal(read_all(found), TRUTH)
     assert found.notes.bad_lines == 1
-    pd.testing.assert_frame_equal(opened(content, rows=30).read_all(), TRUTH[:30])
+    pd.testing.assert_frame_equal(read_all(opened(content, rows=30)), TRUTH[:30])
 
 
 def test_a_later_file_must_have_the_columns(opened):
     with pytest.raises(InputError, match=r"part1.csv has other columns.*'load'.*--ignore"):
-        opened(CLEAN, TRUTH.drop(columns="load").to_csv(index=False)).read_all()
+        read_all(opened(CLEAN, TRUTH.drop(columns="load").to_csv(index=False)))
 
 
 words = st.text('ab ,;"\n\té=', min_size=1, max_size=6).map(lambda text: f"x{text}x")
@@ -304,7 +305,7 @@ def test_any_table_reads_back_exactly_at_any_block_size(tmp_path_factory, rows, 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(source, "READ_BYTES", size)
             patch.setattr("bayes_rrnade.io.delimited.PROBE_LINES", 12)
-            found = Stream([path], choices, Spelling(exact_text=True)).read_all()
+            found = read_all(Stream([path], choices, Spelling(exact_text=True)))
         pd.testing.assert_frame_equal(found, frame, check_exact=True)
 
 
@@ -314,7 +315,7 @@ def test_damage_gives_rows_or_a_clear_error(tmp_path_factory, variant, at, cut, 
     path = tmp_path_factory.mktemp("damaged") / "table"
     path.write_bytes(content[:at] + inserted + content[at + cut :])
     try:
-        assert 0 < len(Stream([path]).read_all()) <= N + 10
+        assert 0 < len(read_all(Stream([path]))) <= N + 10
     except InputError as error:
         assert "table" in str(error)
 

@@ -7,6 +7,7 @@ import pytest
 from bayes_rrnade import InputError
 from bayes_rrnade.io.options import Choices, Spelling
 from bayes_rrnade.io.stream import Stream
+from tests.frames import read_all
 
 rng = np.random.default_rng(0)
 N = 200
@@ -33,7 +34,7 @@ def opened(tmp_path):
     def open_(frame=SHOP, **choices):
         frame.to_csv(tmp_path / "shop.csv", index=False)
         found = Stream([tmp_path / "shop.csv"], Choices(**choices))
-        found.read_all()
+        read_all(found)
         return found
 
     return open_
@@ -120,13 +121,13 @@ def test_a_thousand_classes_and_a_thousand_columns_are_accepted(opened):
 
 
 def test_real_files(data):
-    air = Stream([data / "AirQualityUCI.csv.gz"], spelling=Spelling(missing=("-200",))).read_all()
+    air = read_all(Stream([data / "AirQualityUCI.csv.gz"], spelling=Spelling(missing=("-200",))))
     assert air.shape == (9357, 14)
     assert air.iloc[0, :2].tolist() == [pd.Timestamp("2004-03-10 18:00"), 2.6]
     assert air["CO(GT)"].isna().sum() == 1683
-    bike = Stream([data / "bike_hour.csv.gz"]).read_all()
+    bike = read_all(Stream([data / "bike_hour.csv.gz"]))
     assert bike["dteday"].is_monotonic_increasing and "cnt" not in bike and "instant" not in bike
     electricity = Stream([data / "electricity.csv.gz"], Choices(label="label"))
     assert len(electricity.plan.having("modelled")) == 8
-    thyroid = Stream([data / "hypothyroid.arff.gz"], Choices(label="class")).read_all()
+    thyroid = read_all(Stream([data / "hypothyroid.arff.gz"], Choices(label="class")))
     assert (thyroid["Class"] == "negative").sum() == 3481
