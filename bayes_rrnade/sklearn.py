@@ -112,6 +112,7 @@ class Classifier(ClassifierMixin, _Adapter):
     """
 
     _kind = classifier.Classifier
+    classes_: np.ndarray
 
     def _labels(self, y: Any) -> tuple[np.ndarray, ...]:
         labels = super()._labels(y)

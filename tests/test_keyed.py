@@ -6,7 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayes_rrnade import Classifier, DensityEstimator, InputError, Keyed, Regressor, checkpoint, load
+from bayes_rrnade import (
+    Classifier,
+    DensityEstimator,
+    InputError,
+    Keyed,
+    Regressor,
+    checkpoint,
+    load,
+    read_extra,
+)
 
 KINDS = [DensityEstimator, Regressor, Classifier]
 
@@ -159,7 +168,7 @@ def test_checkpoints_pickles_and_copies_go_on_alike(kind, tmp_path):
     keyed = Keyed(kind(seed=3), "site")
     keyed.run(*share(frame, y, early))
     keyed.save(tmp_path / "all", extra={"offset": 237})
-    assert checkpoint.read_extra(tmp_path / "all") == {"offset": 237}
+    assert read_extra(tmp_path / "all") == {"offset": 237}
     assert state(load(tmp_path / "all")) == state(keyed)
     twins = [load(tmp_path / "all"), pickle.loads(pickle.dumps(keyed)), copy.deepcopy(keyed)]
     expected = keyed.run(*share(frame, y, ~early)).rows
@@ -210,3 +219,18 @@ def test_an_empty_frame(kind):
     frame, y = table(kind, 50)
     result = Keyed(kind(), "site").run(*share(frame, y, np.zeros(50, bool)))
     assert (result.summary["rows"], len(result.rows), len(result.forgetting)) == (0, 0, 0)
+
+
+def test_a_target_may_be_given_by_keyword():
+    fleet, alone = Keyed(Regressor(), "k"), Regressor()
+    for y in (1.0, None, 3.0):
+        fleet.learn_one({"k": "a", "x": 1.0}, y=y)
+        alone.learn_one({"x": 1.0}, y=y)
+    assert fleet.log_prob_one({"k": "a", "x": 2.0}, y=2.0) == alone.log_prob_one({"x": 2.0}, y=2.0)
+
+
+def test_threads_are_checked_when_they_are_set():
+    fleet = Keyed(DensityEstimator(), "k", threads=2)
+    with pytest.raises(InputError, match="threads must be"):
+        fleet.threads = 0
+    assert fleet.threads == 2

@@ -31,6 +31,11 @@ MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
 _ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
 
 
+def _given(y: Any) -> tuple[Any, ...]:
+    """The model's arguments after `x`. None is a missing label, so `...` stands for no `y` at all."""
+    return () if y is ... else (y,)
+
+
 class Keyed:
     """One model for each key. A key's outputs are exactly those of a model that saw its rows alone.
 
@@ -204,9 +209,9 @@ class Keyed:
             shelf.models[key] = bench.repack(model, packed) if known else pack(model)
         return answer
 
-    def learn_one(self, x: Row, *y: Any) -> list[Event]:
+    def learn_one(self, x: Row, y: Any = ...) -> list[Event]:
         key, rest = self._split_row(x)
-        events = self._write("learn_one", key, rest, *y)
+        events = self._write("learn_one", key, rest, *_given(y))
         self._rows_seen += 1
         return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
 
@@ -236,11 +241,11 @@ class Keyed:
     def uncertainty_one(self, x: Row) -> dict[str, float]:
         return self._read("uncertainty_one", x)
 
-    def log_prob_one(self, x: Row, *y: Any) -> float:
-        return self._read("log_prob_one", x, *y)
+    def log_prob_one(self, x: Row, y: Any = ...) -> float:
+        return self._read("log_prob_one", x, *_given(y))
 
-    def score_one(self, x: Row, *y: Any) -> float:
-        return self._read("score_one", x, *y)
+    def score_one(self, x: Row, y: Any = ...) -> float:
+        return self._read("score_one", x, *_given(y))
 
     def explain_one(self, x: Row) -> dict[Any, float]:
         return self._read("explain_one", x)
