@@ -6,6 +6,7 @@
 import argparse
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ import pandas as pd
 from bayes_rrnade import DensityEstimator
 
 from .drifts import DRIFTS, drifting, noise
+from .markdown import header, line
 from .streams import DENSITIES, read
 
 SEEDS = range(5)
 RHOS = (1, 0.9999, 0.9997, 0.999, 0.997, 0.99, 0.98, 0.96)
 RATES = (0.0003, 0.001, 0.003, 0.01)
 LEVELS = (0.5, 0.9, 0.99)
+TAILS = {"normal": None, "Student t, 3 degrees": 3}
 
 
 def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -49,45 +52,45 @@ def best_of(
 def forgetting(data: Path) -> None:
     streams = {name: [read(data, name)[columns]] * len(SEEDS) for name, columns in DENSITIES.items()}
     streams |= {kind: [drifting(kind, seed) for seed in SEEDS] for kind in DRIFTS}
-    print("| stream | learned | best fixed ρ | lead | best windowed rate | lead |\n|---|---|---|---|---|---|")
+    header("stream", "learned", "best fixed ρ", "lead", "best windowed rate", "lead")
     for name, frames in streams.items():
         learned = np.mean(each(lambda seed, f=frames: mean_log_density(f[seed], seed=seed), SEEDS))
         rivals = (
             best_of(frames, "forgetting", RHOS),
             best_of(frames, "learning_rate", RATES, trainer="windowed"),
         )
-        cells = (f"{score:.3f} ({value:g}) | {learned - score:+.3f}" for value, score in rivals)
-        print(f"| {name} | {learned:.3f} |", " | ".join(cells), "|", flush=True)
+        cells = ((f"{score:.3f} ({value:g})", f"{learned - score:+.3f}") for value, score in rivals)
+        line(name, f"{learned:.3f}", *chain.from_iterable(cells))
 
 
 def engines(data: Path) -> None:
-    print("| stream | rows | compiled | Pyro |\n|---|---|---|---|")
+    header("stream", "rows", "compiled", "Pyro")
     for name, rows in {"electricity": 15_000, "ETTh1": 8_000}.items():
         frame = read(data, name, rows)[DENSITIES[name]]
         scores = (f"{mean_log_density(frame, engine=engine):.3f}" for engine in ("compiled", "pyro"))
-        print(f"| {name} | {rows:,} |", " | ".join(scores), "|", flush=True)
+        line(name, f"{rows:,}", *scores)
 
 
 def coverage(data: Path) -> None:
     """Densities are continuous, so a value's place in its distribution has no ties to break."""
-    print("| stream | 50% | 90% | 99% |\n|---|---|---|---|")
+    header("stream", "50%", "90%", "99%")
     for name, columns in DENSITIES.items():
-        off_centre = np.abs(DensityEstimator().run(read(data, name)[columns]).pit[100:].to_numpy() - 0.5)
-        print(
-            f"| {name} |", " | ".join(f"{100 * (off_centre < level / 2).mean():.1f}" for level in LEVELS), "|"
-        )
-    after = [DensityEstimator().run(drifting("abrupt", seed, 5000)).pit.to_numpy() for seed in SEEDS]
-    off_centre = np.abs(np.reshape(after, (len(SEEDS), 5, 1000, -1))[:, 1:, :100] - 0.5)
-    cells = (f"{100 * (off_centre < level / 2).mean():.1f}" for level in LEVELS)
-    print("| the 100 rows after an abrupt change |", " | ".join(cells), "|")
+        line(name, *covered(DensityEstimator().run(read(data, name)[columns]).pit[100:].to_numpy()))
+    pits = [DensityEstimator().run(drifting("abrupt", seed, 5000)).pit.to_numpy() for seed in SEEDS]
+    after = np.reshape(pits, (len(SEEDS), 5, 1000, -1))[:, 1:, :100]
+    line("the 100 rows after an abrupt change", *covered(after))
+
+
+def covered(pit: np.ndarray) -> list[str]:
+    return [f"{100 * (np.abs(pit - 0.5) < level / 2).mean():.1f}" for level in LEVELS]
 
 
 def independent_noise(data: Path) -> None:
-    print("| columns | nats a column behind the truth |\n|---|---|")
+    header("columns", "nats a column behind the truth")
     for columns in (2, 10, 100):
         frame = noise(0, 5000, columns)
         truth = -0.5 * (frame[100:] ** 2 + np.log(2 * np.pi)).sum(axis=1).mean()
-        print(f"| {columns} | {(truth - mean_log_density(frame)) / columns:.3f} |")
+        line(columns, f"{(truth - mean_log_density(frame)) / columns:.3f}")
 
 
 def our_changes(frame: pd.DataFrame) -> list[tuple[int, Any]]:
@@ -109,8 +112,8 @@ def adwin_changes(frame: pd.DataFrame) -> list[tuple[int, Any]]:
 
 def changes(data: Path) -> None:
     """50 streams of five columns, with a change at row 1,500; and five stationary ones of 20,000 rows."""
-    print("| noise | detector | shift found | spread found | false reports a stream |\n|---|---|---|---|---|")
-    for label, tails in {"normal": None, "Student t, 3 degrees": 3}.items():
+    header("noise", "detector", "shift found", "spread found", "false reports a stream")
+    for label, tails in TAILS.items():
         for name, detect in {"ours": our_changes, "ADWIN": adwin_changes}.items():
             hits = {(1, 2): 0, (3, 0): 0}
             for (factor, shift), seed in ((kind, seed) for kind in hits for seed in range(50)):
@@ -119,21 +122,19 @@ def changes(data: Path) -> None:
                 frame.loc[1500:, column] = factor * frame.loc[1500:, column] + shift * frame[column].std()
                 hits[factor, shift] += [c for row, c in detect(frame) if row >= 1500][:1] == [column]
             false = np.mean([len(detect(noise(seed, 20_000, 5, tails))) for seed in SEEDS])
-            print(
-                f"| {label} | {name} |", " | ".join(f"{n} of 50" for n in hits.values()), f"| {false:.1f} |"
-            )
+            line(label, name, *(f"{n} of 50" for n in hits.values()), f"{false:.1f}")
 
 
 def alarms(data: Path) -> None:
-    print("| noise | budget | alarms in 200,000 rows | allowed |\n|---|---|---|---|")
-    for label, tails in {"normal": None, "Student t, 3 degrees": 3}.items():
+    header("noise", "budget", "alarms in 200,000 rows", "allowed")
+    for label, tails in TAILS.items():
         for budget in (1e-3, 1e-4):
             runs = (
                 DensityEstimator(alarm_budget=budget).run(noise(s, 40_000, 3, tails), intervals=False)
                 for s in SEEDS
             )
             count = sum(event["kind"] == "anomaly" for result in runs for event in result.events)
-            print(f"| {label} | {budget:g} | {count} | {200_000 * budget:g} |")
+            line(label, f"{budget:g}", count, f"{200_000 * budget:g}")
 
 
 def main() -> None:

@@ -13,18 +13,22 @@ import pandas as pd
 from .streams import read
 
 HORIZON, FIRST, STRIDE = 24, 2000, 53  # The stride is prime to 24, so origins fall on every hour.
+TARGETS = {"ETTh1": "OT", "bike_hour": "cnt"}
 LEVELS = np.arange(1, 20) / 20
 RESULTS = Path(__file__).parent / "results" / "autoets.csv"
+
+
+def times(frame: pd.DataFrame) -> pd.Series:
+    """Of ETTh1 or of bike_hour."""
+    if "date" in frame:
+        return pd.to_datetime(frame["date"])
+    return pd.to_datetime(frame["dteday"], format="%m/%d/%y") + pd.to_timedelta(frame["hr"], unit="h")
 
 
 def hourly(data: Path, name: str) -> pd.DataFrame:
     """Columns time and y, with a line for every hour. Hours that the file lacks have no y."""
     frame = read(data, name)
-    if name == "ETTh1":
-        series = frame["OT"].set_axis(pd.to_datetime(frame["date"]))
-    else:
-        days = pd.to_datetime(frame["dteday"], format="%m/%d/%y")
-        series = frame["cnt"].set_axis(days + pd.to_timedelta(frame["hr"], unit="h"))
+    series = frame[TARGETS[name]].set_axis(times(frame))
     return series.asfreq("h").rename("y").rename_axis("time").reset_index()
 
 
@@ -83,7 +87,7 @@ def main() -> None:
     parser.add_argument("--ets", action="store_true", help="measure AutoETS, and nothing else")
     args = parser.parse_args()
     methods = {"AutoETS": auto_ets} if args.ets else {"ours": ours, "seasonal naive": seasonal_naive}
-    frames = {name: hourly(args.data, name) for name in ("ETTh1", "bike_hour")}
+    frames = {name: hourly(args.data, name) for name in TARGETS}
     table = pd.DataFrame(
         {"stream": name, "method": method, **scores(frame, forecast(frame))}
         for name, frame in frames.items()

@@ -15,6 +15,8 @@ import pandas as pd
 
 from bayes_rrnade import DensityEstimator
 
+from .markdown import header, line
+
 BUDGETS = (3e-3, 2e-3, 1e-3, 3e-4, 1e-4, 1e-5)
 TUNING = ("artificial", "realAWS")  # The only series on which settings were chosen.
 
@@ -75,11 +77,11 @@ def main() -> None:
         "artificial and AWS": [s for s in everything if s.name.startswith(TUNING)],
         "the others": [s for s in everything if not s.name.startswith(TUNING)],
     }
-    print("| alarm budget |", " | ".join(groups), "| alarms |\n|---|---|---|---|---|")
+    header("alarm budget", *groups, "alarms")
     for budget in BUDGETS:
         raised = {series.name: alarms(series, budget) for series in everything}
         scores = (f"{score(group, [raised[s.name] for s in group]):.1f}" for group in groups.values())
-        print(f"| {budget:g} |", " | ".join(scores), f"| {sum(map(len, raised.values()))} |", flush=True)
+        line(f"{budget:g}", *scores, sum(map(len, raised.values())))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from .log import Log
 from .streams import LABELLED, PROTOCOLS, class_scores, labelled
 
 RESULTS = Path(__file__).parent / "results" / "peers.csv"
@@ -85,16 +86,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS)
     args = parser.parse_args()
     args.out.parent.mkdir(exist_ok=True)
-    done = set(pd.read_csv(args.out, index_col=[0, 1, 2]).index) if args.out.exists() else set()
+    log = Log(args.out, ["peer", "protocol", "stream"])
     for peer, protocol, stream in product(args.peers, args.protocols, LABELLED):
-        if (peer, protocol, stream) in done or (peer == "ALMA" and stream != "electricity"):
+        if (peer, protocol, stream) in log or (peer == "ALMA" and stream != "electricity"):
             continue
         block, delay = PROTOCOLS[protocol]
         scores = play(peer, *labelled(args.data, stream, block=block), delay)
         print(peer, protocol, stream, scores, flush=True)
         del scores["rows_per_second"]  # Speed only counts beside ours in one run: see speed.py.
-        line = pd.DataFrame([{"peer": peer, "protocol": protocol, "stream": stream, **scores}])
-        line.to_csv(args.out, mode="a", header=not args.out.exists(), index=False, float_format="%.5f")
+        log.add((peer, protocol, stream), **scores)
 
 
 if __name__ == "__main__":

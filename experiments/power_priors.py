@@ -18,6 +18,7 @@ import pandas as pd
 
 from bayes_rrnade.conjugate import PVB, Fixed
 
+from .log import Log
 from .power_priors_data import TASKS, Task
 
 RESULTS = Path(__file__).parent / "results"
@@ -36,7 +37,6 @@ METHODS: dict[str, Any] = {
 }
 QUICK_METHODS = ["SVB", "PVB 3", "MHPP", "learned"]
 SEEDS = {"electricity": 5, "gps": 5, "sotu": 3, "movies": 1}
-KEY = ["stream", "method", "seed"]
 
 
 def batches(task: Task, limit: int | None) -> Iterator[np.ndarray]:
@@ -113,28 +113,17 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("--data must name the folder of real streams")
     args.out.mkdir(parents=True, exist_ok=True)
     stem, limit = ("power_priors_quick", 6) if args.quick else ("power_priors", None)
-    path = args.out / f"{stem}.csv"
-    done = set(pd.read_csv(path, index_col=KEY).index) if path.exists() else set()
+    log = Log(args.out / f"{stem}.csv", ["stream", "method", "seed"], digits=4)
     for stream in args.streams:
         task = TASKS[stream](args.data)
         for method in QUICK_METHODS if args.quick else METHODS:
             for seed in range(1 if args.quick else SEEDS[stream]):
-                if (stream, method, seed) not in done:
-                    line = {
-                        "stream": stream,
-                        "method": method,
-                        "seed": seed,
-                        **play(task, method, seed, limit),
-                    }
-                    pd.DataFrame([line]).to_csv(
-                        path, mode="a", header=not path.exists(), index=False, float_format="%.4f"
-                    )
+                if (key := (stream, method, seed)) not in log:
+                    log.add(key, **play(task, method, seed, limit))
         for name, table in {"topics": topics_over_time, "lda_speed": lda_speed}.items():
             if stream == "sotu" and not (extra := args.out / f"{stem}_{name}.csv").exists():
                 table(task, limit).to_csv(extra, index=False, float_format="%.2f")
-    scores = pd.read_csv(path).pivot_table(
-        ["after", "before", "before_median"], "method", "stream", sort=False
-    )
+    scores = log.read().pivot_table(["after", "before", "before_median"], "method", "stream", sort=False)
     print(scores.round(3).to_string())
 
 

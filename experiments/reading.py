@@ -20,6 +20,8 @@ import pandas as pd
 from bayes_rrnade.io.stream import Stream
 from bayes_rrnade.io.writer import csv_rows
 
+from .markdown import header, line
+
 GERMAN = {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}
 FORMATS = {
     "CSV": (partial(pd.DataFrame.to_csv, index=False), partial(pd.read_csv, parse_dates=["date"])),
@@ -47,11 +49,11 @@ def best_seconds(read: Callable[[Path], object], path: Path) -> float:
 def speeds(folder: Path, rows: int) -> None:
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 4)).round(6), columns=list("abcd"))
     frame.insert(0, "date", pd.date_range("2024", periods=rows, freq="min"))
-    print("| Format | Rows a second | Times pandas' speed |\n|---|---|---|")
+    header("Format", "Rows a second", "Times pandas' speed")
     for name, (write, read) in FORMATS.items():
         write(frame, path := folder / "table")
         ours = best_seconds(lambda path: sum(map(len, Stream([str(path)]))), path)
-        print(f"| {name} | {round(rows / ours, -4):,.0f} | {best_seconds(read, path) / ours:.2f} |")
+        line(name, f"{round(rows / ours, -4):,.0f}", f"{best_seconds(read, path) / ours:.2f}")
 
 
 def long_job(folder: Path, rows: int) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .forecasts import TARGETS, times
 from .markdown import header, line
 from .streams import read
 
@@ -24,11 +25,8 @@ PEERS = ("River linear", "River linear on steps", "River ARF", "River ARF on ste
 def task(data: Path, name: str, rows: int | None) -> tuple[pd.DataFrame, pd.Series]:
     """Features and target, indexed by time."""
     frame = read(data, name, rows)
-    if name == "ETTh1":
-        time, target, unused = pd.to_datetime(frame["date"]), "OT", ["date"]
-    else:
-        time = pd.to_datetime(frame["dteday"], format="%m/%d/%y") + pd.to_timedelta(frame["hr"], unit="h")
-        target, unused = "cnt", ["instant", "dteday", "casual", "registered"]
+    time, target = times(frame), TARGETS[name]
+    unused = ["date"] if name == "ETTh1" else ["instant", "dteday", "casual", "registered"]
     frame = frame.drop(columns=unused).astype(float).set_axis(pd.DatetimeIndex(time, name="time"))
     return frame.drop(columns=target), frame[target]
 

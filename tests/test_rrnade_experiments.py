@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from experiments.markdown import markdown
 from experiments.rrnade import ablations, baselines, data, densities, protocol, runs, tables
 
 pytest.importorskip("river")
@@ -79,5 +80,5 @@ def test_the_hmms_true_density_is_hmmlearns():
 
 @pytest.mark.parametrize("table", [1, 2, 3])
 def test_the_manual_shows_the_recorded_results(table):
-    recorded = runs.markdown(tables.compare(tables.open_log(runs.RESULTS).read(), table))
+    recorded = markdown(tables.compare(tables.open_log(runs.RESULTS).read(), table))
     assert recorded in (runs.FIGURES / "rrnade-paper.md").read_text(encoding="utf-8")

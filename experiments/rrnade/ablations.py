@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..log import Log
+from ..markdown import markdown
 from . import baselines, protocol
 from .data import QUICK, load
-from .runs import CELLS, Log, markdown, mean_and_spread, options, parse, save_figure
+from .runs import CELLS, mean_and_spread, options, parse, save_figure
 from .tables import open_log
 
 STREAMS = ("rialto", "overlap", "interchanging_rbf", "moving_rbf", "electricity", "weather")

@@ -16,7 +16,9 @@ from scipy.stats import norm
 
 from bayes_rrnade import DensityEstimator
 
-from .runs import CELLS, Log, markdown, mean_and_spread, options, parse, save_figure
+from ..log import Log
+from ..markdown import markdown
+from .runs import CELLS, mean_and_spread, options, parse, save_figure
 
 STREAMS = ("abrupt", "gradual", "hmm")
 MODELS = (*(f"windowed {cell}" for cell in CELLS), "learned GRU", "default")

@@ -1,4 +1,4 @@
-"""What the three commands share: their options, and a log of results from which they resume."""
+"""What the three commands share: their options, and how results are shown."""
 
 import argparse
 from pathlib import Path
@@ -36,33 +36,9 @@ def parse(parser: argparse.ArgumentParser, argv: list[str] | None) -> argparse.N
     return args
 
 
-class Log:
-    """A CSV file with one line a run, written as the run ends. Its first columns are the `key`."""
-
-    def __init__(self, path: Path, key: list[str]) -> None:
-        self.path, self.key = path, key
-        self._done = set(self.read()[key].itertuples(index=False, name=None)) if path.exists() else set()
-
-    def __contains__(self, key: tuple[Any, ...]) -> bool:
-        return key in self._done
-
-    def add(self, key: tuple[Any, ...], **values: Any) -> None:
-        line = pd.DataFrame([dict(zip(self.key, key, strict=True)) | values])
-        line.to_csv(self.path, mode="a", header=not self.path.exists(), index=False, float_format="%.5f")
-        self._done.add(key)
-
-    def read(self) -> pd.DataFrame:
-        return pd.read_csv(self.path)
-
-
 def mean_and_spread(values: pd.Series, digits: int) -> str:
     spread = f" ({values.std():.{digits}f})" if len(values) > 1 else ""
     return f"{values.mean():.{digits}f}{spread}"
-
-
-def markdown(table: pd.DataFrame) -> str:
-    lines = [table.columns, ["---"] * table.shape[1], *table.fillna("").itertuples(index=False)]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 def save_figure(figure: Any, path: Path) -> None:

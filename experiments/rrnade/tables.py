@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..log import Log
+from ..markdown import markdown
 from . import protocol
 from .data import QUICK, load
 from .published import METRICS, TABLES
-from .runs import CELLS, Log, markdown, mean_and_spread, options, parse
+from .runs import CELLS, mean_and_spread, options, parse
 
 MODELS = (*CELLS, "default", "labels")
 
