@@ -1,5 +1,6 @@
 """The `bayes-rrnade` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -59,6 +60,8 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the help has a ρ, which a Windows pipe cannot take
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = invoke(sys.argv[1:])
     try:
         sys.stdout.flush()

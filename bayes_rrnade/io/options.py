@@ -53,6 +53,8 @@ class Choices:
     def __post_init__(self) -> None:
         if self.label and self.target:
             raise InputError("give --label (classes) or --target (a number), not both")
+        if empty := [option for option, name in self.named() if not name.strip()]:
+            raise InputError(f"--{empty[0]} needs a column's name")
         if len(self.time) > 2:
             raise InputError("--time takes one column, or two: a date and a time of day")
 

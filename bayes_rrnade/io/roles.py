@@ -65,6 +65,10 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
         _leave_unscored(plan, profiles)
     checks.check_plan(sample, plan, profiles)
     plan.scored = plan.having("modelled")
+    for name in () if plan.clock or choices.columns else plan.scored:
+        if _TIME.fullmatch(names.fold(name)) and np.all(np.diff(profiles[name].seen) >= 0):
+            message = f"{quoted(name)} is taken as numbers like any others, though it never falls"
+            sample.source.notes.warn("time", f"{message}. If it is the time, give it to --time")
     if choices.label:
         labels = text.read_text(sample, choices.label, {}, is_label=True)
         plan.classes = [label for label in dict.fromkeys(labels) if label is not None][:MAX_LISTED_CLASSES]

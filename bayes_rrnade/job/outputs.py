@@ -31,7 +31,7 @@ def check_files(read: list[str], written: dict[str, str | None]) -> None:
         place = "-" if path == "-" else os.path.realpath(path)
         if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
             raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
-        if path == "-" and option in ("--checkpoint", "--report"):
+        if not path or (path == "-" and option in ("--checkpoint", "--report")):
             raise InputError(f"{option} needs a file's name")
         if option == "--out" and _format(path) in _NOT_WRITTEN:
             raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")

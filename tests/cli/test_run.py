@@ -101,6 +101,8 @@ def test_settings_reach_the_model(cli):
         ("run all.csv --out no/where.csv", 1, "no folder"),
         ("run all.csv --out scores.json", 1, ".csv or .jsonl"),
         ("run all.csv --out scores.tsv.gz", 1, ".csv or .jsonl"),
+        ("run all.csv --label=", 1, "--label needs a column's name"),
+        ("run all.csv --out=", 1, "--out needs a file's name"),
         ("run all.csv --rows many", 2, "--rows"),
         ("run all.csv --lable y", 2, "--label"),
         ("run", 2, "FILE"),
@@ -119,6 +121,12 @@ def test_help_imports_nothing_slow():
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True)
     assert "--checkpoint" in shown
     assert not {"numpy", "pandas", "numba", "torch"} & set(shown.split())
+
+
+def test_help_survives_a_narrow_encoding(spawn, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    process = spawn("run --help", stdout=subprocess.PIPE)
+    assert b"--forgetting" in process.communicate()[0] and process.returncode == 0
 
 
 def test_a_live_feed_is_answered_row_by_row_and_ends_quietly(spawn):

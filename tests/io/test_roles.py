@@ -68,6 +68,13 @@ def test_a_classifier_keeps_flags_codes_and_sums(opened):
     ]
 
 
+def test_a_time_that_could_be_a_measurement_is_warned_of(opened):
+    frame = SHOP[["humid"]].assign(time=45360 + np.arange(N) / 24)  # A spreadsheet's days, or seconds.
+    assert "give it to --time" in opened(frame).notes.warnings[0]
+    assert opened(frame, time=("time",)).plan.clock.unit == "spreadsheet day numbers"
+    assert not opened(frame.assign(time=SHOP["cash"])).notes.warnings
+
+
 def test_coin_flips_alone_are_modelled(opened):
     assert opened(SHOP[["sale"]]).plan.having("modelled") == ["sale"]
 
