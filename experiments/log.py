@@ -18,9 +18,8 @@ class Log:
 
     def add(self, key: tuple[Any, ...], **values: Any) -> None:
         line = pd.DataFrame([dict(zip(self.key, key, strict=True)) | values])
-        line.to_csv(
-            self.path, mode="a", header=not self.path.exists(), index=False, float_format=self._format
-        )
+        is_new = not self.path.exists()
+        line.to_csv(self.path, mode="a", header=is_new, index=False, float_format=self._format)
         self._done.add(key)
 
     def read(self) -> pd.DataFrame:

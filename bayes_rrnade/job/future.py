@@ -72,7 +72,7 @@ def forecast_table(
         if plan.time in table.columns and plan.time:
             table[plan.time] = as_given(plan, table[plan.time])
         if key:
-            table.insert(0, key, value)
+            table.insert(0, f"input_{key}" if key in table else key, value)
         tables.append(table)
         if kept is None or value == shown:
             kept = value, drawn

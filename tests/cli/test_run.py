@@ -216,3 +216,9 @@ def test_a_keyed_fan_chart_goes_on_from_its_own_keys_data(cli, table, monkeypatc
     [(recorder, forecast)] = fans
     assert recorder.drawn_key == ("north" if way == "nothing new" else "south")
     assert np.median(forecast.paths) == pytest.approx(100 * (recorder.drawn_key == "south"), abs=5)
+
+
+def test_a_forecasts_key_may_be_called_row(cli, table):
+    table[["site", "a"]][:40].rename(columns={"site": "row"}).to_csv("all.csv", index=False)
+    lines = cli("forecast all.csv --key row --horizon 1 --json").json["forecast"]
+    assert {line["input_row"]: line["row"] for line in lines} == table["site"][:40].value_counts().to_dict()
