@@ -1,5 +1,6 @@
 """The `bayes-rrnade` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,13 +13,15 @@ from ..errors import InputError
 from .compare import compare
 from .console import say, showing_log
 from .demo import demo
+from .flatten import flattened
 from .forecast import forecast
-from .options import flattened
 from .run import run
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-for command in (demo, run, compare, forecast):
-    app.command()(flattened(command))
+app.command()(flattened(demo))
+app.command()(flattened(run))
+app.command()(flattened(compare, hidden=["trainer"]))
+app.command()(flattened(forecast, hidden=["label"]))
 
 
 def _show_version(asked: bool) -> None:
@@ -57,6 +60,8 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the help has a ρ, which a Windows pipe cannot take
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = invoke(sys.argv[1:])
     try:
         sys.stdout.flush()

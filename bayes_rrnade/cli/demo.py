@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from .compare import show_comparison
 from .console import console, progress_bar, say
 from .options import Json, option
-from .tables import show_table
+from .tables import show_comparison, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,13 +45,13 @@ def demo(
     """Compare the ways of forgetting on a built-in stream that drifts, and write the page of charts."""
     from ..comparison import compare
     from ..io.writer import strict_json
-    from ..job.session import check_files
+    from ..job.outputs import check_files
 
     check_files([], {"--json": "-" if as_json else None, "--report": report})
     console().print(f"{ROWS:,} made-up readings of a machine. The model is told none of this:\n")
     show_table(list(STORY.items()))
     with progress_bar() as update:
-        found = compare(drifting_stream(), progress=lambda rows: update(rows / ROWS, f"{rows:,} rows"))
+        found = compare(drifting_stream(), progress=lambda rows: update(rows, ROWS))
     own = next(method for method in found.methods if method["name"] == "learned")
     console().print("\nPredicting each row and then learning from it, it reports these changes:\n")
     lines = [

@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from ..io.options import Choices, Spelling
 from ..io.stream import Stream
 from ..loading import restore
 from . import results, settings
-from .outputs import Output, check_writable
+from .outputs import Output
 from .saved import Saved, locked
 from .signals import deferred_signals
 
@@ -47,24 +46,6 @@ class Job:
         given = {name: value for name, value in given.items() if value}
         delay = {} if self.delay is None else {"delay": self.delay}
         return given | delay
-
-
-def check_files(read: list[str], written: dict[str, str | None]) -> None:
-    """Refuse result files that cannot be written, or that would overwrite an input or one another."""
-    taken = {os.path.realpath(path): "an input" for path in read if path != "-"}
-    for option, path in written.items():
-        if path is None:
-            continue
-        place = "-" if path == "-" else os.path.realpath(path)
-        if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
-            raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
-        if path == "-" and option in ("--checkpoint", "--report"):
-            raise InputError(f"{option} needs a file's name")
-        if option == "--out" and path.lower().endswith((".parquet", ".xlsx", ".tsv", ".arff")):
-            raise InputError(f"--out writes CSV or JSON Lines: end the name in .csv or .jsonl, not {path}")
-        if path != "-":
-            check_writable(path, option)
-        taken[place] = f"used by {option}"
 
 
 @contextmanager
@@ -120,16 +101,14 @@ class Session:
 
     def summary(self) -> dict[str, Any]:
         """This run's figures; with a checkpoint, also those of its whole life under `total`."""
-        notes = self.stream.notes
         summary = self.totals.summary()
         summary["changes"] = results.named_events(self.plan, summary["changes"])
-        summary["unreadable_values"] += notes.unreadable.total()
+        summary["unreadable_values"] += self.stream.notes.unreadable.total()
         if self.job.checkpoint:
             total = (self._before + self.totals).summary()
             del total["changes"], total["unreadable_values"]
             summary |= {"rows_skipped": self.saved.ledger.skipped, "total": total}
-        roles = {name: column.role for name, column in self.plan.columns.items()}
-        return summary | {"bad_lines": notes.bad_lines, "roles": roles, "warnings": notes.warnings}
+        return summary | self.stream.summary()
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         if self.job.checkpoint:
@@ -153,11 +132,8 @@ class Session:
         began = time.monotonic()
         frame = frame.reset_index(drop=True)
         late = {"delay": self._delay} if self.plan.choices.outcome else {}
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
+        with self.stream.notes.taking_warnings():
             result = self.model.run(*settings.arguments(self.plan, frame), **late)
-        for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
-            self.stream.notes.warn("leak" if "exact function" in message else message, message)
         self.totals, self.rows = self.totals + result.totals, self.rows + len(frame)
         if "out" in self._outputs:
             self._outputs["out"].write_rows(*results.out_table(self.plan, frame, result.rows))
@@ -186,8 +162,10 @@ class Session:
 
 def _load(job: Job, path: str, choices: Choices) -> tuple[Any, Saved]:
     found = checkpoint.read(path)
-    if not isinstance(found.extra, dict) or "job" not in found.extra:
-        raise CheckpointError(f"{path} was saved from Python, and does not say which rows it has learned")
-    saved = Saved.from_dict(found.extra)
+    try:
+        saved = Saved.from_dict(found.extra)
+    except (KeyError, TypeError):
+        message = f"{path} was saved from Python, and does not say which rows it has learned"
+        raise CheckpointError(message) from None
     saved.agree(path, choices, job.lasting_options(), job.settings)
     return restore(found, path), saved

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import json
-import os
 import time
 from collections.abc import Mapping
 from typing import Any, Self
@@ -11,25 +10,30 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import checkpoint, loading
+from .. import checkpoint
 from ..errors import InputError
 from ..estimators.base import Estimator, Event, Row, as_frame
 from ..estimators.classifier import Classifier
+from ..estimators.density import DensityEstimator
 from ..estimators.forecast import Forecast
+from ..estimators.regressor import Regressor
 from ..estimators.result import Result
 from ..estimators.supervised import Supervised
 from ..inference.checks import whole
 from ..settings import Name, Settings
+from ..threads import threads_for
 from .merging import Piece, merge
 from .packing import Packed, pack
 from .running import Pass, Stream
 from .shelf import Key, Shelf, as_key
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
+_ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _given(y: Any) -> tuple[Any, ...]:
+    """The model's arguments after `x`. None is a missing label, so `...` stands for no `y` at all."""
+    return () if y is ... else (y,)
 
 
 class Keyed:
@@ -65,7 +69,7 @@ class Keyed:
         if whole(max_keys, "max_keys", 1) > MOST_KEYS:
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
         self._key, self._rows_seen = key, 0
-        self.threads = None if threads is None else whole(threads, "threads", 1)
+        self.threads = threads
         self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
 
     @property
@@ -77,6 +81,15 @@ class Keyed:
     def rows_seen(self) -> int:
         """By all keys together."""
         return self._rows_seen
+
+    @property
+    def threads(self) -> int | None:
+        """For `run`; None for one a core. It can be set, as after `load` on another machine."""
+        return self._threads
+
+    @threads.setter
+    def threads(self, threads: int | None) -> None:
+        self._threads = None if threads is None else whole(threads, "threads", 1)
 
     def keys(self) -> list[Key]:
         """In the order of their first appearance."""
@@ -125,7 +138,7 @@ class Keyed:
             raise InputError("a DensityEstimator takes no y")
         labels = () if y is None else (y,)
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
-        threads = 1 if self.settings.engine == "pyro" else self.threads or _cores()
+        threads = threads_for(self.settings.engine, self.threads)
         pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
@@ -196,9 +209,9 @@ class Keyed:
             shelf.models[key] = bench.repack(model, packed) if known else pack(model)
         return answer
 
-    def learn_one(self, x: Row, *y: Any) -> list[Event]:
+    def learn_one(self, x: Row, y: Any = ...) -> list[Event]:
         key, rest = self._split_row(x)
-        events = self._write("learn_one", key, rest, *y)
+        events = self._write("learn_one", key, rest, *_given(y))
         self._rows_seen += 1
         return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
 
@@ -228,11 +241,11 @@ class Keyed:
     def uncertainty_one(self, x: Row) -> dict[str, float]:
         return self._read("uncertainty_one", x)
 
-    def log_prob_one(self, x: Row, *y: Any) -> float:
-        return self._read("log_prob_one", x, *y)
+    def log_prob_one(self, x: Row, y: Any = ...) -> float:
+        return self._read("log_prob_one", x, *_given(y))
 
-    def score_one(self, x: Row, *y: Any) -> float:
-        return self._read("score_one", x, *y)
+    def score_one(self, x: Row, y: Any = ...) -> float:
+        return self._read("score_one", x, *_given(y))
 
     def explain_one(self, x: Row) -> dict[Any, float]:
         return self._read("explain_one", x)
@@ -256,7 +269,8 @@ class Keyed:
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
         facts, arrays = saved.facts, saved.arrays
-        template = loading.restore(checkpoint.from_bytes(arrays["template"].tobytes()), "its model", **code)
+        inner = checkpoint.from_bytes(arrays["template"].tobytes())
+        template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
         self = cls(template, facts["key"], threads=facts["threads"], max_keys=facts["max_keys"])
         self._rows_seen = facts["rows"]
         self._shelf.models = {

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import bayes_rrnade
+from bayes_rrnade.report import sections
 
 
 def read(path):
@@ -98,6 +99,10 @@ def test_settings_reach_the_model(cli):
         ("run all.csv --out all.csv", 1, "is an input too"),
         ("run all.csv --out - --json", 1, "standard output"),
         ("run all.csv --out no/where.csv", 1, "no folder"),
+        ("run all.csv --out scores.json", 1, ".csv or .jsonl"),
+        ("run all.csv --out scores.tsv.gz", 1, ".csv or .jsonl"),
+        ("run all.csv --label=", 1, "--label needs a column's name"),
+        ("run all.csv --out=", 1, "--out needs a file's name"),
         ("run all.csv --rows many", 2, "--rows"),
         ("run all.csv --lable y", 2, "--label"),
         ("run", 2, "FILE"),
@@ -116,6 +121,12 @@ def test_help_imports_nothing_slow():
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], text=True)
     assert "--checkpoint" in shown
     assert not {"numpy", "pandas", "numba", "torch"} & set(shown.split())
+
+
+def test_help_survives_a_narrow_encoding(spawn, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    process = spawn("run --help", stdout=subprocess.PIPE)
+    assert b"--forgetting" in process.communicate()[0] and process.returncode == 0
 
 
 def test_a_live_feed_is_answered_row_by_row_and_ends_quietly(spawn):
@@ -186,3 +197,28 @@ def test_a_page_is_written(cli, line):
     cli(f"{line} --report page.html")
     page = Path("page.html").read_text()
     assert "all.csv" in page and ("<svg" in page or "<img" in page)
+
+
+@pytest.mark.parametrize("way", ["future", "restart", "nothing new"])
+def test_a_keyed_fan_chart_goes_on_from_its_own_keys_data(cli, table, monkeypatch, way):
+    table = table.assign(site=["north", "south"] * 300, a=table["a"] + [0, 100] * 300)
+    table.to_csv("all.csv", index=False)
+    table[:301].to_csv("start.csv", index=False)
+    Path("future.csv").write_text("site,b\nsouth,1\nsouth,0\neast,1\neast,0\n")
+    options = "--columns a --inputs b --key site --checkpoint m.ckpt"
+    if way != "future":
+        cli(f"run {'start' if way == 'restart' else 'all'}.csv {options}")
+    fans = []
+    monkeypatch.setattr(sections, "fan", lambda *both: fans.append(both) or "")
+    options += " --future future.csv" * (way == "future")
+    warned = cli(f"forecast all.csv {options} --horizon 2 --report page.html").err
+    assert ("no forecast for 'east'" in warned) == (way == "future")
+    [(recorder, forecast)] = fans
+    assert recorder.drawn_key == ("north" if way == "nothing new" else "south")
+    assert np.median(forecast.paths) == pytest.approx(100 * (recorder.drawn_key == "south"), abs=5)
+
+
+def test_a_forecasts_key_may_be_called_row(cli, table):
+    table[["site", "a"]][:40].rename(columns={"site": "row"}).to_csv("all.csv", index=False)
+    lines = cli("forecast all.csv --key row --horizon 1 --json").json["forecast"]
+    assert {line["input_row"]: line["row"] for line in lines} == table["site"][:40].value_counts().to_dict()

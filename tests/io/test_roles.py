@@ -7,6 +7,7 @@ import pytest
 from bayes_rrnade import InputError
 from bayes_rrnade.io.options import Choices, Spelling
 from bayes_rrnade.io.stream import Stream
+from tests.frames import read_all
 
 rng = np.random.default_rng(0)
 N = 200
@@ -33,7 +34,7 @@ def opened(tmp_path):
     def open_(frame=SHOP, **choices):
         frame.to_csv(tmp_path / "shop.csv", index=False)
         found = Stream([tmp_path / "shop.csv"], Choices(**choices))
-        found.read_all()
+        read_all(found)
         return found
 
     return open_
@@ -65,6 +66,13 @@ def test_a_classifier_keeps_flags_codes_and_sums(opened):
         "card",
         "humid",
     ]
+
+
+def test_a_time_that_could_be_a_measurement_is_warned_of(opened):
+    frame = SHOP[["humid"]].assign(time=45360 + np.arange(N) / 24)  # A spreadsheet's days, or seconds.
+    assert "give it to --time" in opened(frame).notes.warnings[0]
+    assert opened(frame, time=("time",)).plan.clock.unit == "spreadsheet day numbers"
+    assert not opened(frame.assign(time=SHOP["cash"])).notes.warnings
 
 
 def test_coin_flips_alone_are_modelled(opened):
@@ -120,13 +128,13 @@ def test_a_thousand_classes_and_a_thousand_columns_are_accepted(opened):
 
 
 def test_real_files(data):
-    air = Stream([data / "AirQualityUCI.csv.gz"], spelling=Spelling(missing=("-200",))).read_all()
+    air = read_all(Stream([data / "AirQualityUCI.csv.gz"], spelling=Spelling(missing=("-200",))))
     assert air.shape == (9357, 14)
     assert air.iloc[0, :2].tolist() == [pd.Timestamp("2004-03-10 18:00"), 2.6]
     assert air["CO(GT)"].isna().sum() == 1683
-    bike = Stream([data / "bike_hour.csv.gz"]).read_all()
+    bike = read_all(Stream([data / "bike_hour.csv.gz"]))
     assert bike["dteday"].is_monotonic_increasing and "cnt" not in bike and "instant" not in bike
     electricity = Stream([data / "electricity.csv.gz"], Choices(label="label"))
     assert len(electricity.plan.having("modelled")) == 8
-    thyroid = Stream([data / "hypothyroid.arff.gz"], Choices(label="class")).read_all()
+    thyroid = read_all(Stream([data / "hypothyroid.arff.gz"], Choices(label="class")))
     assert (thyroid["Class"] == "negative").sum() == 3481
