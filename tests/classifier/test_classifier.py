@@ -77,6 +77,11 @@ def test_irrelevant_columns_are_learned_away():
     assert accuracy(Classifier(experts=["memory"]).run(x, y), y) > 0.95
 
 
+def test_the_memory_tells_small_values_apart_under_a_long_tail():
+    x, y = quadrants(4000)
+    assert accuracy(Classifier(experts=["memory"]).run(np.exp(4 * x), y), y) > 0.95
+
+
 def test_a_column_that_appears_late_is_used():
     x, y = quadrants(2000)
     x.loc[:499, "x1"] = np.nan

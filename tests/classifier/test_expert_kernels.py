@@ -115,6 +115,12 @@ def slots_by_age(m):
     return np.concatenate([ring, m.size + np.arange(m.counters[memory.ARCHIVED])])
 
 
+def as_given(m, slots):
+    values = m.values[slots].astype(float)
+    units = np.where(abs(values) > 5, np.sign(values) * 5 * np.exp(abs(values) / 5 - 1), values)
+    return units * m.unit + m.origin
+
+
 def logarithms(state):
     """Of the metric: b, then the weights of the three columns."""
     return np.r_[state.experts.metric.log_offset, state.experts.metric.log_weight[:3]]
@@ -225,7 +231,7 @@ def test_the_memory_keeps_its_rows_when_a_column_changes_scale():
     m = model._machine.state.experts.memory
     slots = slots_by_age(m)
     assert m.unit[0] > 100
-    np.testing.assert_allclose(m.values[slots] * m.unit + m.origin, x[m.row[slots]], atol=0.01)
+    np.testing.assert_allclose(as_given(m, slots), x[m.row[slots]], atol=0.01)
 
 
 def test_the_ring_is_in_the_order_of_rows_not_of_labels():
@@ -237,7 +243,7 @@ def test_the_ring_is_in_the_order_of_rows_not_of_labels():
     slots = slots_by_age(m)
     assert m.row[slots].tolist() == list(range(100))[::-1]
     assert [model.classes[code] for code in m.label[slots]] == y[::-1].tolist()
-    np.testing.assert_allclose(m.values[slots] * m.unit + m.origin, x[::-1], atol=1e-5)
+    np.testing.assert_allclose(as_given(m, slots), x[::-1], atol=1e-5)
 
 
 def test_label_features_are_counts():

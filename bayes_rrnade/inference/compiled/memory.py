@@ -1,17 +1,18 @@
 """A bounded store of labelled rows: a ring of the latest, and an archive of those that were hard to predict.
 
-Values are float32, each column from an origin and in a unit of its own, which follow the scaler from a
-distance. A search reads a coarser copy, 16-bit *codes* in blocks of 32 rows: its time is that of the bytes it
-reads. The codes are made afresh from the values when a unit changes, so their rounding does not add up.
-Each block has a *box* around its rows, by which a search can tell that none of them is near.
+Each column is stored from an origin and in a unit of its own, which follow the scaler from a distance, and on
+a logarithmic scale far from that origin. A search reads a coarser copy, 16-bit *codes* in blocks of 32 rows.
+The codes are made afresh from the float32 values when a unit changes, so their rounding does not add up. Each
+block has a *box* around its rows, by which a search can tell that none of them is near.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .jit import inline, kernel
-from .numerics import clamp, copy
+from .numerics import copy, median
 from .piles import PILES
 from .records import Ints, Shorts, Shorts4, Shorts5, Singles2, Vector
 from .scaling import Scaler
@@ -20,6 +21,7 @@ from .simd import (
     Lanes,
     absolute,
     clip,
+    exp,
     first,
     if_less,
     if_missing,
@@ -36,13 +38,16 @@ from .simd import (
 )
 
 STEPS = 512  # Codes in a unit.
-_NEAR, _FAR = (
-    26.0,
-    1e5,
-)  # In units. Codes turn logarithmic at the first, and values are clipped at the second.
+_KNEE = 5.0  # Units from the origin at which the scale turns logarithmic.
+_SAMPLE, _WIDTHS = 64, 3.0  # A unit is at most so many median deviations, as found in so many rows.
 _SLACK = 2.0  # A column is rewritten when its centre or spread is off by so much.
 _KEPT = 16  # The archive keeps so many rows of each class for good, if half of it can hold them.
 HEAD, SERIAL, CURSOR, ARCHIVED = range(4)
+
+
+class Work(NamedTuple):
+    codes: Shorts  # [columns] Of one row.
+    sample: Vector  # Of one column.
 
 
 class Memory(NamedTuple):
@@ -55,10 +60,12 @@ class Memory(NamedTuple):
     row: Ints  # [slots]
     serial: Ints  # [slots] How many rows had been stored when the slot was last written.
     archived: Ints  # [classes]
+    centre: Vector  # [columns] The scaler's, when the column was last rewritten.
+    spread: Vector
     origin: Vector  # [columns]
     unit: Vector  # [columns] 0 until the column has moved.
     counters: Ints  # The ring's newest slot, rows ever stored, the archive's next slot, rows in the archive.
-    work: Shorts  # [columns] A row's codes.
+    work: Work
 
 
 def new_memory(rows: int, columns: int, classes: int) -> Memory:
@@ -74,38 +81,54 @@ def new_memory(rows: int, columns: int, classes: int) -> Memory:
         row=np.zeros(slots, np.int64),
         serial=np.zeros(slots, np.int64),
         archived=np.zeros(classes, np.int64),
+        centre=zeros(columns),
+        spread=zeros(columns),
         origin=zeros(columns),
         unit=zeros(columns),
         counters=np.zeros(4, np.int64),
-        work=zeros(padded(columns), dtype=np.int16),
+        work=Work(zeros(padded(columns), dtype=np.int16), zeros(_SAMPLE)),
     )
+
+
+@inline
+def _compressed(units: Lanes) -> Lanes:
+    if where_less(_KNEE, absolute(units)):
+        beyond = _KNEE * log(maximum(absolute(units) * (1 / _KNEE), 1.0))
+        return clip(units, _KNEE) + if_less(units, 0.0, -beyond, beyond)
+    return units
+
+
+@kernel
+def _raw(m: Memory, slot: int, j: int) -> float:
+    """A stored value in the units of the data."""
+    value = float(m.values[slot, j])
+    if abs(value) > _KNEE:
+        value = math.copysign(_KNEE * first(exp(splat(abs(value) / _KNEE - 1))), value)
+    return m.origin[j] + m.unit[j] * value
 
 
 @inline
 def stored(m: Memory, j: int, values: Lanes) -> Lanes:
     """Values as the columns from j on store them."""
     unit = take(m.unit, j)
-    return if_less(0.0, unit, clip((values - take(m.origin, j)) / unit, _FAR), 0.0)
+    return _compressed(if_less(0.0, unit, (values - take(m.origin, j)) / unit, 0.0))
 
 
 @inline
 def coded(values: Lanes) -> Lanes:
     """Stored values as codes: within ±2¹⁴, so that the difference of two fits 16 bits."""
-    if where_less(_NEAR, absolute(values)):
-        beyond = 0.5 * log(1 + maximum(absolute(values) - _NEAR, 0.0))
-        values = clip(values, _NEAR) + if_less(values, 0.0, -beyond, beyond)
-    return rounded(STEPS * values)
+    return rounded(clip(STEPS * values, 2**14 - 1))
 
 
 @kernel
 def _encode(m: Memory, slot: int) -> None:
     for j in range(0, len(m.unit), LANES):
-        store(coded(take(m.values[slot], j)), m.work, j)
+        store(coded(take(m.values[slot], j)), m.work.codes, j)
     block, pile = slot // PILES, slot % PILES
     codes, boxes, box = m.codes[block], m.boxes[block // PILES], block % PILES
     for pair in range(len(codes)):
         for k in range(2):
-            code = codes[pair, pile, k] = m.work[2 * pair + k]
+            code = codes[pair, pile, k] = m.work.codes[2 * pair + k]
             boxes[pair, 0, box, k] = min(boxes[pair, 0, box, k], code)
             boxes[pair, 1, box, k] = max(boxes[pair, 1, box, k], code)
 
@@ -139,26 +162,41 @@ def _slot_at(m: Memory, age: int) -> int:
 
 
 @kernel
-def _rewrite(m: Memory, j: int, origin: float, unit: float) -> None:
+def _bulk(m: Memory, j: int) -> tuple[float, float]:
+    """The median of a sample of column j, and the median deviation of the values that differ from it."""
+    sample, differing = m.work.sample, 0
+    for i in range(_SAMPLE):
+        sample[i] = _raw(m, _slot_at(m, i * in_ring(m) // _SAMPLE), j)
+    middle = median(sample)
+    for i in range(_SAMPLE):
+        sample[differing] = abs(sample[i] - middle)
+        differing += sample[differing] > 1e-5 * m.unit[j]
+    return middle, median(sample[:differing]) if differing else np.inf
+
+
+@kernel
+def _rewrite(m: Memory, j: int, centre: float, spread: float) -> None:
+    """Where a long tail makes the spread, the codes would not tell the bulk apart: measure from that."""
+    origin, unit = _bulk(m, j) if in_ring(m) >= _SAMPLE // 2 else (centre, np.inf)
+    origin, unit = (origin, _WIDTHS * unit) if _WIDTHS * unit < spread else (centre, spread)
     for i in range(in_ring(m) + m.counters[ARCHIVED]):
         slot = _slot_at(m, i) if i < m.size else i
-        m.values[slot, j] = clamp((m.values[slot, j] * m.unit[j] + (m.origin[j] - origin)) / unit, _FAR)
+        m.values[slot, j] = first(_compressed(splat((_raw(m, slot, j) - origin) / unit)))
         m.codes[slot // PILES, j // 2, slot % PILES, j % 2] = first(coded(splat(m.values[slot, j])))
     for block in range(len(m.codes)):
         _fit_box(m, block, j)
-    m.origin[j], m.unit[j] = origin, unit
+    m.centre[j], m.spread[j], m.origin[j], m.unit[j] = centre, spread, origin, unit
 
 
 @kernel
 def follow(m: Memory, s: Scaler) -> None:
-    """Keep each column's origin and unit near the scaler's."""
     for j in range(len(m.unit)):
-        centre, spread, unit = s.centre[j], s.spread[j], m.unit[j]
-        if unit == 0 and s.resolution[j] == 0:
-            m.origin[j] = centre
-        elif unit == 0:
-            m.unit[j] = spread
-        elif abs(centre - m.origin[j]) > _SLACK * spread or not unit / _SLACK < spread < unit * _SLACK:
+        centre, spread, before = s.centre[j], s.spread[j], m.spread[j]
+        if before == 0 and s.resolution[j] == 0:
+            m.origin[j] = m.centre[j] = centre
+        elif before == 0:
+            m.unit[j] = m.spread[j] = spread
+        elif abs(centre - m.centre[j]) > _SLACK * spread or not before / _SLACK < spread < before * _SLACK:
             _rewrite(m, j, centre, spread)
 
 

@@ -103,8 +103,8 @@ def aim(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> fl
     """Set the query and the weights, and return the sum of those."""
     weights = splat(0.0)
     for j in range(0, len(work.weight), LANES):
-        values, unit = take(x, j), take(m.unit, j)
-        weight = if_less(0.0, unit, exp(load(metric.log_weight, j)) * unit / take(s.spread, j), 0.0)
+        values, before = take(x, j), take(m.spread, j)
+        weight = if_less(0.0, before, exp(load(metric.log_weight, j)) * before / take(s.spread, j), 0.0)
         weight = if_missing(values, 0.0, weight)
         store(weight, work.weight, j)
         store(if_missing(values, 0.0, stored(m, j, values)), work.query, j)
