@@ -37,13 +37,6 @@ class Totals:
         counts = {name: int(sums.get(name, 0)) for name in ("unreadable_values", "refused_updates")}
         return summary | counts | {"changes": [dict(change) for change in self.changes]}
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"sums": dict(self.sums), "changes": list(self.changes)}
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Totals":
-        return cls(saved["sums"], saved["changes"])
-
 
 def mean_of(name: str, values: np.ndarray) -> dict[str, float]:
     """The sum and the count that make the mean of the `values` that are not NaN."""

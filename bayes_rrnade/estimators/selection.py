@@ -1,7 +1,6 @@
 """`select`: choose among settings by running them side by side on the start of a stream."""
 
 import copy
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import pandas as pd
 
 from ..errors import InputError
 from ..inference.checks import whole
+from ..threads import threads_for
 from .base import Estimator, as_frame
 from .supervised import Supervised
 
@@ -61,8 +61,7 @@ def select(
     start = _start(models[0], frame, y, count)
     for model in models:
         model._machine.loop()  # Compile once, not in every thread
-    # The kernels release the interpreter's lock. Pyro has one stack of handlers for all threads.
-    threads = 1 if any(model.settings.engine == "pyro" for model in models) else os.cpu_count()
+    threads = min(threads_for(model.settings.engine) for model in models)
     with ThreadPoolExecutor(threads) as pool:
         scores = list(pool.map(lambda model: _score(model, *start), models))
     if len({frozenset(model._watched()) for model in models}) > 1:
