@@ -66,7 +66,9 @@ def test_a_two_column_density_integrates_to_one_and_to_its_marginals(settings):
 def test_quantiles_cdf_samples_and_run_agree(settings):
     model, levels = fitted(settings, ["a", "b"]), np.array([0.001, 0.05, 0.25, 0.5, 0.95, 0.999])
     distribution = model.predict_dist_one()
-    draws, line = distribution.sample(20_000), model.run([{"a": 0.5, "b": 1.0}]).rows.iloc[0]
+    draws, result = distribution.sample(20_000), model.run([{"a": 0.5, "b": 1.0}])
+    line = result.rows.iloc[0]
+    assert result.pit.iloc[0].to_dict() == pytest.approx(distribution.cdf({"a": 0.5, "b": 1.0}), abs=1e-4)
     assert draws["a"].corr(draws["b"], "spearman") > 0.1 or settings.get("published")
     for name in "ab":
         quantiles = distribution[name].quantile(levels)

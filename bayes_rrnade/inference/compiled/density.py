@@ -40,7 +40,7 @@ def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         for place, level in _LEVELS:
             line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
         value = x[s.modelled[j]]
-        line[PIT] = np.nan if math.isnan(value) else marginals.cdf(p, chain, j, draws, value)[0]
+        line[PIT] = np.nan if math.isnan(value) else marginals.quick_cdf(p, chain, j, draws, value)[0]
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from . import sketch
 from .jit import entry, inline, kernel
 from .numerics import HALF_LOG_2PI, probit
 from .predictive import (
@@ -56,6 +57,7 @@ def reach_column(p: Predictive, chain: Chain, j: int) -> int:
             value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
             observe(p, chain, j - 1, v, value)
     condition(p, chain, j, draws)
+    chain.status[3] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
     return draws if j else LANES
 
 
@@ -67,6 +69,16 @@ def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[floa
         below, _, height = tails(p, chain, j, v, splat(x))
         mass, density = mass + below, density + height
     return total(mass) / draws, total(density) / draws
+
+
+@kernel
+def quick_cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
+    """`cdf`, from the sketch where there is one, except in the tails."""
+    if chain.status[3]:
+        mass, density = sketch.cdf(p, chain, j, x)
+        if 1e-3 < mass < 1 - 1e-3:
+            return mass, density
+    return cdf(p, chain, j, draws, x)
 
 
 @kernel
@@ -95,7 +107,7 @@ def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> f
     close = 2e-3 * width
     low, high = -np.inf, np.inf
     for _ in range(200):
-        mass, density = cdf(p, chain, j, draws, x)
+        mass, density = quick_cdf(p, chain, j, draws, x)
         reached = probit(mass)
         low, high = (x, high) if mass < level else (low, x)
         step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, 1e-300)

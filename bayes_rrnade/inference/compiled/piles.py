@@ -1,6 +1,6 @@
-"""`Piles`: 32 numbers that kernels treat as one, a number for each of the memory's piles of rows.
+"""`Piles`: 32 numbers that kernels treat as one, one for each of the memory's piles, or for each of 32 draws.
 
-They are float32, or int32 during the search. The comparisons and folds of `simd` apply to them.
+They are float32, or int32 while the memory is searched.
 """
 
 from collections.abc import Callable

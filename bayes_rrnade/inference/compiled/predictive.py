@@ -16,7 +16,7 @@ import numpy as np
 from ...models.layout import LOG_SCALE_LIMIT, WITHIN_ROW
 from .jit import inline, kernel
 from .numerics import HALF_LOG_2PI, clamp, normal_tail
-from .records import Array3, Array4, Matrix, Vector
+from .records import Array3, Array4, Matrix, Singles, Singles3, Vector
 from .scaling import REACH
 from .simd import LANES, Lanes, absolute, clip, exp, if_less, load, log, maximum, splat, sqrt, store, zeros
 
@@ -55,9 +55,13 @@ class Chain(NamedTuple):
     error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
     within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
     evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
-    status: Vector  # Columns seen before this one, the conditional's scale, columns seen so far.
+    status: (
+        Vector  # Columns seen before this one; the scale; columns seen so far; whether the sketch will do.
+    )
     location: Vector  # [DRAWS]
     parts: Array3  # [3, m, DRAWS] Weights, means and standard deviations.
+    moved: Singles  # `location` in scales, and `parts` with inverse deviations, as `sketch` keeps them.
+    sketch: Singles3
 
 
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
@@ -89,9 +93,11 @@ def new_chain(columns: int, m: int, tame: bool, joint: bool, coupled: bool) -> C
         error=zeros(m * coupled, columns, DRAWS),
         within=zeros(WITHIN_ROW, DRAWS),
         evidence=zeros(m, DRAWS),
-        status=zeros(3),
+        status=zeros(4),
         location=zeros(DRAWS),
         parts=zeros(3, m, DRAWS),
+        moved=zeros(DRAWS, dtype=np.float32),
+        sketch=zeros(3, m, DRAWS, dtype=np.float32),
     )
 
 

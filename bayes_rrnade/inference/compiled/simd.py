@@ -1,7 +1,7 @@
 """`Lanes`: eight float64 numbers that kernels treat as one, and arithmetic on them.
 
 Our loops are too short for the compiler to vectorise by itself. With this type one instruction serves
-eight regressions, eight units of a layer or eight draws. Comparisons and folds serve `piles` too.
+eight regressions, eight units of a layer or eight draws. Comparisons, folds and `log` serve `piles` too.
 """
 
 import math
@@ -34,8 +34,6 @@ from .vectors import store as store
 
 LANES = DOUBLES.count
 Lanes = Any  # For annotations: the values exist only inside kernels.
-
-_FLOATS, _INTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 
 load = loader(DOUBLES)
 
@@ -134,19 +132,27 @@ def rounded(builder: Any, x: Any) -> Any:
     return call_llvm(builder, f"rint.{suffix(x.type)}", x.type, x)
 
 
+def _format(x: Any) -> tuple[Any, Any, Any]:
+    """For floats like x: integers as wide, the length m of the mantissa, and 2ᵐ plus the exponent's bias."""
+    width, mantissa, bias = (64, 52, 1023) if x.type.element == ir.DoubleType() else (32, 23, 127)
+    whole = ir.VectorType(ir.IntType(width), x.type.count)
+    return whole, whole([mantissa] * whole.count), x.type([2.0**mantissa + bias] * whole.count)
+
+
 @primitive(1)
 def _power_of_two(builder: Any, n: Any) -> Any:
-    """2ⁿ for whole n: adding 2⁵² + 1023 leaves the biased exponent in the low bits."""
-    bits = builder.bitcast(builder.fadd(n, _FLOATS([2.0**52 + 1023] * LANES)), _INTS)
-    return builder.bitcast(builder.shl(bits, _INTS([52] * LANES)), _FLOATS)
+    """2ⁿ for whole n: adding 2ᵐ and the bias leaves the biased exponent in the low bits."""
+    whole, mantissa, magic = _format(n)
+    return builder.bitcast(builder.shl(builder.bitcast(builder.fadd(n, magic), whole), mantissa), n.type)
 
 
 @primitive(1)
 def _exponent(builder: Any, x: Any) -> Any:
     """floor(log₂ x) for positive x: the inverse of the trick above."""
-    bits = builder.lshr(builder.bitcast(x, _INTS), _INTS([52] * LANES))
-    biased = builder.bitcast(builder.or_(bits, _INTS([0x4330 << 48] * LANES)), _FLOATS)
-    return builder.fsub(biased, _FLOATS([2.0**52 + 1023] * LANES))
+    whole, mantissa, magic = _format(x)
+    high = builder.shl(builder.lshr(builder.bitcast(magic, whole), mantissa), mantissa)
+    bits = builder.or_(builder.lshr(builder.bitcast(x, whole), mantissa), high)
+    return builder.fsub(builder.bitcast(bits, x.type), magic)
 
 
 @intrinsic
@@ -154,7 +160,7 @@ def pack(typing: Any, *values: Any) -> Any:
     """Lanes from up to eight scalars, then zeros. Storing them one by one would stall the next load."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes, given = _FLOATS(None), cgutils.unpack_tuple(builder, args[0])
+        lanes, given = context.get_value_type(DOUBLES)(None), cgutils.unpack_tuple(builder, args[0])
         for i, (value, kind) in enumerate(zip(given, signature.args[0], strict=True)):
             lanes = builder.insert_element(lanes, context.cast(builder, value, kind, types.float64), INDEX(i))
         return lanes
