@@ -82,7 +82,8 @@ class _SelfContained(numba.core.compiler.Compiler):
         def hide_then_optimise() -> None:
             for function in library._final_module.functions:
                 if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
-                    function.linkage = "internal"
+                    # Renamed, or LLVM 15 would give other callers this copy, whose arguments may change.
+                    function.linkage, function.name = "internal", function.name + ".own"
             optimise()
 
         library._optimize_final_module, self.state.library = hide_then_optimise, library
