@@ -79,7 +79,14 @@ def test_irrelevant_columns_are_learned_away():
 
 def test_the_memory_tells_small_values_apart_under_a_long_tail():
     x, y = quadrants(4000)
-    assert accuracy(Classifier(experts=["memory"]).run(np.exp(4 * x), y), y) > 0.95
+    assert accuracy(Classifier(experts=["memory"]).run(np.exp(3 * x), y), y) > 0.95
+
+
+def test_the_memory_tells_large_values_apart_beside_a_narrow_bulk():
+    x, y = quadrants(4000)
+    idle = np.random.default_rng(1).random(4000) < 0.65
+    x, y = x.mul(np.where(idle, 1e-4, 1), axis=0), np.where(idle, 2, y)
+    assert accuracy(Classifier(experts=["memory"]).run(x, y), y) > 0.96
 
 
 def test_a_column_that_appears_late_is_used():

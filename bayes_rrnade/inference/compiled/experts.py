@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import combiner, gaussian, label_order, logistic, memory, metric, neighbours, votes
+from . import codes, combiner, gaussian, label_order, logistic, memory, metric, neighbours, storing, votes
 from .combiner import Combiner, Scratch
 from .jit import inline, kernel
 from .label_order import LabelOrder
@@ -136,10 +136,8 @@ def _chances(e: Experts, net: Network, o: Opinions, chances: np.ndarray) -> None
     """The regressions' probabilities, the network's, and its two factors: a softmax in each lane."""
     top, mass = splat(-np.inf), splat(0.0)
     for c in range(len(chances)):
-        slow, quick = (
-            gaussian.dot(e.logistic.slow.mean[c], o.slow),
-            gaussian.dot(e.logistic.quick.mean[c], o.quick),
-        )
+        slow = gaussian.dot(e.logistic.slow.mean[c], o.slow)
+        quick = gaussian.dot(e.logistic.quick.mean[c], o.quick)
         density, prior = net.tape.log_density[-1, c], net.tape.out[-1, c, net.components]
         logits = pack(slow, slow, density + prior, density + prior, density, prior, quick)
         store(logits, chances, c)
@@ -212,7 +210,7 @@ def _trust(e: Experts, at: int) -> float:
 @kernel
 def advance(e: Experts, s: Scaler) -> None:
     """Follows the scaler's taking a row in."""
-    memory.follow(e.memory, s)
+    codes.follow(e.memory, s)
     logistic.follow(e.logistic, s)
 
 
@@ -225,7 +223,7 @@ def _teach_memory(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk
         hard = o.features[label, _WHOLE] < math.log(1 + _UNSURE / _FEW)
         votes.learn(e.votes, exp(load(o.features, label)))
         metric.learn(e.memory, e.metric, s, desk.x, o.found, label, desk.search)
-    memory.store_row(e.memory, s, desk.x, row, label, hard)
+    storing.store_row(e.memory, s, desk.x, row, label, hard)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Searching the memory.
 
-The distance to a stored row is d = b + Σⱼ wⱼ·|xⱼ - x'ⱼ| / spreadⱼ, over the columns that x has.
+The distance to a stored row is d = b + Σⱼ wⱼ·|xⱼ - x'ⱼ|, in stored units, over the columns that x has.
 Rows are dealt by age into 32 piles, and the nearest of each pile is a neighbour. That finds most of the 32
 nearest with no sorting and no branches, and gives the neighbours within several spans of age in one pass.
 A block is skipped if its box is no nearer than the worst neighbour so far, which changes no result.
@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from .codes import STEPS, coded, stored
 from .jit import inline, kernel
-from .memory import ARCHIVED, HEAD, STEPS, Memory, coded, in_ring, stored
+from .memory import ARCHIVED, HEAD, Memory, in_ring
 from .piles import PILES, Piles, as_singles, gaps_to_boxes, gaps_to_rows, load_sums, pile_numbers
 from .records import Shorts, Singles2, Vector, Words2
 from .scaling import Scaler
