@@ -126,6 +126,17 @@ def test_units_change_the_density_by_the_jacobian_alone(task, factor, shift):
 
 
 @each_task
+def test_tiny_and_huge_columns_share_a_row(task):
+    frame = wander(400).mask(np.random.default_rng(0).random((400, 3)) < 0.1).dropna(how="all")
+    y = task.labels(frame)
+    huge = y * 1e80 if task.cls is Regressor else y
+    plain, apart = task.run(task.cls(), frame, y), task.run(task.cls(), frame * [1e-80, 1e80, 1], huge)
+    assert np.isfinite(task.quality(apart)).all() and apart.summary["refused_updates"] == 0
+    for name in {"coverage_90", "accuracy"} & set(plain.summary):
+        assert apart.summary[name] == pytest.approx(plain.summary[name], abs=0.02)
+
+
+@each_task
 @pytest.mark.parametrize("rows", [[0], [1], [5], [500], range(500, 540)])
 def test_values_of_1e30_do_no_lasting_harm(task, rows):
     frame = wander(1500)

@@ -10,7 +10,7 @@ from .density_state import FAST_SIZE, PLAIN, SLOW_SIZE, STALE, Density
 from .jit import kernel
 from .layers import unroll
 from .network import open_window
-from .numerics import clamp, fill
+from .numerics import clamp, fill, times_square
 from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, USUAL_SIZE, squash
 from .scaling import FLOOR, REACH, guess, ready, scaled, within_reach
 from .simd import LANES, load, log, sqrt, store, total
@@ -55,7 +55,7 @@ def _read_coefficients(s: Density, j: int, x: np.ndarray) -> float:
         if kind == signals.MOVE and ready(scaler, i) and scaler.gap[i] < GONE:
             s.context.predictive.slope[j, j - 1 - s.column_of[i]] = beta[a]
         elif kind == signals.GIVEN and math.isnan(x[i]) and ready(scaler, i) and scaler.gap[i] < GONE:
-            guessed += beta[a] ** 2 * guess(scaler, i)[1]
+            guessed += times_square(guess(scaler, i)[1], beta[a])
         elif kind == signals.LEVEL and i == s.modelled[j]:
             guessed += min((1 + beta[a]) ** 2, 1.0) * s.traces[j, STALE]
     return guessed
@@ -152,7 +152,7 @@ def _collect_column(s: Density, j: int, b: int, place: int) -> None:
         doubt += mixture[DOUBT, c] * net.tape.mixing[c]
     p.epistemic[j] += (1 - p.plain[j]) * doubt * p.scale[j] ** 2
     for i in range(min(j, PARENTS)):
-        p.epistemic[j] += p.slope[j, i] ** 2 * p.epistemic[j - 1 - i]
+        p.epistemic[j] += times_square(p.epistemic[j - 1 - i], p.slope[j, i])
 
 
 @kernel

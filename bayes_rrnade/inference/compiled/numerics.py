@@ -32,6 +32,12 @@ def clamp(x: float, limit: float) -> float:
 
 
 @inline
+def times_square(variance: float, slope: float) -> float:
+    """variance·slope². The square alone overflows between columns of very different sizes."""
+    return variance * slope * slope
+
+
+@inline
 def key(parent: int, index: int) -> int:
     """The `index`-th child of a key, by the SplitMix64 mixer."""
     x = uint64(parent) + uint64(index + 1) * uint64(0x9E3779B97F4A7C15)

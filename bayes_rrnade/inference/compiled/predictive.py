@@ -15,7 +15,7 @@ import numpy as np
 
 from ...models.layout import LOG_SCALE_LIMIT, WITHIN_ROW
 from .jit import inline, kernel
-from .numerics import HALF_LOG_2PI, clamp, normal_tail
+from .numerics import HALF_LOG_2PI, clamp, normal_tail, times_square
 from .records import Array3, Array4, Matrix, Singles, Singles3, Vector
 from .scaling import REACH
 from .simd import LANES, Lanes, absolute, clip, exp, if_less, load, log, maximum, splat, sqrt, store, zeros
@@ -133,7 +133,7 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
     parents, variance = min(j, PARENTS), p.scale[j] ** 2
     chain.status[0] = chain.status[2]
     for i in range(parents):
-        variance += p.slope[j, i] ** 2 * chain.unknown[j - 1 - i]
+        variance += times_square(chain.unknown[j - 1 - i], p.slope[j, i])
     chain.status[1] = math.sqrt(variance)
     mixture, tilt, parts, floor = p.mixture[j], p.tilt[j], chain.parts, p.floor[j] ** 2 / variance
     for v in range(0, draws, LANES):
