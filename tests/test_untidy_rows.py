@@ -1,5 +1,8 @@
 """Rows as they come: gaps, new columns, categories, constants, odd units and wild values."""
 
+import platform
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,6 +114,17 @@ def test_degenerate_streams_stay_finite_and_the_model_still_learns_afterwards(ta
     result, fresh = task.run(model, after, y), task.run(task.cls(), after, y)
     assert_finite(result)
     assert task.quality(result)[1500:].mean() > task.quality(fresh)[1500:].mean() - 0.15
+
+
+@each_task
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="only x86 is told to flush them")
+def test_a_column_that_falls_silent_leaves_no_slow_subnormal_numbers(task):
+    frame, model, least = wander(20_000), task.cls(), sys.float_info.min
+    frame.loc[100:, "b"] = 0.0
+    task.run(model, frame, task.labels(frame))
+    assert least / 2 > 0  # Python's own arithmetic still has them.
+    tiny = [name for name, a in model._machine.export().items() if ((a != 0) & (abs(a) < least)).any()]
+    assert tiny == []
 
 
 @each_task

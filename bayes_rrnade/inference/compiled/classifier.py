@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import changes, clock, experts, signals, stages, updates
+from . import changes, clock, experts, signals, stages, subnormals, updates
 from .alerts import Events, crowded
 from .changes import Detector
 from .clock import Clock
@@ -162,7 +162,7 @@ def _worth_training(s: Classes, label: int) -> bool:
 @entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
 def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
     """As `density.play`. A row is its slots, its class (NaN for none), and its time."""
-    s = view(Classes, address)
+    s, mode, done = view(Classes, address), subnormals.flush(), len(rows)
     if not s.experts.use_network:
         todo &= ~(stages.NETWORK | stages.TRAIN)
     for i in range(len(rows)):
@@ -192,5 +192,7 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
         if crowded(s.work.events):
-            return i + 1
-    return len(rows)
+            done = i + 1
+            break
+    subnormals.restore(mode)
+    return done

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from . import marginals, predictive, stages, updates
+from . import marginals, predictive, stages, subnormals, updates
 from .alerts import crowded
 from .density_learn import advance, learn, refresh
 from .density_predict import collect, prepare, run_network
@@ -73,7 +73,7 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
     A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop
     stops early when Python has to empty the table of events.
     """
-    s = view(Density, address)
+    s, mode, done = view(Density, address), subnormals.flush(), len(rows)
     if todo & stages.REFRESH:
         refresh(s)
     for i in range(len(rows)):
@@ -105,5 +105,7 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
         if crowded(s.work.events):
-            return i + 1
-    return len(rows)
+            done = i + 1
+            break
+    subnormals.restore(mode)
+    return done
