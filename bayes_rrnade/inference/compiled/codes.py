@@ -6,8 +6,6 @@ The codes are made afresh from the float32 values when a unit changes, so their 
 block has a *box* around its rows, by which a search can tell that none of them is near.
 """
 
-import math
-
 import numpy as np
 
 from .jit import inline, kernel
@@ -21,12 +19,11 @@ from .simd import (
     absolute,
     clip,
     exp,
-    first,
     if_less,
+    load,
     log,
     maximum,
     rounded,
-    splat,
     store,
     take,
     where_less,
@@ -47,13 +44,13 @@ def _compressed(units: Lanes) -> Lanes:
     return units
 
 
-@kernel
-def _raw(m: Memory, slot: int, j: int) -> float:
-    """A stored value in the units of the data."""
-    value = float(m.values[slot, j])
-    if abs(value) > _KNEE:
-        value = math.copysign(_KNEE * first(exp(splat(abs(value) / _KNEE - 1))), value)
-    return m.origin[j] + m.unit[j] * value
+@inline
+def _raw(m: Memory, j: int, values: Lanes) -> Lanes:
+    """Stored values of column j in the units of the data."""
+    if where_less(_KNEE, absolute(values)):
+        far = _KNEE * exp(absolute(values) / _KNEE - 1)
+        values = if_less(_KNEE, absolute(values), if_less(values, 0.0, -far, far), values)
+    return m.origin[j] + m.unit[j] * values
 
 
 @inline
@@ -103,7 +100,9 @@ def _bulk(m: Memory, j: int) -> tuple[float, float]:
     """The median of a sample of column j, and the median deviation of the values that differ from it."""
     sample, differing = m.work.sample, 0
     for i in range(SAMPLE):
-        sample[i] = _raw(m, slot_at(m, i * in_ring(m) // SAMPLE), j)
+        sample[i] = m.values[slot_at(m, i * in_ring(m) // SAMPLE), j]
+    for i in range(0, SAMPLE, LANES):
+        store(_raw(m, j, load(sample, i)), sample, i)
     middle = median(sample)
     for i in range(SAMPLE):
         sample[differing] = abs(sample[i] - middle)
@@ -122,10 +121,21 @@ def _scale(m: Memory, j: int) -> tuple[float, float]:
 
 @kernel
 def _rewrite(m: Memory, j: int, origin: float, unit: float) -> None:
-    for i in range(in_ring(m) + m.counters[ARCHIVED]):
-        slot = slot_at(m, i) if i < m.size else i
-        m.values[slot, j] = first(_compressed(splat((_raw(m, slot, j) - origin) / unit)))
-        m.codes[slot // PILES, j // 2, slot % PILES, j % 2] = first(coded(splat(m.values[slot, j])))
+    """The ring fills from its end, and the archive follows it, so the slots in use lie in one stretch."""
+    column, stop = m.work.sample, m.size + m.counters[ARCHIVED]
+    for start in range(m.size - in_ring(m), stop, SAMPLE):
+        values, count = m.values[start:, j], min(SAMPLE, stop - start)
+        for i in range(count):
+            column[i] = values[i]
+        for i in range(0, count, LANES):
+            store(_compressed((_raw(m, j, load(column, i)) - origin) / unit), column, i)
+        for i in range(count):
+            values[i] = column[i]
+            column[i] = values[i]  # Rounded, as `encode` would find it.
+        for i in range(0, count, LANES):
+            store(coded(load(column, i)), column, i)
+        for slot in range(start, start + count):
+            m.codes[slot // PILES, j // 2, slot % PILES, j % 2] = column[slot - start]
     for block in range(len(m.codes)):
         _fit_box(m, block, j)
     m.origin[j], m.unit[j] = origin, unit
