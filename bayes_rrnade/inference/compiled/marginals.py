@@ -44,6 +44,16 @@ def _needs_draws(p: Predictive, chain: Chain) -> bool:
 
 
 @kernel
+def _repeat_conditional(chain: Chain, draws: int) -> None:
+    """Before the first column, all draws are alike."""
+    for v in range(LANES, draws, LANES):
+        store(load(chain.location, 0), chain.location, v)
+        for part in range(len(chain.parts)):
+            for c in range(chain.parts.shape[1]):
+                store(load(chain.parts, part, c), chain.parts, part, c, v)
+
+
+@kernel
 def reach_column(p: Predictive, chain: Chain, j: int) -> int:
     """Walk on from column j - 1 to column j, and return the number of conditionals to average."""
     draws = DRAWS if _needs_draws(p, chain) else LANES
@@ -56,7 +66,9 @@ def reach_column(p: Predictive, chain: Chain, j: int) -> int:
         for v in range(0, draws, LANES):
             value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
             observe(p, chain, j - 1, v, value)
-    condition(p, chain, j, draws)
+    condition(p, chain, j, draws if j else LANES)
+    if j == 0:
+        _repeat_conditional(chain, draws)
     chain.status[3] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
     return draws if j else LANES
 
