@@ -168,7 +168,7 @@ class Estimator(ABC):
             row = self._schema_of(machine).encode(x)[0]
         machine.put_row(*row)
         if target is not None:
-            machine.row[0, 0] = target
+            machine.cells[0] = target
         machine.step(stages.READ | more, machine.row, machine.out)
         if type(x) is dict and not unreadable:
             machine.predicted = x.copy()

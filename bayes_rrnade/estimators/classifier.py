@@ -68,11 +68,14 @@ class Classifier(Supervised):
 
     def _put_label(self, label: Any) -> None:
         code = self._code(label)
-        self._machine.row[0, -2] = code
+        self._machine.cells[-2] = code
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """The probability of each class seen so far; empty before the first label."""
-        return dict(zip(self._codes, self._predict(x).proba.tolist()))  # noqa: B905 (`strict` is slow)
+        proba, named = self._predict(x).proba, {}
+        for label, code in self._codes.items():  # For a few classes, faster than `dict(zip(...))`.
+            named[label] = proba[code]
+        return named
 
     def predict_one(self, x: Row) -> Any:
         """The most probable class; None before the first label."""
@@ -95,7 +98,7 @@ class Classifier(Supervised):
                 return self._learn_first_of_class(label)
         machine, observe = self._to_learn(x)
         if code is not None:
-            machine.row[0, -2] = code
+            machine.cells[-2] = code
         machine.step(observe | stages.LABEL, machine.row, machine.out)
         return self._collect() if machine.reports or machine.events else []
 

@@ -45,7 +45,7 @@ class Regressor(Continuous, Supervised):
         return None if math.isnan(target) else target
 
     def _put_label(self, label: float) -> None:
-        self._machine.row[0, 0] = label
+        self._machine.cells[0] = label
 
     def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
         if self._machine.reports and not self._warned and self._machine.fits_exactly():
@@ -77,7 +77,7 @@ class Regressor(Continuous, Supervised):
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
         (target, unreadable), (machine, observe) = values.number(y, TARGET), self._to_learn(x)
         self._unreadable += unreadable
-        machine.row[0, 0] = target
+        machine.cells[0] = target
         machine.step(observe | stages.LABEL, machine.row, machine.out)
         return self._collect()
 

@@ -53,7 +53,7 @@ class ClassMachine(Machine):
 
     def _build(self, plan: Plan) -> None:
         super()._build(plan)
-        self.proba = self.out[0, CLASSES:]
+        self.proba = self.out[0, CLASSES:].data
 
     def _allocate(self, context: Any) -> Classes:
         plan, names, (mode, rho) = self.plan, experts_of(self.settings), self.plan.forgetting
