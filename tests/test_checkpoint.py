@@ -136,9 +136,10 @@ if __name__ == "__main__":
         if not (path := STORED / f"{task}-{checkpoint.VERSION}.safetensors").exists():
             frame, model = untidy(243), task.cls(hidden=4, encoder=4, memory=64)
             y = task.labels(frame)
-            model.run(frame[:237]) if task.cls is DensityEstimator else model.run(
-                frame[:237], y[:237], delay=3
-            )
+            if task.cls is DensityEstimator:
+                model.run(frame[:237])
+            else:
+                model.run(frame[:237], y[:237], delay=3)
             rows, labels = json.loads(frame[237:].to_json(orient="records")), y[237:].tolist()
             outputs = task.outputs(task.run(copy.deepcopy(model), rows, labels)).tolist()
             model.save(path, extra={"rows": rows, "labels": labels, "outputs": outputs})

@@ -70,7 +70,6 @@ class Machine(ABC):
         self.plan, self.context = plan, zeros(self.packing.size)
         self.state = self._allocate(self.packing.unpack(self.context))
         self._pinned = Pinned(self.state)
-        self._address = self._pinned.address
         self._counters, self._event_count = self.state.counters.data, self.state.work.events.filled.data
         self._external = self.state.forgetting.mode == EXTERNAL
         self.row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
@@ -116,7 +115,7 @@ class Machine(ABC):
                 copy_corner(view, views[name])
 
     def _call(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
-        self.loop()(self._address, todo, rows, out, self._rho)
+        self.loop()(self._pinned.address, todo, rows, out, self._rho)
 
     def _take_events(self) -> None:
         self.events.append(self.state.work.events.table[: self._event_count[0]].copy())
@@ -129,7 +128,7 @@ class Machine(ABC):
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
-            unchecked(self.loop)(self._address, todo, row, out, self._rho)
+            unchecked(self.loop)(self._pinned.address, todo, row, out, self._rho)
         if ends_block:
             self.reports.append(
                 (self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
@@ -174,7 +173,7 @@ class Machine(ABC):
                 continue
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
-            count = self.loop()(self._address, todo, piece, lines, rho)
+            count = self.loop()(self._pinned.address, todo, piece, lines, rho)
             if ends := range(first + BLOCK - 1 - first % BLOCK, first + count, BLOCK):
                 self.reports.append((ends[0], rho[: len(ends)]))
             if self._event_count[0]:

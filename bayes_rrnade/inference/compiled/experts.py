@@ -24,7 +24,7 @@ from .scaling import Scaler
 from .simd import LANES, exp, if_missing, load, log, maximum, pack, padded, splat, store, total, zeros
 from .votes import Votes
 
-ORDER, VOTE, SLOW, POSTERIOR, DENSITY, QUICK, RETURNING, FEATURES = 8, 15, 16, 18, 20, 22, 23, 24
+ORDER, VOTE, SLOW, POSTERIOR, QUICK, RETURNING, FEATURES = 8, 15, 16, 18, 22, 23, 24
 PARTS = ("memory", "linear slow", "linear quick", "combiner")  # As `end_block` reports them.
 NAMES = (
     *(f"memory: {span}, {width}" for span in ("32", "128", "512", "all") for width in ("wide", "narrow")),

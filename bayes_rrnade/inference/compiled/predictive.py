@@ -55,9 +55,8 @@ class Chain(NamedTuple):
     error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
     within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
     evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
-    status: (
-        Vector  # Columns seen before this one; the scale; columns seen so far; whether the sketch will do.
-    )
+    # Columns seen before this one; the scale; columns seen so far; whether the sketch will do.
+    status: Vector
     location: Vector  # [DRAWS]
     parts: Array3  # [3, m, DRAWS] Weights, means and standard deviations.
     moved: Singles  # `location` in scales, and `parts` with inverse deviations, as `sketch` keeps them.

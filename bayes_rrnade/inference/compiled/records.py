@@ -57,16 +57,24 @@ class _RecordModel(models.PrimitiveModel):
 
 
 @cache
+def _declared(cls: type) -> list[tuple[str, Any]]:
+    """Each field's name, and what it must be: a record, a scalar's type, or an array's dtype and axes."""
+    hints = get_type_hints(cls, include_extras=True)
+    arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+    return list((hints | {name: (np.dtype(dtype), ndim) for name, (dtype, ndim) in arrays.items()}).items())
+
+
+@cache
 def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
     """Each field's offset in the table and numba type, and the table's length."""
     fields: dict[str, tuple[int, Any]] = {}
     offset = 0
-    for name, hint in get_type_hints(cls, include_extras=True).items():
+    for name, hint in _declared(cls):
         if hint in _SCALARS:
             kind, size = _SCALARS[hint], 1
-        elif hasattr(hint, "__metadata__"):
-            dtype, ndim = hint.__metadata__
-            kind, size = types.Array(from_dtype(np.dtype(dtype)), ndim, "C"), 1 + ndim
+        elif type(hint) is tuple:
+            dtype, ndim = hint
+            kind, size = types.Array(from_dtype(dtype), ndim, "C"), 1 + ndim
         else:
             kind, size = _Record(hint), _fields(hint)[1]
         fields[name] = offset, kind
@@ -74,17 +82,9 @@ def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
     return fields, offset
 
 
-@cache
-def _readers(cls: type) -> list[tuple[str, Any]]:
-    """Each field's name, and what it must be: a record, a scalar's type, or an array's dtype and axes."""
-    hints = get_type_hints(cls, include_extras=True)
-    arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}
-    return list((hints | {name: (np.dtype(dtype), ndim) for name, (dtype, ndim) in arrays.items()}).items())
-
-
 def _words(record: Any) -> list[int]:
     words = []
-    for (name, kind), value in zip(_readers(cast(type, type(record))), record, strict=True):
+    for (name, kind), value in zip(_declared(cast(type, type(record))), record, strict=True):
         if type(kind) is tuple:
             if value.dtype != kind[0] or value.ndim != kind[1] or not value.flags.c_contiguous:
                 raise TypeError(
