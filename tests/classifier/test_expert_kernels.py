@@ -157,6 +157,10 @@ def test_votes_are_those_of_the_nearest_row_of_each_pile(rows, rho):
             )
             feature = state.context.opinions.features[:, 2 * span + width]
             np.testing.assert_allclose(feature, np.log1p(share / 0.02), atol=0.03)
+            # Given the distances that the search found, rounding excuses nothing.
+            kernel = fading * search.distance[span, np.unique(piles)].astype(float) ** -power
+            share = np.array([kernel[y[held[nearest]] == c].sum() for c in model.classes])
+            np.testing.assert_allclose(feature, np.log1p(share / (kernel.sum() + 1e-300) / 0.02), atol=1e-4)
 
 
 @pytest.mark.parametrize("memory_rows", [64, 1088, 2200])
