@@ -37,8 +37,8 @@ def inline(function: F) -> F:
 @cache
 def _cache_folder() -> str | None:
     """A writable folder named after all kernel sources, since numba misses edits to callees."""
-    here = Path(__file__).parent
-    paths = [*sorted(here.glob("*.py")), here.parent.parent / "models" / "layout.py"]
+    here = Path(__file__).parent.parent
+    paths = [*sorted(here.rglob("*.py")), here.parent / "models" / "layout.py"]
     sources = b"".join(path.read_bytes() for path in paths)
     root = os.environ.get("BAYES_RRNADE_CACHE") or numba.config.CACHE_DIR
     folder = Path(
