@@ -9,7 +9,20 @@ ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = [
     *("errors", "threads", "checkpoint", "models", "inference.checks", "inference.forgetting", "settings"),
-    *("inference", "estimators", "conjugate", "keyed", "loading", "river", "sklearn", "spark", "io"),
+    *(
+        "inference",
+        "kernels.runtime",
+        "kernels",
+        "engine",
+        "estimators",
+        "conjugate",
+        "keyed",
+        "loading",
+        "river",
+        "sklearn",
+        "spark",
+        "io",
+    ),
     *("report", "comparison", "job", "cli", "__main__"),
 ]
 MODULES = {

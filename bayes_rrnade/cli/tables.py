@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..comparison import Comparison
-    from ..io.plan import Plan
+    from ..io.roster import Roster
 
 _ROLES = ["label", "target", "modelled", "input", "category", "time", "key", "empty", "ignored"]
 _FIGURES = {
@@ -45,7 +45,7 @@ def _some(names: list[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def show_plan(plan: "Plan") -> None:
+def show_plan(plan: "Roster") -> None:
     groups = defaultdict(list)
     for name, column in plan.columns.items():
         groups[column.role, column.reason].append(name)

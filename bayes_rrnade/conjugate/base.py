@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..inference.forgetting import Family, PolicySpec, State
-from ..inference.stream import Snapshot, Stream, Update
+from ..inference.stream import BatchLearner, Snapshot, Update
 
 
 class Statistics(NamedTuple):
@@ -18,7 +18,7 @@ class Statistics(NamedTuple):
     converged: bool = True
 
 
-class Conjugate(Stream):
+class Conjugate(BatchLearner):
     """Subclasses say how to read a batch, how to score it and what it adds."""
 
     _rounds: ClassVar[int] = 1  # with latent variables, Δλ depends on ρ, so the two are found in turns

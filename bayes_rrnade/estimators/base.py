@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
+from ..engine.machine import Machine
+from ..engine.plan import Part
 from ..errors import InputError
-from ..inference.compiled import stages
-from ..inference.compiled.forgetting import BLOCK
-from ..inference.compiled.updates import REFUSED
 from ..inference.forgetting import PolicySpec
-from ..inference.machine import Machine
-from ..inference.plan import Part
+from ..kernels.forgetting import BLOCK
+from ..kernels.network.updates import REFUSED
+from ..kernels.runtime import stages
 from ..settings import Config, Name, Settings, gather
 from . import events
 from .result import Report, Reports, Totals, forgetting_table

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.classifier import experts_of
 from ..inference.arviz_export import as_draws
-from ..inference.class_machine import experts_of
-from ..inference.compiled.experts import NAMES
+from ..kernels.classifier.experts import NAMES
 from .posterior import Groups
 
 

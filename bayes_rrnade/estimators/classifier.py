@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
+from ..engine.classifier import ClassMachine
+from ..engine.plan import CLASS, Part
 from ..errors import InputError
-from ..inference.class_machine import ClassMachine
-from ..inference.compiled import stages
-from ..inference.compiled.classifier import CLASSES, ENTROPY, LIKELIEST, MUTUAL_INFORMATION, OBSERVED
-from ..inference.plan import CLASS, Part
+from ..kernels.classifier.loop import CLASSES, ENTROPY, LIKELIEST, MUTUAL_INFORMATION, OBSERVED
+from ..kernels.runtime import stages
 from ..settings import Settings
 from . import values
 from .base import Event, Row, Run

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..engine.plan import MODELLED
 from ..errors import InputError
 from ..inference.checks import whole
-from ..inference.compiled.density_state import COLUMNS, LOG_DENSITY, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER
-from ..inference.plan import MODELLED
+from ..kernels.density.state import COLUMNS, LOG_DENSITY, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER
 from . import values
 from .base import Estimator, as_frame
 from .forecast import Forecast

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..inference.compiled import stages
-from ..inference.compiled.density_state import (
+from ..engine.density import DensityMachine
+from ..kernels.density.state import (
     COLUMNS,
     LOG_DENSITY,
     LOWER,
@@ -18,7 +18,7 @@ from ..inference.compiled.density_state import (
     SURPRISE,
     UPPER,
 )
-from ..inference.density_machine import DensityMachine
+from ..kernels.runtime import stages
 from .base import Event, Row, Run, as_frame
 from .continuous import Continuous
 from .distribution import Distribution

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..engine.density import DensityMachine
 from ..errors import InputError
 from ..inference.checks import whole
-from ..inference.compiled import marginals
-from ..inference.compiled.predictive import Predictive
-from ..inference.compiled.records import Pinned
-from ..inference.compiled.simd import padded
-from ..inference.density_machine import DensityMachine
+from ..kernels.density import marginals
+from ..kernels.density.predictive import Predictive
+from ..kernels.runtime.records import Pinned
+from ..kernels.runtime.simd import padded
 from . import values
 
 Numbers = Any  # A number or an array; the answer has the same shape.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.compiled.alerts import KINDS
-from ..inference.compiled.changes import DIRECTIONS
+from ..kernels.monitor.alerts import KINDS
+from ..kernels.monitor.changes import DIRECTIONS
 from .values import timestamp
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.density import DensityMachine
+from ..engine.machine import Machine
 from ..inference.arviz_export import as_draws, export, forgetting_group
 from ..inference.checks import whole
-from ..inference.compiled import linear, signals
-from ..inference.density_machine import DensityMachine
-from ..inference.machine import Machine
+from ..kernels.density import linear
+from ..kernels.features import signals
 from .base import Estimator
 
 Groups = dict[str, dict[str, Any]]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..inference.compiled import stages
-from ..inference.compiled.density_state import LOG_DENSITY, LOWER, MEDIAN, PIT, ROW_SCORE, UPPER
-from ..inference.density_machine import RegressionMachine
-from ..inference.plan import MODELLED, Part
+from ..engine.density import RegressionMachine
+from ..engine.plan import MODELLED, Part
+from ..kernels.density.state import LOG_DENSITY, LOWER, MEDIAN, PIT, ROW_SCORE, UPPER
+from ..kernels.runtime import stages
 from ..settings import TARGET, Settings
 from . import values
 from .base import Event, Row, Run

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..engine.plan import GIVEN, INDICATOR, MODELLED, MOST_SLOTS, Part, Plan
 from ..errors import InputError
-from ..inference.plan import GIVEN, INDICATOR, MODELLED, MOST_SLOTS, Part, Plan
 from . import values
 
 

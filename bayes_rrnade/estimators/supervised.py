@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
+from ..engine.plan import Part
 from ..errors import InputError
 from ..inference.checks import whole
-from ..inference.compiled import stages
-from ..inference.plan import Part
+from ..kernels.runtime import stages
 from ..settings import Settings
 from .base import Estimator, Event, Row, Run, as_frame
 from .schema import Encoded

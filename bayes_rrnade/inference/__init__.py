@@ -1,1 +1,1 @@
-"""How belief is updated: forgetting policies, streaming SVI and the two engines."""
+"""How belief is updated, for any model: forgetting policies, and streaming variational inference."""

@@ -37,7 +37,7 @@ class Update:
     converged: bool
 
 
-class Stream(ABC):
+class BatchLearner(ABC):
     """Subclasses add `log_predictive(*batch)` and `update(*batch)`. Only `update` changes anything."""
 
     def __init__(self, forgetting: PolicySpec, seed: int) -> None:

@@ -6,12 +6,12 @@ from ..errors import InputError
 from . import times
 from .block import Block
 from .notes import listed, quoted
-from .plan import NUMBER_ROLES, Plan
 from .profile import Profile
 from .relations import exact_relations
+from .roster import NUMBER_ROLES, Roster
 
 
-def check_plan(sample: Block, plan: Plan, profiles: dict[str, Profile]) -> None:
+def check_plan(sample: Block, plan: Roster, profiles: dict[str, Profile]) -> None:
     """Check a new plan against the rows it was made from."""
     choices, notes = plan.choices, sample.source.notes
     for name in plan.having("modelled", "target"):

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from ..errors import InputError
 from .block import Block, as_text, bad_line, from_rows, mask
-from .layout import PROBE_LINES, Layout, find_layout, shows_a_row
+from .dialect import PROBE_LINES, Dialect, find_dialect, shows_a_row
 from .options import MAX_LINE
 from .source import Source
 
@@ -35,11 +35,11 @@ def read_delimited(source: Source, runs: Runs) -> Iterator[Block]:
                 break
         if source.live:
             yield Block(source)
-    layout = find_layout(_joined(text.split("\n", probe)[:probe]), source)
-    if layout is None:
+    dialect = find_dialect(_joined(text.split("\n", probe)[:probe]), source)
+    if dialect is None:
         return
-    body = "".join(text.split("\n", layout.start)[layout.start :])
-    blocks = _blocks(source, layout, chain([(layout.start + 1, body)], runs))
+    body = "".join(text.split("\n", dialect.start)[dialect.start :])
+    blocks = _blocks(source, dialect, chain([(dialect.start + 1, body)], runs))
     yield from blocks if source.live else _without_totals(blocks)
 
 
@@ -53,15 +53,15 @@ def _joined(lines: list[str]) -> list[str]:
     return lines
 
 
-def _blocks(source: Source, layout: Layout, runs: Runs) -> Iterator[Block]:
+def _blocks(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
     line, rest = 0, ""  # a row whose quote is still open
     for first, text in runs:
         if not text:
-            yield from_rows(source, layout.names, [], [])
-        elif not rest and (block := _regular(source, layout, first, text)):
+            yield from_rows(source, dialect.names, [], [])
+        elif not rest and (block := _regular(source, dialect, first, text)):
             yield block
         else:
-            line, rest = yield from _row_by_row(source, layout, line if rest else first, rest + text)
+            line, rest = yield from _row_by_row(source, dialect, line if rest else first, rest + text)
         if len(rest) > MAX_LINE:
             break
     if rest and source.growing and len(rest) <= MAX_LINE:
@@ -70,9 +70,9 @@ def _blocks(source: Source, layout: Layout, runs: Runs) -> Iterator[Block]:
         raise InputError(f"{source.at(line)} {_OPEN_QUOTE}")
 
 
-def _regular(source: Source, layout: Layout, first: int, text: str) -> Block | None:
+def _regular(source: Source, dialect: Dialect, first: int, text: str) -> Block | None:
     """The block for `text` if each of its lines is one row of the right width, else None."""
-    separator, width = layout.separator, len(layout.names)
+    separator, width = dialect.separator, len(dialect.names)
     start, last = text[: text.find("\n")], text[text.rfind("\n", 0, -1) + 1 :]
     if separator == " " or f'{separator} "' in text or last.count('"') % 2 or "```" in text:
         return None
@@ -91,9 +91,9 @@ def _regular(source: Source, layout: Layout, first: int, text: str) -> Block | N
     columns = [column.combine_chunks() for column in table.columns]
     if len(table) != text.count("\n") or any(c.unique().to_pylist() != [""] for c in columns[width:]):
         return None
-    if _holds(columns[:width], [""] * width) or (layout.header and _holds(columns[:width], layout.header)):
+    if _holds(columns[:width], [""] * width) or (dialect.header and _holds(columns[:width], dialect.header)):
         return None
-    return Block(source, dict(zip(layout.names, columns, strict=False)), first + np.arange(len(table)))
+    return Block(source, dict(zip(dialect.names, columns, strict=False)), first + np.arange(len(table)))
 
 
 def _holds(columns: list[pa.Array], cells: list[str]) -> bool:
@@ -107,12 +107,12 @@ def _holds(columns: list[pa.Array], cells: list[str]) -> bool:
 
 
 def _row_by_row(
-    source: Source, layout: Layout, first: int, text: str
+    source: Source, dialect: Dialect, first: int, text: str
 ) -> Generator[Block, None, tuple[int, str]]:
     """Yield the good rows of `text`, up to an error if there is one. Return the unfinished row, if any."""
-    lines = [(line.strip() if layout.separator == " " else line) + "\n" for line in text.split("\n")[:-1]]
-    reader = csv.reader([*lines, ""], delimiter=layout.separator, skipinitialspace=True)
-    width, header = len(layout.names), layout.header[: len(layout.names)]
+    lines = [(line.strip() if dialect.separator == " " else line) + "\n" for line in text.split("\n")[:-1]]
+    reader = csv.reader([*lines, ""], delimiter=dialect.separator, skipinitialspace=True)
+    width, header = len(dialect.names), dialect.header[: len(dialect.names)]
     rows, numbers, done, error = [], [], 0, None
     for cells in reader:
         if reader.line_num > len(lines):
@@ -123,17 +123,17 @@ def _row_by_row(
             pass  # how a missing value is written in a file of one column
         elif not any(trimmed) or trimmed[:width] == header or lines[start].startswith("```"):
             continue
-        if done - start > 1 and not _well_quoted(lines[start:done], layout.separator):
+        if done - start > 1 and not _well_quoted(lines[start:done], dialect.separator):
             error = InputError(f"{source.at(first + start)} {_OPEN_QUOTE}")
         elif len(cells) >= width and not any(trimmed[width:]):
             rows.append(cells[:width])
             numbers.append(first + start)
         elif not lines[start].startswith("#"):
-            problem = f"has {len(cells)} cells where {width} are expected (--separator {layout.separator!r})"
+            problem = f"has {len(cells)} cells where {width} are expected (--separator {dialect.separator!r})"
             error = bad_line(source, first + start, problem)
         if error:
             break
-    yield from_rows(source, layout.names, rows, numbers)
+    yield from_rows(source, dialect.names, rows, numbers)
     if error:
         raise error
     return first + done, "".join(lines[done:])

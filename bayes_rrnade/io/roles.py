@@ -11,9 +11,9 @@ from . import checks, names, text, times
 from .block import Block
 from .notes import listed, quoted
 from .options import SAMPLE_ROWS, Choices
-from .plan import Column, Plan
 from .profile import Profile, profile
 from .relations import exact_sums
+from .roster import Column, Roster
 
 ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
 MAX_LISTED_CLASSES = 100
@@ -46,7 +46,7 @@ def resolve(choices: Choices, among: Iterable[str], source: str | None) -> Choic
     return replace(choices, **spelled)  # type: ignore[arg-type]
 
 
-def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
+def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Roster:
     """The plan for a stream that begins with `sample`. `later` blocks may settle how dates are written."""
     # A row of JSON may leave out what later rows have, so a few rows cannot show a name to be wrong.
     strict = sample.has_header or not sample.source.live or len(sample) >= SAMPLE_ROWS
@@ -56,7 +56,7 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Plan:
         sample.source.notes.warn("absent", f"no row has had {listed(absent)} so far")
     present = dict.fromkeys([*sample.cells, *(name for _, name in choices.named())])
     profiles = {name: profile(sample, name) for name in present}
-    plan = Plan(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})
+    plan = Roster(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})
     if time := list(choices.time) or _find_time(plan, profiles):
         plan.clock = times.find_clock(sample, time, later)
         plan.columns[time[0]] = Column("time", plan.clock.describe())
@@ -120,7 +120,7 @@ def _guess(name: str, found: Profile) -> Column:
     return Column("modelled", "numbers")
 
 
-def _find_time(plan: Plan, profiles: dict[str, Profile]) -> list[str]:
+def _find_time(plan: Roster, profiles: dict[str, Profile]) -> list[str]:
     """The first column of dates, with the time of day if that stands in a column of its own."""
     if plan.choices.columns:
         return []
@@ -149,7 +149,7 @@ def _find_time(plan: Plan, profiles: dict[str, Profile]) -> list[str]:
     return [day, *clocks[:1]] if whole_days else [day]
 
 
-def _leave_unscored(plan: Plan, profiles: dict[str, Profile]) -> None:
+def _leave_unscored(plan: Roster, profiles: dict[str, Profile]) -> None:
     """Flags, calendar codes and exact sums would flatter a density: condition on them, or leave them out."""
     known = {}
     for name in plan.having("modelled"):

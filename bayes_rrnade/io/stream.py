@@ -19,8 +19,8 @@ from .block import Block, as_text, mask
 from .formats import read_blocks
 from .notes import Notes, listed, quoted
 from .options import SAMPLE_ROWS, Choices, Spelling
-from .plan import NUMBER_ROLES, TEXT_ROLES, Plan
 from .profile import profile
+from .roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from .source import Source
 from .watch import Watch
 
@@ -43,7 +43,7 @@ class Stream:
         spelling: Spelling | None = None,
         *,
         rows: int | None = None,
-        plan: Plan | None = None,
+        plan: Roster | None = None,
         growing: bool = False,
         warn: Callable[[str], None] | None = None,
     ) -> None:
@@ -112,7 +112,7 @@ class Stream:
             self._parsed += len(block)
             yield block
 
-    def _make_plan(self, choices: Choices) -> Plan:
+    def _make_plan(self, choices: Choices) -> Roster:
         first = self._read_ahead()
         if not first:
             raise InputError(f"there are no rows in {', '.join(source.name for source in self.sources[:3])}")

@@ -8,7 +8,7 @@ import pandas as pd
 from . import numbers
 from .block import Block
 from .notes import listed, quoted
-from .plan import NUMBER_ROLES, Plan
+from .roster import NUMBER_ROLES, Roster
 
 
 def sentinel(values: np.ndarray) -> float | None:
@@ -33,7 +33,7 @@ def sentinel(values: np.ndarray) -> float | None:
 class Watch:
     """Looks at each frame for sentinels, for columns that outgrow their roles, and at the order in time."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Roster) -> None:
         self._plan = plan
         self._latest: dict[str, np.datetime64] = {}  # by key
 

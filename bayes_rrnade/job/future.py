@@ -12,12 +12,12 @@ from ..estimators.forecast import Forecast
 from ..io import names
 from ..io.notes import listed
 from ..io.options import Spelling
-from ..io.plan import Column, Plan
+from ..io.roster import Column, Roster
 from ..io.stream import Stream
 from .results import as_given
 
 
-def given_columns(plan: Plan) -> list[str]:
+def given_columns(plan: Roster) -> list[str]:
     """The columns that a forecast is conditioned on."""
     return plan.having("input", "category", *(["modelled"] if plan.choices.target else []))
 
@@ -41,7 +41,7 @@ def known_inputs(stream: Stream, path: str | None, horizon: int) -> pd.DataFrame
 
 
 def read_future(
-    path: str, plan: Plan, spelling: Spelling, warn: Callable[[str], None] | None
+    path: str, plan: Roster, spelling: Spelling, warn: Callable[[str], None] | None
 ) -> pd.DataFrame:
     """Those of the time, the key and the given columns that a file has, read as the stream's were."""
     wanted = [*given_columns(plan), *plan.having("time", "key")]

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from ..io import times
-from ..io.plan import Plan
+from ..io.roster import Roster
 
 _PER_COLUMN = ("median", "lower", "upper", "score")
 
 
-def as_given(plan: Plan, stamps: pd.Series) -> pd.Series:
+def as_given(plan: Roster, stamps: pd.Series) -> pd.Series:
     """Times for output: plain numbers again, if that is what the file had."""
     counted = plan.clock and plan.clock.unit == times.COUNT
     return (stamps - times.EPOCH).dt.total_seconds() if counted else stamps
 
 
-def out_table(plan: Plan, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+def out_table(plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The lines for `--out`, and those of their columns that are known from the start."""
     table = rows.rename(columns=str)
     if plan.choices.key:
@@ -45,7 +45,7 @@ def out_table(plan: Plan, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.D
     return pd.concat([pd.DataFrame(lines), table], axis=1), [*lines, *always, *planned]
 
 
-def named_events(plan: Plan, events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def named_events(plan: Roster, events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """The events, with the label or the target called as in the file, and `row` as in `--out`."""
     own = {"label" if plan.choices.label else "target": plan.choices.outcome} if plan.choices.outcome else {}
     named = [{**event, "columns": [own.get(name, name) for name in event["columns"]]} for event in events]

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import CheckpointError
 from ..io import roles
 from ..io.options import Choices, Spelling
-from ..io.plan import Column, Plan
+from ..io.roster import Column, Roster
 from ..settings import gather
 from .ledger import Ledger
 from .settings import own_bounds
@@ -21,7 +21,7 @@ MAX_POSITIONS = 8
 
 @dataclass
 class Saved:
-    plan: Plan
+    plan: Roster
     options: dict[str, Any]  # those that a later command must repeat or leave out
     settings: dict[str, Any]  # the estimator's, likewise
     ledger: Ledger = field(default_factory=Ledger)
@@ -34,7 +34,7 @@ class Saved:
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
         job = extra["job"]
-        return cls(**job | {"plan": Plan.from_dict(job["plan"]), "ledger": Ledger.from_dict(job["ledger"])})
+        return cls(**job | {"plan": Roster.from_dict(job["plan"]), "ledger": Ledger.from_dict(job["ledger"])})
 
     def remember(self, option: str, position: dict[str, Any]) -> None:
         others = [other for other in self.positions.get(option, []) if other["path"] != position["path"]]

@@ -10,7 +10,7 @@ from ..estimators.density import DensityEstimator
 from ..estimators.regressor import Regressor
 from ..io import names
 from ..io.options import Choices
-from ..io.plan import NUMBER_ROLES, Plan
+from ..io.roster import NUMBER_ROLES, Roster
 from ..keyed import Keyed
 from ..settings import TARGET, gather
 
@@ -27,13 +27,13 @@ def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
     )
 
 
-def keywords(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
+def keywords(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
     """The estimator's keywords: the settings, with the plan's time, inputs and categories."""
     roles = {"inputs": tuple(plan.inputs), "categories": tuple(plan.having("category")), "time": plan.time}
     return settings | roles | own_bounds(plan, settings)
 
 
-def own_bounds(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
+def own_bounds(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
     """The `bounds` keyword, if given, under the names that the estimator knows."""
     known, bounds = plan.having(*NUMBER_ROLES, "empty"), {}
     for name, limits in settings.get("bounds", {}).items():
@@ -43,14 +43,14 @@ def own_bounds(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
     return {"bounds": bounds} if bounds else {}
 
 
-def build(plan: Plan, settings: dict[str, Any]) -> Any:
+def build(plan: Roster, settings: dict[str, Any]) -> Any:
     """A new estimator of the kind that the plan calls for."""
     kind = Classifier if plan.choices.label else Regressor if plan.choices.target else DensityEstimator
     model = kind(**keywords(plan, settings))
     return Keyed(model, plan.choices.key) if plan.choices.key else model
 
 
-def arguments(plan: Plan, frame: pd.DataFrame) -> tuple[Any, ...]:
+def arguments(plan: Roster, frame: pd.DataFrame) -> tuple[Any, ...]:
     """What the estimator's `run` takes: `(frame,)`, or `(features, outcomes)`."""
     outcome = plan.choices.outcome
     return (frame.drop(columns=outcome), frame[outcome]) if outcome else (frame,)

@@ -24,7 +24,7 @@ from ..settings import Name, Settings
 from ..threads import threads_for
 from .merging import Piece, merge
 from .packing import Packed, pack
-from .running import Pass, Stream
+from .running import Pass, Share
 from .shelf import Key, Shelf, as_key
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
@@ -161,7 +161,7 @@ class Keyed:
             raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")
         return pd.Series([], index, object), frame
 
-    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Stream]:
+    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Share]:
         try:
             codes, found = pd.factorize(keys)
         except TypeError:
@@ -177,7 +177,7 @@ class Keyed:
         firsts = frame.take([positions[i][0] for i in new]).to_dict("records") if new else []
         starts = {i: self._shelf.start(x) for i, x in zip(new, firsts or [{}] * len(new), strict=True)}
         return [
-            Stream(key, positions[i], starts.get(i) or self._shelf.get(key), i in starts)
+            Share(key, positions[i], starts.get(i) or self._shelf.get(key), i in starts)
             for i, key in enumerate(names)
         ]
 

@@ -13,10 +13,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from .. import checkpoint
+from ..engine.machine import Machine
+from ..engine.plan import Part
+from ..engine.state import arrays
 from ..estimators.base import Estimator
-from ..inference.machine import Machine
-from ..inference.plan import Part
-from ..inference.state import arrays
 
 T = TypeVar("T")
 Parts = tuple[Part, ...]

@@ -34,7 +34,7 @@ _SPLIT = 8  # The parts into which a group is cut, to find the keys that grow.
 
 
 @dataclass
-class Stream:
+class Share:
     """One key's share of a frame."""
 
     key: Key
@@ -59,9 +59,9 @@ class Pass:
     ) -> None:
         self._shelf, self._frame, self._y, self._options, self._threads = shelf, frame, y, options, threads
 
-    def run(self, streams: Sequence[Stream]) -> list[Piece]:
-        groups: list[list[Stream]] = []
-        alone: list[Stream] = []
+    def run(self, streams: Sequence[Share]) -> list[Piece]:
+        groups: list[list[Share]] = []
+        alone: list[Share] = []
         for alike in _by_structure(streams):
             for group, steady in self._sort_out(alike):
                 groups.append(group) if steady else alone.extend(group)
@@ -75,7 +75,7 @@ class Pass:
         frame = self._frame.take(positions)
         return (frame,) if self._y is None else (frame, self._y.take(positions))
 
-    def _sort_out(self, group: list[Stream]) -> Iterator[tuple[list[Stream], bool]]:
+    def _sort_out(self, group: list[Share]) -> Iterator[tuple[list[Share], bool]]:
         """Parts of a group, each with whether it can run together."""
         if len(group) == 1 or self._options.get("delay") or group[0].packed.own.get("_delayed"):
             yield group, False
@@ -86,7 +86,7 @@ class Pass:
             for start in range(0, len(group), size):
                 yield from self._sort_out(group[start : start + size])
 
-    def _is_steady(self, group: list[Stream]) -> bool:
+    def _is_steady(self, group: list[Share]) -> bool:
         """Whether every value can be read, and none needs a new slot or class."""
         frame, *y = self._arguments(np.concatenate([stream.positions for stream in group]))
         with self._shelf.benches.opened(group[0].packed) as model:
@@ -100,7 +100,7 @@ class Pass:
                 return False  # The key that is to blame will say so.
         return not (encoded.new or encoded.unreadable or odd_labels)
 
-    def _run_alone(self, stream: Stream) -> tuple[Packed, Piece]:
+    def _run_alone(self, stream: Share) -> tuple[Packed, Piece]:
         with self._shelf.benches.opened(stream.packed) as model:
             first_row = model.rows_seen
             try:
@@ -110,7 +110,7 @@ class Pass:
             track = Track(stream.key, stream.positions, first_row, result.events, result._reports)
             return pack(model), Piece([track], result.rows, result.pit, result.totals.sums)
 
-    def _run_together(self, group: list[Stream]) -> Piece:
+    def _run_together(self, group: list[Share]) -> Piece:
         """One model's `run` reads all the rows and makes the table, but hands the playing to each key."""
         spread = _Spread(self._shelf, group, self._threads)
         with self._shelf.benches.opened(group[0].packed) as model:
@@ -126,8 +126,8 @@ def _private(packed: Packed) -> Packed:
     return packed._replace(learned=packed.learned.copy())
 
 
-def _by_structure(streams: Sequence[Stream]) -> list[list[Stream]]:
-    groups: dict[Any, list[Stream]] = {}
+def _by_structure(streams: Sequence[Share]) -> list[list[Share]]:
+    groups: dict[Any, list[Share]] = {}
     for stream in streams:
         own = stream.packed.own
         labels = tuple((type(label), label) for label in own.get("_codes", ()))
@@ -138,7 +138,7 @@ def _by_structure(streams: Sequence[Stream]) -> list[list[Stream]]:
 class _Spread:
     """Stands in for `_play` and `_digest` on rows that are those of several keys, one key after another."""
 
-    def __init__(self, shelf: Shelf, group: list[Stream], threads: int) -> None:
+    def __init__(self, shelf: Shelf, group: list[Share], threads: int) -> None:
         self._shelf, self._group, self._threads = shelf, group, threads
         self._edges = np.cumsum([0, *(len(stream.positions) for stream in group)])
         self.tracks: list[Track] = []

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.result import WARM_UP, Result, Totals
-from ..inference.compiled.forgetting import BLOCK
+from ..kernels.forgetting import BLOCK
 from ..settings import TARGET
 from .bins import Bins
 from .outcomes import Band, bands, correct, labels_of

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_rrnade.inference.compiled import heads
-from bayes_rrnade.inference.compiled.jit import entry, kernel
-from bayes_rrnade.inference.compiled.layers import dense, dense_back, step_back, unroll
-from bayes_rrnade.inference.compiled.network import Example, Network, close_window, keep_targets, open_window
-from bayes_rrnade.inference.compiled.numerics import copy, fill, normalise
-from bayes_rrnade.inference.compiled.objectives import bayes_rule, class_densities
-from bayes_rrnade.inference.compiled.records import Matrix, Vector, view
-from bayes_rrnade.inference.compiled.scaling import FLOOR, Scaler, absorb_given, ready, scaled
-from bayes_rrnade.inference.compiled.simd import LANES, load, store, tanh
-from bayes_rrnade.inference.compiled.updates import apply_gradient
+from bayes_rrnade.kernels.features.scaling import FLOOR, Scaler, absorb_given, ready, scaled
+from bayes_rrnade.kernels.network import heads
+from bayes_rrnade.kernels.network.layers import dense, dense_back, step_back, unroll
+from bayes_rrnade.kernels.network.objectives import bayes_rule, class_densities
+from bayes_rrnade.kernels.network.state import Example, Network, close_window, keep_targets, open_window
+from bayes_rrnade.kernels.network.updates import apply_gradient
+from bayes_rrnade.kernels.runtime.jit import entry, kernel
+from bayes_rrnade.kernels.runtime.numerics import copy, fill, normalise
+from bayes_rrnade.kernels.runtime.records import Matrix, Vector, view
+from bayes_rrnade.kernels.runtime.simd import LANES, load, store, tanh
 
 
 class Baseline(NamedTuple):

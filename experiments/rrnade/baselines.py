@@ -6,10 +6,10 @@ Each missing module becomes two dense layers. Unlike `Classifier`, these know th
 import numpy as np
 import pandas as pd
 
-from bayes_rrnade.inference.compiled.network import Example, example_shapes, new_network
-from bayes_rrnade.inference.compiled.records import Pinned
-from bayes_rrnade.inference.compiled.scaling import new_scaler
-from bayes_rrnade.inference.compiled.simd import padded, zeros
+from bayes_rrnade.kernels.features.scaling import new_scaler
+from bayes_rrnade.kernels.network.state import Example, example_shapes, new_network
+from bayes_rrnade.kernels.runtime.records import Pinned
+from bayes_rrnade.kernels.runtime.simd import padded, zeros
 from bayes_rrnade.models.layout import Layout
 
 from .baseline_kernels import Baseline, play

@@ -9,7 +9,7 @@ import torch
 
 from ...errors import InputError
 from .handler import Program, Site, log_density, validation
-from .layout import Layout
+from .sites import Sites
 from .survey import Survey, plate_of
 
 
@@ -18,7 +18,7 @@ class Density:
 
     def __init__(self, program: Program, found: Survey) -> None:
         self.program, self.found = program, found
-        self.layout = Layout({n: tuple(found.sites[n]["free"].shape) for n in found.globals + found.locals})
+        self.layout = Sites({n: tuple(found.sites[n]["free"].shape) for n in found.globals + found.locals})
         self.vectorised = True
 
     def terms(self, points: torch.Tensor, priors: Collection[str]) -> torch.Tensor:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .layout import Gaussian
+from .sites import Gaussian
 
 MEMORY = 12  # pairs kept by L-BFGS
 Pairs = list[tuple[np.ndarray, np.ndarray]]

@@ -11,7 +11,7 @@ from .density import Density
 from .draws import balanced_draws
 from .elbo import Objective, Point, evaluate, maximise
 from .handler import Program, isolated, validation
-from .layout import Gaussian, Layout
+from .sites import Gaussian, Sites
 from .survey import Survey, prior_draws, survey
 
 PARTICLES, LOOPED_PARTICLES = 32, 8
@@ -134,7 +134,7 @@ class Problem:
 def _local_start(found: Survey) -> Gaussian:
     """Locals start near their priors' centres, and narrow."""
     sites = {name: found.sites[name] for name in found.locals}
-    layout = Layout({name: tuple(site["free"].shape) for name, site in sites.items()})
+    layout = Sites({name: tuple(site["free"].shape) for name, site in sites.items()})
     with validation(False):
         spread = layout.join({name: prior_draws(site, 8).std(0).numpy() for name, site in sites.items()})
     mean = layout.join({name: site["free"].detach().numpy() for name, site in sites.items()})
@@ -168,7 +168,7 @@ def fit_batch(
     with isolated(rng):
         found = survey(program, means, plate)
         check_globals(found, prior)
-        layout = Layout({name: means[name].shape for name in found.globals})
+        layout = Sites({name: means[name].shape for name in found.globals})
         flat = Gaussian(layout.join(means), layout.join({name: pair[1] for name, pair in prior.items()}))
         fitted = Problem(program, found, rng, particles).fit(flat, flat, steps).posterior
     mean, precision = map(layout.split, fitted)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from .draws import balanced_draws
 from .fit import Problem
-from .layout import Gaussian, Layout
+from .sites import Gaussian, Sites
 from .survey import Survey, plate_of
 
 ROUNDS, PARTICLES = 4, 64
@@ -60,4 +60,4 @@ def _owners(found: Survey) -> np.ndarray:
         shapes[name] = tuple(site["free"].shape)
         axis = len(site["fn"].batch_shape) + plate_of(site, found.plate).dim
         rows[name] = np.indices(shapes[name], sparse=True)[axis]
-    return Layout(shapes).join(rows).astype(np.intp)
+    return Sites(shapes).join(rows).astype(np.intp)

@@ -9,12 +9,12 @@ from ...checkpoint import Checkpoint
 from ...errors import InputError
 from ..checks import whole
 from ..forgetting import Info, PolicySpec, State
-from ..stream import PREDICT, UPDATE, Draws, Snapshot, Stream, Update
+from ..stream import PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
 from .evidence import SampledGaussian, needs_sampling
 from .fit import Fit, Problem, check_globals
 from .handler import Program, isolated
-from .layout import Gaussian
 from .predictive import log_predictive
+from .sites import Gaussian
 from .structure import Structure, discover
 from .survey import survey
 
@@ -29,7 +29,7 @@ class Belief(NamedTuple):
     posterior: Gaussian
 
 
-class StreamingSVI(Stream):
+class StreamingSVI(BatchLearner):
     """Streaming variational inference with forgetting, for a Pyro model with continuous latents.
 
     Latent sites inside the data plate are local: fitted afresh for each batch. The others are global:

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ..forgetting import DiagonalGaussian
 from .fit import Correction
 from .handler import Program, Site, validation
-from .layout import Gaussian, Layout
+from .sites import Gaussian, Sites
 from .supports import decode, encode
 from .survey import Survey, prior_draws
 
@@ -19,7 +19,7 @@ PRIOR_RUNS = 100
 
 
 class Structure(NamedTuple):
-    layout: Layout  # of the global sites, unconstrained
+    layout: Sites  # of the global sites, unconstrained
     plate: str | None
     supports: dict[str, Any]
     dims: dict[str, list[str]]  # the names of each site's axes, constrained
@@ -46,7 +46,7 @@ class Structure(NamedTuple):
 
     @classmethod
     def described(cls, facts: dict[str, Any], prior: Gaussian) -> "Structure":
-        layout = Layout({name: tuple(shape) for name, shape in facts["shapes"].items()})
+        layout = Sites({name: tuple(shape) for name, shape in facts["shapes"].items()})
         supports = {name: decode(support) for name, support in facts["supports"].items()}
         return cls(layout, facts["plate"], supports, facts["dims"], facts["inexact"], prior)
 
@@ -66,7 +66,7 @@ def discover(program: Program, found: Survey) -> Structure:
     moments = {name: pair for name, site in sites.items() if (pair := _exact_moments(site))}
     inexact = [name for name in sites if name not in moments]
     moments |= _matched_moments(program, inexact) if inexact else {}
-    layout = Layout({name: tuple(site["free"].shape) for name, site in sites.items()})
+    layout = Sites({name: tuple(site["free"].shape) for name, site in sites.items()})
     mean, scale = (layout.join({name: pair[i] for name, pair in moments.items()}) for i in (0, 1))
     supports = {name: site["fn"].support for name, site in sites.items()}
     dims = {name: _dims(site) for name, site in sites.items()}

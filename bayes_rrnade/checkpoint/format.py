@@ -1,0 +1,121 @@
+"""The checkpoint format: a safetensors file of arrays, with JSON and a checksum in its header.
+
+Nothing in it is code. docs/architecture.md describes the fields, and how to change the format.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ..errors import CheckpointError
+
+VERSION = 1
+_KEY = "bayes_rrnade"
+StrPath = str | os.PathLike[str]
+
+
+class Checkpoint(NamedTuple):
+    kind: str  # The class that can read it.
+    facts: dict[str, Any]  # JSON values.
+    arrays: Mapping[str, np.ndarray]
+    extra: Any = None  # The caller's own JSON values, stored with the model in the same atomic write.
+
+
+def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype.str} {arrays[name].shape}".encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def to_bytes(checkpoint: Checkpoint) -> bytes:
+    arrays = {name: np.ascontiguousarray(array) for name, array in checkpoint.arrays.items()}
+    header = {
+        "version": VERSION,
+        "kind": checkpoint.kind,
+        "facts": checkpoint.facts,
+        "extra": checkpoint.extra,
+    }
+    try:
+        text = json.dumps(header)
+    except (TypeError, ValueError) as error:
+        raise CheckpointError(f"cannot save: {error}") from None
+    # One entry, because safetensors writes several in no fixed order.
+    return safetensors.numpy.save(arrays, {_KEY: _checksum(text, arrays) + text})
+
+
+def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
+    try:
+        (length,) = struct.unpack_from("<Q", data)
+        entry = json.loads(data[8 : 8 + length])["__metadata__"][_KEY]
+        checksum, text = entry[:64], entry[64:]
+        header = json.loads(text)
+        newer = header["version"] > VERSION
+    except (struct.error, ValueError, KeyError, TypeError):
+        raise CheckpointError(
+            f"{name} is not a bayes_rrnade checkpoint, or its header is cut or corrupt"
+        ) from None
+    if newer:
+        raise CheckpointError(
+            f"{name} has format version {header['version']}, newer than the {VERSION} that this "
+            "bayes_rrnade reads: upgrade bayes_rrnade"
+        )
+    try:
+        arrays = safetensors.numpy.load(data)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        raise CheckpointError(f"{name} is cut short or corrupt") from None
+    if checksum != _checksum(text, arrays):
+        raise CheckpointError(f"{name} is corrupt: its checksum does not match its contents")
+    return Checkpoint(header["kind"], header["facts"], arrays, header["extra"])
+
+
+def write(path: StrPath, checkpoint: Checkpoint) -> None:
+    """Replace `path` atomically: whatever goes wrong, the old file stays whole."""
+    data, target = to_bytes(checkpoint), Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+        if os.name == "posix":
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+    except OSError as error:
+        raise CheckpointError(f"cannot save {path}: {error.strerror or error}") from error
+    finally:
+        if os.path.exists(draft):
+            draft.unlink()
+
+
+def read(path: StrPath) -> Checkpoint:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
+    return from_bytes(data, str(path))
+
+
+def read_extra(path: StrPath) -> Any:
+    """The JSON values that `save` was given as `extra`, such as a place in a queue; None if there were none.
+
+    Raises:
+        CheckpointError: The file is missing, cut, corrupt, or from a newer release.
+    """
+    return read(path).extra

@@ -1,0 +1,96 @@
+"""Builds the state of a classifier."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..kernels.classifier import experts, loop
+from ..kernels.classifier.loop import CLASSES, Classes, ClassScratch, Context
+from ..kernels.features import signals
+from ..kernels.forgetting import EXTERNAL, LEARNED, new_forgetting
+from ..kernels.monitor.alerts import new_events
+from ..kernels.monitor.changes import new_detector
+from ..kernels.runtime.simd import zeros
+from ..models.layout import Layout
+from ..settings import Settings
+from .machine import Machine
+from .plan import CLASS, MODELLED, Plan, numbers_in, table
+from .state import Packing
+
+
+def experts_of(settings: Settings) -> tuple[str, ...]:
+    """Those that are in use."""
+    if settings.published:
+        return ("network",)
+    return tuple(name for name in settings.experts if name != "memory" or settings.memory)
+
+
+def _feed(plan: Plan) -> list[tuple[int, int]]:
+    feed, slot, label = plan.waves, 0, 0
+    for part in plan.parts:
+        if part.role == CLASS:
+            feed += [(label, signals.LAST_LABEL)] * (not plan.settings.published)
+            label += 1
+        else:
+            feed.append((slot, signals.SCALED_LAST if part.role == MODELLED else signals.SCALED_GIVEN))
+            slot += 1
+    return feed
+
+
+class ClassMachine(Machine):
+    labelled, tail = True, 2
+    loop = staticmethod(loop.play)
+    state: Classes
+
+    def describe(self, plan: Plan) -> tuple[Layout, Packing]:
+        plan.check_counts()
+        layout = plan.layout(len(_feed(plan)))
+        example = plan.example_shapes(layout)
+        names, sizes = experts_of(self.settings), (len(plan.slots), plan.classes)
+        plan.check_size(numbers_in(layout, example) + experts.numbers_in(names, self.settings.memory, *sizes))
+        opinions = experts.opinion_shapes(names, *sizes)
+        return layout, Packing(Context((2,), (plan.classes,), example, opinions))  # type: ignore[arg-type]
+
+    def _build(self, plan: Plan) -> None:
+        super()._build(plan)
+        self.proba = self.out[0, CLASSES:].data
+
+    def _allocate(self, context: Any) -> Classes:
+        plan, names, (mode, rho) = self.plan, experts_of(self.settings), self.plan.forgetting
+        own_mode = LEARNED if mode == EXTERNAL else mode  # pvb, hpp and mhpp act on the network alone.
+        panel = experts.new_experts(names, self.settings.memory, len(plan.slots), plan.classes, own_mode, rho)
+        return Classes(
+            seed=self.settings.seed,
+            combined=names != ("network",),
+            counters=np.zeros(3, np.int64),
+            modelled=np.array(plan.modelled, np.int64),
+            feed_table=table(_feed(plan)),
+            last_row=zeros(plan.classes),
+            scaler=plan.new_scaler(),
+            clock=plan.new_clock(0),
+            network=plan.new_network(self.layout),
+            forgetting=new_forgetting(mode, rho, 1 + plan.classes),
+            experts=panel,
+            detector=new_detector(1, 0),
+            context=context,
+            work=ClassScratch(new_events(1), experts.new_desk(panel)),
+        )
+
+    def out_width(self, plan: Plan) -> int:
+        return CLASSES + plan.classes
+
+    def rho(self) -> np.ndarray:
+        e = self.state.experts
+        gaussians = e.logistic.slow, e.logistic.quick, e.combiner.theta
+        return np.vstack(
+            [e.votes.report, *(g.forgetting.report for g in gaussians), self.state.forgetting.report]
+        )
+
+    def parts(self, classes: Iterable[Any]) -> list[str | None]:
+        """A name for each line of `rho`; None for a part that is not in use."""
+        names = experts_of(self.settings)
+        used = ["memory" in names, *["linear" in names] * 2, self.state.combined]
+        network = ["network", *(f"network: {label}" for label in classes)]
+        used += ["network" in names and self.settings.trainer == "svi"] * len(network)
+        return [name if use else None for name, use in zip([*experts.PARTS, *network], used, strict=True)]

@@ -1,0 +1,74 @@
+"""Walking the one object that holds all learned state: listing its arrays, and moving them when it grows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..kernels.runtime.simd import zeros
+
+R = TypeVar("R")
+
+# Fields that are not learned: scratch space, and tables that follow from the settings and the columns.
+_REBUILT = frozenset(
+    {"tape", "work", "context", "modelled", "given", "column_of", "limits", "bounds", "length", "start"}
+    | {"feed_table", "terms", "size", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
+)
+
+
+def arrays(
+    record: Any, prefix: str = "", skip: frozenset[str] = _REBUILT
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The learned arrays of a nested NamedTuple, by dotted path."""
+    for name, value in zip(record._fields, record, strict=True):
+        if name in skip:
+            continue
+        if isinstance(value, np.ndarray):
+            yield prefix + name, value
+        elif isinstance(value, tuple):
+            yield from arrays(value, f"{prefix}{name}.", skip)
+
+
+def copy_corner(source: np.ndarray, target: np.ndarray) -> None:
+    """Arrays only grow at the end of an axis, so the old one is the new one's first corner."""
+    target[... if source.shape == target.shape else tuple(map(slice, source.shape))] = source
+
+
+class Packing:
+    """Lays a nested NamedTuple of shapes out in one flat buffer, so that one copy puts a context aside."""
+
+    def __init__(self, shapes: Any) -> None:
+        self._shapes = shapes
+        self._places: dict[str, tuple[int, tuple[int, ...]]] = {}
+        self.size = 0
+        self._walk(shapes, "", self._place)
+
+    def _place(self, path: str, shape: tuple[int, ...]) -> None:
+        self._places[path] = self.size, shape
+        self.size += math.prod(shape)
+
+    def _walk(self, shapes: Any, prefix: str, leaf: Any) -> Any:
+        if not hasattr(shapes, "_fields"):
+            return leaf(prefix, shapes)
+        return type(shapes)(
+            *(self._walk(v, f"{prefix}.{n}", leaf) for n, v in zip(shapes._fields, shapes, strict=True))
+        )
+
+    def _views(self, buffers: np.ndarray) -> Mapping[str, np.ndarray]:
+        return {
+            path: buffers[..., start : start + math.prod(shape)].reshape(buffers.shape[:-1] + shape)
+            for path, (start, shape) in self._places.items()
+        }
+
+    def unpack(self, buffers: np.ndarray) -> Any:
+        """The NamedTuple of views on one buffer, or on a stack of them."""
+        views = self._views(buffers)
+        return self._walk(self._shapes, "", lambda path, _: views[path])
+
+    def adopt(self, old: "Packing", buffers: np.ndarray) -> np.ndarray:
+        """Buffers of a smaller packing, padded with zeros to fit this one."""
+        grown = zeros(*buffers.shape[:-1], self.size)
+        for source, target in zip(old._views(buffers).values(), self._views(grown).values(), strict=True):
+            copy_corner(source, target)
+        return grown

@@ -1,0 +1,51 @@
+"""What each column is for. A checkpoint keeps the plan, so that every later file is read as the first was."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .options import Choices
+from .times import Clock
+
+NUMBER_ROLES = ("modelled", "input", "target")
+TEXT_ROLES = ("category", "label")
+
+
+@dataclass
+class Column:
+    """A role (modelled, input, category, time, label, target, key, ignored or empty), and its reason."""
+
+    role: str
+    reason: str
+    spellings: dict[str, str] = field(default_factory=dict)  # see `text.read_text`
+
+
+@dataclass
+class Roster:
+    choices: Choices
+    columns: dict[str, Column]
+    clock: Clock | None = None
+    decimal: str | None = None
+    scored: list[str] = field(default_factory=list)  # the modelled columns, as at the start
+    classes: list[str] = field(default_factory=list)  # the labels of the first rows
+
+    def having(self, *roles: str) -> list[str]:
+        return [name for name, column in self.columns.items() if column.role in roles]
+
+    @property
+    def time(self) -> str | None:
+        """The name of the frames' one time column."""
+        return self.clock.columns[0] if self.clock else None
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.having("input")
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"order": list(self.columns)}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Roster":
+        choices = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["choices"].items()}
+        columns = {name: Column(**saved["columns"][name]) for name in saved["order"]}
+        clock = Clock(**saved["clock"]) if saved["clock"] else None
+        return cls(Choices(**choices), columns, clock, saved["decimal"], saved["scored"], saved["classes"])  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The classifier: its experts, the layer that combines them, and their row loop."""

@@ -1,0 +1,202 @@
+"""The state and the row loop of the classifier."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..features import clock, signals
+from ..features.clock import Clock
+from ..features.scaling import FLOOR, Scaler, absorb_row, ready, scaled
+from ..forgetting import BLOCK, EXTERNAL, LEARNED, Forgetting, forget_weights
+from ..monitor import changes
+from ..monitor.alerts import Events, crowded
+from ..monitor.changes import Detector
+from ..network import updates
+from ..network.layers import unroll
+from ..network.objectives import bayes_rule, class_densities
+from ..network.state import Example, Network, close_window, keep_targets, open_window
+from ..runtime import stages, subnormals
+from ..runtime.jit import entry, kernel
+from ..runtime.numerics import FOR_FISHER, FOR_LOTS, FOR_TIES, copy, key, uniform
+from ..runtime.records import Ints, Ints2, Vector, view
+from ..runtime.simd import LANES, log, maximum, splat, take, total
+from ..runtime.stages import LAST_LABEL, ROW
+from . import experts
+from .experts import Desk, Experts, Opinions
+
+# A line of output: these four, then the class probabilities.
+OBSERVED, LIKELIEST, ENTROPY, MUTUAL_INFORMATION, CLASSES = range(5)
+# Beside other experts, the network learns only some of the rows that they missed by less than this, and
+# infers its ρ once in so many blocks.
+_SMALL_ERROR, _LAZY_BLOCKS = 0.3, 8
+
+
+class Context(NamedTuple):
+    """All that is known of a row before its label. A late label is learned from a copy."""
+
+    when: Vector  # The row and its time.
+    proba: Vector  # [classes] As predicted.
+    example: Example
+    opinions: Opinions
+
+
+class ClassScratch(NamedTuple):
+    events: Events
+    desk: Desk
+
+
+class Classes(NamedTuple):
+    seed: int
+    combined: bool  # If not, the network alone predicts, by Bayes' rule.
+    counters: Ints
+    modelled: Ints  # [columns] Slots of the row that the class heads model.
+    feed_table: Ints2  # The signals that the encoder reads.
+    last_row: Vector  # [classes] One more than the latest row that had each class.
+    scaler: Scaler
+    clock: Clock
+    network: Network
+    forgetting: Forgetting
+    experts: Experts
+    detector: Detector  # Watches the probability given to the true label.
+    context: Context
+    work: ClassScratch
+
+
+@kernel
+def _prepare(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
+    scaler, example = s.scaler, s.context.example
+    row, time = s.counters[ROW], clock.now(s.clock, x[-1])
+    s.context.when[0], s.context.when[1] = row, time
+    open_window(s.network, example)
+    signals.encode(
+        s.feed_table, scaler, s.clock, x, time, row, x, s.counters[LAST_LABEL] - 1, example.feed[-1]
+    )
+    out[OBSERVED] = 0
+    for j in range(len(s.modelled)):
+        slot = s.modelled[j]
+        seen = ready(scaler, slot) and not math.isnan(x[slot])
+        example.z[-1, j], example.seen[-1, j] = scaled(scaler, slot, x[slot]), seen
+        example.floor[-1, j] = FLOOR * scaler.resolution[slot] / scaler.spread[slot] if seen else 1.0
+        out[OBSERVED] += not math.isnan(x[slot])
+
+
+@kernel
+def _run_network(s: Classes) -> None:
+    unroll(s.network, s.context.example)
+    class_densities(s.network, s.context.example, len(s.context.example.z) - 1)
+
+
+@kernel
+def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
+    opinions, proba = s.context.opinions, s.context.proba
+    if s.combined:
+        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, s.work.desk, proba)
+    else:
+        bayes_rule(s.network, len(s.context.example.z) - 1)
+        copy(s.network.tape.proba[-1], proba)
+    copy(proba, out[CLASSES:])
+
+
+@kernel
+def _describe(s: Classes, out: np.ndarray) -> None:
+    """The likeliest class, -1 for none, and how unsure the prediction is."""
+    proba, terms = s.context.proba, splat(0.0)
+    top = 0 if len(proba) and not math.isnan(proba[0]) else -1
+    for c in range(1, len(proba)):
+        top = c if proba[c] > proba[top] else top
+    for c in range(0, len(proba), LANES):
+        terms -= take(proba, c) * log(maximum(take(proba, c), 1e-300))
+    out[LIKELIEST], out[ENTROPY], out[MUTUAL_INFORMATION] = top, total(terms), np.nan
+    if s.combined and top >= 0:
+        information = experts.information(s.experts, s.context.opinions, s.work.desk, proba, top)
+        out[MUTUAL_INFORMATION] = min(information, out[ENTROPY])
+
+
+@kernel
+def _advance(s: Classes, x: np.ndarray) -> None:
+    clock.tick(s.clock, s.context.when[1])
+    close_window(s.network, s.context.example)
+    absorb_row(s.scaler, x)
+    if s.combined:
+        experts.advance(s.experts, s.scaler)
+    s.counters[ROW] += 1
+
+
+@kernel
+def _end_block(s: Classes, rho: np.ndarray) -> None:
+    """Forget, and report ρ: first the experts', then the network's."""
+    experts.end_block(s.experts, rho)
+    if s.experts.use_network and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
+        blocks = _LAZY_BLOCKS if s.combined and s.forgetting.mode == LEARNED else 1
+        if s.counters[ROW] % (blocks * BLOCK) == 0:
+            forget_weights(s.forgetting, s.network.weights, blocks)
+    for group in range(len(s.forgetting.report)):
+        copy(s.forgetting.report[group], rho[len(experts.PARTS) + group])
+
+
+@kernel
+def _learn(s: Classes, label: int, late: int) -> None:
+    """Everything but the network's weights."""
+    row, rows = int(s.context.when[0]), s.network.weights.rows
+    s.context.example.label[-1] = label + 1
+    keep_targets(s.network, s.context.example, s.counters[ROW] - 1 - row)
+    s.last_row[label] = max(s.last_row[label], row + 1)
+    if s.counters[LAST_LABEL] == 0 or row + 1 >= s.last_row[s.counters[LAST_LABEL] - 1]:
+        s.counters[LAST_LABEL] = label + 1
+    rows[0] += 1
+    rows[1 + label] = rows[0]  # A class that is absent from a block is not forgotten in it.
+    if s.combined:
+        experts.learn(
+            s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work.desk, s.context.proba, late
+        )
+    miss = -s.context.proba[label]
+    changes.watch(s.detector, 0, row, miss, np.nan, key(key(s.seed, FOR_TIES), row))
+    changes.report_change(s.detector, s.work.events, row)
+
+
+@kernel
+def _worth_training(s: Classes, label: int) -> bool:
+    """By lot, with a chance in proportion to the error. The windowed trainer takes every row."""
+    if not s.combined or s.network.learning_rate:
+        return True
+    return uniform(key(s.seed, FOR_LOTS), int(s.context.when[0])) * _SMALL_ERROR < 1 - s.context.proba[label]
+
+
+@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
+    """As `density.play`. A row is its slots, its class (NaN for none), and its time."""
+    s, mode, done = view(Classes, address), subnormals.flush(), len(rows)
+    if not s.experts.use_network:
+        todo &= ~(stages.NETWORK | stages.TRAIN)
+    for i in range(len(rows)):
+        x, replay = rows[i], todo & stages.REPLAY
+        labelled = not math.isnan(x[-2])
+        if todo & stages.PREPARE:
+            _prepare(s, x, out[i])
+        if todo & stages.NETWORK:
+            _run_network(s)
+        if todo & stages.PREDICT:
+            _predict(s, x, out[i])
+        if todo & stages.INTERVALS:
+            _describe(s, out[i])
+        if todo & stages.ADVANCE:
+            _advance(s, x)
+            if s.counters[ROW] % BLOCK == 0:
+                _end_block(s, rho[min(i // BLOCK, len(rho) - 1)])
+                replay = 1
+        if todo & stages.LEARN and labelled:
+            _learn(s, int(x[-2]), replay)
+        if todo & stages.TRAIN and labelled and _worth_training(s, int(x[-2])):
+            if replay:
+                _run_network(s)
+            bayes_rule(s.network, len(s.context.example.z) - 1)
+            random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
+            updates.learn(s.network, s.context.example, True, random)
+        if todo & stages.APPLY:
+            updates.apply_gradient(s.network)
+        if crowded(s.work.events):
+            done = i + 1
+            break
+    subnormals.restore(mode)
+    return done

@@ -1,0 +1,1 @@
+"""The density model and the regressor: the linear path, the predictive distribution, and their row loop."""

@@ -1,0 +1,164 @@
+"""Learned forgetting on the linear path: eight values of γ side by side, and their weights.
+
+Within a lane, each block's ρ is inferred from its evidence, which catches jumps. One block says little of
+slow drift, so the base rate is left to γ, and the lanes compete on the rows that follow.
+"""
+
+import math
+
+import numpy as np
+
+from ..forgetting import LEARNED, summarise, truncated_exponential
+from ..runtime.jit import inline, kernel
+from ..runtime.simd import (
+    LANES,
+    Lanes,
+    exp,
+    load,
+    log,
+    maximum,
+    padded,
+    softmax,
+    splat,
+    sqrt,
+    store,
+    total,
+    zeros,
+)
+from .linear import LOCATION, PRIOR_ROWS, ROWS, SCALE, SQUARES, Linear, add_row, factorise, noise_variance
+
+LINEAR_BLOCK = 16
+GAMMAS = (2.0, 5.0, 12.0, 30.0, 80.0, 250.0, 1000.0, 10000.0)
+SWITCHING = (2e-5,) * LANES  # The chance a row that γ changes to each of them.
+_RESET = 1e-6  # The chance that a block ignores its γ and starts afresh.
+_RATE = 0.3  # Of the multiplicative steps on the lanes' weights.
+_GRID = 4
+
+
+def _grids() -> tuple[np.ndarray, np.ndarray]:
+    """Each lane has bins of its own, log-spaced from its typical 1-ρ, and a last point for a reset."""
+    grid, prior = zeros(_GRID, LANES), zeros(_GRID, LANES)
+    for lane, gamma in enumerate(GAMMAS):
+        edges = np.concatenate([[0.0], np.geomspace(min(1 / gamma, 0.25), min(9 / gamma, 1), _GRID - 1)])
+        prior[:-1, lane], forgotten = truncated_exponential(gamma, edges)
+        grid[:-1, lane] = 1 - forgotten
+    prior[-1] = _RESET
+    return grid, np.log(prior)
+
+
+def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Linear:
+    columns, size = len(terms), 1 + max(map(len, terms), default=0)
+    table = np.zeros((columns, size - 1, 2), np.int64)
+    for j, own in enumerate(terms):
+        table[j, : len(own)] = own
+    grid, log_prior = _grids()
+    per_row = 1 - 1 / (LINEAR_BLOCK * np.array(GAMMAS)) if mode == LEARNED else np.full(LANES, rho)
+    return Linear(
+        mode=mode,
+        rho=rho,
+        terms=table,
+        size=np.array([len(own) for own in terms], np.int64),
+        gram=zeros(columns, size, size, LANES),
+        rows=zeros(columns, LANES),
+        added=zeros(columns, size, padded(size)),
+        added_rows=zeros(columns),
+        decay=np.ones(columns),
+        prior=np.ones((columns, size)),
+        factor=zeros(columns, size, size, LANES),
+        residuals=zeros(columns, 2, LANES),
+        noise=zeros(columns),
+        trust=np.full((columns, 2, LANES), 1 / LANES),
+        report=np.full((columns, 3), rho),
+        grid=grid,
+        log_prior=log_prior,
+        gamma_prior=np.array([SWITCHING, per_row]),
+        work=zeros(size + 1, size, LANES),
+        posterior=zeros(_GRID, LANES),
+    )
+
+
+@inline
+def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
+    trust, inflow = load(lin.trust, j, which) * softmax(_RATE * gain), load(lin.gamma_prior, 0)
+    store((1 - total(inflow)) * trust / total(trust) + inflow, lin.trust, j, which)
+
+
+@kernel
+def update(
+    lin: Linear, j: int, xy: np.ndarray, scale: float, scales: Lanes, share: float, feedback: np.ndarray
+) -> None:
+    """Learn one row, which was predicted at `scale`, the weighted mean of the lanes' `scales`.
+
+    `share` of that variance was put down to noise. `feedback` holds the slopes of the whole model's log
+    density in location and log scale, and the row's weight. A lane gains weight as far as its prediction
+    lay uphill. Judged on their own, quick lanes would win by chasing a cycle that the network learns better.
+    """
+    errors = add_row(lin, j, xy, feedback[2], 1.0 if lin.mode == LEARNED else max(lin.rho, 1e-3))
+    error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, 1)
+    square = min(error * error, 25 * scale * scale) * share
+    store(rho * load(lin.residuals, j, SQUARES) + square, lin.residuals, j, SQUARES)
+    store(rho * load(lin.residuals, j, ROWS) + 1, lin.residuals, j, ROWS)
+    if lin.mode == LEARNED:
+        apart = (error - errors) / scale
+        _reweigh(lin, j, LOCATION, feedback[0] * apart / sqrt(1 + apart * apart / 9))
+        _reweigh(lin, j, SCALE, feedback[1] * log(scales / scale))
+
+
+@kernel
+def _log_normaliser(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
+    """A = -½ log|Λ| - (ν/2) log(ss/2) + log Γ(ν/2), the last by Stirling's series, less constants."""
+    factor, p = lin.work, lin.size[j]
+    factorise(lin, j, rho, added, factor)
+    half = 0.5 * (PRIOR_ROWS + rho * load(lin.rows, j) + added * lin.added_rows[j])
+    result = (half - 0.5) * log(half) - half + 1 / (12 * half)
+    result -= half * log(0.5 * load(factor, p, p) / lin.prior[j, p])
+    for a in range(p):
+        result -= 0.5 * log(load(factor, a, a) / lin.prior[j, a])
+    return result
+
+
+@kernel
+def _infer_rho(lin: Linear, j: int) -> Lanes:
+    """Each lane's E[ρ] given the block. Also reports ρ."""
+    top = splat(-np.inf)
+    for g in range(_GRID):
+        rho = load(lin.grid, g)
+        score = _log_normaliser(lin, j, rho, 1.0) - _log_normaliser(lin, j, rho, 0.0) + load(lin.log_prior, g)
+        store(score, lin.posterior, g)
+        top = maximum(top, score)
+    mass, mean = splat(0.0), splat(0.0)
+    for g in range(_GRID):
+        likelihood = exp(load(lin.posterior, g) - top)
+        store(likelihood, lin.posterior, g)
+        mass += likelihood
+        mean += likelihood * load(lin.grid, g)
+    pace, trust = log(1 - mean / mass), load(lin.trust, j, LOCATION)
+    if total(load(lin.trust, j, SCALE) * pace) > total(trust * pace):  # Report whichever forgets faster.
+        trust = load(lin.trust, j, SCALE)
+    for g in range(_GRID):
+        store(load(lin.posterior, g) * trust / mass, lin.posterior, g)
+    # The lanes' rates differ by orders of magnitude, so their mean is geometric.
+    summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
+    report = lin.report[j]
+    report[0] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
+    report[1], report[2] = min(report[1], report[0]), max(report[2], report[0])
+    return mean / mass
+
+
+@kernel
+def forget_regression(lin: Linear, j: int) -> None:
+    """End a block: gram ← ρ·gram + Δλ. A column forgets in step with the rows in which it was seen."""
+    if not lin.added_rows[j]:
+        return
+    noise = total(load(lin.trust, j, SCALE) * sqrt(noise_variance(lin, j)))
+    lin.noise[j] = lin.noise[j] ** 0.8 * noise**0.2 if lin.noise[j] else noise
+    rho = splat(lin.decay[j])
+    if lin.mode == LEARNED:
+        rho = exp(log(_infer_rho(lin, j) + 1e-300) * min(lin.added_rows[j] / LINEAR_BLOCK, 1.0))
+    for a in range(lin.size[j] + 1):
+        for b in range(a + 1):
+            store(rho * load(lin.gram, j, a, b) + lin.added[j, a, b], lin.gram, j, a, b)
+        for b in range(0, a + 1, LANES):
+            store(0.0, lin.added, j, a, b)
+    store(rho * load(lin.rows, j) + lin.added_rows[j], lin.rows, j)
+    lin.added_rows[j], lin.decay[j] = 0.0, 1.0

@@ -1,0 +1,113 @@
+"""The row loop of the density model and the regressor."""
+
+import math
+
+import numpy as np
+
+from ..forgetting import BLOCK
+from ..monitor.alerts import crowded
+from ..network import updates
+from ..network.layers import unroll
+from ..runtime import stages, subnormals
+from ..runtime.jit import entry, kernel
+from ..runtime.numerics import FOR_FISHER, FOR_PATHS, clamp, copy, key, probit, uniform
+from ..runtime.records import view
+from ..runtime.simd import LANES, first, splat
+from ..runtime.stages import PATH, ROW
+from . import marginals, predictive
+from .learn import advance, learn, refresh
+from .predict import collect, prepare, run_network
+from .score import score
+from .state import COLUMNS, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER, Density
+
+_LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))
+_WILDEST = 10.0  # Scales. A wilder draw takes a path where the network has never been, and it blows up.
+
+
+@kernel
+def _bounded(s: Density, j: int, value: float) -> float:
+    """Within what `DensityMachine.bounds` tells Python."""
+    low = s.limits[j, 0]
+    if math.isnan(low):
+        low = 0.0 if s.lowest[j] == 0 and s.scaler.warmed[s.modelled[j]] else -np.inf
+    return min(max(value, low), s.limits[j, 1])
+
+
+@kernel
+def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
+    """Each column's median and 90% interval, and where in its marginal the value fell."""
+    p, chain = s.context.predictive, s.work.chain
+    for j in range(len(s.modelled)):
+        draws, line = marginals.reach_column(p, chain, j), out[COLUMNS + PER_COLUMN * j :]
+        for place, level in _LEVELS:
+            line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
+        value = x[s.modelled[j]]
+        line[PIT] = np.nan if math.isnan(value) else marginals.quick_cdf(p, chain, j, draws, value)[0]
+
+
+@kernel
+def _simulate(s: Density, x: np.ndarray) -> None:
+    p, chain = s.context.predictive, s.work.chain
+    random = key(key(key(s.seed, FOR_PATHS), s.counters[ROW]), s.counters[PATH])
+    predictive.start(chain, LANES)
+    for j in range(len(s.modelled)):
+        predictive.condition(p, chain, j, LANES)
+        drawn = predictive.draw(
+            p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1)))
+        )
+        move = clamp(first(drawn) - chain.location[0], _WILDEST * chain.status[1])
+        x[s.modelled[j]] = _bounded(s, j, chain.location[0] + move)
+        predictive.observe(p, chain, j, 0, splat(x[s.modelled[j]]))
+
+
+@kernel
+def _report_rho(s: Density, report: np.ndarray) -> None:
+    for j in range(len(s.linear.report)):
+        copy(s.linear.report[j], report[j])
+    for group in range(len(s.forgetting.report)):
+        copy(s.forgetting.report[group], report[len(s.linear.report) + group])
+
+
+@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
+    """Take `rows` through the stages in `todo`, and return where it stopped.
+
+    A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop
+    stops early when Python has to empty the table of events.
+    """
+    s, mode, done = view(Density, address), subnormals.flush(), len(rows)
+    if todo & stages.REFRESH:
+        refresh(s)
+    for i in range(len(rows)):
+        x, replay = rows[i], todo & stages.REPLAY
+        if todo & stages.PREPARE:
+            prepare(s, x, x[-1])
+        if todo & stages.NETWORK:
+            run_network(s)
+        if todo & stages.PREDICT:
+            collect(s)
+        if todo & stages.INTERVALS:
+            _intervals(s, x, out[i])
+        if todo & stages.SIMULATE:
+            _simulate(s, x)
+        if todo & stages.ADVANCE:
+            advance(s, x)
+            if s.counters[ROW] % BLOCK == 0:
+                _report_rho(s, rho[min(i // BLOCK, len(rho) - 1)])
+                replay = 1
+        if todo & stages.SCORE:
+            score(s, x, out[i], todo & stages.LEARN != 0)
+        if todo & stages.LEARN:
+            learn(s, x, out[i])
+        if todo & stages.TRAIN:
+            if replay:
+                unroll(s.network, s.context.example)
+            random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
+            updates.learn(s.network, s.context.example, False, random)
+        if todo & stages.APPLY:
+            updates.apply_gradient(s.network)
+        if crowded(s.work.events):
+            done = i + 1
+            break
+    subnormals.restore(mode)
+    return done

@@ -1,0 +1,200 @@
+"""Each column's own distribution, and the questions that Python asks of a `Predictive`.
+
+A marginal is the average of the column's conditionals over `DRAWS` fixed quasi-random values of the earlier
+columns. For the first column, and for a mixture with no linear path, one conditional is exact.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.jit import entry, inline, kernel
+from ..runtime.numerics import HALF_LOG_2PI, probit
+from ..runtime.records import view
+from ..runtime.simd import LANES, exp, first, largest, load, splat, store, total
+from . import sketch
+from .predictive import (
+    DRAWS,
+    MEAN,
+    SPREAD,
+    WEIGHT,
+    Chain,
+    Predictive,
+    condition,
+    draw,
+    log_density,
+    observe,
+    skip,
+    start,
+    tails,
+)
+
+QUANTILE, CDF, MARGINAL_LOG_DENSITY, CONDITIONAL_LOG_DENSITY, SAMPLE = range(5)
+
+
+class Query(NamedTuple):
+    predictive: Predictive
+    chain: Chain
+
+
+@inline
+def _needs_draws(p: Predictive, chain: Chain) -> bool:
+    return len(p.location) > 1 and (chain.tame or not chain.joint or len(p.coupling) > 0)
+
+
+@kernel
+def _repeat_conditional(chain: Chain, draws: int) -> None:
+    """Before the first column, all draws are alike."""
+    for v in range(LANES, draws, LANES):
+        store(load(chain.location, 0), chain.location, v)
+        for part in range(len(chain.parts)):
+            for c in range(chain.parts.shape[1]):
+                store(load(chain.parts, part, c), chain.parts, part, c, v)
+
+
+@kernel
+def reach_column(p: Predictive, chain: Chain, j: int) -> int:
+    """Walk on from column j - 1 to column j, and return the number of conditionals to average."""
+    draws = DRAWS if _needs_draws(p, chain) else LANES
+    if j == 0:
+        start(chain, draws)
+    elif draws == LANES:
+        skip(p, chain, j - 1, draws)
+    else:
+        table = (j + int(p.turn[0])) % len(chain.normals)
+        for v in range(0, draws, LANES):
+            value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
+            observe(p, chain, j - 1, v, value)
+    condition(p, chain, j, draws if j else LANES)
+    if j == 0:
+        _repeat_conditional(chain, draws)
+    chain.status[3] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
+    return draws if j else LANES
+
+
+@kernel
+def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
+    """The marginal's mass below x, and its density."""
+    mass, density = splat(0.0), splat(0.0)
+    for v in range(0, draws, LANES):
+        below, _, height = tails(p, chain, j, v, splat(x))
+        mass, density = mass + below, density + height
+    return total(mass) / draws, total(density) / draws
+
+
+@kernel
+def quick_cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
+    """`cdf`, from the sketch where there is one, except in the tails."""
+    if chain.status[3]:
+        mass, density = sketch.cdf(p, chain, j, x)
+        if 1e-3 < mass < 1 - 1e-3:
+            return mass, density
+    return cdf(p, chain, j, draws, x)
+
+
+@kernel
+def _moments(p: Predictive, chain: Chain, j: int, draws: int) -> tuple[float, float]:
+    """Roughly the marginal's mean and standard deviation, taking z for e."""
+    mean, square = splat(0.0), splat(0.0)
+    for v in range(0, draws, LANES):
+        z, z_square = splat(0.0), splat(0.0)
+        for c in range(chain.parts.shape[1]):
+            weight = (1 - p.plain[j]) * load(chain.parts, WEIGHT, c, v)
+            centre, spread = load(chain.parts, MEAN, c, v), load(chain.parts, SPREAD, c, v)
+            z, z_square = z + weight * centre, z_square + weight * (centre * centre + spread * spread)
+        moved = (load(chain.location, v) - p.location[j]) / chain.status[1]
+        mean += moved + z
+        square += moved * (moved + 2 * z) + z_square + p.plain[j]
+    shift = total(mean) / draws
+    spread = math.sqrt(max(total(square) / draws - shift * shift, 1e-12))
+    return p.location[j] + chain.status[1] * shift, chain.status[1] * spread
+
+
+@kernel
+def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> float:
+    """Newton's method on Φ⁻¹(cdf), which is nearly straight, kept inside a shrinking bracket."""
+    target, (x, width) = probit(level), _moments(p, chain, j, draws)
+    x += 0.95 * target * width
+    close = 2e-3 * width
+    low, high = -np.inf, np.inf
+    for _ in range(200):
+        mass, density = quick_cdf(p, chain, j, draws, x)
+        reached = probit(mass)
+        low, high = (x, high) if mass < level else (low, x)
+        step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, 1e-300)
+        if abs(target - reached) < 0.03 and abs(step) < width and low <= x + step <= high:
+            return x + step
+        if high - low < close:  # The cdf jumps here, at a repeated value.
+            return 0.5 * (low + high)
+        if math.isinf(high - low):
+            width *= 2
+            x += (
+                min(max(step, 1e-3 * width), width) if mass < level else max(min(step, -1e-3 * width), -width)
+            )
+        else:
+            margin = 1e-3 * (high - low)
+            x = x + step if low + margin < x + step < high - margin else 0.5 * (low + high)
+    return x
+
+
+@kernel
+def _marginal_log_density(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> float:
+    top, mass = -np.inf, 0.0
+    for v in range(0, draws, LANES):
+        terms = log_density(p, chain, j, v, splat(x))[0]
+        higher = max(top, largest(terms))
+        mass, top = mass * math.exp(top - higher) + total(exp(terms - higher)), higher
+    return top + math.log(mass / draws)
+
+
+@kernel
+def _marginals(p: Predictive, chain: Chain, question: int, values: np.ndarray) -> None:
+    for j in range(len(values)):
+        draws = reach_column(p, chain, j)
+        for i in range(values.shape[1]):
+            if math.isnan(values[j, i]):
+                continue
+            if question == QUANTILE:
+                values[j, i] = quantile(p, chain, j, draws, values[j, i])
+            elif question == CDF:
+                values[j, i] = cdf(p, chain, j, draws, values[j, i])[0]
+            else:
+                values[j, i] = _marginal_log_density(p, chain, j, draws, values[j, i])
+
+
+@kernel
+def _conditionals(p: Predictive, chain: Chain, values: np.ndarray) -> None:
+    for i in range(values.shape[1]):
+        start(chain, LANES)
+        for j in range(len(values)):
+            condition(p, chain, j, LANES)
+            if math.isnan(values[j, i]):
+                skip(p, chain, j, LANES)
+            else:
+                x = splat(values[j, i])
+                values[j, i] = first(log_density(p, chain, j, 0, x)[0])
+                observe(p, chain, j, 0, x)
+
+
+@kernel
+def _sample(p: Predictive, chain: Chain, values: np.ndarray, uniforms: np.ndarray) -> None:
+    for i in range(0, values.shape[1], LANES):
+        start(chain, LANES)
+        for j in range(len(values)):
+            condition(p, chain, j, LANES)
+            x = draw(p, chain, j, 0, load(uniforms, j, i), load(values, j, i))
+            store(x, values, j, i)
+            observe(p, chain, j, 0, x)
+
+
+@entry("void(int64, int64, float64[:, ::1], float64[:, ::1])")
+def ask(address: int, question: int, values: np.ndarray, uniforms: np.ndarray) -> None:
+    """Replace `values` [columns, n] by the answers. To `SAMPLE`, give standard normals, n a multiple of 8."""
+    query = view(Query, address)
+    if question == SAMPLE:
+        _sample(query.predictive, query.chain, values, uniforms)
+    elif question == CONDITIONAL_LOG_DENSITY:
+        _conditionals(query.predictive, query.chain, values)
+    else:
+        _marginals(query.predictive, query.chain, question, values)

@@ -1,0 +1,304 @@
+"""The predictive distribution of a row, as a chain: each column given the earlier ones.
+
+Column j is x = location + scale·e, where the location moves with the earlier columns. e is standard normal
+with probability `plain`. Otherwise z = 2·asinh(e/2) follows the network's Gaussian mixture.
+
+A `Chain` walks through the columns for many hypothetical rows at once, eight at a time from index `v`.
+Scoring a real row, sampling and marginalising are all that one walk.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.layout import LOG_SCALE_LIMIT, WITHIN_ROW
+from ..features.scaling import REACH
+from ..runtime.jit import inline, kernel
+from ..runtime.numerics import HALF_LOG_2PI, clamp, normal_tail, times_square
+from ..runtime.records import Array3, Array4, Matrix, Singles, Singles3, Vector
+from ..runtime.simd import (
+    LANES,
+    Lanes,
+    absolute,
+    clip,
+    exp,
+    if_less,
+    load,
+    log,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    zeros,
+)
+
+PARENTS = 7  # A column's location follows at most so many earlier columns.
+DRAWS = 128  # Fixed quasi-random rows over which a marginal is averaged.
+LOGIT, MEAN, LOG_SCALE, DOUBT = range(4)
+WEIGHT, SPREAD = 0, 2
+USUAL_SIZE = 0.7  # About E|z|.
+
+
+class Predictive(NamedTuple):
+    location: Vector  # With every earlier column at its own `location`.
+    scale: Vector
+    floor: Vector  # In the units of the data.
+    reach: Vector  # How far from its prediction a value can pull later columns.
+    warm: Vector  # 1 once the column has a scale of its own.
+    plain: Vector
+    last: Vector  # The column's last value.
+    slope: Matrix  # [columns, PARENTS] On the columns 1, 2, ... places earlier.
+    epistemic: Vector  # The part of the marginal variance that comes from the weights.
+    mixture: Array3  # [columns, 4, m] Logits, means, log scales, and the variance of the means.
+    tilt: Array4  # [columns, WITHIN_ROW, 3, m] How the first three move with the row so far.
+    turn: Vector  # [1] The row. Rows take the fixed draws in turns, so that their errors average out.
+    coupling: Array3  # [m, columns, columns] Of a full-covariance head; otherwise empty.
+
+
+class Chain(NamedTuple):
+    """The walk so far, and the conditional of the column that it has reached."""
+
+    tame: bool  # Whether z = 2·asinh(e/2), or z = e.
+    joint: bool  # Whether the row has one mixture, or each column its own.
+    normals: Matrix  # [16, DRAWS]
+    uniforms: Matrix
+    deviation: Matrix  # [columns, DRAWS] From `location`.
+    unknown: Vector  # [columns] Variance of a column that was skipped.
+    error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
+    within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
+    evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
+    # Columns seen before this one; the scale; columns seen so far; whether the sketch will do.
+    status: Vector
+    location: Vector  # [DRAWS]
+    parts: Array3  # [3, m, DRAWS] Weights, means and standard deviations.
+    moved: Singles  # `location` in scales, and `parts` with inverse deviations, as `sketch` keeps them.
+    sketch: Singles3
+
+
+def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
+    one = (columns,)
+    shapes = (*[one] * 7, (columns, PARENTS), one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
+    return Predictive(*shapes, (1,), (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
+
+
+def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
+    """A shifted and folded rank-1 lattice, each generator chosen to suit its neighbours."""
+    generators = [1, 49, 37, 23, 29, 47, 61, 51, 21, 11, 45, 57, 27, 35, 5, 1]
+    generators += [49, 13, 33, 9, 55, 43, 51, 63, 31, 39, 7, 3, 47, 5, 23, 61]
+    points = (np.outer(generators, np.arange(DRAWS)) + 37 * np.arange(32)[:, None]) % DRAWS
+    ranks, levels = np.minimum(2 * points, 2 * (DRAWS - points) - 1), (np.arange(DRAWS) + 0.5) / DRAWS
+    normals = np.array([NormalDist().inv_cdf(level) for level in levels])
+    return (normals / normals.std())[ranks[::2]], levels[ranks[1::2]]
+
+
+_FIXED_DRAWS = _fixed_draws()
+
+
+def new_chain(columns: int, m: int, tame: bool, joint: bool, coupled: bool) -> Chain:
+    return Chain(
+        tame,
+        joint,
+        *_FIXED_DRAWS,
+        deviation=zeros(columns, DRAWS),
+        unknown=zeros(columns),
+        error=zeros(m * coupled, columns, DRAWS),
+        within=zeros(WITHIN_ROW, DRAWS),
+        evidence=zeros(m, DRAWS),
+        status=zeros(4),
+        location=zeros(DRAWS),
+        parts=zeros(3, m, DRAWS),
+        moved=zeros(DRAWS, dtype=np.float32),
+        sketch=zeros(3, m, DRAWS, dtype=np.float32),
+    )
+
+
+@inline
+def squash(e: Lanes) -> Lanes:
+    """2·asinh(e/2)"""
+    size = 2 * log(0.5 * absolute(e) + sqrt(1 + 0.25 * e * e))
+    return if_less(e, 0.0, -size, size)
+
+
+@kernel
+def start(chain: Chain, draws: int) -> None:
+    chain.status[2] = 0
+    for v in range(0, draws, LANES):
+        for k in range(WITHIN_ROW):
+            store(0.0, chain.within, k, v)
+        for c in range(len(chain.evidence)):
+            store(0.0, chain.evidence, c, v)
+
+
+@inline
+def _tilted(
+    mixture: np.ndarray, tilt: np.ndarray, part: int, c: int, row: tuple[Lanes, Lanes, Lanes]
+) -> Lanes:
+    return (
+        mixture[part, c] + tilt[0, part, c] * row[0] + tilt[1, part, c] * row[1] + tilt[2, part, c] * row[2]
+    )
+
+
+@kernel
+def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
+    """Set the chain's location, scale and mixture to those of column j given the walk so far."""
+    parents, variance = min(j, PARENTS), p.scale[j] ** 2
+    chain.status[0] = chain.status[2]
+    for i in range(parents):
+        variance += times_square(chain.unknown[j - 1 - i], p.slope[j, i])
+    chain.status[1] = math.sqrt(variance)
+    mixture, tilt, parts, floor = p.mixture[j], p.tilt[j], chain.parts, p.floor[j] ** 2 / variance
+    for v in range(0, draws, LANES):
+        location = splat(p.location[j])
+        for i in range(parents):
+            location += p.slope[j, i] * load(chain.deviation, j - 1 - i, v)
+        store(location, chain.location, v)
+        repeat = clip(squash(clip((p.last[j] - location) / chain.status[1], 1e100)), REACH)
+        store(repeat, chain.within, 2, v)
+        row, top = (load(chain.within, 0, v), load(chain.within, 1, v), repeat), splat(-np.inf)
+        for c in range(parts.shape[1]):
+            logit, mean = _tilted(mixture, tilt, LOGIT, c, row), _tilted(mixture, tilt, MEAN, c, row)
+            log_scale = _tilted(mixture, tilt, LOG_SCALE, c, row)
+            if chain.joint and p.warm[j]:
+                logit += load(chain.evidence, c, v)
+                for i in range(j if len(p.coupling) else 0):
+                    mean += p.coupling[c, j, i] * load(chain.error[c], i, v)
+            top = maximum(top, logit)
+            store(logit, parts, WEIGHT, c, v)
+            store(mean, parts, MEAN, c, v)
+            store(
+                sqrt(exp(2 * clip(log_scale, LOG_SCALE_LIMIT)) + mixture[DOUBT, c] + floor),
+                parts,
+                SPREAD,
+                c,
+                v,
+            )
+        mass = splat(0.0)
+        for c in range(parts.shape[1]):
+            weight = exp(load(parts, WEIGHT, c, v) - top)
+            store(weight, parts, WEIGHT, c, v)
+            mass += weight
+        for c in range(parts.shape[1]):
+            store(load(parts, WEIGHT, c, v) / mass, parts, WEIGHT, c, v)
+
+
+@inline
+def whiten(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """e, z and dz/de."""
+    e = clip((x - load(chain.location, v)) * (1 / chain.status[1]), 1e100)
+    if chain.tame or not p.warm[j]:
+        return e, squash(e), 1 / sqrt(1 + 0.25 * e * e)
+    return e, e, splat(1.0)
+
+
+@inline
+def _component(chain: Chain, c: int, v: int, z: Lanes) -> Lanes:
+    spread = load(chain.parts, SPREAD, c, v)
+    error = (z - load(chain.parts, MEAN, c, v)) / spread
+    return -0.5 * error * error - log(spread)
+
+
+@kernel
+def log_density(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes]:
+    """Of the conditional at x; and the probability, given x, that it came from the plain normal."""
+    e, z, jacobian = whiten(p, chain, j, v, x)
+    top, mass = splat(-1e300), splat(0.0)
+    for c in range(chain.parts.shape[1]):
+        term = _component(chain, c, v, z)
+        higher = maximum(top, term)
+        mass = mass * exp(top - higher) + load(chain.parts, WEIGHT, c, v) * exp(term - higher)
+        top = higher
+    network = top + log(mass + 1e-305) + log((1 - p.plain[j]) * jacobian)
+    plain = -0.5 * e * e + math.log(p.plain[j]) if p.plain[j] else splat(-1e300)
+    top = maximum(network, plain)
+    share = exp(plain - top)
+    mass = exp(network - top) + share
+    return top + log(mass) - (math.log(chain.status[1]) + HALF_LOG_2PI), share / mass
+
+
+@kernel
+def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The conditional's mass below x, its mass above x, and its density."""
+    e, z, jacobian = whiten(p, chain, j, v, x)
+    below, above, density = splat(0.0), splat(0.0), splat(0.0)
+    for c in range(chain.parts.shape[1]):
+        weight, inverse = load(chain.parts, WEIGHT, c, v), 1 / load(chain.parts, SPREAD, c, v)
+        error = (z - load(chain.parts, MEAN, c, v)) * inverse
+        tail, height = normal_tail(error)
+        below += weight * if_less(error, 0.0, tail, 1 - tail)
+        above += weight * if_less(error, 0.0, 1 - tail, tail)
+        density += weight * height * inverse
+    tail, height = normal_tail(e)
+    plain, rest = p.plain[j], 1 - p.plain[j]
+    return (
+        rest * below + plain * if_less(e, 0.0, tail, 1 - tail),
+        rest * above + plain * if_less(e, 0.0, 1 - tail, tail),
+        (rest * density * jacobian + plain * height) * (1 / chain.status[1]),
+    )
+
+
+@kernel
+def feedback(chain: Chain, e: float, z: float, plain: float, repeats: bool, out: np.ndarray) -> None:
+    """What the first lane's value says to the linear path, given that it was `plain` with that probability.
+
+    `out` gets the slopes of the log density in the location (per scale) and in the log scale, and the
+    expected precision of the component that made the value: its weight in a least-squares fit. If the
+    first component `repeats` the last value, its share says nothing of the location.
+    """
+    parts, squared_jacobian = chain.parts, 1 / (1 + 0.25 * e * e)
+    mass, pull, precision = 1e-300, 0.0, 0.0
+    for c in range(parts.shape[1]):
+        inverse = 1 / parts[SPREAD, c, 0]
+        error = (z - parts[MEAN, c, 0]) * inverse
+        share = parts[WEIGHT, c, 0] * inverse * math.exp(-0.5 * error * error)
+        mass += share
+        if c or not repeats:
+            pull, precision = pull + share * error * inverse, precision + share * inverse * inverse
+    pull = pull / mass * math.sqrt(squared_jacobian) + 0.25 * e * squared_jacobian
+    pull = (1 - plain) * pull + plain * e
+    out[0], out[1] = clamp(pull, 4.0), clamp(pull * e - 1, 6.0)
+    out[2] = min((1 - plain) * precision / mass * squared_jacobian + plain, 10.0) * 16 / max(e * e, 16.0)
+
+
+@kernel
+def draw(p: Predictive, chain: Chain, j: int, v: int, u: Lanes, normal: Lanes) -> Lanes:
+    """A value from the conditional: `u` picks the component, and `normal` the place in it."""
+    z, passed = splat(0.0), splat(p.plain[j])
+    for c in range(chain.parts.shape[1]):
+        z = if_less(u, passed, z, load(chain.parts, MEAN, c, v) + load(chain.parts, SPREAD, c, v) * normal)
+        passed += (1 - p.plain[j]) * load(chain.parts, WEIGHT, c, v)
+    if chain.tame or not p.warm[j]:
+        grown = exp(0.5 * clip(z, 200.0))
+        z = grown - 1 / grown
+    return load(chain.location, v) + chain.status[1] * if_less(u, p.plain[j], normal, z)
+
+
+@kernel
+def observe(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes]:
+    """Move past column j with the value x. Returns x and z, both brought within reach."""
+    location, reach = load(chain.location, v), max(p.reach[j], REACH * chain.status[1])
+    kept = if_less(absolute(x - location), reach, x, location + clip(x - location, reach))
+    z = clip(whiten(p, chain, j, v, kept)[1], REACH)
+    chain.unknown[j] = 0.0
+    store((kept - p.location[j]) * p.warm[j], chain.deviation, j, v)
+    for c in range(len(chain.error)):
+        store((z - p.mixture[j, MEAN, c]) * p.warm[j], chain.error[c], j, v)
+    if p.warm[j]:
+        size, chain.status[2] = load(chain.within, 1, v), chain.status[0] + 1
+        store(z, chain.within, 0, v)
+        store(size + (absolute(z) - USUAL_SIZE - size) * (1 / (chain.status[0] + 1)), chain.within, 1, v)
+        for c in range(chain.parts.shape[1] if chain.joint else 0):
+            store(load(chain.evidence, c, v) + _component(chain, c, v, z), chain.evidence, c, v)
+    return kept, z
+
+
+@kernel
+def skip(p: Predictive, chain: Chain, j: int, draws: int) -> None:
+    """Move past a missing column: it takes its predicted value, and later columns inherit its variance."""
+    chain.unknown[j] = p.warm[j] * chain.status[1] ** 2
+    for v in range(0, draws, LANES):
+        store(load(chain.location, v) - p.location[j], chain.deviation, j, v)
+        store(0.0, chain.within, 0, v)
+        for c in range(len(chain.error)):
+            store(0.0, chain.error[c], j, v)

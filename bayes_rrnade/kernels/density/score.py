@@ -1,0 +1,81 @@
+"""Scoring a row against its predictive distribution."""
+
+import math
+
+import numpy as np
+
+from ...models.layout import SIDE, WITHIN_ROW
+from ..monitor import alerts, extremes
+from ..runtime.jit import kernel
+from ..runtime.simd import LANES, first, splat
+from . import predictive
+from .state import COLUMNS, LOG_DENSITY, OBSERVED, PER_COLUMN, RECENT, ROW_SCORE, SURPRISE, Density
+
+
+@kernel
+def _note_recent(s: Density, j: int, value: float) -> None:
+    chain, row = s.work.chain, s.context.when[0]
+    line, m = s.recent[int(row) % RECENT, j], chain.parts.shape[1]
+    line[0], line[1], line[2], line[3] = row + 1, value, chain.location[0], chain.status[1]
+    line[4] = s.context.predictive.plain[j]
+    for part in range(3):
+        for c in range(m):
+            line[5 + part * m + c] = chain.parts[part, c, 0]
+
+
+@kernel
+def _score_value(s: Density, j: int, value: float) -> float:
+    """Move the chain past an observed value, and return its log density."""
+    p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
+    term, plain = predictive.log_density(p, chain, j, 0, splat(value))
+    below, above, _ = predictive.tails(p, chain, j, 0, splat(value))
+    kept, z = predictive.observe(p, chain, j, 0, splat(value))
+    work.surprise[j] = -math.log10(min(max(2 * min(first(below), first(above)), 1e-300), 1.0)) + 0.0
+    work.kept[j], work.plain[j] = first(kept), first(plain)
+    example.z[-1, j], example.seen[-1, j] = first(z) * p.warm[j], p.warm[j]
+    e = (work.kept[j] - chain.location[0]) / chain.status[1]
+    predictive.feedback(chain, e, first(z), work.plain[j], s.repeats, work.feedback[j])
+    extremes.describe(work.watched[j], value, s.context.usual[j], value - chain.location[0])
+    return first(term)
+
+
+@kernel
+def _anomaly_score(s: Density, observed: int) -> float:
+    """The columns' one-step surprises by Fisher's method, pooled with their records.
+
+    Where there are inputs, a record may be just what they call for, and does not count.
+    """
+    surprise, surprises, least, rates, means = s.work.surprise, 0.0, 1.0, 0.0, 0.0
+    for j in range(len(surprise)):
+        surprises += 0.0 if math.isnan(surprise[j]) else surprise[j]
+        if s.context.example.seen[-1, j] and not len(s.given):
+            chance, rate, active = extremes.assess(s.extremes, j, s.work.watched[j])
+            least, rates, means = min(least, chance), rates + rate, means + active
+            surprise[j] = max(surprise[j], -math.log10(chance * active)) if chance < 1 else surprise[j]
+    return extremes.pool(alerts.combine(surprises, observed), least, rates, means)
+
+
+@kernel
+def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
+    """Walk the chain along the row. Fills the example's targets and the row's line of output."""
+    p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
+    density, observed = 0.0, 0
+    predictive.start(chain, LANES)
+    for j in range(len(s.modelled)):
+        value = x[s.modelled[j]]
+        predictive.condition(p, chain, j, LANES)
+        for k in range(WITHIN_ROW if s.network.per_column else 0):
+            example.side[-1, j, SIDE - WITHIN_ROW + k] = chain.within[k, 0]
+        work.scale[j], example.floor[-1, j] = chain.status[1], p.floor[j] / chain.status[1]
+        if math.isnan(value):
+            work.kept[j], work.surprise[j] = chain.location[0], np.nan
+            example.z[-1, j] = example.seen[-1, j] = 0.0
+            predictive.skip(p, chain, j, LANES)
+        else:
+            if learning and p.warm[j]:
+                _note_recent(s, j, value)
+            density, observed = density + _score_value(s, j, value), observed + 1
+    out[LOG_DENSITY], out[OBSERVED] = density if observed else np.nan, observed
+    out[ROW_SCORE] = _anomaly_score(s, observed) if observed else np.nan
+    for j in range(len(s.modelled)):
+        out[COLUMNS + PER_COLUMN * j + SURPRISE] = work.surprise[j]

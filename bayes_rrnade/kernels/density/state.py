@@ -1,0 +1,81 @@
+"""The whole state of a density model or a regressor."""
+
+from typing import NamedTuple
+
+from ..features.clock import Clock
+from ..features.cycle_finder import Finder
+from ..features.scaling import Scaler
+from ..forgetting import Forgetting
+from ..monitor.alerts import Alerts, Events
+from ..monitor.changes import Detector
+from ..monitor.extremes import Extremes
+from ..network.state import Example, Network
+from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
+from .linear import Linear
+from .predictive import Chain, Predictive
+
+RECENT = 64  # Rows whose predictions are kept for predictive checks.
+# A line of output: these three, then the next five for each column.
+LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
+SURPRISE, MEDIAN, LOWER, UPPER, PIT = range(5)
+PER_COLUMN = 5
+# Entries of `Density.traces`.
+FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
+
+
+class Context(NamedTuple):
+    """All that is known of a row before its modelled values. A late target is learned from a copy."""
+
+    when: Vector  # The row, its time, and its phase in each cycle.
+    design: Matrix  # [columns, P+1] Regressors, with room for y.
+    scales: Matrix  # [columns, 8] Each lane's predictive scale.
+    clean: Vector  # [columns] The predictive variance had no regressor been guessed.
+    leverage: Vector
+    usual: Vector  # [columns] The mean at this phase of the shortest cycle; NaN for none.
+    example: Example
+    predictive: Predictive
+
+
+class DensityScratch(NamedTuple):
+    chain: Chain
+    events: Events
+    beta: Vector
+    variances: Vector
+    watched: Matrix  # [columns, 8] The row as `extremes` sees it.
+    kept: Vector  # [columns] Of the row just scored: its values within reach, or their predictions.
+    scale: Vector  # Its conditional scales.
+    plain: Vector  # The posterior probability of the plain normal.
+    surprise: Vector
+    residual: Vector  # Under the detector's reference.
+    feedback: Matrix  # [columns, 3] For the linear path.
+    slowest: Vector  # [8] Weights that pick the slowest lane.
+    quickest: Vector
+
+
+class Density(NamedTuple):
+    seed: int
+    has_linear: bool
+    late: bool  # A regressor: a missing target may still come, so it is not filled in.
+    repeats: bool  # Whether each column's first component sits on its last value.
+    counters: Ints
+    modelled: Ints  # [columns] Their slots in the row.
+    given: Ints  # The other slots.
+    column_of: Ints  # [slots] The inverse of `modelled`.
+    feed_table: Ints2  # The signals that the encoder reads.
+    limits: Matrix  # [columns, 2] Bounds on intervals and draws; NaN for "0 until a negative value is seen".
+    lowest: Vector  # [columns] The least of 0 and the values seen.
+    residual: Vector  # [columns] The last z.
+    # [columns, 5] Two running means of |z|; P(plain); the variance of a filled-in lag; cycles in use.
+    traces: Matrix
+    recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
+    scaler: Scaler
+    clock: Clock
+    finder: Finder
+    linear: Linear
+    network: Network
+    forgetting: Forgetting
+    detector: Detector
+    alerts: Alerts
+    extremes: Extremes
+    context: Context
+    work: DensityScratch

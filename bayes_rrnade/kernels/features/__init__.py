@@ -1,0 +1,1 @@
+"""What is known of a row before it is scored: scales, the clock, cycles, and the signals made of them."""

@@ -1,0 +1,59 @@
+"""The numbers known before a row is scored, from which regressions and the encoder pick theirs.
+
+A signal is named by a pair (index, kind). Tables of such pairs only ever grow at the end, so what was
+learned keeps its meaning when a column, a category or a class appears.
+"""
+
+import math
+
+import numpy as np
+
+from ..runtime.jit import kernel
+from . import clock
+from .clock import Clock
+from .scaling import Scaler, ready, scaled
+
+# Regressors, in the units of the data. The index is a slot of the row, or a cycle.
+ONE, LEVEL, STEP, GIVEN, MOVE, USUAL_MOVE, SHORTFALL = range(7)
+# Encoder inputs, of order one. The index is a slot, a cycle, a modelled column or a class.
+SCALED_LAST, SCALED_GIVEN, SINE, COSINE, RESIDUAL, LAST_LABEL = range(7, 13)
+
+
+@kernel
+def encode(
+    table: np.ndarray,
+    s: Scaler,
+    c: Clock,
+    x: np.ndarray,
+    time: float,
+    row: int,
+    residual: np.ndarray,
+    last_label: int,
+    feed: np.ndarray,
+) -> None:
+    """Fill `feed`: the row before, and what is given of this one."""
+    for k in range(len(table)):
+        i, kind = table[k, 0], table[k, 1]
+        if kind == SCALED_LAST:
+            feed[k] = scaled(s, i, s.last[i])
+        elif kind == SCALED_GIVEN:
+            feed[k] = scaled(s, i, x[i])
+        elif kind == RESIDUAL:
+            feed[k] = residual[i]
+        elif kind == LAST_LABEL:
+            feed[k] = 2.0 if i == last_label else 0.0
+        else:
+            angle = 2 * math.pi * clock.turn(c, i, time, row)
+            feed[k] = 0.0 if math.isnan(angle) else math.sin(angle) if kind == SINE else math.cos(angle)
+
+
+@kernel
+def typical(s: Scaler, own: int, i: int, kind: int) -> float:
+    """The size of a regressor of the column in slot `own`, which sets the prior of its coefficient."""
+    if kind == ONE:
+        return 1.0
+    if kind >= USUAL_MOVE:
+        return s.step[own]
+    if not ready(s, i):
+        return 1.0  # The regressor is 0 for now.
+    return s.step[i] if kind == STEP or kind == MOVE else s.spread[i]  # noqa: SIM109

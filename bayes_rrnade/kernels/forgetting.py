@@ -1,0 +1,144 @@
+"""The power prior in compiled code: the grids of ρ, their summary, and forgetting the network's weights.
+
+Under `LEARNED`, each block of rows has 1-ρ ~ TruncatedExponential(γ). Its posterior q(ρ) is computed on a
+grid from the block's evidence A(λ̂ + Δλ) - A(λ̂), where A is the log normaliser, λ̂ = ρλ + (1-ρ)λ₀, and Δλ
+is what the block added. E[ρ] takes effect after the block has been scored.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .network.state import Weights
+from .runtime.jit import kernel
+from .runtime.numerics import copy
+from .runtime.records import Matrix, Vector
+from .runtime.simd import LANES, Lanes, exp, if_less, largest, load, log, splat, store, total, zeros
+
+FIXED, LEARNED, EXTERNAL = range(3)  # EXTERNAL: Python applies a policy between kernel calls.
+BLOCK = 32  # Rows between two forgettings of the network, and between two reports of ρ.
+RESET = 1e-4  # The chance that a block ignores its γ and starts afresh.
+_SWITCH = 0.002  # The chance that γ changes from one block to the next.
+_GAMMAS = (10.0, 40.0, 150.0, 600.0)
+
+
+class Forgetting(NamedTuple):
+    mode: int
+    rho: float  # Per row, if FIXED.
+    grid: Vector  # [8] Values of ρ per block.
+    gamma_prior: Matrix  # [γ, 8] p(ρ | γ)
+    hyperprior: Matrix  # [groups, γ] p(γ)
+    belief: Matrix  # [groups, γ] q(γ)
+    report: Matrix  # [groups, 3] Mean and 90% interval of ρ per row.
+    work: Matrix
+
+
+def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mass of each bin of 1-ρ under the rate `gamma`, and the mean of 1-ρ within it."""
+    low, width = edges[:-1], np.diff(edges)
+    inside = -np.expm1(-gamma * width)
+    mass = np.exp(-gamma * low) * inside
+    return mass / mass.sum(), low + 1 / gamma - width * (1 - inside) / inside
+
+
+@cache
+def _tables(gammas: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The grid of ρ, and p(ρ | γ) on it. States share them, and never write them."""
+    edges = np.concatenate([[0.0], np.geomspace(1e-3, 1, LANES)])
+    prior = np.array([truncated_exponential(gamma, edges)[0] for gamma in gammas])
+    prior[:, -1] += RESET
+    return 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:]), prior
+
+
+def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
+    grid, prior = _tables(gammas)
+    belief = np.full((groups, len(gammas)), 1 / len(gammas))
+    return Forgetting(
+        mode, rho, grid, prior, belief.copy(), belief, np.full((groups, 3), rho), zeros(1, LANES)
+    )
+
+
+@kernel
+def summarise(values: np.ndarray, mass: np.ndarray, rows: int, report: np.ndarray) -> None:
+    """Mean and 90% interval of ρ per row, from masses on values of ρ per `rows` rows, both [any, 8].
+
+    q(ρ) is skewed, so the interval is stretched where needed to hold the mean.
+    """
+    mean = 0.0
+    for g in range(len(values)):
+        mean += total(load(values, g) * load(mass, g))
+    lower = upper = mean
+    for candidate in values.flat:
+        below, above = splat(0.0), splat(0.0)
+        for g in range(len(values)):
+            below += if_less(candidate, load(values, g), 0.0, load(mass, g))
+            above += if_less(load(values, g), candidate, 0.0, load(mass, g))
+        lower = min(lower, candidate) if total(below) >= 0.05 else lower
+        upper = max(upper, candidate) if total(above) >= 0.05 else upper
+    report[0], report[1], report[2] = mean ** (1 / rows), lower ** (1 / rows), upper ** (1 / rows)
+
+
+@kernel
+def _evidence(w: Weights, group: int, rho: Lanes) -> Lanes:
+    """The block's log evidence at eight values of ρ. Weights are measured from where they started."""
+    quadratic, log_ratio = splat(0.0), splat(0.0)
+    for start in range(w.bounds[group], w.bounds[group + 1], LANES):
+        ratio = splat(1.0)
+        for i in range(start, start + LANES):
+            gained, moved = w.precision[i] - w.start_precision[i], w.mean[i] - w.start_mean[i]
+            from_prior = (1 - rho) * w.prior_precision[i]
+            before = rho * w.start_precision[i] + from_prior
+            after = before + max(gained, 0.0)
+            shift = from_prior * (w.prior_mean[i] - w.start_mean[i])
+            pulled = shift + w.precision[i] * moved
+            inverse = 1 / (before * after)
+            quadratic += (pulled * pulled * before - shift * shift * after) * inverse
+            ratio *= before * before * inverse
+        log_ratio += log(ratio)
+    return 0.5 * (quadratic + log_ratio)
+
+
+@kernel
+def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
+    """Update q(γ) and q(ρ) with the log evidence on ``f.grid``, and return E[ρ] per block."""
+    likelihood, belief = exp(evidence - largest(evidence)), f.belief[group]
+    posterior = splat(0.0)
+    for g in range(len(belief)):
+        joint = (
+            ((1 - _SWITCH) * belief[g] + _SWITCH * f.hyperprior[group, g])
+            * load(f.gamma_prior, g)
+            * likelihood
+        )
+        belief[g] = total(joint)
+        posterior += joint
+    mass = total(posterior)
+    for g in range(len(belief)):
+        belief[g] /= mass
+    store(posterior / mass, f.work, 0)
+    summarise(f.grid[None, :], f.work, BLOCK, f.report[group])
+    return total(load(f.work, 0) * load(f.grid, 0))
+
+
+@kernel
+def forget_weights(f: Forgetting, w: Weights, blocks: int) -> None:
+    """End so many `blocks`: λ ← ρλ + (1-ρ)λ₀ + Δλ for each group. One that saw no rows forgets nothing."""
+    grid = splat(1.0)
+    for _ in range(blocks):
+        grid *= load(f.grid, 0)
+    for group in range(len(w.rows)):
+        if not w.rows[group]:
+            continue
+        if f.mode == LEARNED:
+            rho = infer_rho(f, group, _evidence(w, group, grid)) ** (w.rows[group] / BLOCK)
+        else:
+            rho = f.rho ** w.rows[group]
+        for i in range(w.bounds[group], w.bounds[group + 1], LANES):
+            lost, regained = (1 - rho) * load(w.start_precision, i), (1 - rho) * load(w.prior_precision, i)
+            mean, precision = load(w.mean, i), load(w.precision, i) - lost + regained
+            pull = regained * (load(w.prior_mean, i) - mean) - lost * (load(w.start_mean, i) - mean)
+            store(mean + pull / precision, w.mean, i)
+            store(precision, w.precision, i)
+        w.rows[group] = 0
+    copy(w.mean, w.start_mean)
+    copy(w.precision, w.start_precision)

@@ -1,0 +1,1 @@
+"""RRNADE's forward pass, backward pass and weight update. `models` is their specification."""

@@ -1,0 +1,1 @@
+"""What kernels are written with: the compiler's decorators, records, vectors, and small numerical tools."""

@@ -1,0 +1,155 @@
+"""What version 1 stored opens and goes on. `test_checkpoint.py` does the same for the three estimators.
+
+The files in `checkpoints/` are never rewritten. ``python -m tests.test_stored`` writes those that a new
+format version lacks, each with what its own release said of the rows that came next.
+"""
+
+import json
+import shutil
+import tempfile
+from contextlib import chdir, redirect_stdout
+from functools import partial
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyro
+import pyro.distributions as dist
+import pytest
+
+from bayes_rrnade import DensityEstimator, Keyed, StreamingSVI, checkpoint, conjugate, load
+from bayes_rrnade.cli import invoke
+
+STORED = Path(__file__).parents[1] / "checkpoints"
+SMALL = {"hidden": 2, "encoder": 2, "components": 1}
+CUT = 75  # The rows that each file has learned, of these, which need no random generator:
+N = np.arange(90)
+ROWS = pd.DataFrame(
+    {
+        "time": pd.date_range("2024-01-01", periods=len(N), freq="h"),
+        "site": np.where(N % 3, "north", "south"),
+        "x": np.round(np.sin(N * N) + N // 50, 3),
+    }
+)
+X = ROWS["x"].to_numpy()
+
+
+class Fleet:
+    def start(self, path):
+        fleet = Keyed(DensityEstimator(**SMALL), "site", max_keys=3)
+        fleet.run(ROWS[["site", "x"]][:CUT])
+        fleet.save(path)
+
+    def go_on(self, path):
+        fleet = load(path)
+        assert (fleet.keys(), fleet.rows_seen) == (["south", "north"], CUT)
+        rest = pd.concat([ROWS[["site", "x"]][CUT:], pd.DataFrame({"site": "new", "x": X[:2]})])
+        return fleet.run(rest).rows[["stream_row", "row", "log_density"]].to_numpy().ravel()
+
+
+class Job:
+    """With the file of results that it was writing, which it must find again in another folder."""
+
+    def run(self, rows, options=""):
+        rows.to_csv("in.csv", index=False)
+        with redirect_stdout(StringIO()) as said:
+            assert invoke(f"run in.csv --checkpoint job --out out.csv --json {options}".split()) == 0
+        return json.loads(said.getvalue())
+
+    def start(self, path):
+        Path("small.toml").write_text("".join(f"{name} = {value}\n" for name, value in SMALL.items()))
+        self.run(ROWS[:CUT], f"--config small.toml --missing {X[80]}")
+        shutil.copy("job", path)
+        shutil.copy("out.csv", path.with_suffix(".csv"))
+
+    def go_on(self, path):
+        shutil.copy(path, "job")
+        shutil.copy(path.with_suffix(".csv"), "out.csv")
+        grown = self.run(ROWS[:85])
+        assert (grown["rows_skipped"], grown["warnings"]) == (CUT, [])  # Known by its rows, not its times.
+        shutil.copy(path, "job")
+        overlapping = self.run(ROWS[60:])
+        assert (overlapping["rows_skipped"], overlapping["total"]["rows"]) == (CUT - 60, len(ROWS))
+        out = pd.read_csv("out.csv")
+        assert out["row"].tolist() == N.tolist() and out["observed"][80] == 0
+        return [*out["log_density"][CUT:].dropna(), overlapping["total"]["mae"]]
+
+
+class SparkState:
+    def step(self, numbers, state):
+        pytest.importorskip("pyspark")
+        from bayes_rrnade.spark.step import Step
+
+        rows = pd.DataFrame({"key": "a", "sequence": numbers, "valid": True, "x0": X[numbers]})
+        step = Step(DensityEstimator(**SMALL), ["x"], ["x"])
+        lines, state = step(rows, state)
+        return lines.set_axis(list(step.columns), axis=1), state
+
+    def start(self, path):
+        path.write_bytes(self.step([3, *np.delete(N[:CUT], 70)], None)[1])
+
+    def go_on(self, path):
+        lines = self.step([70, 71, *N[CUT:]], path.read_bytes())[0]
+        assert lines["status"][:3].tolist() == ["late", "repeated", "learned"]
+        assert lines[["late_rows", "repeated_rows"]].max().tolist() == [1, 2]
+        return lines["log_density"][2:]
+
+
+class Batches:
+    def __init__(self, build, *arrays, **code):
+        self.build, self.arrays, self.code = build, arrays, code
+
+    def batch(self, start, stop):
+        return [array[start:stop] for array in self.arrays]
+
+    def start(self, path):
+        model = self.build()
+        for start in range(0, CUT, 25):
+            model.update(*self.batch(start, start + 25))
+        model.save(path)
+
+    def go_on(self, path):
+        model, batch = load(path, **self.code), self.batch(CUT, None)
+        assert model.rows_seen == CUT and model.forgetting["row"].unique().tolist() == [24, 49, 74]
+        before, rho = model.log_predictive(*batch), model.update(*batch).rho
+        assert all(np.isfinite(draws).all() for draws in model.posterior(5).values())
+        return [before, *rho.values(), model.log_predictive(*batch)]
+
+
+def level_and_noise(x):
+    level = pyro.sample("level", dist.Normal(0.0, 3.0))
+    noise = pyro.sample("noise", dist.Uniform(0.1, 5.0))
+    with pyro.plate("rows", len(x)):
+        pyro.sample("x", dist.Normal(level, noise), obs=x)
+
+
+# Between them, they store every kind of policy.
+CASES = {
+    "Keyed": Fleet(),
+    "job": Job(),
+    "spark": SparkState(),
+    "StreamingSVI": Batches(partial(StreamingSVI, level_and_noise), X, model=level_and_noise),
+    "BetaBernoulli": Batches(partial(conjugate.BetaBernoulli, conjugate.Fixed(0.9, "batch"), a=2), X > 0.5),
+    "Gaussians": Batches(partial(conjugate.Gaussians, 1, "pvb", scale=2), X),
+    "LinearRegression": Batches(partial(conjugate.LinearRegression, 1, "mhpp", joint=True), N % 3, X),
+    "GaussianMixture": Batches(partial(conjugate.GaussianMixture, 2, 1), X + 6 * (N % 2)),
+    "LDA": Batches(partial(conjugate.LDA, 2, 4), N[:, None] * [1, 2, 3, 5] % 4),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_version_1_goes_on(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    expected = json.loads((STORED / f"{name}-1.json").read_text())
+    found = CASES[name].go_on(STORED / f"{name}-1.safetensors")
+    # StreamingSVI's figures rest on random draws, which another version of NumPy may make differently.
+    np.testing.assert_allclose(found, expected, rtol=0.01 if name == "StreamingSVI" else 1e-6)
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        if not (path := STORED.resolve() / f"{name}-{checkpoint.VERSION}.safetensors").exists():
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                case.start(path)
+                path.with_suffix(".json").write_text(json.dumps(list(map(float, case.go_on(path)))) + "\n")
