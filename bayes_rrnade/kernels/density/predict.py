@@ -94,6 +94,14 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
 
 
 @kernel
+def _no_linear_path(s: Density, j: int) -> None:
+    """A context may be put aside and saved, so it must hold nothing of the rows that were read before."""
+    fill(s.context.design[j], 0.0)
+    fill(s.context.scales[j], 0.0)
+    s.context.clean[j] = s.context.leverage[j] = 0.0
+
+
+@kernel
 def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
     scaler, p, slot = s.scaler, s.context.predictive, s.modelled[j]
     side[0], side[1] = 2 * s.traces[j, FAST_SIZE], 4 * s.traces[j, SLOW_SIZE]
@@ -117,7 +125,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
         slot, side = s.modelled[j], example.side[-1, j]
         fill(side, 0.0)
         fill(p.slope[j], 0.0)
-        example.seen[-1, j] = 0.0
+        example.z[-1, j] = example.seen[-1, j] = example.floor[-1, j] = 0.0
         p.warm[j], p.floor[j] = ready(scaler, slot), FLOOR * scaler.resolution[slot]
         p.location[j], p.scale[j] = scaler.centre[slot], scaler.spread[slot] if scaler.warmed[slot] else 1.0
         p.plain[j] = p.reach[j] = 0.0
@@ -125,6 +133,8 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
         p.epistemic[j] = 0.0 if p.warm[j] else p.scale[j] ** 2
         if p.warm[j] and s.has_linear:
             _linear_path(s, j, x, side)
+        else:
+            _no_linear_path(s, j)
         if p.warm[j] and len(side):
             _describe_past(s, j, side)
 
