@@ -13,7 +13,7 @@ R = TypeVar("R")
 # Fields that are not learned: scratch space, and tables that follow from the settings and the columns.
 _REBUILT = frozenset(
     {"tape", "work", "context", "modelled", "given", "column_of", "limits", "bounds", "length", "start"}
-    | {"feed_table", "terms", "size", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
+    | {"feed_table", "terms", "size", "gammas", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
 )
 
 

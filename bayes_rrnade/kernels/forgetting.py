@@ -26,6 +26,7 @@ _GAMMAS = (10.0, 40.0, 150.0, 600.0)
 class Forgetting(NamedTuple):
     mode: int
     rho: float  # Per row, if FIXED.
+    gammas: Vector  # [γ]
     grid: Vector  # [8] Values of ρ per block.
     gamma_prior: Matrix  # [γ, 8] p(ρ | γ)
     hyperprior: Matrix  # [groups, γ] p(γ)
@@ -55,7 +56,15 @@ def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...]
     grid, prior = _tables(gammas)
     belief = np.full((groups, len(gammas)), 1 / len(gammas))
     return Forgetting(
-        mode, rho, grid, prior, belief.copy(), belief, np.full((groups, 3), rho), zeros(1, LANES)
+        mode,
+        rho,
+        np.array(gammas),
+        grid,
+        prior,
+        belief.copy(),
+        belief,
+        np.full((groups, 3), rho),
+        zeros(1, LANES),
     )
 
 

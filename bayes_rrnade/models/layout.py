@@ -10,9 +10,13 @@ import numpy as np
 
 GATES = {"gru": 3, "lstm": 4}
 CELLS = (*GATES, "second-order")
-# Features that a per-column head reads beside the hidden state. The last WITHIN_ROW of them describe
-# the row being scored; the very last is the z of a repeated value.
-SIDE, WITHIN_ROW = 15, 3
+# What a per-column head reads beside the hidden state. Checkpoints know its weights by these names.
+SIDE_FEATURES = (
+    *("quick size", "slow size", "last z", "last size", "distance to the last value", "level"),
+    *("quick location", "slow location", "quick scale", "slow scale", "repeated", "scale over step"),
+    *("z of the column before", "size of the columns before", "z of a repeat"),
+)
+SIDE, WITHIN_ROW = len(SIDE_FEATURES), 3  # The last WITHIN_ROW describe the row being scored.
 LOG_SCALE_LIMIT = 8.0
 
 

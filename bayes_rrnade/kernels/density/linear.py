@@ -42,6 +42,7 @@ class Linear(NamedTuple):
     noise: Vector  # The usual size of a residual, which scales the prior.
     trust: Array3  # [columns, 2, 8] Weights of the lanes, for the location and for the scale.
     report: Matrix  # [columns, 3] Mean and 90% interval of ρ per row.
+    gammas: Vector  # [8] Each lane's γ.
     grid: Matrix  # [grid, 8] Values of ρ per block.
     log_prior: Matrix  # [grid, 8] log p(ρ | γ)
     gamma_prior: Matrix  # [2, 8] The chance a row of switching to each lane; each lane's prior ρ per row.

@@ -69,6 +69,7 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
         noise=zeros(columns),
         trust=np.full((columns, 2, LANES), 1 / LANES),
         report=np.full((columns, 3), rho),
+        gammas=np.array(GAMMAS),
         grid=grid,
         log_prior=log_prior,
         gamma_prior=np.array([SWITCHING, per_row]),

@@ -19,6 +19,8 @@ RECENT = 64  # Rows whose predictions are kept for predictive checks.
 LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT = range(5)
 PER_COLUMN = 5
+# A line of `Density.recent`: these five, then the mixture's weights, means and standard deviations.
+RECENT_ROW, RECENT_VALUE, RECENT_LOCATION, RECENT_SCALE, RECENT_PLAIN, RECENT_MIXTURE = range(6)
 # Entries of `Density.traces`.
 FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
 

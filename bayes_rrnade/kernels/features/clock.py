@@ -17,6 +17,7 @@ DAY, WEEK = 86_400.0, 604_800.0
 _MOST_PHASES = {DAY: 288, WEEK: 672}
 _RATE = 0.25  # Weight of the latest visit in a phase's mean.
 _GAPS = 9  # The sampling step is the median of so many gaps between rows.
+LAST_TIME, STEP, GAPS_SEEN = range(3)  # Entries of `Clock.status`.
 
 
 class Clock(NamedTuple):

@@ -17,6 +17,11 @@ from .scaling import Scaler, ready, scaled
 ONE, LEVEL, STEP, GIVEN, MOVE, USUAL_MOVE, SHORTFALL = range(7)
 # Encoder inputs, of order one. The index is a slot, a cycle, a modelled column or a class.
 SCALED_LAST, SCALED_GIVEN, SINE, COSINE, RESIDUAL, LAST_LABEL = range(7, 13)
+# What checkpoints call the kinds, in the order above. A kind that changes its meaning needs a new name.
+NAMES = (
+    *("one", "level", "step", "given", "move", "usual move", "shortfall"),
+    *("scaled last", "scaled given", "sine", "cosine", "residual", "last label"),
+)
 
 
 @kernel
