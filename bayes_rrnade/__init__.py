@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import aliases
+
 if TYPE_CHECKING:
     from .checkpoint import read_extra as read_extra
     from .comparison import compare as compare
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from .report.page import write_report as write_report
 
 __version__ = "0.1.0"
+
+aliases.install()
 
 # Names are resolved on first use, so that `--help` does not wait for numba or torch.
 _HOMES = {

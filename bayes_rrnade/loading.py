@@ -14,7 +14,7 @@ _KINDS: dict[str, tuple[str, tuple[str, ...]]] = {
     "DensityEstimator": ("estimators.density", ("cell", "head")),
     "Regressor": ("estimators.regressor", ("cell", "head")),
     "Keyed": ("keyed", ("cell", "head")),
-    "StreamingSVI": ("inference.svi", ("model",)),
+    "StreamingSVI": ("inference.svi", ("model", "supports")),
     **dict.fromkeys(_CONJUGATE, ("conjugate", ())),
 }
 
@@ -32,6 +32,16 @@ def restore(saved: checkpoint.Checkpoint, name: str, **code: Any) -> Any:
         raise CheckpointError(f"{name}: {error}") from None
     except (KeyError, ValueError, TypeError) as error:
         raise CheckpointError(f"{name} does not hold a whole {saved.kind}: {error}") from None
+
+
+def unpickle(data: bytes, code: dict[str, Any], subclass: type | None = None) -> Any:
+    """Every pickle of a model names this function, so its name and its arguments never change."""
+    model = restore(checkpoint.from_bytes(data, "the pickle"), "the pickle", **code)
+    if subclass is None:
+        return model
+    own: Any = object.__new__(subclass)
+    vars(own).update(vars(model))
+    return own
 
 
 def load(

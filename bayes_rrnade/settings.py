@@ -122,6 +122,14 @@ class Settings:
         return {name: None if callable(value) else value for name, value in values.items()}
 
 
+def storable(settings: Settings) -> dict[str, Any]:
+    """What a checkpoint keeps. The defaults of `Learned` play no part in an estimator, and may change."""
+    values = settings.describe()
+    return values | (
+        {"forgetting": {"policy": "learned"}} if isinstance(settings.forgetting, Learned) else {}
+    )
+
+
 def _names(setting: str, value: Any) -> tuple[Name, ...]:
     names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(name, str | int) for name in names):

@@ -10,24 +10,18 @@ import secrets
 import struct
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from ..errors import CheckpointError
+from .contents import Checkpoint
+from .migrations import VERSION, migrate
 
-VERSION = 1
 _KEY = "bayes_rrnade"
 StrPath = str | os.PathLike[str]
-
-
-class Checkpoint(NamedTuple):
-    kind: str  # The class that can read it.
-    facts: dict[str, Any]  # JSON values.
-    arrays: Mapping[str, np.ndarray]
-    extra: Any = None  # The caller's own JSON values, stored with the model in the same atomic write.
 
 
 def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
@@ -76,7 +70,14 @@ def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
         raise CheckpointError(f"{name} is cut short or corrupt") from None
     if checksum != _checksum(text, arrays):
         raise CheckpointError(f"{name} is corrupt: its checksum does not match its contents")
-    return Checkpoint(header["kind"], header["facts"], arrays, header["extra"])
+    try:
+        return migrate(
+            Checkpoint(header["kind"], header["facts"], arrays, header["extra"]), header["version"]
+        )
+    except (KeyError, ValueError, TypeError) as error:
+        raise CheckpointError(
+            f"{name} is not a whole checkpoint of format {header['version']}: {error}"
+        ) from None
 
 
 def write(path: StrPath, checkpoint: Checkpoint) -> None:

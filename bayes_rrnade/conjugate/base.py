@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..inference.forgetting import Family, PolicySpec, State
 from ..inference.stream import BatchLearner, Snapshot, Update
+from ..threads import locked
 
 
 class Statistics(NamedTuple):
@@ -46,10 +47,12 @@ class Conjugate(BatchLearner):
     def parts(self) -> list[str]:
         return list(self._parts)
 
+    @locked
     def log_predictive(self, *batch: Any) -> float:
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
         return float(self._log_densities(self._read(*batch)).sum())
 
+    @locked
     def update(self, *batch: Any) -> Update:
         """Forget, then learn from a batch. If that fails, nothing has changed."""
         data, family = self._read(*batch), self._family

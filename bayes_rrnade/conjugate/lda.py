@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..inference.checks import positive, whole
 from ..inference.forgetting import Dirichlet, PolicySpec, expected_log
 from ..inference.stream import UPDATE, Draws
+from ..threads import locked
 from .base import Conjugate, Statistics, expect_arguments
 
 FIRST_PASSES, PASSES = 40, 4  # updates of the topics: on the first batch, and on later ones
@@ -47,6 +48,7 @@ class LDA(Conjugate):
         )
 
     @property
+    @locked
     def topics(self) -> np.ndarray:
         """Each topic's mean distribution over words: (topics, words)."""
         return _shares(self._dirichlet.unpack(self._state.natural))

@@ -1,12 +1,21 @@
 """Builds the state of a classifier."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.classifier import experts, loop
-from ..kernels.classifier.loop import CLASSES, Classes, ClassScratch, Context
+from ..kernels.classifier.loop import (
+    CLASSES,
+    ENTROPY,
+    LIKELIEST,
+    MUTUAL_INFORMATION,
+    OBSERVED,
+    Classes,
+    ClassScratch,
+    Context,
+)
 from ..kernels.features import signals
 from ..kernels.forgetting import EXTERNAL, LEARNED, new_forgetting
 from ..kernels.monitor.alerts import new_events
@@ -14,6 +23,7 @@ from ..kernels.monitor.changes import new_detector
 from ..kernels.runtime.simd import zeros
 from ..models.layout import Layout
 from ..settings import Settings
+from .legend import Legend
 from .machine import Machine
 from .plan import CLASS, MODELLED, Plan, numbers_in, table
 from .state import Packing
@@ -38,8 +48,23 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
     return feed
 
 
+class ClassOutputs(NamedTuple):
+    """Views on lines of output, each [rows] but the last."""
+
+    observed: np.ndarray  # How many of the columns had a value.
+    likeliest: np.ndarray  # A class's code, or -1.
+    entropy: np.ndarray
+    mutual_information: np.ndarray
+    proba: np.ndarray  # [rows, classes] NaN for a class that was not yet known.
+
+    @classmethod
+    def of(cls, out: np.ndarray) -> "ClassOutputs":
+        places = OBSERVED, LIKELIEST, ENTROPY, MUTUAL_INFORMATION, slice(CLASSES, None)
+        return cls(*(out[:, place] for place in places))
+
+
 class ClassMachine(Machine):
-    labelled, tail = True, 2
+    labelled, tail, label_at = True, 2, -2
     loop = staticmethod(loop.play)
     state: Classes
 
@@ -54,7 +79,7 @@ class ClassMachine(Machine):
 
     def _build(self, plan: Plan) -> None:
         super()._build(plan)
-        self.proba = self.out[0, CLASSES:].data
+        self._proba = self._out[0, CLASSES:].data
 
     def _allocate(self, context: Any) -> Classes:
         plan, names, (mode, rho) = self.plan, experts_of(self.settings), self.plan.forgetting
@@ -86,6 +111,21 @@ class ClassMachine(Machine):
         return np.vstack(
             [e.votes.report, *(g.forgetting.report for g in gaussians), self.state.forgetting.report]
         )
+
+    def _own_legend(self) -> Legend:
+        return {"opinions": list(experts.NAMES)}
+
+    def probabilities(self, codes: Mapping[Any, int]) -> dict[Any, float]:
+        """Of the row that was just predicted, under the keys of `codes`."""
+        named: dict[Any, float] = {}
+        proba = self._proba
+        for label, code in codes.items():  # For a few classes, faster than `dict(zip(...))`.
+            named[label] = proba[code]
+        return named
+
+    def uncertainty(self) -> dict[str, float]:
+        """Of the row that was just predicted with `stages.INTERVALS`."""
+        return {"entropy": self._out.item(ENTROPY), "mutual_information": self._out.item(MUTUAL_INFORMATION)}
 
     def parts(self, classes: Iterable[Any]) -> list[str | None]:
         """A name for each line of `rho`; None for a part that is not in use."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,25 @@ from ..kernels.density import loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
 from ..kernels.density.predictive import PARENTS, Chain, new_chain, predictive_shapes
-from ..kernels.density.state import COLUMNS, PER_COLUMN, RECENT, Context, Density, DensityScratch
+from ..kernels.density.state import (
+    COLUMNS,
+    LOG_DENSITY,
+    LOWER,
+    MEDIAN,
+    OBSERVED,
+    PER_COLUMN,
+    PIT,
+    RECENT,
+    RECENT_MIXTURE,
+    ROW_SCORE,
+    SURPRISE,
+    UPPER,
+    Context,
+    Density,
+    DensityScratch,
+)
 from ..kernels.features import signals
+from ..kernels.features.clock import LAST_TIME, STEP
 from ..kernels.features.cycle_finder import new_finder
 from ..kernels.forgetting import new_forgetting
 from ..kernels.monitor.alerts import new_alerts, new_events
@@ -20,14 +37,23 @@ from ..kernels.monitor.extremes import new_extremes
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
-from .machine import Machine
+from .legend import Legend, signal_names
+from .machine import TIME, Machine
 from .plan import GIVEN, MODELLED, Plan, numbers_in, table
+from .prediction import Prediction
 from .state import Packing, arrays
 
 # γ of the network's heads and of its body. Their evidence, being mean-field, favours forgetting too much
 # to choose γ as well as ρ.
 _NETWORK_GAMMAS = (150.0, 600.0)
 _MOST_GIVEN = 64  # Inputs and category values that a column is regressed on. The network reads them all.
+_COPIES_OF_GRAM = 2 * LANES + 1  # Each lane's Gram matrix and its factors, and what the block has added.
+# A path stays within so many spreads of the recent data, and so many usual steps for each row ahead: wider
+# than any sane path goes. A column that has shown no value has no spread, and gets a fixed reach.
+_PATH_SPREADS, _PATH_STEPS, _COLD_REACH = 10, 2, 30
+# A target is an exact function of the inputs if, after so many rows to settle in, the noise is under
+# that share of a step or of the resolution. Steps of few resolutions could be rounding alone.
+_EXACT_ROWS, _EXACT_OF_STEP, _EXACT_OF_RESOLUTION, _FINE_STEP = 200, 1e-5, 0.2, 5
 
 
 def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
@@ -58,8 +84,26 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
     return feed
 
 
+class DensityOutputs(NamedTuple):
+    """Views on lines of output: three of [rows], then five of [rows, columns]."""
+
+    log_density: np.ndarray
+    observed: np.ndarray  # How many of the modelled columns had a value.
+    score: np.ndarray
+    surprise: np.ndarray
+    median: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    pit: np.ndarray
+
+    @classmethod
+    def of(cls, out: np.ndarray) -> "DensityOutputs":
+        by_column = (out[:, COLUMNS + place :: PER_COLUMN] for place in (SURPRISE, MEDIAN, LOWER, UPPER, PIT))
+        return cls(out[:, LOG_DENSITY], out[:, OBSERVED], out[:, ROW_SCORE], *by_column)
+
+
 class DensityMachine(Machine):
-    labelled, tail = False, 1
+    labelled, tail, label_at = False, 1, 0  # A regressor's target has the first slot.
     late = False
     loop = staticmethod(loop.play)
     state: Density
@@ -73,13 +117,15 @@ class DensityMachine(Machine):
         size, example = 1 + max(map(len, self._terms(plan)), default=0), plan.example_shapes(layout)
         coupled = layout.components * d * d * (layout.own_head > 0)
         plan.check_size(
-            numbers_in(layout, example) + d * (17 * size**2 + (plan.settings.period or 0)) + coupled
+            numbers_in(layout, example)
+            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
+            + coupled
         )
         predictive = predictive_shapes(d, layout.components, layout.own_head > 0)
         shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), (d,), (d,), (d,)
         return layout, Packing(Context(*shapes, example, predictive))  # type: ignore[arg-type,call-arg]
 
-    def new_chain(self) -> Chain:
+    def _new_chain(self) -> Chain:
         layout, tame = self.layout, not self.settings.published
         return new_chain(
             len(self.plan.modelled), layout.components, tame, not layout.side, layout.own_head > 0
@@ -92,7 +138,7 @@ class DensityMachine(Machine):
         column_of[modelled] = np.arange(d)
         size = linear.terms.shape[1]
         work = DensityScratch(
-            chain=self.new_chain(),
+            chain=self._new_chain(),
             events=new_events(d),
             beta=zeros(size),
             variances=zeros(self.layout.outputs),
@@ -122,7 +168,7 @@ class DensityMachine(Machine):
             lowest=zeros(d),
             residual=zeros(d),
             traces=zeros(d, 5),
-            recent=zeros(RECENT, d, 5 + 3 * settings.components),
+            recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * settings.components),
             scaler=plan.new_scaler(),
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
@@ -151,7 +197,7 @@ class DensityMachine(Machine):
 
     def _after_growth(self, old: Density) -> None:
         make_room(self.state.linear, old.linear.size)
-        self._call(stages.REFRESH, self.row[:0], self.out)
+        self._refresh()
 
     def out_width(self, plan: Plan) -> int:
         return COLUMNS + PER_COLUMN * len(plan.modelled)
@@ -159,12 +205,42 @@ class DensityMachine(Machine):
     def rho(self) -> np.ndarray:
         return np.concatenate([self.state.linear.report, self.state.forgetting.report])
 
+    def _own_legend(self) -> Legend:
+        linear = self.state.linear
+        return {
+            "regressors": [
+                signal_names(terms[:p]) for terms, p in zip(linear.terms, linear.size, strict=True)
+            ]
+        }
+
+    def log_density(self) -> float:
+        """Of the row that was just scored, as are `score` and `surprises`."""
+        return self._out.item(LOG_DENSITY)
+
+    def score(self) -> float:
+        return self._out.item(ROW_SCORE)
+
+    def surprises(self) -> np.ndarray:
+        """[columns]"""
+        return self._out[0, COLUMNS + SURPRISE :: PER_COLUMN]
+
+    def prediction(self) -> Prediction:
+        """Of the row that was just predicted."""
+        chain = self.state.work.chain
+        return Prediction(self.state.context.predictive._asdict(), chain.tame, chain.joint)
+
+    def fill_times(self, future: np.ndarray) -> np.ndarray:
+        """Give each of the rows that has no time one usual step after the last, and return their times."""
+        last, step = self.state.clock.status[[LAST_TIME, STEP]]
+        for row in future:
+            row[TIME] = last = last + step if np.isnan(row[TIME]) else row[TIME]
+        return future[:, TIME]
+
     def _fences(self, horizon: int) -> np.ndarray:
         """The bounds, drawn in to what no sane path leaves: a wide band, plus a usual step at every row."""
         scaler, slots, bounds = self.state.scaler, self.state.modelled, self.bounds()
-        reach = (
-            10 * scaler.spread[slots] + 2 * horizon * scaler.step[slots] + 30 * (scaler.warmed[slots] == 0)
-        )
+        reach = _PATH_SPREADS * scaler.spread[slots] + _PATH_STEPS * horizon * scaler.step[slots]
+        reach += _COLD_REACH * (scaler.warmed[slots] == 0)
         anchors = np.stack([scaler.centre[slots], scaler.last[slots]])
         fences = np.column_stack([anchors.min(axis=0) - reach, anchors.max(axis=0) + reach])
         return np.clip(fences, bounds[:, :1], bounds[:, 1:])
@@ -183,7 +259,7 @@ class DensityMachine(Machine):
         pairs = [
             (a, b) for (_, a), (_, b) in zip(arrays(self.state), arrays(twin.state), strict=True) if a.size
         ]
-        rows, out = np.tile(future, (paths, 1, 1)), np.empty((len(future), self.out.shape[1]))
+        rows, out = np.tile(future, (paths, 1, 1)), np.empty((len(future), self.out_width(self.plan)))
         for path in range(paths):
             for source, target in pairs:
                 target[...] = source
@@ -200,13 +276,15 @@ class RegressionMachine(DensityMachine):
         """There is one modelled column, so bounds under any name are its own."""
         return super()._limits(next(iter(self.settings.bounds), name))
 
-    def column_output(self, place: int) -> float:
-        return self.out.item(COLUMNS + place)
+    def median(self) -> float:
+        """Of the target that was just predicted."""
+        return self._out.item(COLUMNS + MEDIAN)
 
     def fits_exactly(self) -> bool:
         """Whether the linear path's noise has sunk to the target's resolution, far under its steps."""
         s = self.state
-        if not len(s.linear.noise) or self.rows_seen < 200 or len(s.given) == 0:
+        if not len(s.linear.noise) or self.rows_seen < _EXACT_ROWS or len(s.given) == 0:
             return False
         noise, step, resolution = s.linear.noise[0], s.scaler.step[0], s.scaler.resolution[0]
-        return bool(0 < noise < max(1e-5 * step, 0.2 * resolution) and step > 5 * resolution)
+        limit = max(_EXACT_OF_STEP * step, _EXACT_OF_RESOLUTION * resolution)
+        return bool(0 < noise < limit and step > _FINE_STEP * resolution)

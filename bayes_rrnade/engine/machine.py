@@ -3,27 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import setitem
 from struct import Struct
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from ..kernels.forgetting import BLOCK, EXTERNAL
+from ..kernels.network.updates import REFUSED
 from ..kernels.runtime import stages
 from ..kernels.runtime.jit import unchecked
 from ..kernels.runtime.records import Pinned
 from ..kernels.runtime.simd import zeros
 from ..models.layout import Layout
 from ..settings import Settings
+from .events import Finding, findings
 from .external import forget
+from .legend import Legend, common_legend, translate
 from .plan import Part, Plan
-from .state import Packing, arrays, copy_corner
+from .state import FLAT_WEIGHTS, Packing, arrays, copy_corner
 
 if TYPE_CHECKING:
     from .pyro_engine import PyroEngine
 
 _STRIDE = 4096  # Rows in one kernel call, so that Ctrl-C is heard.
-_FLAT = ("mean", "precision", "prior_mean", "prior_precision", "start_mean", "start_precision", "moments")
+WHEN_TIME = 1
+TIME = -1  # The place of the time in a row.
 
 
 class Machine(ABC):
@@ -31,15 +36,17 @@ class Machine(ABC):
 
     labelled: ClassVar[bool]
     tail: ClassVar[int]  # Entries of a row after its slots; the last is the time.
+    label_at: ClassVar[int]  # The place in a row of a class or a target.
     state: Any
 
     def __init__(self, settings: Settings, parts: Sequence[Part] = ()) -> None:
         self.settings = settings
         self.waiting: dict[int, np.ndarray] = {}  # Contexts of the rows whose labels may yet come.
         self.batch: list[np.ndarray] = []  # Contexts that the Pyro engine has not yet fitted.
-        self.events: list[np.ndarray] = []  # Since the estimator last took them.
+        self._events: list[np.ndarray] = []  # Since the estimator last took them.
         # ρ at the ends of blocks, likewise: the first block's last row, and [blocks, parts, 3].
-        self.reports: list[tuple[int, np.ndarray]] = []
+        self._reports: list[tuple[int, np.ndarray]] = []
+        self.has_news = False  # Whether there are any of either.
         self._build(Plan(settings, tuple(parts), self.labelled))
 
     @abstractmethod
@@ -62,6 +69,10 @@ class Machine(ABC):
     def rho(self) -> np.ndarray:
         """Mean and interval of ρ for each part of the model: [parts, 3]."""
 
+    @abstractmethod
+    def _own_legend(self) -> Legend:
+        """What this kind of machine adds to `legend`."""
+
     def _after_growth(self, old: Any) -> None:  # noqa: B027
         """Mend what a copy into the corner of larger arrays does not."""
 
@@ -72,11 +83,13 @@ class Machine(ABC):
         self._pinned = Pinned(self.state)
         self._counters, self._event_count = self.state.counters.data, self.state.work.events.filled.data
         self._external = self.state.forgetting.mode == EXTERNAL
-        self.row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
-        self.out = np.full((1, self.out_width(plan)), np.nan)
+        self._row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
+        self._out = np.full((1, self.out_width(plan)), np.nan)
         self._rho = np.zeros((1, *self.rho().shape))
-        self.put_row = partial(Struct(f"{self.row.size}d").pack_into, self.row.data, 0)  # Takes each entry.
-        self.cells = self.row[0].data  # The row again, for setting one entry quickly.
+        # These two fill that row. They are not methods, which would cost a call of Python's for each row.
+        self.put_row = partial(Struct(f"{self._row.size}d").pack_into, self._row.data, 0)  # Takes each entry.
+        self.put_label = partial(setitem, self._row[0].data, self.label_at)
+        self._legend: Legend | None = None
         self.predicted: object = None  # The caller's note of whose prediction the context and tape hold.
         self._pyro: PyroEngine | None = None
         if self.settings.engine == "pyro":
@@ -88,23 +101,30 @@ class Machine(ABC):
     def rows_seen(self) -> int:
         return self._counters[stages.ROW]
 
+    @property
+    def refused_updates(self) -> int:
+        """Of the network, because they were not finite."""
+        return int(self.state.network.weights.counts[REFUSED])
+
+    @property
+    def row_time(self) -> float:
+        """Of the row in hand, in seconds; NaN for none."""
+        return float(self.state.context.when[WHEN_TIME])
+
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
         old, layout, packing, context = self.state, self.layout, self.packing, self.context
         self._build(self.plan.grown(parts))
         for (path, source), (_, target) in zip(arrays(old), arrays(self.state), strict=True):
-            if path.removeprefix("network.weights.") in _FLAT:
+            if path in FLAT_WEIGHTS:
                 for pair in (
                     zip(np.atleast_2d(source), np.atleast_2d(target), strict=True) if source.size else ()
                 ):
                     self._move_weights(layout, *pair)
             else:
                 copy_corner(source, target)
-        self.context[:] = self.packing.adopt(packing, context)
-        if self.waiting:
-            grown = self.packing.adopt(packing, np.stack(list(self.waiting.values())))
-            self.waiting = {ticket: buffer.copy() for ticket, buffer in zip(self.waiting, grown, strict=True)}
-        self.batch = [self.packing.adopt(packing, buffer) for buffer in self.batch]
+        self.context[:] = self.packing.pack(packing.named(context))
+        self._keep_contexts(list(self.waiting), self._named_contexts(packing), len(self.batch))
         self._after_growth(old)
 
     def _move_weights(self, layout: Layout, source: np.ndarray, target: np.ndarray) -> None:
@@ -117,24 +137,39 @@ class Machine(ABC):
     def _call(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
         self.loop()(self._pinned.address, todo, rows, out, self._rho)
 
-    def _take_events(self) -> None:
-        self.events.append(self.state.work.events.table[: self._event_count[0]].copy())
+    def _refresh(self) -> None:
+        """After Python has changed the state, recompute what is derived from it."""
+        self._call(stages.REFRESH, self._row[:0], self._out)
+
+    def _report(self, row: int, rho: np.ndarray) -> None:
+        self._reports.append((row, rho))
+        self.has_news = True
+
+    def take_news(self) -> tuple[list[Finding], list[tuple[int, np.ndarray]]]:
+        """Events since the last call, and reports of ρ: a block's last row, and [blocks, parts, 3]."""
+        news = findings(np.concatenate(self._events)) if self._events else [], self._reports
+        self._events, self._reports, self.has_news = [], [], False
+        return news
+
+    def _empty_event_table(self) -> None:
+        self.has_news = True
+        self._events.append(self.state.work.events.table[: self._event_count[0]].copy())
         self._event_count[0] = 0
 
-    def step(self, todo: int, row: np.ndarray, out: np.ndarray) -> None:
-        """Take one row, given as a contiguous [1, n] matrix, through the stages in `todo`."""
+    def step(self, todo: int, row: Any = None, out: Any = None) -> None:
+        """Take one row through the stages in `todo`: that of `put_row`, or a contiguous [1, n] matrix."""
         self.predicted = None
+        if row is None:
+            row, out = self._row, self._out
         ends_block = todo & stages.ADVANCE and self._counters[stages.ROW] % BLOCK == BLOCK - 1
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
             unchecked(self.loop)(self._pinned.address, todo, row, out, self._rho)
         if ends_block:
-            self.reports.append(
-                (self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
-            )
+            self._report(self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
         if self._event_count[0]:
-            self._take_events()
+            self._empty_event_table()
 
     def _step_in_stages(self, todo: int, row: np.ndarray, out: np.ndarray, ends_block: bool) -> None:
         """Python does its share between kernel calls: the Pyro engine's network, or an outside policy."""
@@ -151,7 +186,7 @@ class Machine(ABC):
             self._call(stages.ADVANCE, row, out)
             if self._external:
                 forget(self.settings.forgetting, self.state)
-                self._call(stages.REFRESH, row[:0], out)
+                self._refresh()
             todo = later | stages.REPLAY
         self._call(todo & ~stages.TRAIN if pyro else todo, row, out)
         if pyro and todo & stages.TRAIN and pyro.has_target():
@@ -175,9 +210,9 @@ class Machine(ABC):
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
             count = self.loop()(self._pinned.address, todo, piece, lines, rho)
             if ends := range(first + BLOCK - 1 - first % BLOCK, first + count, BLOCK):
-                self.reports.append((ends[0], rho[: len(ends)]))
+                self._report(ends[0], rho[: len(ends)])
             if self._event_count[0]:
-                self._take_events()
+                self._empty_event_table()
             done += count
 
     def put_aside(self) -> int:
@@ -191,32 +226,74 @@ class Machine(ABC):
     def take_up(self, ticket: int) -> None:
         self.context[:] = self.waiting.pop(ticket)
 
-    def export(self) -> dict[str, np.ndarray]:
-        """Everything learned. The arrays of the state itself are not copies."""
-        size = self.packing.size
-        return dict(arrays(self.state)) | {
-            "waiting.tickets": np.array(list(self.waiting), np.int64),
-            "waiting.contexts": np.array(list(self.waiting.values())).reshape(-1, size),
-            "batch": np.array(self.batch).reshape(-1, size),
+    def _named_contexts(self, packing: Packing) -> dict[str, np.ndarray]:
+        """The contexts that were put aside, as a stack of each of their arrays."""
+        stacks = {"waiting": list(self.waiting.values()), "batch": self.batch}
+        return {
+            f"{name}.{path}": array
+            for name, buffers in stacks.items()
+            if buffers
+            for path, array in packing.named(np.stack(buffers)).items()
         }
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> Self:
+    def _keep_contexts(self, tickets: list[int], named: Mapping[str, np.ndarray], batch: int) -> None:
+        """The inverse of `_named_contexts`, for arrays that may be smaller than this machine's."""
+
+        def buffers(prefix: str, count: int) -> list[np.ndarray]:
+            own = {path.removeprefix(prefix): a for path, a in named.items() if path.startswith(prefix)}
+            return [buffer.copy() for buffer in self.packing.pack(own, count)] if count else []
+
+        self.waiting = dict(zip(tickets, buffers("waiting.", len(tickets)), strict=True))
+        self.batch = buffers("batch.", batch)
+
+    def legend(self) -> Legend:
+        """What the arrays of `export` mean, as JSON values."""
+        self._legend = self._legend or common_legend(self.state, self.layout) | self._own_legend()
+        return self._legend
+
+    def export(self) -> dict[str, np.ndarray]:
+        """Everything learned. The arrays of the state itself are not copies."""
+        tickets = {"waiting.tickets": np.array(list(self.waiting), np.int64)}
+        return dict(arrays(self.state)) | tickets | self._named_contexts(self.packing)
+
+    def restore(self, saved: Mapping[str, np.ndarray], legend: Legend) -> Self:
         """The inverse of `export`. Raises KeyError or ValueError if the arrays do not fit the plan."""
-        self.predicted = None
-        for path, array in arrays(self.state):
+        own = dict(arrays(self.state))
+        if legend != self.legend() or any(saved[path].shape != array.shape for path, array in own.items()):
+            fresh = type(self)(self.settings, self.plan.parts).export()
+            saved = translate(saved, legend, self.legend(), fresh, self.layout)
+        for path, array in own.items():
             if saved[path].shape != array.shape:
                 raise ValueError(f"{path} has the shape {saved[path].shape}, not {array.shape}")
             array[...] = saved[path]
-        contexts, batch = (
-            saved[name].reshape(-1, self.packing.size) for name in ("waiting.contexts", "batch")
-        )
-        self.waiting = {int(t): c.copy() for t, c in zip(saved["waiting.tickets"], contexts, strict=True)}
-        self.batch = [context.copy() for context in batch]
+        self._keep_contexts(saved["waiting.tickets"].tolist(), saved, len(saved.get("batch.when", ())))
+        self.predicted = None
+        if legend.get("regressors") != self.legend().get("regressors"):
+            self._refresh()
         return self
 
-    def __getstate__(self) -> tuple[Settings, tuple[Part, ...], dict[str, np.ndarray]]:
-        return self.settings, self.plan.parts, self.export()
+    def __deepcopy__(self, memo: Any) -> Self:
+        twin = type(self)(self.settings, self.plan.parts)
+        for (_, source), (_, target) in zip(arrays(self.state), arrays(twin.state), strict=True):
+            target[...] = source
+        twin.waiting, twin.batch = dict(self.waiting), list(self.batch)  # Contexts are never written again.
+        return twin
 
-    def __setstate__(self, saved: tuple[Settings, tuple[Part, ...], dict[str, np.ndarray]]) -> None:
-        Machine.__init__(self, *saved[:2])
-        self.restore(saved[2])
+    def memory(self) -> tuple[list[memoryview], list[memoryview]]:
+        """The bytes of the prior's arrays and of the other learned ones. Unlike arrays, they keep the GIL."""
+        prior: list[memoryview] = []
+        learned: list[memoryview] = []
+        for path, array in arrays(self.state):
+            if array.size:
+                (prior if ".prior_" in path else learned).append(array.data.cast("B"))
+        return prior, learned
+
+    def borrow(self) -> Self:
+        """Another machine on the same arrays. If it grows, it builds its own and leaves these as they are."""
+        self.legend()  # Made once, for all borrowers.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _events=[], _reports=[])
+        return twin
+
+    def shares_arrays_with(self, other: "Machine") -> bool:
+        return self.state is other.state

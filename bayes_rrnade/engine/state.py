@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..kernels.runtime.simd import zeros
 
-R = TypeVar("R")
-
 # Fields that are not learned: scratch space, and tables that follow from the settings and the columns.
 _REBUILT = frozenset(
     {"tape", "work", "context", "modelled", "given", "column_of", "limits", "bounds", "length", "start"}
     | {"feed_table", "terms", "size", "gammas", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
+)
+# The arrays that have an entry for each of the network's weights, in the order of its `Layout`.
+FLAT_WEIGHTS = tuple(
+    f"network.weights.{name}"
+    for name in (
+        "mean",
+        "precision",
+        "prior_mean",
+        "prior_precision",
+        "start_mean",
+        "start_precision",
+        "moments",
+    )
 )
 
 
@@ -31,8 +42,12 @@ def arrays(
 
 
 def copy_corner(source: np.ndarray, target: np.ndarray) -> None:
-    """Arrays only grow at the end of an axis, so the old one is the new one's first corner."""
-    target[... if source.shape == target.shape else tuple(map(slice, source.shape))] = source
+    """Copy the first corner that both have. Arrays grow at the ends of axes, so that is the old one."""
+    if source.shape == target.shape:
+        target[...] = source
+    else:
+        corner = tuple(map(slice, map(min, source.shape, target.shape)))
+        target[corner] = source[corner]
 
 
 class Packing:
@@ -52,10 +67,14 @@ class Packing:
         if not hasattr(shapes, "_fields"):
             return leaf(prefix, shapes)
         return type(shapes)(
-            *(self._walk(v, f"{prefix}.{n}", leaf) for n, v in zip(shapes._fields, shapes, strict=True))
+            *(
+                self._walk(v, f"{prefix}.{n}".removeprefix("."), leaf)
+                for n, v in zip(shapes._fields, shapes, strict=True)
+            )
         )
 
-    def _views(self, buffers: np.ndarray) -> Mapping[str, np.ndarray]:
+    def named(self, buffers: np.ndarray) -> Mapping[str, np.ndarray]:
+        """Views on one buffer, or on a stack of them, by dotted path."""
         return {
             path: buffers[..., start : start + math.prod(shape)].reshape(buffers.shape[:-1] + shape)
             for path, (start, shape) in self._places.items()
@@ -63,12 +82,13 @@ class Packing:
 
     def unpack(self, buffers: np.ndarray) -> Any:
         """The NamedTuple of views on one buffer, or on a stack of them."""
-        views = self._views(buffers)
+        views = self.named(buffers)
         return self._walk(self._shapes, "", lambda path, _: views[path])
 
-    def adopt(self, old: "Packing", buffers: np.ndarray) -> np.ndarray:
-        """Buffers of a smaller packing, padded with zeros to fit this one."""
-        grown = zeros(*buffers.shape[:-1], self.size)
-        for source, target in zip(old._views(buffers).values(), self._views(grown).values(), strict=True):
-            copy_corner(source, target)
-        return grown
+    def pack(self, arrays: Mapping[str, np.ndarray], *stack: int) -> np.ndarray:
+        """The inverse of `named`. What `arrays` lack, a path or the end of an axis, is zero."""
+        buffers = zeros(*stack, self.size)
+        for path, target in self.named(buffers).items():
+            if path in arrays:
+                copy_corner(arrays[path], target)
+        return buffers

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
-from ..engine.machine import Machine
+from ..engine import BLOCK, stages
+from ..engine.machine import TIME, Machine
 from ..engine.plan import Part
 from ..errors import InputError
+from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec
-from ..kernels.forgetting import BLOCK
-from ..kernels.network.updates import REFUSED
-from ..kernels.runtime import stages
-from ..settings import Config, Name, Settings, gather
+from ..settings import Config, Name, Settings, gather, storable
+from ..stored import Stored
+from ..threads import locked
 from . import events
 from .result import Report, Reports, Totals, forgetting_table
 from .schema import Encoded, Schema
@@ -45,7 +46,7 @@ class Run:
     def __init__(self, machine: Machine) -> None:
         machine.loop()  # Compile before the clock starts.
         self.first_row, self.began = machine.rows_seen, time.perf_counter()
-        self._refused = int(machine.state.network.weights.counts[REFUSED])
+        self._refused = machine.refused_updates
         self.events: list[Event] = []
         self.reports = Reports()
 
@@ -53,13 +54,13 @@ class Run:
         counts = {
             "rows": machine.rows_seen - self.first_row,
             "unreadable_values": unreadable,
-            "refused_updates": int(machine.state.network.weights.counts[REFUSED]) - self._refused,
+            "refused_updates": machine.refused_updates - self._refused,
             "seconds": time.perf_counter() - self.began,
         }
         return Totals({**counts, **sums}, [event for event in self.events if event["kind"] == "change"])
 
 
-class Estimator(ABC):
+class Estimator(Stored):
     _machine_class: ClassVar[type[Machine]]
     _defaults: ClassVar[Mapping[str, Any]] = {}
     _own_parts: ClassVar[tuple[Part, ...]] = ()
@@ -95,6 +96,7 @@ class Estimator(ABC):
         self._start(gather(self._defaults, config, given | settings), self._own_parts)
 
     def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
+        self._lock = self._new_lock()
         self._machine: Any = self._machine_class(settings, parts)
         self._schema = self._schema_of(self._machine)
         self._events: deque[Event] = deque(maxlen=_KEPT)
@@ -120,29 +122,33 @@ class Estimator(ABC):
         return self._machine.settings
 
     @property
+    @locked
     def rows_seen(self) -> int:
         return self._machine.rows_seen
 
     @property
+    @locked
     def events(self) -> list[Event]:
         """The latest 64 events."""
         return events.copies(self._events)
 
     @property
+    @locked
     def changes(self) -> list[Event]:
         """The latest 64 changes."""
         return events.copies(self._changes)
 
     @property
+    @locked
     def forgetting(self) -> pd.DataFrame:
         """ρ over the latest 2,048 rows, in the form of `Result.forgetting`."""
         return forgetting_table(self._reports)
 
     @property
+    @locked
     def problems(self) -> dict[str, int]:
         """Counts of values taken as missing because they were unreadable, and of updates rolled back."""
-        refused = int(self._machine.state.network.weights.counts[REFUSED])
-        return {"unreadable_values": self._unreadable, "refused_updates": refused}
+        return {"unreadable_values": self._unreadable, "refused_updates": self._machine.refused_updates}
 
     def __repr__(self) -> str:
         mine, usual = self.settings.describe(), gather(self._defaults, None, {}).describe()
@@ -168,8 +174,8 @@ class Estimator(ABC):
             row = self._schema_of(machine).encode(x)[0]
         machine.put_row(*row)
         if target is not None:
-            machine.cells[0] = target
-        machine.step(stages.READ | more, machine.row, machine.out)
+            machine.put_label(target)
+        machine.step(stages.READ | more)
         if type(x) is dict and not unreadable:
             machine.predicted = x.copy()
         return machine
@@ -195,21 +201,22 @@ class Estimator(ABC):
     def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
         """Take the machine's new events and reports of ρ."""
         machine = self._machine
-        if machine.reports:
-            self._keep_reports(run)
-        if not machine.events:
+        if not machine.has_news:
             return []
-        table, machine.events = np.concatenate(machine.events), []
-        new = events.decode(table, self._watched(), time_of or (lambda _: machine.state.context.when[1]))
+        found, reports = machine.take_news()
+        if reports:
+            self._keep_reports(reports, run)
+        if not found:
+            return []
+        new = events.decode(found, self._watched(), time_of or (lambda _: machine.row_time))
         self._events.extend(events.copies(new[-_KEPT:]))
         self._changes.extend(events.copies([event for event in new if event["kind"] == "change"][-_KEPT:]))
         if run:
             run.events += new
         return new
 
-    def _keep_reports(self, run: Run | None) -> None:
+    def _keep_reports(self, stretches: Sequence[tuple[int, np.ndarray]], run: Run | None) -> None:
         parts = self._parts = self._parts or self._forgetting_parts()
-        stretches, self._machine.reports = self._machine.reports, []
         recent = self.rows_seen - _KEPT * BLOCK
         for row, rho in stretches:
             for i in range(max((recent - row) // BLOCK, 0), len(rho)):
@@ -237,11 +244,22 @@ class Estimator(ABC):
             if low < high and low in encoded.new:
                 self._grow(encoded.new[low])
             self._machine.run(todo, rows[low:high], out[low:high])
-            self._collect(run, lambda row: rows[row - run.first_row, -1])
+            self._collect(run, lambda row: rows[row - run.first_row, TIME])
 
-    def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
-        """Write a checkpoint atomically, with any JSON values of your own as `extra`. `load` opens it."""
-        checkpoint.write(path, self._to_checkpoint()._replace(extra=extra))
+    def _export(self, own_groups: Callable[..., Any], draws: int, weights: bool) -> Any:
+        """For ArviZ: the groups that `own_groups` draws, with every estimator's network and ρ."""
+        from ..engine.posterior import network_draws
+        from ..inference.arviz_export import export, forgetting_group
+
+        rng = np.random.default_rng([self.settings.seed, self.rows_seen])
+        groups = own_groups(self._machine, whole(draws, "draws", 1), rng)
+        groups.setdefault("posterior", {}).update(network_draws(self._machine, draws, weights, rng))
+        table = self.forgetting
+        return export(groups | ({"forgetting": forgetting_group(table)} if len(table) else {}))
+
+    def _code(self) -> dict[str, Any]:
+        own = {"cell": self.settings.cell, "head": self.settings.head}
+        return {name: value for name, value in own.items() if callable(value)}
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         parts = self._parts or self._forgetting_parts()
@@ -250,15 +268,15 @@ class Estimator(ABC):
         for line, report in zip(rho, self._reports, strict=False):
             line[[names.index(name) for name in report.parts]] = report.rho
         facts = {
-            "settings": self.settings.describe(),
+            "settings": storable(self.settings),
+            "legend": self._machine.legend(),
             "parts": self._machine.plan.parts,
             "events": list(self._events),
             "changes": list(self._changes),
             "reports": {"rows": [report.row for report in self._reports], "parts": names},
             "unreadable": self._unreadable,
         }
-        kind = next(cls.__name__ for cls in type(self).__mro__ if "_machine_class" in vars(cls))
-        return checkpoint.Checkpoint(kind, facts, self._machine.export() | {"reports": rho})
+        return checkpoint.Checkpoint(self._kind().__name__, facts, self._machine.export() | {"reports": rho})
 
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
@@ -273,7 +291,7 @@ class Estimator(ABC):
 
     def _restore(self, saved: checkpoint.Checkpoint) -> None:
         facts, names = saved.facts, np.array(saved.facts["reports"]["parts"], object)
-        self._machine.restore(saved.arrays)
+        self._machine.restore(saved.arrays, facts["legend"])
         self._events.extend(facts["events"])
         self._changes.extend(facts["changes"])
         self._unreadable = facts["unreadable"]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
-from ..engine.classifier import ClassMachine
+from ..engine import stages
+from ..engine.classifier import ClassMachine, ClassOutputs
 from ..engine.plan import CLASS, Part
 from ..errors import InputError
-from ..kernels.classifier.loop import CLASSES, ENTROPY, LIKELIEST, MUTUAL_INFORMATION, OBSERVED
-from ..kernels.runtime import stages
 from ..settings import Settings
+from ..threads import locked
 from . import values
 from .base import Event, Row, Run
 from .result import Result, mean_of
@@ -42,6 +42,7 @@ class Classifier(Supervised):
         self._codes: dict[Any, int] = {}
 
     @property
+    @locked
     def classes(self) -> list[Any]:
         """In the order of their first appearance."""
         return list(self._codes)
@@ -60,55 +61,55 @@ class Classifier(Supervised):
             raise InputError(f"a label must be text, a number or a boolean, not {type(y).__name__}")
         return label
 
-    def _code(self, label: Any) -> int:
+    def _class_code(self, label: Any) -> int:
         if label not in self._codes:
             self._grow(_NEW_CLASS)
             self._codes[label] = len(self._codes)
         return self._codes[label]
 
     def _put_label(self, label: Any) -> None:
-        code = self._code(label)
-        self._machine.cells[-2] = code
+        code = self._class_code(label)  # First, for a new class gives the machine another row.
+        self._machine.put_label(code)
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """The probability of each class seen so far; empty before the first label."""
-        proba, named = self._predict(x).proba, {}
-        for label, code in self._codes.items():  # For a few classes, faster than `dict(zip(...))`.
-            named[label] = proba[code]
-        return named
+        with self._lock:  # Not `locked`, whose call would take a twentieth of the time.
+            return self._predict(x).probabilities(self._codes)
 
     def predict_one(self, x: Row) -> Any:
         """The most probable class; None before the first label."""
         proba = self.predict_proba_one(x)
         return max(proba, key=proba.__getitem__, default=None)
 
+    @locked
     def uncertainty_one(self, x: Row) -> dict[str, float]:
         """The prediction's `entropy`, and the `mutual_information` between label and weights, in nats."""
-        out = self._predict(x, stages.INTERVALS).out
-        return {"entropy": out.item(ENTROPY), "mutual_information": out.item(MUTUAL_INFORMATION)}
+        return self._predict(x, stages.INTERVALS).uncertainty()
 
     def learn_one(self, x: Row, y: Any) -> list[Event]:
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
-        code = self._codes.get(y) if type(y) is int or type(y) is str else None
-        if code is None and (label := self._read_label(y)) is not None:
-            code = self._codes.get(label)
-            if code is None:
-                machine, observe = self._to_learn(x, _NEW_CLASS)
-                machine.step(observe, machine.row, machine.out)
-                return self._learn_first_of_class(label)
-        machine, observe = self._to_learn(x)
-        if code is not None:
-            machine.cells[-2] = code
-        machine.step(observe | stages.LABEL, machine.row, machine.out)
-        return self._collect() if machine.reports or machine.events else []
+        with self._lock:
+            code = self._codes.get(y) if type(y) is int or type(y) is str else None
+            if code is None and (label := self._read_label(y)) is not None:
+                code = self._codes.get(label)
+                if code is None:
+                    machine, observe = self._to_learn(x, _NEW_CLASS)
+                    machine.step(observe)
+                    return self._learn_first_of_class(label)
+            machine, observe = self._to_learn(x)
+            if code is not None:
+                machine.put_label(code)
+            machine.step(observe | stages.LABEL)
+            return self._collect() if machine.has_news else []
 
     def _learn_first_of_class(self, label: Any, run: Run | None = None) -> list[Event]:
         """The row has been predicted without its class, and its context is still at hand."""
         self._collect(run)
         self._put_label(label)
-        self._machine.step(stages.LABEL | stages.REPLAY, self._machine.row, self._machine.out)
+        self._machine.step(stages.LABEL | stages.REPLAY)
         return self._collect(run)
 
+    @locked
     def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
         """Predict, then learn, each row in turn.
 
@@ -121,18 +122,21 @@ class Classifier(Supervised):
         encoded, (classes, codes) = self._encode(frame), self._encode_labels(y)
         parts = [part for new in encoded.new.values() for part in new]
         out = self._output_for(len(frame), [*parts, *_NEW_CLASS * (len(classes) - len(self._codes))])
-        encoded.rows[:, -2] = np.where(codes < 0, np.nan, codes)
+        encoded.rows[:, ClassMachine.label_at] = np.where(codes < 0, np.nan, codes)
         self._unreadable += encoded.unreadable
         if delay or self._delayed:
             labels = [None if code < 0 else classes[code] for code in codes.tolist()]
             self._play_delayed(run, _OBSERVE, encoded, out, labels, delay)
         else:
             self._play_labelled(run, encoded, out, classes, codes)
-        rows, sums = _table(run.first_row, out, classes, len(self._codes), codes, frame.index)
+        rows, sums = _table(
+            run.first_row, ClassOutputs.of(out), classes, len(self._codes), codes, frame.index
+        )
         return Result(
             rows, run.events, run.totals(self._machine, encoded.unreadable, sums), None, run.reports
         )
 
+    @locked
     def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:
         """Draws of the weight that each expert's features get and of the network, and ρ, for ArviZ.
 
@@ -140,10 +144,9 @@ class Classifier(Supervised):
             draws: How many.
             weights: Whether to add every single weight of the network.
         """
-        from .class_posterior import class_groups
-        from .posterior import to_arviz
+        from ..engine.class_posterior import class_groups
 
-        return to_arviz(self, class_groups, draws, weights)
+        return self._export(class_groups, draws, weights)
 
     def _encode_labels(self, y: pd.Series) -> tuple[list[Any], np.ndarray]:
         """All classes in the order in which the model will know them, and each row's code; -1 for none."""
@@ -175,30 +178,40 @@ class Classifier(Supervised):
         saved.facts["classes"] = self.classes
         return saved
 
+    def _beyond_checkpoint(self) -> list[str]:
+        """JSON would make a label of a class of the user's own, such as an enum, a plain number or text."""
+        labels = [*self._codes, *(label for _, label in self._delayed)]
+        return [] if {*map(type, labels)} <= {str, int, float, bool} else ["_codes", "_delayed"]
+
     def _restore(self, saved: checkpoint.Checkpoint) -> None:
         super()._restore(saved)
         self._codes = {label: code for code, label in enumerate(saved.facts["classes"])}
 
 
+def _entries(proba: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each row's probability of the class with its code; NaN for the code -1."""
+    chosen = proba[np.arange(len(codes)), codes] if proba.size else np.nan
+    return np.where(codes < 0, np.nan, chosen)
+
+
 def _table(
-    first_row: int, out: np.ndarray, classes: list[Any], known: int, codes: np.ndarray, index: pd.Index
+    first_row: int, out: ClassOutputs, classes: list[Any], known: int, codes: np.ndarray, index: pd.Index
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """The rows of a result, and the sums for its summary."""
-    row, lines, proba = first_row + np.arange(len(out)), np.arange(len(out)), out[:, CLASSES:]
-    best = out[:, LIKELIEST].astype(np.int64)
+    row, proba, best = first_row + np.arange(len(codes)), out.proba, out.likeliest.astype(np.int64)
     # A class never seen before is scored at the chance of a novelty under the rule of succession.
-    given = np.maximum(out[lines, CLASSES + codes], 1e-15)
+    given = np.maximum(_entries(proba, codes), 1e-15)
     novel = np.flatnonzero(np.isnan(given))
     given[novel] = 1 / (row[novel] + 2)
     log_loss = np.where(codes < 0, np.nan, -np.log(given))
     table = {
         "row": row,
         "prediction": pd.Series(np.array([*classes, None], object)[best], index, object),
-        "probability": np.where(best < 0, np.nan, out[lines, CLASSES + best]),
+        "probability": _entries(proba, best),
         "log_loss": log_loss,
-        "observed": out[:, OBSERVED].astype(np.int64),
-        "entropy": out[:, ENTROPY].copy(),
-        "mutual_information": out[:, MUTUAL_INFORMATION].copy(),
+        "observed": out.observed.astype(np.int64),
+        "entropy": out.entropy.copy(),
+        "mutual_information": out.mutual_information.copy(),
     }
     for code, label in enumerate(classes[:known]):
         table[f"p_{label}" if f"p_{label}" not in table else f"p_{label!r}_{code}"] = np.fmax(

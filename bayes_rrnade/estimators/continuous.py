@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..engine.density import DensityOutputs
 from ..engine.plan import MODELLED
 from ..errors import InputError
 from ..inference.checks import whole
-from ..kernels.density.state import COLUMNS, LOG_DENSITY, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER
+from ..threads import locked
 from . import values
 from .base import Estimator, as_frame
 from .forecast import Forecast
@@ -34,6 +35,7 @@ class Continuous(Estimator):
             network = [None] * len(network)
         return [*(f"linear: {column}" for column in columns if not self.settings.published), *network]
 
+    @locked
     def forecast(self, horizon: int, xs: Any = None, *, paths: int = 400, seed: int = 0) -> Forecast:
         """Draw the next `horizon` rows. The model does not change.
 
@@ -45,7 +47,7 @@ class Continuous(Estimator):
             seed: The same seed gives the same draws.
         """
         machine, horizon, paths = self._machine, whole(horizon, "horizon", 1), whole(paths, "paths", 1)
-        if horizon * paths * machine.row.size > _MOST_DRAWS:
+        if horizon * paths * (len(machine.plan.slots) + machine.tail) > _MOST_DRAWS:
             raise InputError(
                 f"{paths:,} paths of {horizon:,} steps exceed the limit of {_MOST_DRAWS:,} numbers"
             )
@@ -59,17 +61,14 @@ class Continuous(Estimator):
         if parts:
             machine = copy.deepcopy(machine)
             machine.grow(parts)
-        last, step = machine.state.clock.status[:2]
-        for row in future:
-            row[-1] = last = last + step if np.isnan(row[-1]) else row[-1]
+        times = machine.fill_times(future)
         index: pd.Index = pd.RangeIndex(self.rows_seen, self.rows_seen + horizon, name="row")
-        if not np.isnan(future[:, -1]).any():
-            index = pd.DatetimeIndex(
-                [values.timestamp(time) for time in future[:, -1]], name=self.settings.time
-            )
+        if not np.isnan(times).any():
+            index = pd.DatetimeIndex([values.timestamp(time) for time in times], name=self.settings.time)
         draws = machine.simulate(future, paths, whole(seed, "seed", 0) % 2**31 * 2**32)
         return Forecast(draws, self._watched(), index)
 
+    @locked
     def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:
         """Draws from the posterior and from the latest 64 rows' predictions, and ρ, for ArviZ.
 
@@ -77,21 +76,16 @@ class Continuous(Estimator):
             draws: How many.
             weights: Whether to add every single weight of the network.
         """
-        from .posterior import continuous_groups, to_arviz
+        from ..engine.posterior import density_groups
 
-        return to_arviz(self, continuous_groups, draws, weights)
+        return self._export(density_groups, draws, weights)
 
-    def _digest(
-        self, first_row: int, rows: np.ndarray, out: np.ndarray, intervals: bool
-    ) -> tuple[np.ndarray, dict[str, float]]:
-        """The outputs by column, shaped [5, rows, columns], and the sums for a summary."""
-        plan = self._machine.plan
-        table = out[:, COLUMNS:].reshape(len(out), len(plan.modelled), PER_COLUMN).transpose(2, 0, 1)
-        skip, actual = max(WARM_UP - first_row, 0), rows[:, plan.modelled]
-        sums = mean_of("mean_log_density", out[skip:, LOG_DENSITY])
+    def _digest(self, first_row: int, rows: np.ndarray, out: np.ndarray, intervals: bool) -> dict[str, float]:
+        """The sums for a summary."""
+        found, actual = DensityOutputs.of(out), rows[:, self._machine.plan.modelled]
+        skip = max(WARM_UP - first_row, 0)
+        sums = mean_of("mean_log_density", found.log_density[skip:])
         if intervals:
-            inside = np.where(
-                np.isnan(table[PIT]), np.nan, (table[LOWER] <= actual) & (actual <= table[UPPER])
-            )
-            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", np.abs(actual - table[MEDIAN]))
-        return table, sums
+            inside = np.where(np.isnan(found.pit), np.nan, (found.lower <= actual) & (actual <= found.upper))
+            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", np.abs(actual - found.median))
+        return sums

@@ -5,20 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine.density import DensityMachine
-from ..kernels.density.state import (
-    COLUMNS,
-    LOG_DENSITY,
-    LOWER,
-    MEDIAN,
-    OBSERVED,
-    PER_COLUMN,
-    PIT,
-    ROW_SCORE,
-    SURPRISE,
-    UPPER,
-)
-from ..kernels.runtime import stages
+from ..engine import stages
+from ..engine.density import DensityMachine, DensityOutputs
+from ..threads import locked
 from .base import Event, Row, Run, as_frame
 from .continuous import Continuous
 from .distribution import Distribution
@@ -43,36 +32,43 @@ class DensityEstimator(Continuous):
     _machine_class = DensityMachine
 
     @property
+    @locked
     def columns(self) -> list[Any]:
         """The modelled columns, in the order of the chain rule."""
         return self._watched()
 
+    @locked
     def log_prob_one(self, x: Row) -> float:
         """The log density of the values in `x`, in nats and in their own units; NaN if there are none."""
-        return self._predict(x, stages.SCORE).out.item(LOG_DENSITY)
+        return self._predict(x, stages.SCORE).log_density()
 
+    @locked
     def score_one(self, x: Row) -> float:
         """-log₁₀ of the probability of a row as surprising as `x`: 3 is one in a thousand, on any stream."""
-        return self._predict(x, stages.SCORE).out.item(ROW_SCORE)
+        return self._predict(x, stages.SCORE).score()
 
+    @locked
     def explain_one(self, x: Row) -> dict[Any, float]:
         """Each column's share of `score_one`. The shares add up to it."""
         machine = self._predict(x, stages.SCORE)
-        surprises, score = machine.out[0, COLUMNS + SURPRISE :: PER_COLUMN], machine.out.item(ROW_SCORE)
+        surprises, score = machine.surprises(), machine.score()
         shares = (score * surprises / max(np.nansum(surprises), 1e-300)).tolist()
         names = (machine.plan.slots[slot].name for slot in machine.plan.modelled)
         return {name: share for name, share in zip(names, shares, strict=True) if share == share}
 
+    @locked
     def predict_dist_one(self, x: Row | None = None) -> Distribution:
         """The distribution of the next row. `x` gives its inputs and its time, if there are any."""
         return Distribution(self._predict({} if x is None else x))
 
+    @locked
     def learn_one(self, x: Row) -> list[Event]:
         """Learn one row, and return the events that it raises."""
         machine, observe = self._to_learn(x)
-        machine.step(observe | stages.LABEL, machine.row, machine.out)
+        machine.step(observe | stages.LABEL)
         return self._collect()
 
+    @locked
     def run(self, frame: Any, *, intervals: bool = True) -> Result:
         """Predict, then learn, each row in turn.
 
@@ -85,20 +81,18 @@ class DensityEstimator(Continuous):
         out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
         self._unreadable += encoded.unreadable
         self._play(run, stages.STEP | stages.INTERVALS * bool(intervals), encoded, out, 0, len(frame))
-        table, sums = self._digest(run.first_row, encoded.rows, out, intervals)
+        found, sums = DensityOutputs.of(out), self._digest(run.first_row, encoded.rows, out, intervals)
         rows = {
             "row": run.first_row + np.arange(len(out)),
-            "log_density": out[:, LOG_DENSITY],
-            "observed": out[:, OBSERVED].astype(np.int64),
-            "score": out[:, ROW_SCORE],
+            "log_density": found.log_density,
+            "observed": found.observed.astype(np.int64),
+            "score": found.score,
         }
-        shown = {"median": MEDIAN, "lower": LOWER, "upper": UPPER} if intervals else {}
+        shown = {"median": found.median, "lower": found.lower, "upper": found.upper} if intervals else {}
+        shown["score"] = found.surprise
         for j, column in enumerate(self.columns):
-            rows |= {
-                f"{column}_{name}": table[place, :, j]
-                for name, place in (shown | {"score": SURPRISE}).items()
-            }
-        pit = pd.DataFrame(table[PIT], frame.index, self.columns) if intervals else None
+            rows |= {f"{column}_{name}": table[:, j] for name, table in shown.items()}
+        pit = pd.DataFrame(found.pit, frame.index, self.columns) if intervals else None
         lines = pd.DataFrame(rows, frame.index)
         return Result(
             lines, run.events, run.totals(self._machine, encoded.unreadable, sums), pit, run.reports

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..checkpoint import pickles
 from ..engine.density import DensityMachine
+from ..engine.prediction import Prediction
 from ..errors import InputError
 from ..inference.checks import whole
-from ..kernels.density import marginals
-from ..kernels.density.predictive import Predictive
-from ..kernels.runtime.records import Pinned
-from ..kernels.runtime.simd import padded
 from . import values
 
 Numbers = Any  # A number or an array; the answer has the same shape.
@@ -28,13 +26,16 @@ class Distribution:
 
     def __init__(self, machine: DensityMachine) -> None:
         self.columns = [machine.plan.slots[slot].name for slot in machine.plan.modelled]
-        self._predictive = Predictive(*(array.copy() for array in machine.state.context.predictive))
-        self._pinned = Pinned(marginals.Query(self._predictive, machine.new_chain()))
+        self._prediction = machine.prediction()
         self._bounds, self._key = machine.bounds(), (machine.settings.seed, machine.rows_seen)
 
-    def _ask(self, question: int, table: np.ndarray, uniforms: np.ndarray | None = None) -> np.ndarray:
-        marginals.ask()(self._pinned.address, question, table, table if uniforms is None else uniforms)
-        return table
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values, which name none of the engine's classes."""
+        return vars(self) | {"_prediction": self._prediction.describe()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state if "_prediction" in state else pickles.distribution(state)
+        vars(self).update(state, _prediction=Prediction(**state["_prediction"]))
 
     def __getitem__(self, column: Any) -> "Marginal":
         if column not in self.columns:
@@ -64,7 +65,7 @@ class Distribution:
         given: list[Any] = [x.get(column) for column in self.columns]
         arrays = np.broadcast_arrays(*(v if np.ndim(v) else values.number(v, "x")[0] for v in given), 0.0)
         table = np.array(arrays[:-1], float).reshape(len(given), arrays[-1].size)
-        return self._ask(marginals.CONDITIONAL_LOG_DENSITY, table).reshape(len(given), *arrays[-1].shape)
+        return self._prediction.conditional_log_densities(table).reshape(len(given), *arrays[-1].shape)
 
     def log_prob(self, x: Mapping[Any, Numbers]) -> Numbers:
         """The joint log density of the values given; NaN if there are none."""
@@ -74,9 +75,8 @@ class Distribution:
     def sample(self, n: int = 1000, seed: int = 0) -> pd.DataFrame:
         """`n` joint draws. The same seed gives the same draws."""
         rng = np.random.default_rng([*self._key, whole(seed, "seed", 0)])
-        shape = len(self.columns), padded(whole(n, "n", 1))
-        draws = self._ask(marginals.SAMPLE, rng.standard_normal(shape), rng.random(shape))
-        return pd.DataFrame(np.clip(draws[:, :n].T, *self._bounds.T), columns=self.columns)
+        draws = self._prediction.sample(whole(n, "n", 1), rng)
+        return pd.DataFrame(np.clip(draws, *self._bounds.T), columns=self.columns)
 
     @cached_property
     def _draws(self) -> np.ndarray:
@@ -90,12 +90,6 @@ class Marginal:
     def __init__(self, joint: Distribution, index: int) -> None:
         self._joint, self._index = joint, index
 
-    def _ask(self, question: int, points: Numbers) -> np.ndarray:
-        points = np.asarray(points, float)
-        table = np.full((self._index + 1, points.size), np.nan)
-        table[-1] = points.ravel()
-        return self._joint._ask(question, table)[-1].reshape(points.shape)
-
     def __repr__(self) -> str:
         low, high = self.interval()
         return f"Marginal(median {self.median():.6g}, 90% within {low:.6g} to {high:.6g})"
@@ -103,7 +97,9 @@ class Marginal:
     def quantile(self, q: Numbers) -> Numbers:
         if not np.all((np.asarray(q) > 0) & (np.asarray(q) < 1)):
             raise InputError(f"a quantile's level must lie between 0 and 1, not {q!r}")
-        return _plain(np.clip(self._ask(marginals.QUANTILE, q), *self._joint._bounds[self._index]))
+        return _plain(
+            np.clip(self._joint._prediction.quantile(self._index, q), *self._joint._bounds[self._index])
+        )
 
     def median(self) -> float:
         return self.quantile(0.5)
@@ -116,10 +112,11 @@ class Marginal:
 
     def cdf(self, x: Numbers) -> Numbers:
         (low, high), x = self._joint._bounds[self._index], np.asarray(x, float)
-        return _plain(np.where(x < low, 0.0, np.where(x >= high, 1.0, self._ask(marginals.CDF, x))))
+        inside = self._joint._prediction.cdf(self._index, x)
+        return _plain(np.where(x < low, 0.0, np.where(x >= high, 1.0, inside)))
 
     def log_prob(self, x: Numbers) -> Numbers:
-        return _plain(self._ask(marginals.MARGINAL_LOG_DENSITY, x))
+        return _plain(self._joint._prediction.log_density(self._index, x))
 
     def sample(self, n: int = 1000, seed: int = 0) -> np.ndarray:
         return self._joint.sample(n, seed).to_numpy()[:, self._index]
@@ -133,7 +130,7 @@ class Marginal:
 
     def epistemic_std(self) -> float:
         """The part of `std` that comes from not knowing the weights. More data shrinks it."""
-        return min(float(self._joint._predictive.epistemic[self._index]) ** 0.5, self.std())
+        return min(self._joint._prediction.epistemic_variance(self._index) ** 0.5, self.std())
 
     def noise_std(self) -> float:
         """The rest: std² = epistemic_std² + noise_std²."""

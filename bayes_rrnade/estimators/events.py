@@ -1,4 +1,4 @@
-"""From the kernels' table of events to JSON values."""
+"""From the engine's findings to events, as JSON values."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -6,28 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.monitor.alerts import KINDS
-from ..kernels.monitor.changes import DIRECTIONS
+from ..engine.events import Finding
 from .values import timestamp
 
 
 def decode(
-    table: np.ndarray, columns: Sequence[Any], time_of: Callable[[int], float]
+    found: Iterable[Finding], columns: Sequence[Any], time_of: Callable[[int], float]
 ) -> list[dict[str, Any]]:
     """One event for each row and kind, with its strongest column first."""
     events = []
-    for (row, kind), group in groupby(table.tolist(), key=lambda line: (int(line[0]), KINDS[int(line[1])])):
-        _, _, indices, strengths, since, details = zip(*sorted(group, key=lambda line: -line[3]), strict=True)
+    for (row, kind), group in groupby(found, key=lambda finding: (finding.row, finding.kind)):
+        _, _, indices, strengths, since, details = zip(*sorted(group, key=lambda f: -f.strength), strict=True)
         time = time_of(row)
         event: dict[str, Any] = {"kind": kind, "row": row}
         event["time"] = None if np.isnan(time) else timestamp(time).isoformat()
-        event["columns"] = [columns[int(index)] for index in indices]
+        event["columns"] = [columns[index] for index in indices]
         if kind == "anomaly":
             event |= {"score": details[0], "shares": list(strengths)}
         else:
-            event["since"] = int(since[0])
+            event["since"] = since[0]
         if kind == "change":
-            event |= {"directions": [DIRECTIONS[int(detail)] for detail in details], "evidence": strengths[0]}
+            event |= {"directions": list(details), "evidence": strengths[0]}
         events.append(event)
     return events
 

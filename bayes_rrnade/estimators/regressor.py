@@ -2,17 +2,17 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..engine.density import RegressionMachine
+from ..engine import stages
+from ..engine.density import DensityOutputs, RegressionMachine
 from ..engine.plan import MODELLED, Part
-from ..kernels.density.state import LOG_DENSITY, LOWER, MEDIAN, PIT, ROW_SCORE, UPPER
-from ..kernels.runtime import stages
 from ..settings import TARGET, Settings
+from ..threads import locked
 from . import values
 from .base import Event, Row, Run
 from .continuous import Continuous
@@ -45,42 +45,48 @@ class Regressor(Continuous, Supervised):
         return None if math.isnan(target) else target
 
     def _put_label(self, label: float) -> None:
-        self._machine.cells[0] = label
+        self._machine.put_label(label)
 
-    def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
-        if self._machine.reports and not self._warned and self._machine.fits_exactly():
+    def _keep_reports(self, stretches: Sequence[tuple[int, np.ndarray]], run: Run | None) -> None:
+        if not self._warned and self._machine.fits_exactly():
             self._warned = True
             message = (
                 "the target is an exact function of the other columns: is one of them a part or a copy of it?"
             )
-            warnings.warn(message, stacklevel=3)
-        return super()._collect(run, time_of)
+            warnings.warn(message, stacklevel=5)
+        super()._keep_reports(stretches, run)
 
+    @locked
     def predict_dist_one(self, x: Row) -> Marginal:
         return Distribution(self._predict(x))[TARGET]
 
+    @locked
     def predict_one(self, x: Row) -> float:
         """The median."""
-        return self._predict(x, stages.INTERVALS).column_output(MEDIAN)
+        return self._predict(x, stages.INTERVALS).median()
 
-    def _score(self, x: Row, y: Any, place: int) -> float:
-        return self._predict(x, stages.SCORE, values.number(y, TARGET)[0]).out.item(place)
+    def _scored(self, x: Row, y: Any) -> RegressionMachine:
+        return self._predict(x, stages.SCORE, values.number(y, TARGET)[0])
 
+    @locked
     def log_prob_one(self, x: Row, y: Any) -> float:
-        return self._score(x, y, LOG_DENSITY)
+        return self._scored(x, y).log_density()
 
+    @locked
     def score_one(self, x: Row, y: Any) -> float:
         """-log₁₀ of the probability of a target as far out as `y`."""
-        return self._score(x, y, ROW_SCORE)
+        return self._scored(x, y).score()
 
+    @locked
     def learn_one(self, x: Row, y: Any) -> list[Event]:
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
         (target, unreadable), (machine, observe) = values.number(y, TARGET), self._to_learn(x)
         self._unreadable += unreadable
-        machine.cells[0] = target
-        machine.step(observe | stages.LABEL, machine.row, machine.out)
+        machine.put_label(target)
+        machine.step(observe | stages.LABEL)
         return self._collect()
 
+    @locked
     def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
         """Predict, then learn, each row in turn.
 
@@ -92,7 +98,7 @@ class Regressor(Continuous, Supervised):
         run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
         encoded, (targets, unreadable) = self._encode(frame), values.numbers(y, TARGET)
         out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
-        encoded.rows[:, 0], unreadable = targets, unreadable + encoded.unreadable
+        encoded.rows[:, RegressionMachine.label_at], unreadable = targets, unreadable + encoded.unreadable
         self._unreadable += unreadable
         if delay or self._delayed:
             labels = [None if math.isnan(target) else target for target in targets.tolist()]
@@ -101,16 +107,15 @@ class Regressor(Continuous, Supervised):
             )
         else:
             self._play(run, stages.STEP | stages.INTERVALS, encoded, out, 0, len(frame))
-        table, sums = self._digest(run.first_row, encoded.rows, out, True)
+        found, sums = DensityOutputs.of(out), self._digest(run.first_row, encoded.rows, out, True)
         rows = {
             "row": run.first_row + np.arange(len(out)),
-            **{
-                name: table[place, :, 0]
-                for name, place in {"prediction": MEDIAN, "lower": LOWER, "upper": UPPER}.items()
-            },
-            "log_density": out[:, LOG_DENSITY],
-            "score": out[:, ROW_SCORE],
+            "prediction": found.median.ravel(),
+            "lower": found.lower.ravel(),
+            "upper": found.upper.ravel(),
+            "log_density": found.log_density,
+            "score": found.score,
             "observed": (~np.isnan(targets)).astype(np.int64),
         }
-        lines, pit = pd.DataFrame(rows, frame.index), pd.DataFrame(table[PIT], frame.index, [TARGET])
+        lines, pit = pd.DataFrame(rows, frame.index), pd.DataFrame(found.pit, frame.index, [TARGET])
         return Result(lines, run.events, run.totals(self._machine, unreadable, sums), pit, run.reports)

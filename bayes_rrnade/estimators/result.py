@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..kernels.forgetting import BLOCK
+from ..engine import BLOCK
 
 WARM_UP = 100  # The model's first rows count for no mean of densities or of coverage.
 _MOST_CHANGES = 10_000

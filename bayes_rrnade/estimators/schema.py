@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..engine.machine import TIME
 from ..engine.plan import GIVEN, INDICATOR, MODELLED, MOST_SLOTS, Part, Plan
 from ..errors import InputError
 from . import values
@@ -101,7 +102,7 @@ class Schema:
         new, unreadable = [], 0
         for name, value in items:
             if name == self._time and name is not None:
-                row[-1] = values.seconds(value, name)
+                row[TIME] = values.seconds(value, name)
             elif name in self.numbers or not self._is_category(name, value):
                 number, bad = values.number(value, name)
                 unreadable += bad
@@ -141,7 +142,7 @@ class Schema:
         first: dict[Part, int] = {}
         for name, column in frame.items():
             if name == time and time is not None:
-                filled[-1] = values.times(column, name)
+                filled[TIME] = values.times(column, name)
             elif (start := self._category_start(name, column)) is not None:
                 self._encode_category(name, column, start, filled, first)
             else:
@@ -153,7 +154,7 @@ class Schema:
                     part = self._number_part(name)
                     filled[part], first[part] = numbers, int(missing.argmin())
         if time is not None and time not in frame.columns and frame.index.name == time:
-            filled[-1] = values.times(frame.index.to_series(), time)
+            filled[TIME] = values.times(frame.index.to_series(), time)
         parts = sorted(first, key=lambda part: (first[part], _order(part)))
         slots: dict[Any, Any] = {part: slot for slot, part in enumerate(parts, self.size)}
         rows, new = np.full((len(frame), self.size + len(parts) + self.tail), np.nan), dict[int, list[Part]]()

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
+from ..engine import stages
 from ..engine.plan import Part
 from ..errors import InputError
 from ..inference.checks import whole
-from ..kernels.runtime import stages
 from ..settings import Settings
+from ..threads import locked
 from .base import Estimator, Event, Row, Run, as_frame
 from .schema import Encoded
 
@@ -31,13 +32,15 @@ class Supervised(Estimator):
     def _put_label(self, label: Any) -> None:
         """Write a label into the machine's row, making room for it if need be."""
 
+    @locked
     def observe_one(self, x: Row) -> int:
         """Let time pass by one row whose label may come later. Returns the ticket for `learn_label`."""
         machine, observe = self._to_learn(x)
-        machine.step(observe, machine.row, machine.out)
+        machine.step(observe)
         self._collect()
         return machine.put_aside()
 
+    @locked
     def learn_label(self, ticket: int, y: Any) -> list[Event]:
         """Learn a row's label in the context of its own time, and return the events that this raises.
 
@@ -60,7 +63,7 @@ class Supervised(Estimator):
         self._put_label(label)
         machine = self._machine
         machine.take_up(ticket)
-        machine.step(stages.LABEL | stages.REPLAY, machine.row, machine.out)
+        machine.step(stages.LABEL | stages.REPLAY)
         return self._collect(run)
 
     def _split(self, frame: Any, y: Any, delay: int) -> tuple[pd.DataFrame, pd.Series]:

@@ -1,6 +1,6 @@
 """What all models that learn batch by batch under a power prior have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .. import checkpoint
+from ..stored import Stored
+from ..threads import locked
 from . import arviz_export
 from .checks import whole
 from .forgetting import History, Info, PolicySpec, resolve
@@ -37,14 +39,15 @@ class Update:
     converged: bool
 
 
-class BatchLearner(ABC):
+class BatchLearner(Stored):
     """Subclasses add `log_predictive(*batch)` and `update(*batch)`. Only `update` changes anything."""
 
     def __init__(self, forgetting: PolicySpec, seed: int) -> None:
         self._policy, self._seed, self._rows = resolve(forgetting), whole(seed, "seed", 0), 0
-        self._history = History()
+        self._lock, self._history = self._new_lock(), History()
 
     @property
+    @locked
     def rows_seen(self) -> int:
         """In all the batches that have been learned."""
         return self._rows
@@ -66,16 +69,19 @@ class BatchLearner(ABC):
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         """Take over what `_snapshot` returned."""
 
+    @locked
     def posterior(self, draws: int = 1000) -> dict[str, np.ndarray]:
         """Draws of each global parameter, (draws, ...), in its own support."""
         drawn = self._draw(self._rng(DRAW), whole(draws, "draws", 1))
         return {name: values for name, (_, values) in drawn.items()}
 
     @property
+    @locked
     def forgetting(self) -> "pd.DataFrame":
         """ρ per row for each part over the latest batches: row, part, mean, lower, upper, memory."""
         return self._history.frame(self.parts)
 
+    @locked
     def to_arviz(self, draws: int = 1000) -> Any:
         """The groups `posterior` and `forgetting`, for ArviZ."""
         drawn = self._draw(self._rng(DRAW), whole(draws, "draws", 1))
@@ -84,14 +90,11 @@ class BatchLearner(ABC):
             {"posterior": posterior, "forgetting": arviz_export.forgetting_group(self.forgetting)}
         )
 
-    def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
-        """Write a checkpoint atomically, with any JSON values of your own as `extra`. `load` opens it."""
+    def _to_checkpoint(self) -> checkpoint.Checkpoint:
         facts, arrays = self._snapshot()
         facts |= {"forgetting": self._policy.describe(), "seed": self._seed, "rows": self._rows}
         arrays |= {"history.rows": self._history.rows, "history.values": self._history.values}
-        # A user's subclass is saved as the class of ours that it extends.
-        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("bayes_rrnade."))
-        checkpoint.write(path, checkpoint.Checkpoint(kind.__name__, facts, arrays, extra))
+        return checkpoint.Checkpoint(self._kind().__name__, facts, arrays)
 
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:

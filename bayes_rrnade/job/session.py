@@ -15,6 +15,7 @@ from ..estimators.result import Totals
 from ..io.options import Choices, Spelling
 from ..io.stream import Stream
 from ..loading import restore
+from ..settings import storable
 from . import results, settings
 from .outputs import Output
 from .saved import Saved, locked
@@ -76,7 +77,7 @@ class Session:
             growing = bool(job.checkpoint)
             self.stream = Stream(job.files, choices, job.spelling, rows=job.rows, growing=growing, warn=warn)
             self.model = settings.build(self.stream.plan, job.settings)
-            self.saved = Saved(self.stream.plan, job.lasting_options(), self.model.settings.describe())
+            self.saved = Saved(self.stream.plan, job.lasting_options(), storable(self.model.settings))
         self.plan = self.saved.plan
         self._before = Totals(self.saved.sums)
         self._delay = self.saved.options.get("delay", 0)

@@ -21,7 +21,8 @@ from ..estimators.result import Result
 from ..estimators.supervised import Supervised
 from ..inference.checks import whole
 from ..settings import Name, Settings
-from ..threads import threads_for
+from ..stored import Stored
+from ..threads import locked, threads_for
 from .merging import Piece, merge
 from .packing import Packed, pack
 from .running import Pass, Share
@@ -36,7 +37,7 @@ def _given(y: Any) -> tuple[Any, ...]:
     return () if y is ... else (y,)
 
 
-class Keyed:
+class Keyed(Stored):
     """One model for each key. A key's outputs are exactly those of a model that saw its rows alone.
 
     The one-row methods are those of the model, with the key as one more entry of `x`.
@@ -68,7 +69,7 @@ class Keyed:
             raise InputError(f"column {key!r} cannot be both the key and the time")
         if whole(max_keys, "max_keys", 1) > MOST_KEYS:
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
-        self._key, self._rows_seen = key, 0
+        self._lock, self._key, self._rows_seen = self._new_lock(), key, 0
         self.threads = threads
         self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
 
@@ -78,6 +79,7 @@ class Keyed:
         return self._shelf.template.settings
 
     @property
+    @locked
     def rows_seen(self) -> int:
         """By all keys together."""
         return self._rows_seen
@@ -91,10 +93,12 @@ class Keyed:
     def threads(self, threads: int | None) -> None:
         self._threads = None if threads is None else whole(threads, "threads", 1)
 
+    @locked
     def keys(self) -> list[Key]:
         """In the order of their first appearance."""
         return list(self._shelf.models)
 
+    @locked
     def __contains__(self, key: object) -> bool:
         return key in self._shelf.models
 
@@ -106,14 +110,17 @@ class Keyed:
             raise InputError(f"there is no model for the key {key!r}")
         return self._shelf.get(key)
 
+    @locked
     def snapshot(self, key: Key) -> Any:
         """A copy of a key's model, to inspect, save or go on with alone."""
         return self._shelf.benches.copy_of(self._known(key))
 
+    @locked
     def discard(self, key: Key) -> None:
         """Forget a key, if it is known. Should it come again, it starts afresh."""
         self._shelf.models.pop(key, None)
 
+    @locked
     def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:
         """The `forecast` of one key's model. If `xs` has the key column, only this key's rows count."""
         self._require("forecast")
@@ -122,6 +129,7 @@ class Keyed:
         with self._shelf.benches.opened(self._known(key)) as model:
             return model.forecast(horizon, xs, **options)
 
+    @locked
     def run(self, frame: Any, y: Any = None, **options: Any) -> Result:
         """Predict, then learn, each row with its key's model. `y` and `options` are as for the model's `run`.
 
@@ -191,6 +199,7 @@ class Keyed:
         rest = dict(x)
         return as_key(rest.pop(self._key, None), self._key), rest
 
+    @locked
     def _read(self, method: str, x: Row, *more: Any) -> Any:
         """A key that is not known answers as a new model would, and stays unknown."""
         self._require(method)
@@ -209,12 +218,14 @@ class Keyed:
             shelf.models[key] = bench.repack(model, packed) if known else pack(model)
         return answer
 
+    @locked
     def learn_one(self, x: Row, y: Any = ...) -> list[Event]:
         key, rest = self._split_row(x)
         events = self._write("learn_one", key, rest, *_given(y))
         self._rows_seen += 1
         return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
 
+    @locked
     def observe_one(self, x: Row) -> tuple[Key, int]:
         """The ticket is a pair: the key, and its model's own ticket."""
         key, rest = self._split_row(x)
@@ -222,6 +233,7 @@ class Keyed:
         self._rows_seen += 1
         return key, ticket
 
+    @locked
     def learn_label(self, ticket: tuple[Key, int], y: Any) -> list[Event]:
         if not isinstance(ticket, tuple | list) or len(ticket) != 2:
             raise InputError(f"a ticket is the pair that observe_one returned, not {ticket!r}")
@@ -250,9 +262,8 @@ class Keyed:
     def explain_one(self, x: Row) -> dict[Any, float]:
         return self._read("explain_one", x)
 
-    def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
-        """Write all keys to one checkpoint atomically, with any JSON values as `extra`. `load` opens it."""
-        checkpoint.write(path, self._to_checkpoint()._replace(extra=extra))
+    def _code(self) -> dict[str, Any]:
+        return self._shelf.template._code()
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         """Array i holds the bytes of the i-th key's own checkpoint."""

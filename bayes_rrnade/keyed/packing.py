@@ -10,15 +10,12 @@ from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .. import checkpoint
-from ..engine.machine import Machine
 from ..engine.plan import Part
-from ..engine.state import arrays
 from ..estimators.base import Estimator
 
-T = TypeVar("T")
 Parts = tuple[Part, ...]
 _KEPT_STRUCTURES = 32
 
@@ -27,7 +24,7 @@ class Packed(NamedTuple):
     parts: Parts
     prior: bytes  # Keys that grew in the same way share one.
     learned: bytearray
-    own: dict[str, Any]  # The estimator's attributes, apart from its machine and schema.
+    own: dict[str, Any]  # The estimator's attributes, apart from its machine, schema and lock.
     waiting: dict[int, Any]
     batch: list[Any]
 
@@ -38,29 +35,12 @@ def _shared(value: Any) -> Any:
     return value
 
 
-def _twin(original: T) -> T:
-    """Another object with the same attributes."""
-    twin = object.__new__(type(original))
-    vars(twin).update(vars(original))
-    return twin
-
-
 def _own(attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         name: value.copy() if isinstance(value, deque | dict) else value
         for name, value in attributes.items()
-        if name not in ("_machine", "_schema")
+        if name not in ("_machine", "_schema", "_lock")
     }
-
-
-def _memory(machine: Machine) -> tuple[list[memoryview], list[memoryview]]:
-    """The bytes of the prior's arrays and of the others. Unlike arrays, they keep the GIL to copy."""
-    prior: list[memoryview] = []
-    learned: list[memoryview] = []
-    for path, array in arrays(machine.state):
-        if array.size:
-            (prior if ".prior_" in path else learned).append(array.data.cast("B"))
-    return prior, learned
 
 
 def _fill(views: list[memoryview], data: bytes | bytearray) -> None:
@@ -73,7 +53,7 @@ def _fill(views: list[memoryview], data: bytes | bytearray) -> None:
 
 def pack(model: Estimator) -> Packed:
     machine = model._machine
-    prior, learned = _memory(machine)
+    prior, learned = machine.memory()
     return Packed(
         _shared(machine.plan.parts),
         _shared(b"".join(prior)),
@@ -90,14 +70,11 @@ class Bench:
     def __init__(self, template: Estimator, parts: Parts) -> None:
         self._blank = object.__new__(type(template))
         self._blank._start(template.settings, parts)
-        self._prior, self._learned = _memory(self._blank._machine)
+        self._prior, self._learned = self._blank._machine.memory()
 
     def _borrow(self, own: dict[str, Any]) -> Any:
-        """If the borrower grows, it builds a machine for itself and leaves ours as it is."""
-        model = _twin(self._blank)
-        vars(model).update(_own(own))
-        machine = model._machine = _twin(self._blank._machine)
-        machine.events, machine.reports = [], []
+        model = object.__new__(type(self._blank))
+        vars(model).update(vars(self._blank), **_own(own), _machine=self._blank._machine.borrow())
         return model
 
     def unpack(self, packed: Packed) -> Any:
@@ -115,7 +92,7 @@ class Bench:
     def repack(self, model: Estimator, old: Packed) -> Packed:
         """As `pack`, but into the memory of `old`, which is not to be used again."""
         machine = model._machine
-        if machine.state is not self._blank._machine.state:
+        if not machine.shares_arrays_with(self._blank._machine):
             return pack(model)
         prior = b"".join(self._prior)
         old.learned[:] = bytearray().join(self._learned)

@@ -172,9 +172,9 @@ class _Spread:
 
     def digest(
         self, digest: Callable[..., Any], rows: np.ndarray, out: np.ndarray, intervals: bool
-    ) -> tuple[np.ndarray, Mapping[str, float]]:
+    ) -> Mapping[str, float]:
         """Each key has a warm-up of its own, so the sums of young rows and of the others are made apart."""
         young = self.row_numbers() < WARM_UP
-        early = digest(WARM_UP - len(out), rows[young], out[young], intervals)[1]
-        later = digest(WARM_UP, rows[~young], out[~young], intervals)[1]
-        return digest(WARM_UP, rows, out, intervals)[0], (Totals(early) + Totals(later)).sums
+        early = digest(WARM_UP - len(out), rows[young], out[young], intervals)
+        later = digest(WARM_UP, rows[~young], out[~young], intervals)
+        return (Totals(early) + Totals(later)).sums

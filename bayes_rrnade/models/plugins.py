@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..threads import PYRO
 
 
 class Plugin:
     def __init__(self, factory: Callable[..., nn.Module], sizes: tuple[int, ...], seed: int) -> None:
-        with torch.random.fork_rng(devices=[]):
+        with PYRO, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             module = factory(*sizes)
         if not isinstance(module, nn.Module):

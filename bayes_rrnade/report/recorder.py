@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..engine import BLOCK
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.result import WARM_UP, Result, Totals
-from ..kernels.forgetting import BLOCK
 from ..settings import TARGET
 from .bins import Bins
 from .outcomes import Band, bands, correct, labels_of

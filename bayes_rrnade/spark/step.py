@@ -14,6 +14,7 @@ from ..estimators.base import Estimator
 from ..estimators.classifier import Classifier
 from ..estimators.supervised import Supervised
 from ..keyed.packing import Benches, pack
+from ..settings import storable
 
 REMEMBERED = 256  # Sequence values by which a repeated row is told from a late one.
 LEADING = ["key", "sequence", "valid"]  # The columns of the input before the features. The label is last.
@@ -33,7 +34,7 @@ class Step:
         """`numbers` are the features that hold numbers. Those that are modelled get columns of outputs."""
         self._template, self._features = copy.deepcopy(model), list(features)
         self._benches, self._blank = Benches(self._template), pack(self._template)
-        self._settings = json.loads(json.dumps(model.settings.describe()))
+        self._settings = json.loads(json.dumps(storable(model.settings)))
         self._labelled = isinstance(model, Supervised)
         example = pd.DataFrame(0.0, [0], list(numbers))
         if model.settings.time is not None:

@@ -1,9 +1,5 @@
-"""The checkpoint format, and settings.
+"""The checkpoint format, and settings."""
 
-``python -m tests.test_checkpoint`` writes the estimators' files that a new format version lacks.
-"""
-
-import copy
 import errno
 import json
 import os
@@ -17,7 +13,6 @@ import pytest
 from bayes_rrnade import CheckpointError, DensityEstimator, InputError, checkpoint, load
 from tests.streams import TASKS, untidy, wander
 
-STORED = Path(__file__).parents[1] / "checkpoints"
 each_task = pytest.mark.parametrize("task", TASKS, ids=repr)
 
 
@@ -42,19 +37,9 @@ def test_going_on_in_a_new_process_gives_the_outputs_of_an_unbroken_run(tmp_path
         "print(json.dumps([t.outputs(result).tolist() for t, result in runs]))"
     )
     done = subprocess.run(
-        [sys.executable, "-c", code, tmp_path], capture_output=True, cwd=STORED.parent.parent
+        [sys.executable, "-c", code, tmp_path], capture_output=True, cwd=Path(__file__).parents[2]
     )
     assert json.loads(done.stdout) == expected
-
-
-@each_task
-def test_version_1_checkpoints_open_whole(task):
-    """These files are never rewritten. Each holds the next rows, and what its own release said of them."""
-    path = STORED / f"{task}-1.safetensors"
-    model, extra = load(path), checkpoint.read_extra(path)
-    assert model.rows_seen == 237
-    found = task.outputs(task.run(model, extra["rows"], extra["labels"]))
-    np.testing.assert_allclose(found, extra["outputs"], rtol=1e-6)
 
 
 @each_task
@@ -85,9 +70,11 @@ def test_a_cut_or_corrupt_file_is_refused(saved):
 def test_a_newer_or_absent_file_is_refused(saved, monkeypatch):
     model = load(saved)
     with monkeypatch.context() as future:
-        future.setattr(checkpoint.format, "VERSION", 2)
+        future.setattr(checkpoint.format, "VERSION", checkpoint.VERSION + 1)
         model.save(saved)
-    with pytest.raises(CheckpointError, match="version 2, newer than the 1"):
+    with pytest.raises(
+        CheckpointError, match=f"version {checkpoint.VERSION + 1}, newer than the {checkpoint.VERSION}"
+    ):
         load(saved)
     with pytest.raises(CheckpointError, match="No such file"):
         load(saved.with_name("other"))
@@ -129,17 +116,3 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
     (tmp_path / "own.toml").write_text(text + "\n")
     with pytest.raises(InputError, match=message):
         DensityEstimator(config=tmp_path / "own.toml")
-
-
-if __name__ == "__main__":
-    for task in TASKS:
-        if not (path := STORED / f"{task}-{checkpoint.VERSION}.safetensors").exists():
-            frame, model = untidy(243), task.cls(hidden=4, encoder=4, memory=64)
-            y = task.labels(frame)
-            if task.cls is DensityEstimator:
-                model.run(frame[:237])
-            else:
-                model.run(frame[:237], y[:237], delay=3)
-            rows, labels = json.loads(frame[237:].to_json(orient="records")), y[237:].tolist()
-            outputs = task.outputs(task.run(copy.deepcopy(model), rows, labels)).tolist()
-            model.save(path, extra={"rows": rows, "labels": labels, "outputs": outputs})

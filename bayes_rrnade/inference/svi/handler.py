@@ -13,6 +13,7 @@ from pyro.poutine.util import site_is_subsample
 from torch.distributions import Transform, biject_to
 
 from ...errors import InputError
+from ...threads import PYRO
 
 Site = dict[str, Any]  # Pyro's message; a latent's also holds its `transform` and its `free` value
 Choose = Callable[[Site], torch.Tensor]  # a latent site -> its value in unconstrained space
@@ -132,7 +133,7 @@ def _as_tensor(value: Any) -> Any:
 @contextmanager
 def isolated(rng: np.random.Generator) -> Iterator[None]:
     """Give the model a torch generator of its own, and gradients whatever the caller's mode."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+    with PYRO, torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(int(rng.integers(2**62)))
         yield
 

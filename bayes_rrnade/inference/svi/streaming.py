@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...checkpoint import Checkpoint
-from ...errors import InputError
+from ...checkpoint import Checkpoint, StrPath
+from ...errors import CheckpointError, InputError
+from ...threads import PYRO, locked
 from ..checks import whole
 from ..forgetting import Info, PolicySpec, State
 from ..stream import PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
@@ -16,6 +17,7 @@ from .handler import Program, isolated
 from .predictive import log_predictive
 from .sites import Gaussian
 from .structure import Structure, discover
+from .supports import encode
 from .survey import survey
 
 ROUNDS = 5  # at most this many fits of one batch, while ρ settles
@@ -71,11 +73,18 @@ class StreamingSVI(BatchLearner):
         self._model, self._plate, self._steps = model, plate, whole(steps, "steps", 2)
         self._belief: Belief | None = None
 
+    @staticmethod
+    def _new_lock() -> Any:
+        """A lock of its own beside Pyro's could deadlock, where one stream's model reads another stream."""
+        return PYRO
+
     @property
+    @locked
     def parts(self) -> list[str]:
         """The global sites. Like `posterior()`, it is empty until a first batch has shown them."""
         return list(self._belief.structure.layout.shapes) if self._belief else []
 
+    @locked
     def log_predictive(self, *batch: Any, **keywords: Any) -> float:
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
         rng = self._rng(PREDICT)
@@ -83,6 +92,7 @@ class StreamingSVI(BatchLearner):
             belief, problem = self._prepare(Program.bind(self._model, batch, keywords), rng)
             return log_predictive(problem, belief.posterior, self._start(belief, rng), self._steps)
 
+    @locked
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
         rng = self._rng(UPDATE)
@@ -151,11 +161,26 @@ class StreamingSVI(BatchLearner):
         arrays = state._asdict() | {"prior": np.stack(structure.prior), "posterior": np.stack(posterior)}
         return facts | {"structure": structure.describe()}, arrays
 
+    def _code(self) -> dict[str, Any]:
+        supports = self._belief.structure.supports if self._belief else {}
+        own = {name: support for name, support in supports.items() if encode(support) is None}
+        return {"model": self._model} | ({"supports": own} if own else {})
+
+    def save(self, path: StrPath, extra: Any = None) -> None:
+        """Write a checkpoint atomically, with any JSON values of your own as `extra`. `load` opens it."""
+        with self._lock:
+            for support in self._code().get("supports", {}).values():
+                raise CheckpointError(f"cannot save a site whose support is {support}: use pickle")
+            super().save(path, extra)
+
     @classmethod
     def _from_checkpoint(cls, saved: Checkpoint, **code: Any) -> Self:
         if "model" not in code:
             raise InputError("a StreamingSVI is saved without its Pyro model: call load(path, model=...)")
-        return super()._from_checkpoint(saved, **code)
+        self = super()._from_checkpoint(saved, model=code["model"])
+        if self._belief:
+            self._belief.structure.supports.update(code.get("supports", {}))
+        return self
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         if "structure" in facts:

@@ -5,25 +5,31 @@ from typing import Any
 import torch
 from pyro.distributions import constraints
 
-from ...errors import CheckpointError
-
 _PUBLIC = {name: getattr(constraints, name) for name in constraints.__all__}
 _CLASSES = {n: v for n, v in _PUBLIC.items() if isinstance(v, type) and issubclass(v, constraints.Constraint)}
 _CONSTANTS = {n: v for n, v in _PUBLIC.items() if isinstance(v, constraints.Constraint)}
 
 
-def encode(value: Any) -> Any:
+def encode(support: Any) -> Any:
+    """None for a support of the user's own, or one that holds such."""
+    try:
+        return _encode(support)
+    except LookupError:
+        return None
+
+
+def _encode(value: Any) -> Any:
     if torch.is_tensor(value):
         return {"tensor": value.tolist(), "double": value.dtype == torch.float64}
     if not isinstance(value, constraints.Constraint):
         return value
     for name, kind in _CLASSES.items():
         if type(value) is kind:
-            return {"class": name, "fields": {key: encode(field) for key, field in vars(value).items()}}
+            return {"class": name, "fields": {key: _encode(field) for key, field in vars(value).items()}}
     for name, constant in _CONSTANTS.items():
         if type(value) is type(constant):
             return {"constant": name}
-    raise CheckpointError(f"cannot save a site whose support is {value}: use pickle")
+    raise LookupError(value)
 
 
 def decode(value: Any) -> Any:

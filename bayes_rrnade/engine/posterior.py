@@ -1,17 +1,15 @@
-"""An estimator's posterior and recent predictions, as ArviZ wants them."""
+"""Draws from a machine's posterior and from its recent predictions, as ArviZ wants them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..engine.density import DensityMachine
-from ..engine.machine import Machine
-from ..inference.arviz_export import as_draws, export, forgetting_group
-from ..inference.checks import whole
+from ..inference.arviz_export import as_draws
 from ..kernels.density import linear
+from ..kernels.density.state import RECENT_MIXTURE, RECENT_ROW
 from ..kernels.features import signals
-from .base import Estimator
+from .density import DensityMachine
+from .machine import Machine
 
 Groups = dict[str, dict[str, Any]]
 _TERMS = {
@@ -22,21 +20,7 @@ _TERMS = {
 }
 
 
-def to_arviz(
-    estimator: Estimator,
-    own_groups: Callable[[Any, int, np.random.Generator], Groups],
-    draws: int,
-    weights: bool,
-) -> Any:
-    """Add what every estimator has, the network and ρ, to the groups that `own_groups` gives."""
-    rng = np.random.default_rng([estimator.settings.seed, estimator.rows_seen])
-    groups = own_groups(estimator, whole(draws, "draws", 1), rng)
-    groups.setdefault("posterior", {}).update(_network(estimator._machine, draws, weights, rng))
-    table = estimator.forgetting
-    return export(groups | ({"forgetting": forgetting_group(table)} if len(table) else {}))
-
-
-def _network(machine: Machine, draws: int, singly: bool, rng: np.random.Generator) -> dict[str, Any]:
+def network_draws(machine: Machine, draws: int, singly: bool, rng: np.random.Generator) -> dict[str, Any]:
     """Each layer's root mean square weight and, on request, the weights themselves."""
     w, layout = machine.state.network.weights, machine.layout
     scales = layout.split(w.precision**-0.5 * (machine.settings.trainer == "svi"))
@@ -102,12 +86,12 @@ def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: n
     for lines, name, bounds in zip(
         machine.state.recent.transpose(1, 0, 2), columns, machine.bounds(), strict=True
     ):
-        lines = lines[np.argsort(lines[:, 0])]
-        lines = lines[lines[:, 0] > 0]
+        lines = lines[np.argsort(lines[:, RECENT_ROW])]
+        lines = lines[lines[:, RECENT_ROW] > 0]
         if not len(lines):
             continue
-        row, value, location, scale, plain = lines[:, :5].T
-        weights, means, spreads = np.split(lines[:, 5:], 3, axis=1)
+        row, value, location, scale, plain = lines[:, :RECENT_MIXTURE].T
+        weights, means, spreads = np.split(lines[:, RECENT_MIXTURE:], 3, axis=1)
         normal, u, v = rng.standard_normal((draws, len(row))), *rng.random((2, draws, len(row)))
         chosen = np.arange(len(row)), (u[..., None] > weights.cumsum(axis=1)[:, :-1]).sum(axis=-1)
         z = means[chosen] + spreads[chosen] * normal
@@ -120,8 +104,8 @@ def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: n
     return {"observed_data": observed, "posterior_predictive": predicted} if observed else {}
 
 
-def continuous_groups(estimator: Any, draws: int, rng: np.random.Generator) -> Groups:
-    machine, columns = estimator._machine, [str(column) for column in estimator._watched()]
+def density_groups(machine: DensityMachine, draws: int, rng: np.random.Generator) -> Groups:
+    columns = [str(machine.plan.slots[slot].name) for slot in machine.plan.modelled]
     learned = len(machine.state.linear.size) and machine.state.linear.factor.any()
     posterior = _regressions(machine, columns, draws, rng) if learned else {}
     return {"posterior": posterior} | _predictions(machine, columns, draws, rng)

@@ -1,0 +1,63 @@
+"""One step for each released format, which brings it to the next.
+
+A step imports nothing from the layers above: it must mean the same whatever their defaults become.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .contents import Checkpoint
+from .format1 import ESTIMATORS, Format1
+
+
+def _from_1(saved: Checkpoint) -> Checkpoint:
+    """Format 2 adds an estimator's legend, and holds the contexts that were put aside by name."""
+    extra = saved.extra
+    if _is_job(extra):
+        extra = extra | {"job": extra["job"] | {"settings": _without_gammas(extra["job"]["settings"])}}
+    if saved.kind not in ESTIMATORS:
+        return saved._replace(extra=extra)
+    arrays, facts = dict(saved.arrays), saved.facts
+    old = Format1(saved.kind, facts["settings"], facts["parts"], len(arrays["network.history.carry"]))
+    for prefix, buffers in (("waiting", arrays.pop("waiting.contexts")), ("batch", arrays.pop("batch"))):
+        if len(buffers):
+            arrays |= {f"{prefix}.{path}": array for path, array in _named(old, buffers).items()}
+    facts = facts | {"settings": _without_gammas(facts["settings"]), "legend": old.legend()}
+    return Checkpoint(saved.kind, facts, arrays, extra)
+
+
+def _is_job(extra: Any) -> bool:
+    """Whether the command line wrote it. Anything else there is the user's own."""
+    job = extra.get("job") if isinstance(extra, dict) else None
+    return isinstance(job, dict) and {"plan", "ledger", "settings"} <= job.keys()
+
+
+def _without_gammas(settings: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 stored the defaults of the policy `Learned`, which no estimator uses."""
+    learned = settings["forgetting"]["policy"] == "learned"
+    return settings | ({"forgetting": {"policy": "learned"}} if learned else {})
+
+
+def _named(old: Format1, buffers: np.ndarray) -> dict[str, np.ndarray]:
+    shapes = old.context_shapes()
+    pieces = np.split(buffers, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
+    named = {
+        path: piece.reshape(len(buffers), *shape).copy()
+        for (path, shape), piece in zip(shapes.items(), pieces, strict=True)
+    }
+    for j, regressors in enumerate(old.regressors):
+        named["design"][:, j, len(regressors) :] = 0  # An earlier row's target was left here.
+    return named
+
+
+_STEPS: dict[int, Callable[[Checkpoint], Checkpoint]] = {1: _from_1}
+VERSION = 1 + len(_STEPS)
+
+
+def migrate(saved: Checkpoint, version: int) -> Checkpoint:
+    for step in range(version, VERSION):
+        saved = _STEPS[step](saved)
+    return saved

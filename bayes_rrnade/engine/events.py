@@ -1,0 +1,28 @@
+"""The kernels' table of events, as named values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.monitor.alerts import KINDS
+from ..kernels.monitor.changes import DIRECTIONS
+
+
+class Finding(NamedTuple):
+    """One column's part in an event."""
+
+    row: int
+    kind: str
+    column: int  # Its place among the modelled columns.
+    strength: float  # Its share of an anomaly, the nats of evidence for a change, or the length of a run.
+    since: int
+    detail: float | str  # An anomaly's score, or a change's direction.
+
+
+def findings(table: np.ndarray) -> list[Finding]:
+    found = []
+    for row, code, column, strength, since, detail in table.tolist():
+        kind = KINDS[int(code)]
+        detail = DIRECTIONS[int(detail)] if kind == "change" else detail
+        found.append(Finding(int(row), kind, int(column), strength, int(since), detail))
+    return found

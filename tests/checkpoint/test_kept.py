@@ -1,0 +1,101 @@
+"""The promise that holds for ever: what a release stored opens whole, and goes on predicting as well."""
+
+import json
+import pickle
+import pickletools
+
+import numpy as np
+import pytest
+
+from bayes_rrnade import checkpoint
+from bayes_rrnade.aliases import ALIASES
+from bayes_rrnade.checkpoint import packed1
+from bayes_rrnade.checkpoint.format1 import Format1
+from bayes_rrnade.stored import Stored
+from tests.checkpoint.kept import CASES, CUT, FOLDER, Station, opened, stored
+
+VERSIONS = sorted(int(folder.name.removeprefix("kept-")) for folder in FOLDER.glob("kept-*"))
+each_version, each_case = pytest.mark.parametrize("version", VERSIONS), pytest.mark.parametrize("name", CASES)
+
+
+def released_scores(version):
+    return json.loads(stored(version, "scores.json"))
+
+
+def names_in(data):
+    """The package's modules that a pickle names."""
+    texts = (value for _, value, _ in pickletools.genops(data) if isinstance(value, str))
+    return {text for text in texts if text.startswith("bayes_rrnade")}
+
+
+@each_version
+@each_case
+def test_a_checkpoint_goes_on_as_well_as_in_its_release(version, name, tmp_path):
+    case, model = CASES[name], opened(version, name, tmp_path)
+    assert model.rows_seen == CUT
+    then, now = np.mean(released_scores(version)[name]), case.go_on(model).mean()
+    lead = then - case.go_on(case.build()).mean()  # What all that it had learned was worth.
+    assert lead > 0 and now > then - 0.1 * lead
+
+
+@each_version
+@each_case
+def test_a_pickle_opens_as_the_checkpoint_does(version, name, tmp_path):
+    model, twin = pickle.loads(stored(version, f"{name}.pickle")), opened(version, name, tmp_path)
+    assert model.rows_seen == CUT
+    if hasattr(model, "forgetting"):
+        assert len(model.forgetting) and model.forgetting.equals(twin.forgetting)
+    np.testing.assert_array_equal(CASES[name].go_on(model), CASES[name].go_on(twin))
+
+
+@each_version
+@pytest.mark.parametrize("name", ["density", "regressor", "classifier", "pyro"])
+def test_nothing_that_was_learned_is_dropped(version, name, tmp_path):
+    before = checkpoint.from_bytes(stored(version, f"{name}.safetensors"))
+    after = opened(version, name, tmp_path)._to_checkpoint()
+    assert len(before.arrays) > 50 and before.arrays.keys() <= after.arrays.keys()
+    for path, array in before.arrays.items():
+        if before.facts["legend"] == after.facts["legend"] or not path.startswith(("linear", "forgetting")):
+            assert np.isin(array[np.isfinite(array)], after.arrays[path]).all(), path
+    for fact in before.facts.keys() - {"legend", "settings"}:
+        assert json.loads(json.dumps(after.facts[fact])) == before.facts[fact]
+
+
+@each_version
+def test_a_pickle_keeps_the_users_subclass_and_attributes(version):
+    model = pickle.loads(stored(version, "subclass.pickle"))
+    again = pickle.loads(pickle.dumps(model))
+    assert [(type(m), m.name) for m in (model, again)] == [(Station, "harbour")] * 2
+
+
+@each_version
+def test_a_pickled_distribution_says_what_it_said(version):
+    first = pickle.loads(stored(version, "distribution.pickle"))
+    assert names_in(data := pickle.dumps(first)) == {"bayes_rrnade.estimators.distribution"}
+    for found in (first["b"], pickle.loads(data)["b"]):
+        expected = released_scores(version)["distribution"]
+        np.testing.assert_allclose([found.median(), *found.interval()], expected, rtol=1e-3)
+
+
+@each_case
+def test_a_new_pickle_names_the_loader_alone(name, tmp_path):
+    assert names_in(pickle.dumps(opened(1, name, tmp_path))) == {"bayes_rrnade.loading"}
+
+
+def test_every_alias_is_one_that_a_pickle_needs():
+    needed = set().union(*(names_in(stored(1, f"{name}.pickle")) for name in [*CASES, "distribution"]))
+    assert {f"bayes_rrnade.{module}" for module, names in ALIASES.items() if names} <= needed
+
+
+@pytest.mark.parametrize("name", ["density", "published", "windowed", "pyro", "regressor", "classifier"])
+def test_the_description_of_format_1_fits_its_arrays(name, monkeypatch):
+    """Its pickles of `Keyed` hold bare bytes, which only these shapes can read."""
+    monkeypatch.setattr(Stored, "__setstate__", lambda self, state: vars(self).update(state))
+    model = pickle.loads(stored(1, f"{name}.pickle"))
+    machine = model._machine
+    state = {path: a for path, a in machine.arrays.items() if not path.startswith(("waiting", "batch"))}
+    carried = len(state["network.history.carry"])
+    old = Format1(type(model).__name__, machine.settings.describe(), machine.parts, carried)
+    prior = b"".join(array.tobytes() for path, array in state.items() if ".prior_" in path)
+    learned = b"".join(array.tobytes() for path, array in state.items() if ".prior_" not in path)
+    np.testing.assert_equal(packed1.unpack(old, prior, learned), state)
