@@ -19,6 +19,25 @@ SIDE_FEATURES = (
 SIDE, WITHIN_ROW = len(SIDE_FEATURES), 3  # The last WITHIN_ROW describe the row being scored.
 LOG_SCALE_LIMIT = 8.0
 
+_BIAS = 0  # The row of a matrix that holds its bias.
+_REPEAT, _REPEATED_Z = 0, -1  # The component that sits on a repeated value, and the feature that holds it.
+
+# Standard deviations of the initial weights. Tuned: larger ones set the units apart, but saturate them.
+_ENCODER_GAIN, _LEAST_FAN_IN = 0.7, 4  # Over √inputs, so that a unit's input does not grow with their number.
+_CELL_SPREAD, _RECURRENT_SPREAD = 0.3, 0.2
+_UNGATED_SPREAD = 0.15  # Smaller, since a second-order unit sums hidden × encoder products.
+_HEAD_SPREAD = 0.01  # Near zero, so that a head starts as its biases say.
+# Components must start apart, or they would all learn the same. These set how far.
+_COLUMN_JITTER, _ROW_JITTER = 0.1, 0.3  # Of the means, in a head for one column and in one for a row.
+_LOG_SCALE_RANGE = 0.3  # The log scales run evenly from minus this to plus this.
+
+# The first mixture of a head with a repeat. Tuned: each trades its own case against a plain normal's.
+_REPEAT_LOG_SCALE, _REPEAT_LOGIT = -2.5, -2.5  # Narrow and light, so it costs little where nothing repeats.
+_PAIR_FROM = 5  # With so many components, two can go to a narrow pair either side of zero, for two modes.
+_PAIR_MEAN, _PAIR_LOG_SCALE, _PAIR_LOGIT = 0.6, -0.6, -0.5
+# The rest are centred, and run from nearly a standard normal to a wide and light one, for the tails.
+_CORE_LOG_SCALE, _TAIL_WIDENING, _TAIL_LOGIT = -0.1, 0.7, -1.5
+
 
 def padded(size: int) -> int:
     """`size` rounded up to a multiple of eight, the lanes of the kernels."""
@@ -113,23 +132,25 @@ class Layout:
         """
         flat = np.zeros(self.size)
         views = self.split(flat)
-        spreads = {"encoder": 0.7 / math.sqrt(max(self.inputs, 4)), "cell": 0.3, "recurrent": 0.2}
-        if self.cell not in GATES:
-            spreads["cell"] = 0.15
+        spreads = {
+            "encoder": _ENCODER_GAIN / math.sqrt(max(self.inputs, _LEAST_FAN_IN)),
+            "cell": _CELL_SPREAD if self.cell in GATES else _UNGATED_SPREAD,
+            "recurrent": _RECURRENT_SPREAD,
+        }
         for name, view in views.items():
-            view[...] = rng.normal(0, spreads.get(name, 0.01), view.shape)
+            view[...] = rng.normal(0, spreads.get(name, _HEAD_SPREAD), view.shape)
         if self.own_head or self.components == 1:
             return flat
         means, ladder = views["means"], np.linspace(-1, 1, self.components)
-        means[:, 0] += rng.normal(0, 0.1 if self.side else 0.3, means[:, 0].shape)
-        views["log_scales"][:, 0] += 0.3 * ladder
+        means[:, _BIAS] += rng.normal(0, _COLUMN_JITTER if self.side else _ROW_JITTER, means[:, _BIAS].shape)
+        views["log_scales"][:, _BIAS] += _LOG_SCALE_RANGE * ladder
         if self.repeats:
-            # After the repeat: a narrow pair either side of zero, for two modes; then wider ones.
-            pair = 2 * (self.components >= 5)
+            pair = 2 * (self.components >= _PAIR_FROM)
             rest = np.linspace(0, 1, self.components - 1 - pair)
-            means[..., 0] = 0
-            means[:, -1, :, 0] = 1
-            means[:, 0] = [0, *(-0.6, 0.6)[:pair], *0 * rest]
-            views["log_scales"][:, 0] = [-2.5, *[-0.6] * pair, *(0.7 * rest - 0.1)]
-            views["logits"][:, 0] = [-2.5, *[-0.5] * pair, *(-1.5 * rest)]
+            widths = _TAIL_WIDENING * rest + _CORE_LOG_SCALE
+            means[..., _REPEAT] = 0
+            means[:, _REPEATED_Z, :, _REPEAT] = 1
+            means[:, _BIAS] = [0, *(-_PAIR_MEAN, _PAIR_MEAN)[:pair], *0 * rest]
+            views["log_scales"][:, _BIAS] = [_REPEAT_LOG_SCALE, *[_PAIR_LOG_SCALE] * pair, *widths]
+            views["logits"][:, _BIAS] = [_REPEAT_LOGIT, *[_PAIR_LOGIT] * pair, *(_TAIL_LOGIT * rest)]
         return flat

@@ -14,14 +14,17 @@ from ..runtime.jit import kernel
 from ..runtime.numerics import fill, key, normalise, pick, uniform
 from . import heads
 from .layers import step_back
-from .state import Example, Network
+from .state import BODY, NO_LABEL, Example, Network
 
-_NEGLIGIBLE = 1e-3  # Under SVI, a class whose probability is this close to right is left alone.
+# Under SVI, a class whose probability is this close to right is left alone. That saves its head's backward
+# pass, and loses a gradient which this factor would scale down.
+_NEGLIGIBLE = 1e-3
+_NO_DRAW = 0  # In place of a random key: use the row as it was observed.
 
 
 @kernel
 def class_densities(net: Network, example: Example, t: int) -> None:
-    """Each class's log density of row t, into ``tape.log_density``."""
+    """log p(zₜ | class, hₜ) into ``tape.log_density[t]`` [classes]. Each class has one head."""
     for b in range(net.tape.out.shape[1]):
         heads.emit(net, example, t, b)
     if net.components > 1:
@@ -35,10 +38,11 @@ def class_densities(net: Network, example: Example, t: int) -> None:
 
 @kernel
 def bayes_rule(net: Network, t: int) -> None:
-    """Class probabilities from the log densities and the class logits, into ``tape.proba``."""
+    """P(class | zₜ, hₜ) ∝ p(zₜ | class, hₜ)·exp(class logit), into ``tape.proba[t]`` [classes]."""
     tape = net.tape
     for b in range(tape.proba.shape[1]):
-        tape.proba[t, b] = tape.log_density[t, b] + (tape.out[t, b, net.components] if net.class_prior else 0)
+        class_logit = tape.out[t, b, net.components] if net.class_prior else 0
+        tape.proba[t, b] = tape.log_density[t, b] + class_logit
     normalise(tape.proba[t])
 
 
@@ -55,7 +59,10 @@ def _label_back(net: Network, example: Example, t: int, label: int, weight: floa
 
 @kernel
 def _row_back(net: Network, example: Example, t: int, weight: float, g: np.ndarray, random: int) -> None:
-    """With a `random` key other than 0, for a draw in place of the row."""
+    """Add weight × ∂ log p(zₜ | hₜ) to g [weights], summed over the heads whose columns were seen.
+
+    Given a `random` key, zₜ is a draw from each head, whose outputs must be on the tape already.
+    """
     seen = 0.0
     for flag in example.seen[t]:
         seen += flag
@@ -63,7 +70,7 @@ def _row_back(net: Network, example: Example, t: int, weight: float, g: np.ndarr
         if net.per_column and not example.seen[t, b]:
             continue
         heads.widen(net, example, t, b if net.per_column else 0)
-        if random:
+        if random != _NO_DRAW:
             heads.redraw(net, t, b, key(random, b))
         else:
             heads.emit(net, example, t, b)
@@ -73,10 +80,14 @@ def _row_back(net: Network, example: Example, t: int, weight: float, g: np.ndarr
 
 @kernel
 def differentiate(net: Network, example: Example, labelled: bool, random: int) -> None:
-    """Follows `unroll` and, for labels, `class_densities` and `bayes_rule` on the newest row."""
+    """Backpropagate through time the mean of log p(zₜ | hₜ) or, if `labelled`, of log P(labelₜ | zₜ, hₜ).
+
+    Follows `layers.unroll` and, for labels, `class_densities` and `bayes_rule` on the newest row. Under SVI a
+    second pass does the same for targets that are drawn with the key `random`.
+    """
     tape, steps, rows = net.tape, len(example.feed), len(example.z)
     for t in range(rows - 1 if labelled else 0):
-        if example.label[t]:
+        if example.label[t] != NO_LABEL:
             class_densities(net, example, t)
             bayes_rule(net, t)
     for sampled in range(1 if net.learning_rate else 2):
@@ -86,9 +97,9 @@ def differentiate(net: Network, example: Example, labelled: bool, random: int) -
         for step in range(steps - 1, -1, -1):
             t = step - (steps - rows)
             if t >= 0 and not labelled:
-                _row_back(net, example, t, weight, gradient, key(random, t) if sampled else 0)
-            elif t >= 0 and example.label[t]:
+                _row_back(net, example, t, weight, gradient, key(random, t) if sampled else _NO_DRAW)
+            elif t >= 0 and example.label[t] != NO_LABEL:
                 label = pick(tape.proba[t], uniform(random, t)) if sampled else int(example.label[t]) - 1
                 _label_back(net, example, t, label, weight, gradient)
-            if tape.touched[0]:
+            if tape.touched[BODY]:
                 step_back(net, example, step, gradient)

@@ -1,18 +1,28 @@
-"""The state of RRNADE in the compiled engine: weights, a window of rows, and scratch space."""
+"""The state of RRNADE in the compiled engine: weights, a window of rows, and scratch space.
+
+The network reads a *window* of l rows, and is scored on the last p of them, its *targets*. Its weights fall
+into *groups* that forget together: the *body* (encoder and recurrent cell), and then each output head.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...models.layout import CELLS, Layout
+from ...models.layout import CELLS, GATES, Layout
 from ..runtime.jit import kernel
 from ..runtime.numerics import copy
 from ..runtime.records import Array3, Ints, Matrix, Vector
 from ..runtime.simd import LANES, padded, zeros
 
 GRU, LSTM, SECOND_ORDER = range(3)
-# Of per-column heads. A shorter one damps outliers so much that intervals come out too narrow.
+BODY, FIRST_HEAD = range(2)  # Groups of weights. Head b is group FIRST_HEAD + b.
+NO_LABEL = 0  # In `Example.label`.
+_MOST_GATES = max(GATES.values())  # The tape has room for any built-in cell.
+
+# The longest natural step under per-column heads, in posterior standard deviations. A shorter one damps
+# outliers so much that intervals come out too narrow.
 STRIDE = 2.0
+_JOINT_STRIDE = 1.0  # Under heads for a whole row. Tuned: it trades quick learning against outliers' pull.
 
 
 class Example(NamedTuple):
@@ -24,7 +34,7 @@ class Example(NamedTuple):
     seen: Matrix  # [p, columns] 1 where z counts.
     floor: Matrix  # [p, columns] The least standard deviation, in units of z.
     side: Array3  # [p, columns, side features]
-    label: Vector  # [p] The class plus one; 0 for none.
+    label: Vector  # [p] The class plus one, or NO_LABEL.
 
 
 class Weights(NamedTuple):
@@ -36,8 +46,8 @@ class Weights(NamedTuple):
     prior_precision: Vector
     start_mean: Vector  # As they were when this block of rows began.
     start_precision: Vector
-    moments: Matrix  # [2, weights] Adam's; empty under SVI.
-    bounds: Ints  # [groups + 1]
+    moments: Matrix  # [2, weights] Adam's running means of the gradient and its square; empty under SVI.
+    bounds: Ints  # [groups + 1] Group g has the weights from bounds[g] up to bounds[g + 1].
     rows: Vector  # [groups] Rows of this block that each group has learned from.
     counts: Ints  # Updates made, and updates refused because they were not finite.
 
@@ -45,42 +55,44 @@ class Weights(NamedTuple):
 class Tape(NamedTuple):
     """Activations kept for the backward pass, and other scratch space. Never saved."""
 
-    code: Matrix  # [l, encoder]
-    gates: Matrix  # [l, gates × units]
-    recurrent: Matrix  # [l, gates × units]
+    code: Matrix  # [l, encoder] The encoder's output.
+    gates: Matrix  # [l, gates × units] The encoder's share of each gate's input, and then the gate's value.
+    recurrent: Matrix  # [l, gates × units] The hidden state's share.
     pairs: Matrix  # [l, (1 + hidden) × (1 + encoder) - 1] Inputs of the second-order cell.
-    state: Matrix  # [l + 1, state]
-    out: Array3  # [p, heads, outputs]
+    state: Matrix  # [l + 1, state] Before each step, and after the last.
+    out: Array3  # [p, heads, outputs + 8] The spare lanes let a load run past the end.
     log_density: Matrix  # [p, heads]
     responsibility: Array3  # [p, heads, components]
     proba: Matrix  # [p, heads] The network's own class probabilities.
-    feature: Vector
+    feature: Vector  # [hidden + side features] What one head reads.
     wide: Matrix  # [4, width × components] z, seen and floor², repeated for each component; log densities.
-    mixing: Vector
-    d_out: Vector
+    mixing: Vector  # [components] One head's mixture weights.
+    d_out: Vector  # Each d_x is the objective's derivative with respect to x, at one step.
     d_state: Vector
     d_gates: Vector
     d_recurrent: Vector
     d_pairs: Vector
     d_code: Vector
-    gradient: Vector
+    gradient: Vector  # [weights]
     sampled: Vector  # The gradient at a draw from the prediction: its square estimates the Fisher diagonal.
     touched: Ints  # [groups] Whose gradients are not zero.
-    sums: Matrix  # [groups, 2]
+    sums: Matrix  # [groups, 2] The sums that damp a step: see `updates._measure`.
 
 
 class Network(NamedTuple):
+    """Sizes as in `Layout`, settings, and all arrays."""
+
     cell: int
     encoder: int
     hidden: int
     units: int  # `hidden`, padded.
     components: int
-    width: int
-    cell_at: int
+    width: int  # Columns that one head models.
+    cell_at: int  # Where the cell's two matrices start in the weights.
     recurrent_at: int
     per_column: bool  # One head for each column, not for the row or for each class.
-    own_head: bool
-    class_prior: bool
+    own_head: bool  # The user's, which Python runs.
+    class_prior: bool  # Whether P(class | h) is learned. If not, it is uniform.
     learning_rate: float  # Adam's; 0 under SVI.
     stride: float  # The longest natural step, in posterior standard deviations.
     weights: Weights
@@ -109,13 +121,13 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
         start_precision=zeros(size),
         moments=zeros(2, size if learning_rate else 0),
         bounds=layout.bounds,
-        rows=zeros(1 + heads),
+        rows=zeros(FIRST_HEAD + heads),
         counts=np.zeros(2, np.int64),
     )
     tape = Tape(
         code=zeros(window, padded(layout.encoder)),
-        gates=zeros(window, 4 * units),
-        recurrent=zeros(window, 4 * units),
+        gates=zeros(window, _MOST_GATES * units),
+        recurrent=zeros(window, _MOST_GATES * units),
         pairs=zeros(window, pairs),
         state=zeros(window + 1, state),
         out=zeros(likelihood, heads, layout.outputs + LANES),
@@ -127,14 +139,14 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
         mixing=zeros(m),
         d_out=zeros(layout.outputs + LANES),
         d_state=zeros(state),
-        d_gates=zeros(4 * units),
-        d_recurrent=zeros(4 * units),
+        d_gates=zeros(_MOST_GATES * units),
+        d_recurrent=zeros(_MOST_GATES * units),
         d_pairs=zeros(pairs),
         d_code=zeros(padded(layout.encoder)),
         gradient=zeros(size),
         sampled=zeros(size),
-        touched=np.zeros(1 + heads, np.int64),
-        sums=zeros(1 + heads, 2),
+        touched=np.zeros(FIRST_HEAD + heads, np.int64),
+        sums=zeros(FIRST_HEAD + heads, 2),
     )
     return Network(
         cell=CELLS.index(layout.cell) if layout.cell in CELLS else -1,
@@ -149,7 +161,7 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
         own_head=layout.own_head > 0,
         class_prior=class_prior,
         learning_rate=learning_rate,
-        stride=STRIDE if layout.side else 1.0,
+        stride=STRIDE if layout.side else _JOINT_STRIDE,
         weights=weights,
         history=Example(*(zeros(*shape) for shape in shapes)),
         tape=tape,
@@ -158,6 +170,7 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
 
 @kernel
 def copy_targets(source: Example, i: int, target: Example, j: int) -> None:
+    """Copy target row i of `source` to row j of `target`."""
     for column in range(source.z.shape[1]):
         target.z[j, column] = source.z[i, column]
         target.seen[j, column] = source.seen[i, column]
@@ -168,6 +181,7 @@ def copy_targets(source: Example, i: int, target: Example, j: int) -> None:
 
 @kernel
 def _slide(source: Example, target: Example, by: int) -> None:
+    """Copy a window's inputs and targets, each `by` rows earlier."""
     for t in range(by, len(source.feed)):
         copy(source.feed[t], target.feed[t - by])
     for t in range(1, len(source.z)):  # The oldest targets never serve again.
@@ -179,7 +193,7 @@ def open_window(net: Network, example: Example) -> None:
     """Start `example` as the last window moved on by one row. The caller fills in the new row."""
     copy(net.history.carry, example.carry)
     _slide(net.history, example, 1)
-    example.label[-1] = 0
+    example.label[-1] = NO_LABEL
 
 
 @kernel

@@ -1,4 +1,8 @@
-"""One step on the network's weights, from the gradients on the tape. Both steps clear the tape."""
+"""One step on the network's weights, from the gradients on the tape. Both steps clear the tape.
+
+For each weight, s is its posterior precision, g the gradient of the log likelihood, and F the square of
+``tape.sampled``, which estimates the diagonal of the Fisher information. All are [weights].
+"""
 
 import math
 
@@ -6,14 +10,26 @@ from ..runtime.jit import kernel
 from ..runtime.numerics import fill
 from ..runtime.simd import LANES, load, splat, sqrt, store, total
 from .objectives import differentiate
-from .state import Example, Network
+from .state import BODY, FIRST_HEAD, Example, Network
 
-UPDATES, REFUSED = range(2)
+UPDATES, REFUSED = range(2)  # Entries of `Weights.counts`.
+FISHER, PULL = range(2)  # Columns of `Tape.sums`.
+FIRST_MOMENT, SECOND_MOMENT = range(2)  # Rows of `Weights.moments`.
+
+# Adam's usual β₁, β₂ and ε. Each 1 - β is written out, since the subtraction would round to another number.
+_BETA1, _ONE_MINUS_BETA1 = 0.9, 0.1
+_BETA2, _ONE_MINUS_BETA2 = 0.999, 0.001
+_EPSILON = 1e-8
+_TINY = 1e-200  # Keeps the moments of idle weights from decaying into slow subnormal numbers.
 
 
 @kernel
 def _measure(net: Network) -> bool:
-    """Σ F/s and Σ g²/s for each group. If any is not finite, drop the gradients and count that."""
+    """FISHER = Σ F/s and PULL = Σ g²/s over each group's weights, into ``tape.sums`` [groups, 2].
+
+    √PULL is the length of the undamped step g/s, in posterior standard deviations. Returns whether all sums
+    are finite. If not, the gradients are dropped and the update is counted as refused.
+    """
     tape, w, finite = net.tape, net.weights, True
     for group in range(len(tape.touched)):
         fisher = pull = splat(0.0)
@@ -21,8 +37,8 @@ def _measure(net: Network) -> bool:
             variance, g, f = 1 / load(w.precision, i), load(tape.gradient, i), load(tape.sampled, i)
             fisher += f * f * variance
             pull += g * g * variance
-        tape.sums[group, 0], tape.sums[group, 1] = total(fisher), total(pull)
-        finite &= math.isfinite(tape.sums[group, 0] + tape.sums[group, 1])
+        tape.sums[group, FISHER], tape.sums[group, PULL] = total(fisher), total(pull)
+        finite &= math.isfinite(tape.sums[group, FISHER] + tape.sums[group, PULL])
     w.counts[UPDATES if finite else REFUSED] += 1
     if not finite:
         fill(tape.gradient, 0.0)
@@ -36,21 +52,24 @@ def _natural_step(net: Network) -> None:
     """A diagonal Kalman step: D = 1 + max(Σ F/s, √(Σ g²/s)/stride); mean += g/(s·D); s += F/D.
 
     The sums run over the weights that one observation bears on. With a head for each column, each column
-    is an observation of its own, so a wide row does not slow its columns down.
+    is an observation of its own, so a wide row does not slow its columns down: a head takes its
+    own sums and an equal share of the body's, and the body takes its own and the mean of the heads'.
     """
     tape, w = net.tape, net.weights
     sums, active = tape.sums, 0
     fisher = pull = 0.0
-    for group in range(1, len(sums)):
-        fisher, pull, active = fisher + sums[group, 0], pull + sums[group, 1], active + tape.touched[group]
+    for group in range(FIRST_HEAD, len(sums)):
+        fisher, pull = fisher + sums[group, FISHER], pull + sums[group, PULL]
+        active += tape.touched[group]
     for group in range(len(sums)):
         if not tape.touched[group]:
             continue
-        f, g = sums[0, 0] + fisher, sums[0, 1] + pull
-        if net.per_column and group:
-            f, g = sums[0, 0] / active + sums[group, 0], sums[0, 1] / active + sums[group, 1]
+        f, g = sums[BODY, FISHER] + fisher, sums[BODY, PULL] + pull
+        if net.per_column and group != BODY:
+            f = sums[BODY, FISHER] / active + sums[group, FISHER]
+            g = sums[BODY, PULL] / active + sums[group, PULL]
         elif net.per_column:
-            f, g = sums[0, 0] + fisher / active, sums[0, 1] + pull / active
+            f, g = sums[BODY, FISHER] + fisher / active, sums[BODY, PULL] + pull / active
         damping = 1 / (1 + max(f, math.sqrt(g) / net.stride))
         for i in range(w.bounds[group], w.bounds[group + 1], LANES):
             precision, drawn = load(w.precision, i), load(tape.sampled, i)
@@ -62,21 +81,25 @@ def _natural_step(net: Network) -> None:
 
 @kernel
 def _adam_step(net: Network) -> None:
+    """Adam, uphill: weight += rate·m/(√v + ε), for the bias-corrected running means m of g and v of g²."""
     w, gradient = net.weights, net.tape.gradient
-    first, second = 1 / (1 - 0.9 ** float(w.counts[UPDATES])), 1 / (1 - 0.999 ** float(w.counts[UPDATES]))
+    updates = float(w.counts[UPDATES])
+    first, second = 1 / (1 - _BETA1**updates), 1 / (1 - _BETA2**updates)
     for i in range(0, len(gradient), LANES):
         g = load(gradient, i)
-        mean, square = 0.9 * load(w.moments, 0, i) + 0.1 * g, 0.999 * load(w.moments, 1, i) + 0.001 * g * g
-        store(load(w.mean, i) + net.learning_rate * first * mean / (sqrt(second * square) + 1e-8), w.mean, i)
-        # The tiny terms keep the moments of idle weights from decaying into slow subnormal numbers.
-        store(mean + 1e-200 - 1e-200, w.moments, 0, i)
-        store(square + 1e-200, w.moments, 1, i)
+        mean = _BETA1 * load(w.moments, FIRST_MOMENT, i) + _ONE_MINUS_BETA1 * g
+        square = _BETA2 * load(w.moments, SECOND_MOMENT, i) + _ONE_MINUS_BETA2 * g * g
+        step = net.learning_rate * first * mean / (sqrt(second * square) + _EPSILON)
+        store(load(w.mean, i) + step, w.mean, i)
+        store(mean + _TINY - _TINY, w.moments, FIRST_MOMENT, i)
+        store(square + _TINY, w.moments, SECOND_MOMENT, i)
         store(0.0, gradient, i)
 
 
 @kernel
 def apply_gradient(net: Network) -> None:
-    if net.tape.touched[0] and _measure(net):
+    """Step along the gradient on the tape, if there is one and it is finite."""
+    if net.tape.touched[BODY] and _measure(net):
         if net.learning_rate:
             _adam_step(net)
         else:
@@ -86,5 +109,6 @@ def apply_gradient(net: Network) -> None:
 
 @kernel
 def learn(net: Network, example: Example, labelled: bool, random: int) -> None:
+    """Differentiate an example whose forward pass is on the tape, and take one step."""
     differentiate(net, example, labelled, random)
     apply_gradient(net)
