@@ -1,8 +1,12 @@
 """The power prior in compiled code: the grids of ρ, their summary, and forgetting the network's weights.
 
-Under `LEARNED`, each block of rows has 1-ρ ~ TruncatedExponential(γ). Its posterior q(ρ) is computed on a
-grid from the block's evidence A(λ̂ + Δλ) - A(λ̂), where A is the log normaliser, λ̂ = ρλ + (1-ρ)λ₀, and Δλ
-is what the block added. E[ρ] takes effect after the block has been scored.
+A power prior replaces the last posterior by q^ρ·p₀^(1-ρ). In natural parameters that is λ̂ = ρλ + (1-ρ)λ₀.
+It is applied once a *block* of rows, and apart for each *group* of weights.
+
+Under `LEARNED`, each block has 1-ρ ~ TruncatedExponential(γ), so γ stands for a memory of about γ blocks.
+The posterior q(ρ) is computed on a grid of eight values, one in each lane (see `runtime.simd`), from the
+block's log evidence A(λ̂ + Δλ) - A(λ̂), where A is the log normaliser and Δλ is what the block added. E[ρ]
+takes effect after the block has been scored.
 """
 
 from functools import cache
@@ -17,13 +21,27 @@ from .runtime.records import Matrix, Vector
 from .runtime.simd import LANES, Lanes, exp, if_less, largest, load, log, splat, store, total, zeros
 
 FIXED, LEARNED, EXTERNAL = range(3)  # EXTERNAL: Python applies a policy between kernel calls.
-BLOCK = 32  # Rows between two forgettings of the network, and between two reports of ρ.
-RESET = 1e-4  # The chance that a block ignores its γ and starts afresh.
-_SWITCH = 0.002  # The chance that γ changes from one block to the next.
+MEAN, LOWER, UPPER = range(3)  # Entries of a report of ρ.
+_TAIL = 0.05  # The mass on each side of the 90% interval.
+
+# Rows between two forgettings of the network, and between two reports of ρ. A longer block costs less and
+# holds more evidence about ρ, but answers a change later.
+BLOCK = 32
+# The chance that a block ignores its γ and takes the grid's lowest ρ. Without it a large γ would all but
+# rule out a jump.
+RESET = 1e-4
+# The chance that γ is drawn afresh from one block to the next, so that one which has long lost can return.
+_SWITCH = 0.002
+# Memories from 320 to 19,200 rows, about a factor of four apart, since no one γ suits all streams.
 _GAMMAS = (10.0, 40.0, 150.0, 600.0)
+# The grid's first bin of 1-ρ ends here, a memory of 1,000 blocks, and the others grow geometrically up to 1.
+_FIRST_EDGE = 1e-3
+_LEAST_EDGE = 1e-4  # Stands in for that bin's lower edge, 0, since a bin's value is its geometric middle.
 
 
 class Forgetting(NamedTuple):
+    """How some groups of weights forget, and what has been inferred about that."""
+
     mode: int
     rho: float  # Per row, if FIXED.
     gammas: Vector  # [γ]
@@ -32,7 +50,7 @@ class Forgetting(NamedTuple):
     hyperprior: Matrix  # [groups, γ] p(γ)
     belief: Matrix  # [groups, γ] q(γ)
     report: Matrix  # [groups, 3] Mean and 90% interval of ρ per row.
-    work: Matrix
+    work: Matrix  # [1, 8] q(ρ) of the group that was last updated.
 
 
 def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,13 +64,14 @@ def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, 
 @cache
 def _tables(gammas: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """The grid of ρ, and p(ρ | γ) on it. States share them, and never write them."""
-    edges = np.concatenate([[0.0], np.geomspace(1e-3, 1, LANES)])
+    edges = np.concatenate([[0.0], np.geomspace(_FIRST_EDGE, 1, LANES)])
     prior = np.array([truncated_exponential(gamma, edges)[0] for gamma in gammas])
     prior[:, -1] += RESET
-    return 1 - np.sqrt(np.maximum(edges[:-1], 1e-4) * edges[1:]), prior
+    return 1 - np.sqrt(np.maximum(edges[:-1], _LEAST_EDGE) * edges[1:]), prior
 
 
 def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
+    """Each group starts with a uniform belief over `gammas`."""
     grid, prior = _tables(gammas)
     belief = np.full((groups, len(gammas)), 1 / len(gammas))
     return Forgetting(
@@ -83,14 +102,23 @@ def summarise(values: np.ndarray, mass: np.ndarray, rows: int, report: np.ndarra
         for g in range(len(values)):
             below += if_less(candidate, load(values, g), 0.0, load(mass, g))
             above += if_less(load(values, g), candidate, 0.0, load(mass, g))
-        lower = min(lower, candidate) if total(below) >= 0.05 else lower
-        upper = max(upper, candidate) if total(above) >= 0.05 else upper
-    report[0], report[1], report[2] = mean ** (1 / rows), lower ** (1 / rows), upper ** (1 / rows)
+        lower = min(lower, candidate) if total(below) >= _TAIL else lower
+        upper = max(upper, candidate) if total(above) >= _TAIL else upper
+    report[MEAN] = mean ** (1 / rows)
+    report[LOWER], report[UPPER] = lower ** (1 / rows), upper ** (1 / rows)
 
 
 @kernel
 def _evidence(w: Weights, group: int, rho: Lanes) -> Lanes:
-    """The block's log evidence at eight values of ρ. Weights are measured from where they started."""
+    """The block's log evidence A(λ̂ + Δλ) - A(λ̂) for a group, at eight values of ρ.
+
+    Each weight is measured from its mean at the block's start. In precision s and precision × mean η,
+    A = ½(η²/s - log s), so the weight adds
+
+        ½ [pulled²/after - shift²/before + log(before/after)]
+
+    where λ̂ is (s, η) = (before, shift) and λ̂ + Δλ is (after, pulled). Eight ratios share one logarithm.
+    """
     quadratic, log_ratio = splat(0.0), splat(0.0)
     for start in range(w.bounds[group], w.bounds[group + 1], LANES):
         ratio = splat(1.0)
@@ -110,7 +138,12 @@ def _evidence(w: Weights, group: int, rho: Lanes) -> Lanes:
 
 @kernel
 def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
-    """Update q(γ) and q(ρ) with the log evidence on ``f.grid``, and return E[ρ] per block."""
+    """Update a group's q(γ), q(ρ) and report, and return E[ρ] per block.
+
+    One step of a hidden Markov filter over γ, given the log `evidence` [8] on ``f.grid``:
+
+        q(γ, ρ) ∝ [(1 - switch)·q(γ) + switch·p(γ)] · p(ρ | γ) · exp(evidence(ρ))
+    """
     likelihood, belief = exp(evidence - largest(evidence)), f.belief[group]
     posterior = splat(0.0)
     for g in range(len(belief)):
@@ -131,7 +164,11 @@ def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
 
 @kernel
 def forget_weights(f: Forgetting, w: Weights, blocks: int) -> None:
-    """End so many `blocks`: λ ← ρλ + (1-ρ)λ₀ + Δλ for each group. One that saw no rows forgets nothing."""
+    """End so many `blocks`: λ ← ρλ + (1-ρ)λ₀ + Δλ for each group, where λ is the posterior at their start.
+
+    The weights already hold λ + Δλ, so (1-ρ)λ is taken out and (1-ρ)λ₀ put in. ρ is compounded over the rows
+    that the group learned from: one that saw none forgets nothing.
+    """
     grid = splat(1.0)
     for _ in range(blocks):
         grid *= load(f.grid, 0)
