@@ -1,9 +1,11 @@
 """How the memory holds values.
 
-Each column is stored from an origin and in a unit of its own, which follow the scaler from a distance, and on
-a logarithmic scale far from that origin. A search reads a coarser copy, 16-bit *codes* in blocks of 32 rows.
-The codes are made afresh from the float32 values when a unit changes, so their rounding does not add up. Each
-block has a *box* around its rows, by which a search can tell that none of them is near.
+A value x is *stored* as f((x - origin)/unit), where f is linear near 0 and logarithmic far from it. Each
+column has its own origin and unit, which follow the scaler's centre and spread, but only in large steps.
+
+A search reads a coarser copy, the *codes*: stored values × STEPS, rounded to 16 bits. They are made afresh
+from the float32 values when a unit changes, so their rounding does not add up. A block's *box* bounds its
+codes in each column from below and above. No row of the block is nearer than its box.
 """
 
 import numpy as np
@@ -27,17 +29,22 @@ from ..runtime.simd import (
     take,
     where_less,
 )
-from .state import ARCHIVED, SAMPLE, Memory, in_ring, slot_at
+from .state import ARCHIVED, HIGH, LOW, SAMPLE, Memory, in_ring, slot_at
 
-STEPS = 512  # Codes in a unit.
-_KNEE = 5.0  # Units from the origin at which the scale turns logarithmic.
-_WIDTHS = 3.0  # A unit is at most so many median deviations.
+STEPS = 512  # Codes in a unit. More would resolve finer gaps, but reach less far than these 32 stored units.
+_LAST_CODE = 2**14 - 1  # So that the difference of two codes fits 16 bits.
+_KNEE = 5.0  # Units from the origin at which the scale turns logarithmic: past the bulk, to tame outliers.
+_WIDTHS = 3.0  # A unit is at most so many median deviations. For a normal, that is two spreads: no limit.
 _FINEST = 1 / 32  # And at least so many spreads, or the tail would lie past the last code.
-_SLACK = 2.0  # A column is rewritten when its centre, spread or unit is off by so much.
+# A column is rewritten when its centre is off by so many spreads, or its spread or unit by this factor. Less
+# slack would keep the codes better fitted, but each rewrite reads the whole memory.
+_SLACK = 2.0
+_SAME = 1e-5  # Values within so many units count as equal, since float32 has rounded them.
 
 
 @inline
 def _compressed(units: Lanes) -> Lanes:
+    """f(u) = u up to the knee k, and ±k·(1 + log(|u|/k)) beyond it."""
     if where_less(_KNEE, absolute(units)):
         beyond = _KNEE * log(maximum(absolute(units) * (1 / _KNEE), 1.0))
         return clip(units, _KNEE) + if_less(units, 0.0, -beyond, beyond)
@@ -46,7 +53,7 @@ def _compressed(units: Lanes) -> Lanes:
 
 @inline
 def _raw(m: Memory, j: int, values: Lanes) -> Lanes:
-    """Stored values of column j in the units of the data."""
+    """origin + unit·f⁻¹(values): eight stored values of column j, in the units of the data."""
     if where_less(_KNEE, absolute(values)):
         far = _KNEE * exp(absolute(values) / _KNEE - 1)
         values = if_less(_KNEE, absolute(values), if_less(values, 0.0, -far, far), values)
@@ -55,19 +62,20 @@ def _raw(m: Memory, j: int, values: Lanes) -> Lanes:
 
 @inline
 def stored(m: Memory, j: int, values: Lanes) -> Lanes:
-    """Values as the columns from j on store them."""
+    """f((values - origin)/unit), for the eight columns from j on. 0 for a column that has no unit yet."""
     unit = take(m.unit, j)
     return _compressed(if_less(0.0, unit, (values - take(m.origin, j)) / unit, 0.0))
 
 
 @inline
 def coded(values: Lanes) -> Lanes:
-    """Stored values as codes: within ±2¹⁴, so that the difference of two fits 16 bits."""
-    return rounded(clip(STEPS * values, 2**14 - 1))
+    """Stored values as codes."""
+    return rounded(clip(STEPS * values, _LAST_CODE))
 
 
 @kernel
 def encode(m: Memory, slot: int) -> None:
+    """Write the codes of the row in `slot`, and widen its block's box to hold them."""
     for j in range(0, len(m.unit), LANES):
         store(coded(take(m.values[slot], j)), m.work.codes, j)
     block, pile = slot // PILES, slot % PILES
@@ -75,22 +83,23 @@ def encode(m: Memory, slot: int) -> None:
     for pair in range(len(codes)):
         for k in range(2):
             code = codes[pair, pile, k] = m.work.codes[2 * pair + k]
-            boxes[pair, 0, box, k] = min(boxes[pair, 0, box, k], code)
-            boxes[pair, 1, box, k] = max(boxes[pair, 1, box, k], code)
+            boxes[pair, LOW, box, k] = min(boxes[pair, LOW, box, k], code)
+            boxes[pair, HIGH, box, k] = max(boxes[pair, HIGH, box, k], code)
 
 
 @kernel
 def _fit_box(m: Memory, block: int, j: int) -> None:
-    """A box widens with each row that is written, and shrinks only here."""
+    """Make a block's box tight in column j. A box widens with each row written, and shrinks only here."""
     codes, box = m.codes[block, j // 2, :, j % 2], m.boxes[block // PILES, j // 2, :, block % PILES, j % 2]
     low = high = codes[0]
     for pile in range(PILES):
         low, high = min(low, codes[pile]), max(high, codes[pile])
-    box[0], box[1] = low, high
+    box[LOW], box[HIGH] = low, high
 
 
 @kernel
 def fit_boxes(m: Memory, slot: int) -> None:
+    """Make the box of the block that holds `slot` tight in all columns."""
     for j in range(len(m.unit)):
         _fit_box(m, slot // PILES, j)
 
@@ -106,13 +115,16 @@ def _bulk(m: Memory, j: int) -> tuple[float, float]:
     middle = median(sample)
     for i in range(SAMPLE):
         sample[differing] = abs(sample[i] - middle)
-        differing += sample[differing] > 1e-5 * m.unit[j]
+        differing += sample[differing] > _SAME * m.unit[j]
     return middle, median(sample[:differing]) if differing else np.inf
 
 
 @kernel
 def _scale(m: Memory, j: int) -> tuple[float, float]:
-    """An origin and a unit. Where a long tail makes the spread, that would blur the bulk of the column."""
+    """An origin and a unit for column j: as a rule, its centre and spread.
+
+    Where a long tail makes the spread, that would blur the bulk of the column, so `_bulk` sets them.
+    """
     middle, width = _bulk(m, j) if in_ring(m) >= SAMPLE // 2 else (0.0, np.inf)
     if _WIDTHS * width < m.spread[j]:
         return middle, max(_WIDTHS * width, _FINEST * m.spread[j])
@@ -121,7 +133,10 @@ def _scale(m: Memory, j: int) -> tuple[float, float]:
 
 @kernel
 def _rewrite(m: Memory, j: int, origin: float, unit: float) -> None:
-    """The ring fills from its end, and the archive follows it, so the slots in use lie in one stretch."""
+    """Store column j from a new origin and in a new unit: its values, codes and boxes.
+
+    The ring fills from its end, and the archive follows it, so the slots in use lie in one stretch.
+    """
     column, stop = m.work.sample, m.size + m.counters[ARCHIVED]
     for start in range(m.size - in_ring(m), stop, SAMPLE):
         values, count = m.values[start:, j], min(SAMPLE, stop - start)
@@ -143,6 +158,7 @@ def _rewrite(m: Memory, j: int, origin: float, unit: float) -> None:
 
 @kernel
 def follow(m: Memory, s: Scaler) -> None:
+    """Give a column its unit when it first moves, and rewrite it once the scaler has drifted far away."""
     for j in range(len(m.unit)):
         centre, spread, before = s.centre[j], s.spread[j], m.spread[j]
         if before == 0 and s.resolution[j] == 0:
@@ -156,7 +172,7 @@ def follow(m: Memory, s: Scaler) -> None:
 
 @kernel
 def review(m: Memory) -> None:
-    """A column's bulk may narrow or widen while its spread stays."""
+    """Rewrite the columns whose unit no longer fits: a bulk may narrow or widen while the spread stays."""
     for j in range(len(m.unit)):
         origin, unit = _scale(m, j) if m.unit[j] else (0.0, 0.0)
         if unit > m.unit[j] * _SLACK or unit < m.unit[j] / _SLACK:

@@ -1,9 +1,12 @@
 """Searching the memory.
 
 The distance to a stored row is d = b + Σⱼ wⱼ·|xⱼ - x'ⱼ|, in stored units, over the columns that x has.
-Rows are dealt by age into 32 piles, and the nearest of each pile is a neighbour. That finds most of the 32
-nearest with no sorting and no branches, and gives the neighbours within several spans of age in one pass.
-A block is skipped if its box is no nearer than the worst neighbour so far, which changes no result.
+The nearest row of each pile (see `state`) is a *neighbour*. That finds most of the 32 nearest with no sorting
+and no branches. A *span* is the latest 32, 128 or 512 rows, or the whole memory. Each holds the one before,
+so one pass from new to old gives the neighbours within all four.
+
+The pass adds up whole numbers, weight codes × gaps between codes, called *sums* here. It skips a block whose
+box (see `codes`) is no nearer than the worst neighbour so far, which changes no result.
 """
 
 from typing import NamedTuple
@@ -38,16 +41,22 @@ from ..runtime.simd import (
 from .codes import STEPS, coded, stored
 from .state import ARCHIVED, HEAD, Memory, in_ring
 
-SPANS = 4  # The latest 32, 128 and 512 rows, and the whole memory.
+SPANS = 4  # With two kernels each, they fill the eight lanes of `votes`.
+WHOLE = SPANS - 1  # The span that is the whole memory.
+_TO_END, _WRAPPED, _ARCHIVE = range(3)  # The stretches of consecutive slots that a span may add.
 NOWHERE = 1e30  # The distance to an empty slot.
 _EMPTY = 2**31 - 1  # The same, in the whole numbers of a sweep.
 _WEIGHTS = 2**15 - 1  # What the weights add up to there, so that no sum overflows.
-_OFFSET = 0.5  # b at the start.
+_LEAST_WEIGHT = 1e-20  # Of all columns together: a row with no values must not divide by zero.
+_OFFSET = 0.5  # b at the start. It is the kernels' width: a smaller one favours the very nearest rows.
+_LEAST_CLOSENESS = 1e-4  # Its eighth power stays within float32.
 
 
 class Metric(NamedTuple):
+    """The learned parameters of the distance. They start at 0."""
+
     log_offset: Vector  # [1] log(b / ½)
-    log_weight: Vector  # [columns]
+    log_weight: Vector  # [columns] log w, per spread of the column.
 
 
 class Search(NamedTuple):
@@ -85,23 +94,28 @@ def new_search(m: Memory) -> Search:
 
 @inline
 def span_length(m: Memory, span: int) -> int:
-    return 2 * m.size if span == SPANS - 1 else min(PILES << 2 * span, m.size)
+    """Rows in a span: 32·4^span as far as the ring goes, or all slots."""
+    return 2 * m.size if span == WHOLE else min(PILES << 2 * span, m.size)
 
 
 @inline
 def offset(metric: Metric) -> float:
+    """b, the distance between two equal rows."""
     return _OFFSET * first(exp(splat(metric.log_offset[0])))
 
 
 @inline
 def closeness(distance: Piles) -> Piles:
-    """The least distance over each one; 0 for no neighbour. Its eighth power stays within float32."""
-    return if_less(distance, NOWHERE, maximum(smallest(distance) / distance, 1e-4), 0.0)
+    """min(d)/d for the distances d [piles]: 1 for the nearest neighbour, and 0 where there is none."""
+    return if_less(distance, NOWHERE, maximum(smallest(distance) / distance, _LEAST_CLOSENESS), 0.0)
 
 
 @kernel
 def aim(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> float:
-    """Set the query and the weights, and return the sum of those."""
+    """Set ``work.query`` to x [columns] as stored, and ``work.weight`` to w. Returns Σ w.
+
+    wⱼ = exp(log_weightⱼ) × the column's spread when it was last rewritten / its spread now.
+    """
     weights = splat(0.0)
     for j in range(0, len(work.weight), LANES):
         values, before = take(x, j), take(m.spread, j)
@@ -115,6 +129,7 @@ def aim(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> fl
 
 @inline
 def _sums(m: Memory, work: Search, pairs: np.ndarray, block: int) -> Piles:
+    """Σⱼ wⱼ·|xⱼ - x'ⱼ| in codes, for each row x' of a block [piles]."""
     sums = 0 * pile_numbers()
     for i in range(len(pairs)):
         sums += gaps_to_rows(work.query_codes, work.weight_codes, m.codes, block, pairs[i])
@@ -123,6 +138,7 @@ def _sums(m: Memory, work: Search, pairs: np.ndarray, block: int) -> Piles:
 
 @inline
 def _bound(m: Memory, work: Search, pairs: np.ndarray) -> None:
+    """The same sum to the nearest point of each block's box, into ``work.bounds``."""
     for group in range(len(m.boxes)):
         sums = 0 * pile_numbers()
         for i in range(len(pairs)):
@@ -155,8 +171,11 @@ def _sweep(
 
 @kernel
 def search(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) -> None:
-    """Find each span's neighbours. Of two rows that are as near, the newer one wins."""
-    grain, least = max(aim(m, metric, s, x, work), 1e-20) / _WEIGHTS, offset(metric)
+    """The slot, label and distance of each span's neighbours of x [columns], into `work` [spans, piles].
+
+    Of two rows that are as near, the newer one wins.
+    """
+    grain, least = max(aim(m, metric, s, x, work), _LEAST_WEIGHT) / _WEIGHTS, offset(metric)
     for j in range(0, len(work.weight), LANES):
         store(rounded(load(work.weight, j) / grain), work.weight_codes, j)
         store(coded(load(work.query, j)), work.query_codes, j)
@@ -169,11 +188,11 @@ def search(m: Memory, metric: Metric, s: Scaler, x: np.ndarray, work: Search) ->
     best = 0 * at + _EMPTY
     for span in range(SPANS):
         old = m.counters[HEAD] + min(span_length(m, span), in_ring(m))
-        for stretch in range(3 if span == SPANS - 1 else 2):
+        for stretch in range(_TO_END, (_ARCHIVE if span == WHOLE else _WRAPPED) + 1):
             start, stop = young, min(old, m.size)
-            if stretch == 1:  # Where the ring wraps around.
+            if stretch == _WRAPPED:
                 start, stop = max(young - m.size, 0), old - m.size
-            elif stretch == 2:
+            elif stretch == _ARCHIVE:
                 start, stop = m.size, m.size + m.counters[ARCHIVED]
             best, at = _sweep(m, work, work.pairs[:count], start, stop, best, at)
         young, sums = old, as_singles(best)

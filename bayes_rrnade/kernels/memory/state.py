@@ -1,4 +1,11 @@
-"""The state of a bounded memory of labelled rows. `storing` fills it, and `neighbours` searches it."""
+"""The state of a bounded memory of labelled rows. `storing` fills it, and `neighbours` searches it.
+
+A *slot* holds one row. The first half of the slots is the *ring*: the latest rows, newest first from HEAD on,
+wrapping around. The second half is the *archive* of older rows.
+
+The slots form a table 32 wide. A line of it, 32 consecutive slots, is a *block*, which a search reads at
+once. A column of it, every 32nd slot, is a *pile*: rows go to the piles in turn, as cards are dealt.
+"""
 
 from typing import NamedTuple
 
@@ -9,8 +16,10 @@ from ..runtime.piles import PILES
 from ..runtime.records import Ints, Shorts, Shorts4, Shorts5, Singles2, Vector
 from ..runtime.simd import padded, zeros
 
-SAMPLE = 64  # Rows in which the bulk of a column is sought.
-HEAD, SERIAL, CURSOR, ARCHIVED = range(4)
+# Rows from which a column's median and median deviation are taken. Few, since `median` costs their square.
+SAMPLE = 64
+HEAD, SERIAL, CURSOR, ARCHIVED = range(4)  # Entries of `Memory.counters`.
+LOW, HIGH = range(2)  # The two corners of a box.
 
 
 class MemoryScratch(NamedTuple):
@@ -20,14 +29,14 @@ class MemoryScratch(NamedTuple):
 
 class Memory(NamedTuple):
     size: int  # Of the ring, which has the first slots, and of the archive, which has the next.
-    values: Singles2  # [slots, columns]
-    codes: Shorts4  # [slots / 32, columns / 2, 32, 2]
-    boxes: Shorts5  # [blocks / 32, columns / 2, 2, 32, 2] Bounds on a block's codes, from below and above.
+    values: Singles2  # [slots, columns] In stored units: see `codes`.
+    codes: Shorts4  # [blocks, columns / 2, piles, 2] Columns go in pairs, which one instruction sums.
+    boxes: Shorts5  # [blocks / 32, columns / 2, LOW or HIGH, 32 blocks, 2] Bounds on each block's codes.
     label: Shorts  # [slots]
     hard: Shorts  # [slots] Whether the memory was unsure of this row's label.
-    row: Ints  # [slots]
+    row: Ints  # [slots] The row's number in the stream.
     serial: Ints  # [slots] How many rows had been stored when the slot was last written.
-    archived: Ints  # [classes]
+    archived: Ints  # [classes] How many rows of each the archive has.
     centre: Vector  # [columns] The scaler's, when the column was last rewritten.
     spread: Vector
     origin: Vector  # [columns]
@@ -37,6 +46,7 @@ class Memory(NamedTuple):
 
 
 def new_memory(rows: int, columns: int, classes: int) -> Memory:
+    """An empty memory for `rows` rows, rounded up so that ring and archive are whole blocks."""
     size = -(-rows // (2 * PILES)) * PILES
     slots = 2 * size
     return Memory(
@@ -60,6 +70,7 @@ def new_memory(rows: int, columns: int, classes: int) -> Memory:
 
 @inline
 def in_ring(m: Memory) -> int:
+    """How many rows the ring holds."""
     return min(m.counters[SERIAL], m.size)
 
 
