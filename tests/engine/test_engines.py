@@ -174,16 +174,3 @@ def test_the_compiled_engine_imports_no_heavy_library():
         "print(sorted({'torch', 'pyro', 'arviz', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
-
-
-def test_kernels_compile_where_no_cache_can_be_written(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("BAYES_RRNADE_CACHE", str(tmp_path / "file" / "cache"))
-    (tmp_path / "script.py").write_text(
-        "from bayes_rrnade.kernels.runtime.jit import entry\n"
-        "print(entry('int64(int64)')(lambda n: n + 1)()(41))"
-    )
-    code = f"import runpy; runpy.run_path({str(tmp_path / 'script.py')!r})"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stdout == "42\n"
-    assert "set BAYES_RRNADE_CACHE" in done.stderr

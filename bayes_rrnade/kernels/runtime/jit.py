@@ -1,73 +1,78 @@
-"""The two decorators that compile kernels, and the cache behind them."""
+"""The decorators that compile kernels.
 
-import hashlib
-import logging
-import os
-import tempfile
-from collections.abc import Callable
+Python calls an `entry`, which calls any number of `kernel` and `inline` functions. Nothing is compiled until
+an entry is first asked for. It then becomes one piece of machine code, callees included, which `cache` keeps.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
+from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+
+from .cache import EntryCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Without numba's runtime a kernel cannot allocate, and counts no references. Full fastmath would break
-# the NaN tests that find missing values.
 _OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "no_cfunc_wrapper": True,
+    "nopython": True,
+    "boundscheck": None,  # As NUMBA_BOUNDSCHECK says.
+    "_nrt": False,  # Without numba's runtime a kernel cannot allocate, and counts no references.
+    "error_model": "numpy",  # Dividing by zero gives inf or NaN, with no test before each division.
+    "fastmath": {"contract"},  # Fused multiply-adds. Full fastmath would break the tests for missing values.
+    "no_cfunc_wrapper": True,  # Nothing calls a kernel from C, and each wrapper takes time to compile.
 }
+
+
+def _dispatcher(function: Callable[..., Any], pipeline: type = Compiler, **options: Any) -> Any:
+    """What `numba.njit` returns, but also under NUMBA_DISABLE_JIT: kernels cannot run as Python."""
+    return CPUDispatcher(function, targetoptions=_OPTIONS | options, pipeline_class=pipeline)
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call. Calling it from Python is not possible."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, _dispatcher(function, no_cpython_wrapper=True))
 
 
 def inline(function: F) -> F:
     """A `kernel` small enough to be pasted into its callers."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, _dispatcher(function, no_cpython_wrapper=True, forceinline=True))
 
 
-@cache
-def _cache_folder() -> str | None:
-    """A writable folder named after all kernel sources, since numba misses edits to callees."""
-    here = Path(__file__).parent.parent
-    paths = [*sorted(here.rglob("*.py")), here.parent / "models" / "layout.py"]
-    sources = b"".join(path.read_bytes() for path in paths)
-    root = os.environ.get("BAYES_RRNADE_CACHE") or numba.config.CACHE_DIR
-    folder = Path(
-        root or platformdirs.user_cache_dir("bayes_rrnade"), hashlib.sha256(sources).hexdigest()[:16]
-    )
+class _InOtherThreads:
+    """True in every thread but the one that made it."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def __bool__(self) -> bool:
+        return threading.get_ident() != self._thread
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Lift NUMBA_DISABLE_JIT for this thread alone. Hold the compiler's lock meanwhile.
+
+    numba decorates its own versions of `min`, `max` and the like when it meets them in a kernel, and the
+    setting would leave those as Python. What the user decorates, later or in another thread, still obeys it.
+    """
+    numba.config.reload_config()  # Or the compiler would, and overwrite the setting.
+    disabled = numba.config.DISABLE_JIT
+    if disabled:
+        numba.config.DISABLE_JIT = _InOtherThreads()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return str(folder)
+        yield
+    finally:
+        if disabled:
+            numba.config.DISABLE_JIT = disabled
 
 
-class _Announcer(numba.core.event.Listener):
-    """Tells the user, once, why nothing is happening."""
-
-    told = False
-
-    def on_start(self, event: Any) -> None:
-        if not _Announcer.told:
-            _Announcer.told = True
-            after = "later runs reuse them" if _cache_folder() else "set BAYES_RRNADE_CACHE to keep them"
-            logging.getLogger("bayes_rrnade").warning("Compiling kernels: up to a minute; %s.", after)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-class _SelfContained(numba.core.compiler.Compiler):
+class _SelfContained(Compiler):
     """Makes an entry call its own copies of the kernels.
 
     numba leaves them weak symbols, so the process that compiles would call copies that were optimised apart,
@@ -91,22 +96,30 @@ class _SelfContained(numba.core.compiler.Compiler):
 
 
 def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callable[..., Any]]]:
-    """Mark a function that Python calls. The result loads or compiles it, and returns it."""
+    """Mark a function that Python calls, with arguments of the numba types in `signature`.
+
+    The name then stands for a getter, as in ``play()(address, ...)``. Its first call loads or compiles the
+    function, once however many threads ask. The function runs without the GIL.
+
+    Outside this package, keep an entry's own kernels and constants in its file: the cache watches no other.
+    """
 
     def decorate(function: Callable[..., Any]) -> Callable[[], Callable[..., Any]]:
+        on_disk = EntryCache(function)
+
         @cache
-        def compiled() -> Callable[..., Any]:
-            folder, before = _cache_folder(), numba.config.CACHE_DIR
-            numba.config.CACHE_DIR = folder or before
-            try:
-                options = {"cache": folder is not None, "nogil": True, "pipeline_class": _SelfContained}
-                dispatcher = numba.njit(**options, **_OPTIONS)(function)
-            finally:
-                numba.config.CACHE_DIR = before
-            with numba.core.event.install_listener("numba:compile", _Announcer()):
+        def load_or_compile() -> Callable[..., Any]:
+            dispatcher = _dispatcher(function, _SelfContained, nogil=True)
+            dispatcher._cache = on_disk
+            with _jit_enabled():
                 dispatcher.compile(signature)
             dispatcher.disable_compile()
             return dispatcher
+
+        @cache  # So that later calls do not wait for whatever another thread is compiling.
+        def compiled() -> Callable[..., Any]:
+            with global_compiler_lock:  # numba's own: a second lock could be taken in the opposite order.
+                return load_or_compile()
 
         return compiled
 
