@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from .bounds import check_inside
 from .vectors import (
     INDEX,
     VectorType,
@@ -52,14 +53,15 @@ def _weighted(gap: Callable[..., Any], tables: int) -> Any:
 
     def typed(typing: Any, query: Any, weight: Any, table: Any, *index: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            start = pointer(context, builder, signature.args[2:], args[2:], 2 * PILES)
+            start = pointer(context, builder, signature.args[2:], args[2:], 2 * PILES, tables)
             loaded = [builder.load(builder.gep(start, [INDEX(i)]), align=2) for i in range(tables)]
             pair = builder.extract_value(args[3], len(index) - 1)
 
             def for_each_pile(i: int) -> Any:
-                data = context.make_array(signature.args[i])(context, builder, args[i]).data
-                both = builder.load(builder.gep(builder.bitcast(data, INDEX.as_pointer()), [pair]), align=2)
-                return builder.bitcast(repeat(builder, both, PILES), loaded[0].type)
+                array = context.make_array(signature.args[i])(context, builder, args[i])
+                both = builder.gep(builder.bitcast(array.data, INDEX.as_pointer()), [pair])
+                check_inside(context, builder, signature.args[i], array, both, 2)
+                return builder.bitcast(repeat(builder, builder.load(both, align=2), PILES), loaded[0].type)
 
             gaps, wide = gap(builder, for_each_pile(0), *loaded), ir.VectorType(INDEX, 2 * PILES)
             products = builder.mul(builder.sext(gaps, wide), builder.sext(for_each_pile(1), wide))

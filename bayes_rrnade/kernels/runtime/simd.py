@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...models.layout import padded as padded
+from .bounds import check_not_negative
 from .jit import inline
 from .records import address_of
 from .vectors import (
@@ -170,6 +171,7 @@ def pack(typing: Any, *values: Any) -> Any:
 
 def _inside(context: Any, builder: Any, kind: Any, vector: Any, at: Any) -> tuple[Any, Any]:
     """The address of ``vector[at]``, and which of the eight places from there on are within the vector."""
+    check_not_negative(context, builder, at)
     array = context.make_array(kind)(context, builder, vector)
     left = builder.trunc(builder.sub(array.nitems, at), INDEX)
     lanes = ir.VectorType(context.get_data_type(kind.dtype), LANES)

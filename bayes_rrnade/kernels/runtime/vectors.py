@@ -12,6 +12,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .bounds import check_inside
+
 INDEX = ir.IntType(32)
 
 
@@ -131,13 +133,17 @@ for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv":
 _define(operator.neg, lambda builder, a: builder.fsub(a.type(None), a), 1)
 
 
-def pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int) -> Any:
-    """To `count` neighbours from ``array[index]`` on, given (array, index). Absent indices are 0."""
+def pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int, vectors: int = 1) -> Any:
+    """To a vector of `count` neighbours from ``array[index]`` on. Absent indices are 0.
+
+    `values` is (array, index) and `kinds` their numba types. Bounds checks cover so many `vectors` in a row.
+    """
     array = context.make_array(kinds[0])(context, builder, values[0])
     given = zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
     index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
     index += [context.get_constant(types.intp, 0)] * (kinds[0].ndim - len(index))
     item = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
+    check_inside(context, builder, kinds[0], array, item, count * vectors)
     return builder.bitcast(item, ir.VectorType(context.get_data_type(kinds[0].dtype), count).as_pointer())
 
 
