@@ -9,13 +9,19 @@ from .jit import inline, kernel
 from .simd import Lanes, absolute, exp
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
 # What a random number is for. Together with the seed and the row, this is its key.
-FOR_FISHER, FOR_TIES, FOR_PATHS, FOR_LOTS = 1, 2, 3, 4
+FOR_FISHER = 1  # Draws from the model, which estimate its Fisher information.
+FOR_TIES = 2  # Breaking ties for the change detector.
+FOR_PATHS = 3  # A forecast's paths.
+FOR_LOTS = 4  # Whether a classifier's network trains on a row.
+
+_SMALLEST_TAIL = 1e-300  # Keeps `probit` finite at 0 and 1, where it gives about ±37.
 
 
 @inline
 def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """Between vectors. Slice assignment would allocate."""
+    """``target[: len(source)] = source`` for vectors. Slice assignment would allocate."""
     for i in range(len(source)):
         target[i] = source[i]
 
@@ -28,6 +34,7 @@ def fill(target: np.ndarray, value: float) -> None:
 
 @inline
 def clamp(x: float, limit: float) -> float:
+    """x, kept within ±limit."""
     return min(max(x, -limit), limit)
 
 
@@ -39,7 +46,11 @@ def times_square(variance: float, slope: float) -> float:
 
 @inline
 def key(parent: int, index: int) -> int:
-    """The `index`-th child of a key, by the SplitMix64 mixer."""
+    """The `index`-th child of a key, by the SplitMix64 mixer, whose constants these are.
+
+    Keys take the place of a generator's state: ``key(key(seed, purpose), row)`` is the same whatever was
+    drawn before, so results do not depend on how rows are handed over.
+    """
     x = uint64(parent) + uint64(index + 1) * uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> uint64(27))) * uint64(0x94D049BB133111EB)
@@ -48,7 +59,7 @@ def key(parent: int, index: int) -> int:
 
 @inline
 def uniform(parent: int, index: int) -> float:
-    """In the open interval (0, 1)."""
+    """The `index`-th random number of a key. Its top 52 bits and a half, so never 0 or 1."""
     return ((uint64(key(parent, index)) >> uint64(12)) + 0.5) * 2.0**-52
 
 
@@ -78,7 +89,7 @@ def normalise(logits: np.ndarray) -> float:
 
 @kernel
 def median(values: np.ndarray) -> float:
-    """The lower median of a few values, by counting."""
+    """The lower median of a few values, by counting: sorting would need room for a copy."""
     for candidate in values:
         below = at_most = 0
         for other in values:
@@ -92,7 +103,7 @@ def median(values: np.ndarray) -> float:
 @kernel
 def probit(p: float) -> float:
     """Φ⁻¹(p) to within 4.5e-4 (Abramowitz and Stegun 26.2.23)."""
-    t = math.sqrt(-2 * math.log(max(min(p, 1 - p), 1e-300)))
+    t = math.sqrt(-2 * math.log(max(min(p, 1 - p), _SMALLEST_TAIL)))
     x = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
     return x if p > 0.5 else -x
 

@@ -1,6 +1,7 @@
 """`Piles`: 32 numbers that kernels treat as one, one for each of the memory's piles, or for each of 32 draws.
 
-They are float32, or int32 while the memory is searched.
+The classifier's memory deals its slots out to 32 piles in turn, and a search keeps the nearest of each, so
+that one pass over the memory needs no sorting. The numbers are float32, or int32 during that search.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ from .vectors import (
     suffix,
 )
 
-PILES = 32
+PILES = 32  # As float32 they fill two registers of AVX-512, or four of AVX2.
 Piles = Any  # For annotations: the values exist only inside kernels.
 
 _SINGLES, _WORDS = VectorType(types.float32, PILES), VectorType(types.int32, PILES)
@@ -35,6 +36,7 @@ load_piles, load_sums = loader(_SINGLES), loader(_WORDS)
 
 @primitive(1, _SINGLES)
 def as_singles(builder: Any, x: Any) -> Any:
+    """Piles of int32 as float32."""
     return convert(builder, x, ir.FloatType())
 
 
@@ -58,6 +60,7 @@ def _weighted(gap: Callable[..., Any], tables: int) -> Any:
             pair = builder.extract_value(args[3], len(index) - 1)
 
             def for_each_pile(i: int) -> Any:
+                """The pair of columns of argument i, read as one int32 and repeated."""
                 array = context.make_array(signature.args[i])(context, builder, args[i])
                 both = builder.gep(builder.bitcast(array.data, INDEX.as_pointer()), [pair])
                 check_inside(context, builder, signature.args[i], array, both, 2)
@@ -73,12 +76,15 @@ def _weighted(gap: Callable[..., Any], tables: int) -> Any:
 
 
 def _to_points(builder: Any, query: Any, points: Any) -> Any:
+    """|points - query|."""
     return call_llvm(
         builder, f"abs.{suffix(query.type)}", query.type, builder.sub(points, query), ir.IntType(1)(0)
     )
 
 
 def _to_ranges(builder: Any, query: Any, low: Any, high: Any) -> Any:
+    """How far `query` lies outside [low, high]: no point in the range is nearer."""
+
     def larger(a: Any, b: Any) -> Any:
         return call_llvm(builder, f"smax.{suffix(a.type)}", a.type, a, b)
 

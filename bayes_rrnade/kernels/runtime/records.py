@@ -4,6 +4,10 @@ numba passes a tuple field by field, which for a hundred arrays makes calls and 
 writes the arrays' addresses and shapes into a table; inside a kernel, ``view(Class, address)`` reads that
 table with the same attribute names. Fields are typed by their annotations: the array aliases below, `int`,
 `float`, `bool`, or another such NamedTuple.
+
+The table holds 64-bit words in the order of the fields: one for a scalar, an address and then a shape for an
+array, and a nested record's words in place. Kernels write into the arrays, never into the table, so a record
+is pinned again whenever one of its fields is replaced.
 """
 
 import struct
@@ -18,6 +22,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 from numba.np.arrayobj import populate_array
 
+# An array's dtype, and its number of axes.
 Vector = Annotated[np.ndarray, "float64", 1]
 Matrix = Annotated[np.ndarray, "float64", 2]
 Array3 = Annotated[np.ndarray, "float64", 3]
@@ -45,6 +50,8 @@ def address_of(array: np.ndarray) -> int:
 
 
 class _Record(types.Type):
+    """The numba type of a pinned `cls`. Its value is a pointer to the record's first word."""
+
     def __init__(self, cls: type) -> None:
         self.cls = cls
         super().__init__(f"{cls.__module__}.{cls.__qualname__}")
@@ -83,6 +90,7 @@ def _fields(cls: type) -> tuple[dict[str, tuple[int, Any]], int]:
 
 
 def _words(record: Any) -> list[int]:
+    """The table of `record`. Kernels trust it blindly, so each array is checked against its annotation."""
     words = []
     for (name, kind), value in zip(_declared(cast(type, type(record))), record, strict=True):
         if type(kind) is tuple:
@@ -107,6 +115,7 @@ class Pinned:
         self.address: int = self._table.ctypes.data
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:
+        """A copy has its arrays elsewhere, so it makes its own table."""
         return Pinned, (self._record,)
 
 
@@ -122,6 +131,8 @@ def view(typing: Any, cls: Any, address: Any) -> Any:
 
 @infer_getattr
 class _RecordAttributes(AttributeTemplate):
+    """Tells numba the type of ``record.name``."""
+
     key = _Record
 
     def generic_resolve(self, record: _Record, name: str) -> Any:
@@ -130,6 +141,7 @@ class _RecordAttributes(AttributeTemplate):
 
 @lower_getattr_generic(_Record)
 def _read_field(context: Any, builder: Any, record: _Record, table: Any, name: str) -> Any:
+    """Emit ``record.name``. An array is rebuilt from its address and shape, as C-contiguous."""
     offset, kind = _fields(record.cls)[0][name]
 
     def word(index: int) -> Any:

@@ -2,6 +2,10 @@
 
 Our loops are too short for the compiler to vectorise by itself. With this type one instruction serves
 eight regressions, eight units of a layer or eight draws. Comparisons, folds and `log` serve `piles` too.
+
+``load(array, *index)`` and ``store(lanes, array, *index)`` move eight neighbours, so an array's last axis is
+`padded` to a multiple of eight. `take` and `put` are for vectors that are not. Lanes cannot branch: `if_less`
+and its kin choose lane by lane between two values that have both been computed.
 """
 
 import math
@@ -36,16 +40,21 @@ from .vectors import store as store
 LANES = DOUBLES.count
 Lanes = Any  # For annotations: the values exist only inside kernels.
 
+_CACHE_LINE = 64  # Bytes, on x86 and most ARM processors.
+_EXP_LIMIT = 700.0  # A float64 overflows at e^709.8, and turns subnormal at e^-708.4.
+_LOG_2, _LOG2_E, _SQRT_2 = 0.6931471805599453, 1.4426950408889634, 1.4142135623730951
+
 load = loader(DOUBLES)
 
 
 def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that no load of lanes straddles two."""
-    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -address_of(buffer) % 64)
+    buffer = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -address_of(buffer) % _CACHE_LINE)
 
 
 def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
+    """One float64 from a vector, by combining its halves until one lane is left."""
     while (half := value.type.count // 2) > 0:
         value = combine(shuffle(builder, value, range(half)), shuffle(builder, value, range(half, 2 * half)))
     return builder.extract_element(convert(builder, value, ir.DoubleType()), INDEX(0))
@@ -57,6 +66,7 @@ def _compare(builder: Any, operator: str, a: Any, b: Any) -> Any:
 
 @primitive(1)
 def splat(builder: Any, x: Any) -> Any:
+    """A scalar in all eight lanes."""
     return x
 
 
@@ -82,6 +92,7 @@ def if_equal(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @primitive(3)
 def if_missing(builder: Any, x: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where x is NaN, and `otherwise` in the rest."""
     return builder.select(builder.fcmp_unordered("uno", x, x), then, otherwise)
 
 
@@ -125,11 +136,13 @@ def where_less(builder: Any, a: Any, b: Any) -> Any:
 
 @primitive(2, types.int64)
 def count_less(builder: Any, a: Any, b: Any) -> Any:
+    """In how many lanes a < b."""
     return builder.ctpop(where_less(builder, a, b))
 
 
 @primitive(1)
 def rounded(builder: Any, x: Any) -> Any:
+    """To the nearest whole number, halves to the even one."""
     return call_llvm(builder, f"rint.{suffix(x.type)}", x.type, x)
 
 
@@ -149,7 +162,7 @@ def _power_of_two(builder: Any, n: Any) -> Any:
 
 @primitive(1)
 def _exponent(builder: Any, x: Any) -> Any:
-    """floor(log₂ x) for positive x: the inverse of the trick above."""
+    """floor(log₂ x) for positive x: the inverse of `_power_of_two`."""
     whole, mantissa, magic = _format(x)
     high = builder.shl(builder.lshr(builder.bitcast(magic, whole), mantissa), mantissa)
     bits = builder.or_(builder.lshr(builder.bitcast(x, whole), mantissa), high)
@@ -211,15 +224,16 @@ def put(typing: Any, value: Any, vector: Any, at: Any) -> Any:
 
 @inline
 def clip(x: Lanes, limit: float) -> Lanes:
+    """x, kept within ±limit."""
     return minimum(maximum(x, -limit), limit)
 
 
 @inline
 def exp(x: Lanes) -> Lanes:
     """2ⁿ·eʳ with |r| ≤ ½ log 2, by Taylor's series. Relative error 3e-13; saturates at e^±700."""
-    x = clip(x, 700.0)
-    n = rounded(x * 1.4426950408889634)
-    r = x - n * 0.6931471805599453
+    x = clip(x, _EXP_LIMIT)
+    n = rounded(x * _LOG2_E)
+    r = x - n * _LOG_2
     s = r * r
     odd = 1 + s * (1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880))))
     even = 1 + s * (1 / 2 + s * (1 / 24 + s * (1 / 720 + s * (1 / 40320 + s * (1 / 3628800)))))
@@ -229,12 +243,12 @@ def exp(x: Lanes) -> Lanes:
 @inline
 def log(x: Lanes) -> Lanes:
     """n log 2 + 2 artanh((m-1)/(m+1)) for x = 2ⁿ·m, m within √2 of 1. Absolute error 1e-14."""
-    n = _exponent(x * 1.4142135623730951)
+    n = _exponent(x * _SQRT_2)
     m = x * _power_of_two(-n)
     u = (m - 1) / (m + 1)
     s = u * u
     series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13 + s / 15))))))
-    return 2 * u * series + n * 0.6931471805599453
+    return 2 * u * series + n * _LOG_2
 
 
 @inline

@@ -19,6 +19,7 @@ _FLUSH_TO_ZERO = 1 << 15  # Of x86's register MXCSR. Other processors are left a
 
 
 def _register(builder: Any, instruction: str, value: Any) -> Any:
+    """Read (stmxcsr) or set (ldmxcsr) the register. Both go through memory, which starts as `value`."""
     place = cgutils.alloca_once_value(builder, value)
     if builder.module.triple.startswith("x86_64"):
         address = builder.bitcast(place, cgutils.voidptr_t)
@@ -33,12 +34,13 @@ def _mode(typing: Any) -> Any:
 
 @intrinsic
 def restore(typing: Any, mode: Any) -> Any:
+    """Set this thread's floating-point mode to one that `flush` returned."""
     return types.int32(types.int32), lambda _, builder, __, args: _register(builder, "ldmxcsr", args[0])
 
 
 @inline
 def flush() -> int:
-    """Returns the mode to `restore`."""
+    """Round subnormal results to zero from here on, and return the mode to `restore`."""
     before = _mode()
     restore(before | _FLUSH_TO_ZERO)
     return before

@@ -14,10 +14,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from .bounds import check_inside
 
-INDEX = ir.IntType(32)
+INDEX = ir.IntType(32)  # What LLVM numbers a vector's lanes with.
 
 
 class VectorType(types.Type):
+    """The numba type of `count` numbers of the type `element`, held in registers."""
+
     def __init__(self, element: Any, count: int) -> None:
         self.element, self.count = element, count
         super().__init__(f"{element}x{count}")
@@ -30,18 +32,21 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-DOUBLES = VectorType(types.float64, 8)
+DOUBLES = VectorType(types.float64, 8)  # One cache line, and one register of AVX-512.
 
 
 def indices(values: Any) -> Any:
+    """A constant vector of these whole numbers."""
     return ir.Constant(ir.VectorType(INDEX, len(values)), list(values))
 
 
 def shuffle(builder: Any, value: Any, order: Any) -> Any:
+    """``value[order]``, as NumPy would index it."""
     return builder.shuffle_vector(value, value, indices(order))
 
 
 def repeat(builder: Any, scalar: Any, count: int) -> Any:
+    """A vector with `scalar` in each of `count` lanes."""
     return shuffle(
         builder, builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INDEX(0)), [0] * count
     )
@@ -60,12 +65,14 @@ def convert(builder: Any, value: Any, element: Any) -> Any:
 
 
 def widen(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+    """A scalar of the numba type `kind`, repeated to make a `vector`. A vector is left as it is."""
     if isinstance(kind, VectorType):
         return value
     return repeat(builder, context.cast(builder, value, kind, vector.element), vector.count)
 
 
 def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call the built-in function ``llvm.<name>``, which returns the LLVM type `result`."""
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
@@ -80,6 +87,7 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = N
     is_operator = function.__module__ == "_operator"
 
     def common(kinds: Any) -> Any:
+        """The one vector type among `kinds`, or None. Scalars alone make Lanes, except under an operator."""
         vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
         vector = vectors.pop() if vectors else None if is_operator else DOUBLES
         return vector if isinstance(vector, VectorType) and not vectors else None
@@ -87,6 +95,7 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = N
     def check(*kinds: Any) -> Any:
         return common(kinds) and (result or common(kinds))
 
+    # numba matches a call to its typer's named parameters, so each arity needs its own.
     typers = {
         1: lambda a: check(a),
         2: lambda a, b: check(a, b),
@@ -110,11 +119,15 @@ def _define(function: Any, emit: Callable[..., Any], arity: int, result: Any = N
 
 
 def primitive(arity: int, result: Any = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The decorated function emits LLVM code; kernels call it without its `builder`."""
+    """The decorated function emits LLVM code; kernels call it without its `builder`.
+
+    It takes `arity` operands. Its result has their vector type, or the numba type `result` if that is given.
+    """
     return lambda emit: _define(emit, emit, arity, result)
 
 
 def is_whole(value: Any) -> bool:
+    """Whether a vector holds integers."""
     return isinstance(value.type.element, ir.IntType)
 
 
