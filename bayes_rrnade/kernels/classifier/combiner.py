@@ -1,6 +1,7 @@
 """The log-linear layer that combines the experts: P(c) ∝ exp(θ·φ_c), with one θ for all classes.
 
-A new class therefore needs no new weights. The prior of θ trusts each expert a little.
+φ [classes, features] is what the experts say of each class, and θ [features] has a Gaussian posterior. A new
+class needs no new weights. The prior of θ, from `experts`, trusts each expert a little.
 """
 
 import math
@@ -16,9 +17,14 @@ from ..runtime.simd import zeros
 from . import gaussian
 from .gaussian import Gaussian, add, dot, new_gaussian
 
-_PRIOR_PRECISION = 5.0
-_SMALL_ERROR = 0.05
-_LEAST_CURVATURE = 0.1  # Per unit of error.
+SHARED = 0  # The one row of ``theta.mean``, which serves all classes.
+
+_PRIOR_PRECISION = 5.0  # A standard deviation of 0.45: the features are log odds, so θ is of order 1 or less.
+# Memories of about so many blocks. Tuned: they trade following the best expert against noise in θ.
+_GAMMAS = (40.0, 150.0, 600.0)
+_SMALL_ERROR = 0.05  # Labels missed by less are pooled. More would save steps, and make them coarser.
+_LEAST_CURVATURE = 0.1  # Per unit of error: a confident mistake must not throw the weights far.
+_CERTAIN = 1e-12  # Where the other classes have less probability than this, it is not divided by.
 
 
 class Combiner(NamedTuple):
@@ -32,7 +38,7 @@ class Scratch(NamedTuple):
 
 
 def new_combiner(prior_mean: np.ndarray, mode: int, rho: float) -> Combiner:
-    forgetting = new_forgetting(mode, rho, 1, (40.0, 150.0, 600.0))
+    forgetting = new_forgetting(mode, rho, 1, _GAMMAS)
     return Combiner(prior_mean, new_gaussian(1, len(prior_mean), _PRIOR_PRECISION, forgetting, _SMALL_ERROR))
 
 
@@ -42,8 +48,9 @@ def new_scratch(features: int) -> Scratch:
 
 @kernel
 def predict(m: Combiner, features: np.ndarray, proba: np.ndarray) -> None:
+    """proba [classes] = softmax(φ·E[θ])."""
     for c in range(len(proba)):
-        proba[c] = dot(m.prior_mean, features[c]) + dot(m.theta.mean[0], features[c])
+        proba[c] = dot(m.prior_mean, features[c]) + dot(m.theta.mean[SHARED], features[c])
     normalise(proba)
 
 
@@ -54,7 +61,7 @@ def _against_the_rest(features: np.ndarray, proba: np.ndarray, label: int, u: np
     for c in range(len(proba)):
         rest += proba[c] * (c != label)
     fill(u, 0.0)
-    if rest > 1e-12:
+    if rest > _CERTAIN:
         add(u, 1.0, features[label])
         for c in range(len(proba)):
             if c != label:
@@ -64,7 +71,10 @@ def _against_the_rest(features: np.ndarray, proba: np.ndarray, label: int, u: np
 
 @kernel
 def learn(m: Combiner, features: np.ndarray, label: int, proba: np.ndarray, work: Scratch) -> None:
-    """Follows `predict`. The label is one observation of its own log odds."""
+    """One Kalman step on the log odds of `label`. Follows `predict`.
+
+    With p its probability, the error is 1 - p and the curvature p(1 - p), along `_against_the_rest`.
+    """
     weight = gaussian.admit(m.theta, max(1 - proba[label], 0.0))
     if weight:
         missed = _against_the_rest(features, proba, label, work.direction)

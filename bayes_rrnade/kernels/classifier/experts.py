@@ -1,6 +1,8 @@
 """The experts of the default classifier, and the features that they hand to the combiner.
 
-Each class gets the 24 features of `NAMES`. Those of an expert that is not in use are 0.
+An *expert* is a model that predicts the class by itself: the memory, the labels' order, the two logistic
+regressions, and the network. Each class gets the 24 features of `NAMES`, most of them logarithms of smoothed
+probabilities. Those of an expert that is not in use are 0.
 """
 
 import math
@@ -38,8 +40,10 @@ from .combiner import Combiner, Scratch
 from .label_order import LabelOrder
 from .logistic import Logistic
 
+# Where in `NAMES` each kind of feature starts. The memory's eight votes come first.
 ORDER, VOTE, SLOW, POSTERIOR, QUICK, RETURNING, FEATURES = 8, 15, 16, 18, 22, 23, 24
 PARTS = ("memory", "linear slow", "linear quick", "combiner")  # As `end_block` reports them.
+_MEMORY_PART, _FIRST_GAUSSIAN_PART = range(2)
 NAMES = (
     *(f"memory: {span}, {width}" for span in ("32", "128", "512", "all") for width in ("wide", "narrow")),
     *(f"labels: {pace} frequency" for pace in ("quick", "middling", "slow")),
@@ -48,9 +52,26 @@ NAMES = (
     *(name + form for name in ("linear: slow", "network: posterior") for form in ("", ", levelled")),
     *("network: density", "network: prior", "linear: quick", "memory: returning class"),
 )
-_WHOLE = 6  # The wide kernel on the whole memory; the narrow one is next.
-_ABSENT = 512  # Rows.
-_FEW, _UNSURE = 0.02, 0.7  # Shares of the vote: one that says little, and one below which a row is hard.
+_WHOLE_WIDE, _WHOLE_NARROW = 2 * neighbours.WHOLE + votes.WIDE, 2 * neighbours.WHOLE + votes.NARROW
+_SLOW_FREQUENCY = ORDER + label_order.SLOW
+_SLOW_LANE, _QUICK_LANE = 0, QUICK - SLOW  # In `Desk.chances`, whose lane i is behind feature SLOW + i.
+KNOWN_CLASSES, KNOWN_COLUMNS = range(2)  # Entries of `Opinions.sizes`.
+
+# The prior mean of the combiner's weights. The experts see the same rows, so each gets a little, and these
+# add up to about 1: for each of the eight votes, each expert's main feature, and the slow frequency.
+_VOTE_TRUST, _EXPERT_TRUST, _FREQUENCY_TRUST = 0.05, 0.15, 0.1
+_RETURNING_TRUST = 1.5  # High from the start, since classes return too seldom to learn it in time.
+
+_ABSENT = 512  # Rows after which a class counts as gone: the length of the longest span short of the whole.
+# Its vote s then gives the feature gain·s^power: enough to outweigh the others, but only if s is near 1.
+_RETURNING_GAIN, _RETURNING_POWER = 10, 4
+_FEW = 0.02  # A vote's feature is log(1 + share/_FEW), so that a class with no neighbours is not ruled out.
+_UNSURE = 0.7  # A row whose label got a smaller share is hard. More would turn the archive over sooner.
+_FLOOR = 0.01  # Added to a probability, so that its log cannot veto a class.
+# A *levelled* feature is gain·log(p + shift). It is nearly linear in p, so it suits an expert that is sure
+# and often wrong. The gain brings its range near that of the plain feature.
+_LEVELLED_GAIN, _LEVELLED_SHIFT = 3, 0.5
+_LEVELLED_SLOPE = _LEVELLED_GAIN * 0.5 / (0.5 + _LEVELLED_SHIFT)  # Against log p, at p = ½.
 
 
 class Experts(NamedTuple):
@@ -72,7 +93,7 @@ class Opinions(NamedTuple):
     found: Found
     slow: Vector  # The regressors.
     quick: Vector
-    order: Vector
+    order: Vector  # `LabelOrder.now` at the time.
     features: Matrix  # [classes, 24]
     sizes: Vector  # [2] The classes and the columns that were known.
 
@@ -82,7 +103,7 @@ class Desk(NamedTuple):
 
     search: Search
     combiner: Scratch
-    chances: Matrix  # [classes, 8] The probabilities behind the last eight features.
+    chances: Matrix  # [classes, 8] The probabilities behind the features from SLOW to QUICK.
     proba: Vector  # [classes]
     errors: Vector  # [classes]
     x: Vector  # [columns]
@@ -91,11 +112,12 @@ class Desk(NamedTuple):
 def new_experts(
     names: Collection[str], rows: int, columns: int, classes: int, mode: int, rho: float
 ) -> Experts:
+    """The experts in `names`, with a memory of `rows` rows. The others get no rows or columns."""
     rows, linear = rows if "memory" in names else 0, "linear" in names
     stored = new_memory(rows, columns if rows else 0, classes)
     trust = zeros(FEATURES)
-    trust[:ORDER], trust[[VOTE, SLOW, QUICK, POSTERIOR]], trust[ORDER + 2] = 0.05, 0.15, 0.1
-    trust[RETURNING] = 1.5
+    trust[:ORDER], trust[[VOTE, SLOW, QUICK, POSTERIOR]] = _VOTE_TRUST, _EXPERT_TRUST
+    trust[_SLOW_FREQUENCY], trust[RETURNING] = _FREQUENCY_TRUST, _RETURNING_TRUST
     return Experts(
         "network" in names,
         linear,
@@ -112,7 +134,7 @@ def new_experts(
 def opinion_shapes(names: Collection[str], columns: int, classes: int) -> Opinions:
     """The shape of each array of `Opinions`."""
     x, linear = (columns * ("memory" in names),), columns * ("linear" in names)
-    regressors = (padded(1 + 3 * linear),), (padded(1 + linear),)
+    regressors = (padded(1 + logistic.PER_COLUMN * linear),), (padded(1 + linear),)
     features = classes, FEATURES
     return Opinions(x, metric.FOUND_SHAPES, *regressors, (3,), features, (2,))  # type: ignore[arg-type]
 
@@ -133,13 +155,17 @@ def new_desk(e: Experts) -> Desk:
 
 @kernel
 def _ask_memory(e: Experts, s: Scaler, row: int, o: Opinions, desk: Desk) -> None:
-    """The other experts forget an absent class, so a clear vote for one gets a strong feature of its own."""
+    """The memory's features: log(1 + s/_FEW) for each vote's share s, and the log of their average.
+
+    That average is of 1 + s/_FEW, under the posterior over the votes. The other experts forget an absent
+    class, so a clear vote for one gets a strong feature of its own, RETURNING.
+    """
     neighbours.search(e.memory, e.metric, s, o.x, desk.search)
     metric.keep(e.memory, desk.search, o.found)
     votes.count(e.votes, e.memory, desk.search, o.features)
     for c in range(len(o.features)):
         if e.order.now[label_order.NEWEST] - e.order.seen[c] > _ABSENT:
-            o.features[c, RETURNING] = 10 * o.features[c, _WHOLE + 1] ** 4
+            o.features[c, RETURNING] = _RETURNING_GAIN * o.features[c, _WHOLE_NARROW] ** _RETURNING_POWER
         odds = 1 + load(o.features, c) * (1 / _FEW)
         store(log(odds), o.features, c)
         o.features[c, VOTE] = math.log(total(odds * load(e.votes.belief, 0)))
@@ -147,7 +173,11 @@ def _ask_memory(e: Experts, s: Scaler, row: int, o: Opinions, desk: Desk) -> Non
 
 @kernel
 def _chances(e: Experts, net: Network, o: Opinions, chances: np.ndarray) -> None:
-    """The regressions' probabilities, the network's, and its two factors: a softmax in each lane."""
+    """Fill `chances` [classes, 8] with a softmax over the classes in each lane (see `runtime.simd`).
+
+    The lanes are the slow regression (twice), the network's posterior (twice), its two factors
+    p(row | class) and P(class), and the quick regression. The last is unused.
+    """
     top, mass = splat(-np.inf), splat(0.0)
     for c in range(len(chances)):
         slow = gaussian.dot(e.logistic.slow.mean[c], o.slow)
@@ -168,13 +198,14 @@ def _chances(e: Experts, net: Network, o: Opinions, chances: np.ndarray) -> None
 
 @kernel
 def _ask_linear_and_network(e: Experts, net: Network, o: Opinions, desk: Desk) -> None:
-    """A levelled feature, 3·log(p + ½), lets an expert be sure and often wrong."""
+    """The features from SLOW to QUICK: log(p + floor) for each of `_chances`, or its levelled form."""
     _chances(e, net, o, desk.chances)
     linear, network = 1.0 * e.use_linear, 1.0 * e.use_network
-    power = pack(linear, 3 * linear, network, 3 * network, network, network, linear)
+    power = pack(linear, _LEVELLED_GAIN * linear, network, _LEVELLED_GAIN * network, network, network, linear)
+    shift = pack(_FLOOR, _LEVELLED_SHIFT, _FLOOR, _LEVELLED_SHIFT, _FLOOR, _FLOOR, _FLOOR, 1.0)
     for c in range(len(desk.chances)):
         chances = load(desk.chances, c)
-        features = power * log(chances + pack(0.01, 0.5, 0.01, 0.5, 0.01, 0.01, 0.01, 1.0))
+        features = power * log(chances + shift)
         store(if_missing(chances, 0.0, features), o.features, c, SLOW)  # A broken network is silent.
 
 
@@ -183,7 +214,7 @@ def _fade(features: np.ndarray, familiarity: float) -> None:
     """When labels stop coming, silence what leans on the last one: most of their order, and the network."""
     for c in range(len(features) if familiarity < 1 else 0):
         for at in range(ORDER, QUICK):
-            if at >= POSTERIOR or (at < VOTE and at != ORDER + 2):  # The slow frequency stays.
+            if at >= POSTERIOR or (at < VOTE and at != _SLOW_FREQUENCY):
                 features[c, at] *= familiarity
 
 
@@ -191,8 +222,8 @@ def _fade(features: np.ndarray, familiarity: float) -> None:
 def predict(
     e: Experts, s: Scaler, net: Network, x: np.ndarray, row: int, o: Opinions, desk: Desk, proba: np.ndarray
 ) -> None:
-    """Fill `o` and `proba`."""
-    o.sizes[0], o.sizes[1] = len(proba), len(o.x)
+    """Ask each expert about x [columns], keep what they say in `o`, and combine it into `proba` [classes]."""
+    o.sizes[KNOWN_CLASSES], o.sizes[KNOWN_COLUMNS] = len(proba), len(o.x)
     copy(x[: len(o.x)], o.x)
     copy(e.order.now, o.order)
     logistic.regressors(e.logistic, s, x, o.slow, o.quick)
@@ -207,7 +238,10 @@ def predict(
 
 @kernel
 def information(e: Experts, o: Opinions, desk: Desk, proba: np.ndarray, top: int) -> float:
-    """The mutual information of the label and the weights of the combiner and of the slow regression."""
+    """The mutual information of the label and the weights of the combiner and of the slow regression.
+
+    The regression's log odds are a difference of two classes' scores, so their variance is 2·uᵀPu.
+    """
     more = 0.0
     if e.use_linear:
         more = 2 * gaussian.variance(e.logistic.slow, o.slow) * _trust(e, SLOW) ** 2
@@ -216,25 +250,26 @@ def information(e: Experts, o: Opinions, desk: Desk, proba: np.ndarray, top: int
 
 @inline
 def _trust(e: Experts, at: int) -> float:
-    """How far the log odds follow an expert's, near even odds."""
-    theta, prior = e.combiner.theta.mean[0], e.combiner.prior_mean
-    return theta[at] + prior[at] + 1.5 * (theta[at + 1] + prior[at + 1])
+    """How far the log odds follow an expert's near even odds, through feature `at` and its levelled form."""
+    theta, prior = e.combiner.theta.mean[combiner.SHARED], e.combiner.prior_mean
+    return theta[at] + prior[at] + _LEVELLED_SLOPE * (theta[at + 1] + prior[at + 1])
 
 
 @kernel
 def advance(e: Experts, s: Scaler) -> None:
-    """Follows the scaler's taking a row in."""
+    """Let the memory's units and the regressions' trends follow the scaler, once it has taken a row in."""
     codes.follow(e.memory, s)
     logistic.follow(e.logistic, s)
 
 
 @kernel
 def _teach_memory(e: Experts, s: Scaler, row: int, label: int, o: Opinions, desk: Desk) -> None:
+    """Update the metric and the belief in each vote, and store the row. Columns new since are missing."""
     for j in range(len(desk.x)):
-        desk.x[j] = o.x[j] if j < o.sizes[1] else np.nan
+        desk.x[j] = o.x[j] if j < o.sizes[KNOWN_COLUMNS] else np.nan
     hard = True
-    if label < o.sizes[0]:
-        hard = o.features[label, _WHOLE] < math.log(1 + _UNSURE / _FEW)
+    if label < o.sizes[KNOWN_CLASSES]:
+        hard = o.features[label, _WHOLE_WIDE] < math.log(1 + _UNSURE / _FEW)
         votes.learn(e.votes, exp(load(o.features, label)))
         metric.learn(e.memory, e.metric, s, desk.x, o.found, label, desk.search)
     storing.store_row(e.memory, s, desk.x, row, label, hard)
@@ -252,29 +287,30 @@ def learn(
     proba: np.ndarray,
     late: int,
 ) -> None:
-    """`proba` is what `predict` gave. If weights may have moved since, the label is `late`.
+    """Teach the label of `row` to the combiner and to all experts but the network.
 
-    The combiner learns from what the experts said then, so it learns nothing from a class new since.
+    `o` and `proba` are what `predict` gave. If weights may have moved since, the label is `late`. The
+    combiner learns from what the experts said then, so it learns nothing from a class new since.
     """
     if late:
-        proba = desk.proba[: int(o.sizes[0])]
+        proba = desk.proba[: int(o.sizes[KNOWN_CLASSES])]
         combiner.predict(e.combiner, o.features, proba)
         _chances(e, net, o, desk.chances)
-    if label < o.sizes[0]:
+    if label < o.sizes[KNOWN_CLASSES]:
         combiner.learn(e.combiner, o.features, label, proba, desk.combiner)
     if e.memory.size:
         _teach_memory(e, s, row, label, o, desk)
     if e.use_linear:
-        logistic.learn(e.logistic.slow, o.slow, label, desk.chances[:, 0], desk.errors)
-        logistic.learn(e.logistic.quick, o.quick, label, desk.chances[:, QUICK - SLOW], desk.errors)
+        logistic.learn(e.logistic.slow, o.slow, label, desk.chances[:, _SLOW_LANE], desk.errors)
+        logistic.learn(e.logistic.quick, o.quick, label, desk.chances[:, _QUICK_LANE], desk.errors)
     label_order.learn(e.order, row, o.order, label)
 
 
 @kernel
 def end_block(e: Experts, report: np.ndarray) -> None:
-    """Forget, and put the mean and interval of ρ for each of `PARTS` in `report`."""
+    """Forget, and put the mean and interval of ρ for each of `PARTS` in `report` [parts, 3]."""
     votes.report(e.votes)
-    copy(e.votes.report, report[0])
+    copy(e.votes.report, report[_MEMORY_PART])
     for part, g in enumerate((e.logistic.slow, e.logistic.quick, e.combiner.theta)):
         gaussian.forget(g)
-        copy(g.forgetting.report[0], report[1 + part])
+        copy(g.forgetting.report[gaussian.SOLE_GROUP], report[_FIRST_GAUSSIAN_PART + part])

@@ -1,10 +1,12 @@
 """A Gaussian with full covariance over the weights of a log-linear model, under a power prior.
 
-A label is a Kalman step along one direction u, with the logistic curvature h as its precision:
-gain = Pu / (1 + h·uᵀPu);  mean += error·gain;  P -= h·gain·(Pu)ᵀ. Several rows of weights may share P.
+The mean is [rows, size], and its rows share one covariance P = Λ⁻¹ [size, size]. The prior is N(0, I/λ₀).
+A label is a Kalman step along one direction u [size], with the logistic curvature h as its precision:
+
+    gain = Pu / (1 + h·uᵀPu)      mean += error·gain      P -= h·gain·(Pu)ᵀ
 
 Forgetting, Λ ← ρΛ + (1-ρ)λ₀I, would need an inverse. Instead P is divided by ρ at once, and the prior
-precision that each weight is owed is added by a Kalman step of its own when it begins to matter.
+precision that each weight is owed, its *debt*, is added by a Kalman step of its own when it begins to matter.
 """
 
 import math
@@ -19,8 +21,15 @@ from ..runtime.records import Matrix, Vector
 from ..runtime.simd import LANES, Lanes, load, log, padded, splat, store, total, zeros
 
 GROUP = 96  # Weights are correlated in groups of so many, which keeps the cost linear in their number.
-_DUE = 0.3  # A debt is paid when it reaches this share of the weight's precision.
-LABELS, PULL, INFORMATION = range(3)
+LABELS, PULL, INFORMATION = range(3)  # Entries of `Gaussian.block`.
+SOLE_GROUP = 0  # To `Gaussian.forgetting`, all the weights are one group with one ρ.
+
+# A debt is paid when it reaches this share of the weight's precision. Less would be nearer to the exact power
+# prior, but each payment costs as much as a label.
+_DUE = 0.3
+_NEGLIGIBLE = 1e-4  # A row of weights with a smaller error is left alone: with many classes, most are.
+_LEAST_RHO = 1e-4  # Per block, under a fixed ρ, since P is divided by it.
+_TINY = 1e-60  # Keeps correlations that fade from becoming slow subnormal numbers.
 
 
 class Gaussian(NamedTuple):
@@ -32,7 +41,7 @@ class Gaussian(NamedTuple):
     covariance: Matrix  # [size, group] Each weight against its own group.
     debt: Vector  # [size]
     moved: Matrix  # [rows, size] How far this block has moved the mean.
-    block: Vector  # This block's LABELS, its PULL gᵀPg, and its INFORMATION tr(PH).
+    block: Vector  # Of this block of rows: its LABELS, PULL gᵀPg and INFORMATION tr(PH). See `_evidence`.
     work: Vector  # [size] The gain.
     forgetting: Forgetting
 
@@ -40,6 +49,7 @@ class Gaussian(NamedTuple):
 def new_gaussian(
     rows: int, size: int, prior_precision: float, forgetting: Forgetting, small_error: float
 ) -> Gaussian:
+    """The prior, for `rows` × `size` weights."""
     used, size = size, padded(size)
     covariance = zeros(size, min(size, GROUP))
     covariance[np.arange(size), np.arange(size) % GROUP] = 1 / prior_precision
@@ -60,7 +70,7 @@ def new_gaussian(
 
 @inline
 def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """Of two vectors of whole lanes."""
+    """a·b, for vectors whose length is a multiple of eight."""
     products = splat(0.0)
     for i in range(0, len(a), LANES):
         products += load(a, i) * load(b, i)
@@ -69,6 +79,7 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 @inline
 def add(target: np.ndarray, factor: float, source: np.ndarray) -> None:
+    """target += factor·source, likewise."""
     for i in range(0, len(source), LANES):
         store(load(target, i) + factor * load(source, i), target, i)
 
@@ -123,7 +134,8 @@ def _project(g: Gaussian, u: np.ndarray) -> float:
 def admit(g: Gaussian, missed: float) -> float:
     """Count a label that was given the chance 1 - `missed`, and return the weight to `observe` it with.
 
-    Labels that were nearly certain are pooled: they get 0, until one of them stands in for all.
+    Labels that were nearly certain are pooled: they get 0, until their misses add up to `small_error`, and
+    the one that fills the pool stands in for all.
     """
     g.block[LABELS] += 1
     if missed >= g.small_error:
@@ -137,12 +149,12 @@ def admit(g: Gaussian, missed: float) -> float:
 
 @kernel
 def observe(g: Gaussian, u: np.ndarray, errors: np.ndarray, curvature: float) -> None:
-    """One label, whose log likelihood has the gradient errors[r]·u for row r of the weights."""
+    """The Kalman step for a label whose log likelihood has the gradient errors[r]·u in row r of the mean."""
     spread = _project(g, u)
     damping = 1 / (1 + curvature * spread)
     for r in range(len(errors)):
         error = errors[r]
-        if abs(error) > 1e-4:
+        if abs(error) > _NEGLIGIBLE:
             g.block[PULL] += error * (2 * dot(u, g.moved[r]) + error * damping * spread)
             add(g.mean[r], error * damping, g.work)
             add(g.moved[r], error * damping, g.work)
@@ -153,7 +165,11 @@ def observe(g: Gaussian, u: np.ndarray, errors: np.ndarray, curvature: float) ->
 
 @inline
 def _evidence(g: Gaussian, rho: Lanes) -> Lanes:
-    """½ gᵀ(ρΛ + H)⁻¹g - ½ log|I + PH/ρ|, taking PH to have n equal eigenvalues μ."""
+    """The block's log evidence at eight values of ρ: ½ gᵀ(ρΛ + H)⁻¹g - ½ log|I + PH/ρ|.
+
+    g and H are the gradient and the curvature of the block's log likelihood. To need no matrices, PH is taken
+    to have n equal eigenvalues μ, where n is the number of labels, up to half that of the weights in a row.
+    """
     n = min(g.block[LABELS], len(g.work) / 2)
     mu = g.block[INFORMATION] / n
     return 0.5 * (max(g.block[PULL], 0.0) * (1 + mu) / (rho + mu) - n * log(1 + mu / rho))
@@ -161,7 +177,7 @@ def _evidence(g: Gaussian, rho: Lanes) -> Lanes:
 
 @kernel
 def _pay(g: Gaussian, i: int) -> None:
-    """Observe that weight i is 0, with the precision it is owed."""
+    """Pay weight i's debt: a Kalman step that observes it to be 0, with the precision it is owed."""
     first = i - i % GROUP
     gain = g.work[first : first + GROUP]
     for j in range(0, len(gain), LANES):
@@ -175,19 +191,21 @@ def _pay(g: Gaussian, i: int) -> None:
 
 @kernel
 def forget(g: Gaussian) -> None:
-    """End a block. Only rows with a label count, so nothing fades while no labels come."""
+    """End a block: P ← P/ρ and debt ← ρ·debt + (1-ρ)λ₀. Then pay the debts that are due.
+
+    Only rows with a label count, so nothing fades while no labels come.
+    """
     f, labels = g.forgetting, g.block[LABELS]
     if labels == 0:
         return
     if f.mode == LEARNED:
-        rho = infer_rho(f, 0, _evidence(g, load(f.grid, 0))) ** (min(labels, BLOCK) / BLOCK)
+        rho = infer_rho(f, SOLE_GROUP, _evidence(g, load(f.grid, 0))) ** (min(labels, BLOCK) / BLOCK)
     else:
-        rho = max(f.rho**labels, 1e-4)
+        rho = max(f.rho**labels, _LEAST_RHO)
     for i in range(len(g.debt)):
         g.debt[i] = rho * g.debt[i] + (1 - rho) * g.prior_precision
         for j in range(0, g.covariance.shape[1], LANES):
-            # The tiny term keeps correlations that fade from becoming slow subnormal numbers.
-            store(load(g.covariance, i, j) * (1 / rho) + 1e-60 - 1e-60, g.covariance, i, j)
+            store(load(g.covariance, i, j) * (1 / rho) + _TINY - _TINY, g.covariance, i, j)
     for i in range(len(g.debt)):
         if g.debt[i] * g.covariance[i, i % GROUP] > _DUE:
             _pay(g, i)

@@ -15,7 +15,7 @@ from ..monitor.changes import Detector
 from ..network import updates
 from ..network.layers import unroll
 from ..network.objectives import bayes_rule, class_densities
-from ..network.state import Example, Network, close_window, keep_targets, open_window
+from ..network.state import BODY, FIRST_HEAD, Example, Network, close_window, keep_targets, open_window
 from ..runtime import stages, subnormals
 from ..runtime.jit import entry, kernel
 from ..runtime.numerics import FOR_FISHER, FOR_LOTS, FOR_TIES, copy, key, uniform
@@ -25,11 +25,17 @@ from ..runtime.stages import LAST_LABEL, ROW
 from . import experts
 from .experts import Desk, Experts, Opinions
 
+ROW_LABEL, ROW_TIME = -2, -1  # A row of input: its slots, then these two.
 # A line of output: these four, then the class probabilities.
 OBSERVED, LIKELIEST, ENTROPY, MUTUAL_INFORMATION, CLASSES = range(5)
-# Beside other experts, the network learns only some of the rows that they missed by less than this, and
-# infers its ρ once in so many blocks.
-_SMALL_ERROR, _LAZY_BLOCKS = 0.3, 8
+WHEN_ROW, WHEN_TIME = range(2)  # Entries of `Context.when`.
+_NO_CLASS = -1  # The likeliest class, where there is no prediction.
+_WATCHED = 0  # The detector's only column.
+
+# Beside other experts the network adds little, so these two trade some of its accuracy for time.
+_SMALL_ERROR = 0.3  # It learns only some of the rows whose label was missed by less.
+_LAZY_BLOCKS = 8  # It infers its ρ once in so many blocks.
+_TINY = 1e-300  # Makes 0·log 0 come out as 0.
 
 
 class Context(NamedTuple):
@@ -47,9 +53,11 @@ class ClassScratch(NamedTuple):
 
 
 class Classes(NamedTuple):
+    """The whole state of a classifier."""
+
     seed: int
     combined: bool  # If not, the network alone predicts, by Bayes' rule.
-    counters: Ints
+    counters: Ints  # Rows so far (ROW), and the latest known class plus one (LAST_LABEL).
     modelled: Ints  # [columns] Slots of the row that the class heads model.
     feed_table: Ints2  # The signals that the encoder reads.
     last_row: Vector  # [classes] One more than the latest row that had each class.
@@ -65,9 +73,10 @@ class Classes(NamedTuple):
 
 @kernel
 def _prepare(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
+    """Open the network's window on the row x: the encoder's inputs, and the scaled values to be scored."""
     scaler, example = s.scaler, s.context.example
-    row, time = s.counters[ROW], clock.now(s.clock, x[-1])
-    s.context.when[0], s.context.when[1] = row, time
+    row, time = s.counters[ROW], clock.now(s.clock, x[ROW_TIME])
+    s.context.when[WHEN_ROW], s.context.when[WHEN_TIME] = row, time
     open_window(s.network, example)
     signals.encode(
         s.feed_table, scaler, s.clock, x, time, row, x, s.counters[LAST_LABEL] - 1, example.feed[-1]
@@ -83,12 +92,14 @@ def _prepare(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _run_network(s: Classes) -> None:
+    """The forward pass, up to log p(row | class, h) for the newest row."""
     unroll(s.network, s.context.example)
     class_densities(s.network, s.context.example, len(s.context.example.z) - 1)
 
 
 @kernel
 def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
+    """P(class | row, past) [classes], into the context and the line of output."""
     opinions, proba = s.context.opinions, s.context.proba
     if s.combined:
         experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, s.work.desk, proba)
@@ -100,13 +111,13 @@ def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _describe(s: Classes, out: np.ndarray) -> None:
-    """The likeliest class, -1 for none, and how unsure the prediction is."""
+    """The likeliest class, the entropy -Σ p log p, and the part of it that is due to uncertain weights."""
     proba, terms = s.context.proba, splat(0.0)
-    top = 0 if len(proba) and not math.isnan(proba[0]) else -1
+    top = 0 if len(proba) and not math.isnan(proba[0]) else _NO_CLASS
     for c in range(1, len(proba)):
         top = c if proba[c] > proba[top] else top
     for c in range(0, len(proba), LANES):
-        terms -= take(proba, c) * log(maximum(take(proba, c), 1e-300))
+        terms -= take(proba, c) * log(maximum(take(proba, c), _TINY))
     out[LIKELIEST], out[ENTROPY], out[MUTUAL_INFORMATION] = top, total(terms), np.nan
     if s.combined and top >= 0:
         information = experts.information(s.experts, s.context.opinions, s.work.desk, proba, top)
@@ -115,7 +126,8 @@ def _describe(s: Classes, out: np.ndarray) -> None:
 
 @kernel
 def _advance(s: Classes, x: np.ndarray) -> None:
-    clock.tick(s.clock, s.context.when[1])
+    """Time passes by one row: all that needs no label moves on."""
+    clock.tick(s.clock, s.context.when[WHEN_TIME])
     close_window(s.network, s.context.example)
     absorb_row(s.scaler, x)
     if s.combined:
@@ -125,7 +137,7 @@ def _advance(s: Classes, x: np.ndarray) -> None:
 
 @kernel
 def _end_block(s: Classes, rho: np.ndarray) -> None:
-    """Forget, and report ρ: first the experts', then the network's."""
+    """Forget, and report ρ in `rho` [parts, 3]: first the experts', then each group's of the network."""
     experts.end_block(s.experts, rho)
     if s.experts.use_network and s.forgetting.mode != EXTERNAL and not s.network.learning_rate:
         blocks = _LAZY_BLOCKS if s.combined and s.forgetting.mode == LEARNED else 1
@@ -137,41 +149,50 @@ def _end_block(s: Classes, rho: np.ndarray) -> None:
 
 @kernel
 def _learn(s: Classes, label: int, late: int) -> None:
-    """Everything but the network's weights."""
-    row, rows = int(s.context.when[0]), s.network.weights.rows
+    """Learn the label of the context's row, in everything but the network's weights."""
+    row, rows = int(s.context.when[WHEN_ROW]), s.network.weights.rows
     s.context.example.label[-1] = label + 1
     keep_targets(s.network, s.context.example, s.counters[ROW] - 1 - row)
     s.last_row[label] = max(s.last_row[label], row + 1)
     if s.counters[LAST_LABEL] == 0 or row + 1 >= s.last_row[s.counters[LAST_LABEL] - 1]:
         s.counters[LAST_LABEL] = label + 1
-    rows[0] += 1
-    rows[1 + label] = rows[0]  # A class that is absent from a block is not forgotten in it.
+    rows[BODY] += 1
+    rows[FIRST_HEAD + label] = rows[BODY]  # A class that is absent from a block is not forgotten in it.
     if s.combined:
         experts.learn(
             s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work.desk, s.context.proba, late
         )
     miss = -s.context.proba[label]
-    changes.watch(s.detector, 0, row, miss, np.nan, key(key(s.seed, FOR_TIES), row))
+    changes.watch(s.detector, _WATCHED, row, miss, np.nan, key(key(s.seed, FOR_TIES), row))
     changes.report_change(s.detector, s.work.events, row)
 
 
 @kernel
 def _worth_training(s: Classes, label: int) -> bool:
-    """By lot, with a chance in proportion to the error. The windowed trainer takes every row."""
+    """Whether the network learns this label: with the chance (1 - P(label))/_SMALL_ERROR.
+
+    Alone, or under the windowed trainer, it learns every one.
+    """
     if not s.combined or s.network.learning_rate:
         return True
-    return uniform(key(s.seed, FOR_LOTS), int(s.context.when[0])) * _SMALL_ERROR < 1 - s.context.proba[label]
+    lot = uniform(key(s.seed, FOR_LOTS), int(s.context.when[WHEN_ROW]))
+    return lot * _SMALL_ERROR < 1 - s.context.proba[label]
 
 
 @entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
 def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
-    """As `density.play`. A row is its slots, its class (NaN for none), and its time."""
+    """Take `rows` through the stages in `todo` (see `runtime.stages`), and return how many were done.
+
+    `address` is that of a `Classes`. A row is its slots, its class (NaN for none) and its time, and it fills
+    one line of `out`. `rho` [blocks, parts, 3] gets an entry for each block that ends. The loop stops early
+    when Python has to empty the table of events.
+    """
     s, mode, done = view(Classes, address), subnormals.flush(), len(rows)
     if not s.experts.use_network:
         todo &= ~(stages.NETWORK | stages.TRAIN)
     for i in range(len(rows)):
         x, replay = rows[i], todo & stages.REPLAY
-        labelled = not math.isnan(x[-2])
+        labelled = not math.isnan(x[ROW_LABEL])
         if todo & stages.PREPARE:
             _prepare(s, x, out[i])
         if todo & stages.NETWORK:
@@ -186,12 +207,12 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
                 _end_block(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
         if todo & stages.LEARN and labelled:
-            _learn(s, int(x[-2]), replay)
-        if todo & stages.TRAIN and labelled and _worth_training(s, int(x[-2])):
+            _learn(s, int(x[ROW_LABEL]), replay)
+        if todo & stages.TRAIN and labelled and _worth_training(s, int(x[ROW_LABEL])):
             if replay:
                 _run_network(s)
             bayes_rule(s.network, len(s.context.example.z) - 1)
-            random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
+            random = key(key(s.seed, FOR_FISHER), int(s.context.when[WHEN_ROW]))
             updates.learn(s.network, s.context.example, True, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
