@@ -13,25 +13,30 @@ from ..runtime.jit import inline, kernel
 from ..runtime.numerics import fill, median
 from ..runtime.records import Array3, Ints, Matrix, Vector
 
-DAY, WEEK = 86_400.0, 604_800.0
-_MOST_PHASES = {DAY: 288, WEEK: 672}
-_RATE = 0.25  # Weight of the latest visit in a phase's mean.
-_GAPS = 9  # The sampling step is the median of so many gaps between rows.
+DAY, WEEK = 86_400.0, 604_800.0  # Seconds.
+_MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. They bound the state's size.
+_FEWEST_PHASES = 2  # One phase would be no cycle.
+_RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
+_GAPS = 9  # The sampling step is the median of so many gaps between rows, so four may be irregular.
+_ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
+
 LAST_TIME, STEP, GAPS_SEEN = range(3)  # Entries of `Clock.status`.
+_PHASE, _SUM, _COUNT = range(3)  # Entries of `Clock.visit`.
 
 
 class Clock(NamedTuple):
     timed: int  # The first so many cycles are in seconds, the rest in rows.
-    length: Vector  # [cycles] Of those in seconds.
+    length: Vector  # [cycles] In seconds or rows. A counted cycle's present length is in `phases`.
     start: Ints  # [cycles + 1] Each cycle's stretch of `profile`.
     phases: Ints  # [cycles] 0 until the sampling step is known, and for a cycle shorter than two steps.
-    gaps: Vector
+    gaps: Vector  # [_GAPS] The first gaps between rows, in seconds.
     status: Vector  # The last time, the sampling step, the number of gaps.
     profile: Matrix  # [columns, all phases] NaN where never visited.
     visit: Array3  # [columns, cycles, 3] The phase now being visited, and the sum and count of its values.
 
 
 def new_clock(timed: bool, counted: list[int], columns: int) -> Clock:
+    """A day and a week if `timed`, then a cycle for each length in `counted`, in rows."""
     lengths = [DAY, WEEK] * timed
     sizes = [_MOST_PHASES[length] for length in lengths]
     start = np.cumsum([0, *sizes, *counted])
@@ -49,8 +54,8 @@ def new_clock(timed: bool, counted: list[int], columns: int) -> Clock:
 
 @inline
 def now(c: Clock, time: float) -> float:
-    """A row with no time comes one step after the last."""
-    return c.status[0] + c.status[1] if math.isnan(time) else time
+    """The row's time. A row with none comes one sampling step after the last."""
+    return c.status[LAST_TIME] + c.status[STEP] if math.isnan(time) else time
 
 
 @inline
@@ -63,19 +68,23 @@ def turn(c: Clock, cycle: int, time: float, row: int) -> float:
 
 @kernel
 def phase(c: Clock, cycle: int, time: float, row: int) -> int:
-    """The row's place in `profile`, or -1. Rounding at a quarter keeps whole and half steps off the edges."""
+    """The index of the row's phase along `Clock.profile`, or -1 if the cycle is not in use."""
     position = turn(c, cycle, time, row)
     if c.phases[cycle] == 0 or math.isnan(position):
         return -1
-    return c.start[cycle] + int(position * c.phases[cycle] + 0.26) % c.phases[cycle]
+    return c.start[cycle] + int(position * c.phases[cycle] + _ROUNDING) % c.phases[cycle]
 
 
 @kernel
 def seasonal(c: Clock, j: int, cycle: int, at: int, last: float) -> tuple[float, float]:
-    """The usual move into phase `at`, and how far the last value fell short of its own phase's mean."""
-    if at < 0 or c.visit[j, cycle, 2] == 0:
+    """Column j's two regressors for a cycle: m[at] - m[previous], and m[previous] - last.
+
+    m is the column's mean in each phase, and `previous` the phase of its `last` value. So they are the usual
+    move into phase `at`, and how far the last value fell short of the usual. Both are 0 until m is known.
+    """
+    if at < 0 or c.visit[j, cycle, _COUNT] == 0:
         return 0.0, 0.0
-    coming, previous = c.profile[j, at], c.profile[j, int(c.visit[j, cycle, 0])]
+    coming, previous = c.profile[j, at], c.profile[j, int(c.visit[j, cycle, _PHASE])]
     if math.isnan(coming) or math.isnan(previous):
         return 0.0, 0.0
     return coming - previous, previous - last
@@ -83,7 +92,7 @@ def seasonal(c: Clock, j: int, cycle: int, at: int, last: float) -> tuple[float,
 
 @kernel
 def usual(c: Clock, j: int, phases: np.ndarray) -> float:
-    """Column j's mean at its phase of the first cycle that has phases."""
+    """Column j's mean at the row's phase of the first cycle in use, or NaN. `phases` is [cycles]."""
     for at in phases:
         if at >= 0:
             return c.profile[j, int(at)]
@@ -92,22 +101,25 @@ def usual(c: Clock, j: int, phases: np.ndarray) -> float:
 
 @kernel
 def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
-    """A visit enters its phase's mean only once it is over, so the mean is always of earlier cycles."""
+    """Add a value to the visit of phase `at`, a visit being a run of rows in one phase.
+
+    When a visit ends, m ← m + rate·(its mean - m). So a phase's mean m is always of earlier cycles.
+    """
     visit = c.visit[j, cycle]
     if at < 0:
         return
-    if at != visit[0] and visit[2] > 0:
-        mean, old = visit[1] / visit[2], c.profile[j, int(visit[0])]
-        c.profile[j, int(visit[0])] = mean if math.isnan(old) else old + _RATE * (mean - old)
-        visit[1] = visit[2] = 0.0
-    visit[0] = at
-    visit[1] += value
-    visit[2] += 1
+    if at != visit[_PHASE] and visit[_COUNT] > 0:
+        mean, old = visit[_SUM] / visit[_COUNT], c.profile[j, int(visit[_PHASE])]
+        c.profile[j, int(visit[_PHASE])] = mean if math.isnan(old) else old + _RATE * (mean - old)
+        visit[_SUM] = visit[_COUNT] = 0.0
+    visit[_PHASE] = at
+    visit[_SUM] += value
+    visit[_COUNT] += 1
 
 
 @kernel
 def set_period(c: Clock, cycle: int, rows: int) -> None:
-    """Start a cycle afresh, at a new length."""
+    """Start a counted cycle afresh, at a length of `rows`."""
     c.phases[cycle] = rows
     for j in range(len(c.profile)):
         fill(c.profile[j, c.start[cycle] : c.start[cycle + 1]], np.nan)
@@ -116,11 +128,12 @@ def set_period(c: Clock, cycle: int, rows: int) -> None:
 
 @kernel
 def tick(c: Clock, time: float) -> None:
-    gap, known = time - c.status[0], int(c.status[2])
-    c.status[0] = time
+    """Note a row's time. The first gaps set the sampling step, and then each timed cycle's phases."""
+    gap, known = time - c.status[LAST_TIME], int(c.status[GAPS_SEEN])
+    c.status[LAST_TIME] = time
     if gap > 0 and known < _GAPS:
         c.gaps[known] = gap
-        c.status[1], c.status[2] = median(c.gaps[: known + 1]), known + 1
+        c.status[STEP], c.status[GAPS_SEEN] = median(c.gaps[: known + 1]), known + 1
         for cycle in range(c.timed if known + 1 == _GAPS else 0):
-            phases = min(c.length[cycle] / c.status[1] + 0.5, c.start[cycle + 1] - c.start[cycle])
-            c.phases[cycle] = int(phases) if phases >= 2 else 0
+            phases = min(c.length[cycle] / c.status[STEP] + 0.5, c.start[cycle + 1] - c.start[cycle])
+            c.phases[cycle] = int(phases) if phases >= _FEWEST_PHASES else 0

@@ -13,15 +13,29 @@ from . import clock
 from .clock import Clock
 from .scaling import Scaler, ready, scaled
 
+INDEX, KIND = range(2)  # The two entries of a pair.
+
 # Regressors, in the units of the data. The index is a slot of the row, or a cycle.
-ONE, LEVEL, STEP, GIVEN, MOVE, USUAL_MOVE, SHORTFALL = range(7)
+ONE = 0  # The intercept.
+LEVEL = 1  # The slot's last value, from its origin.
+STEP = 2  # Its last value less the one before.
+GIVEN = 3  # An input's value in this row, from its origin.
+MOVE = 4  # An earlier column's value in this row, less its last.
+USUAL_MOVE, SHORTFALL = 5, 6  # The pair that `clock.seasonal` gives.
+
 # Encoder inputs, of order one. The index is a slot, a cycle, a modelled column or a class.
-SCALED_LAST, SCALED_GIVEN, SINE, COSINE, RESIDUAL, LAST_LABEL = range(7, 13)
+SCALED_LAST, SCALED_GIVEN = 7, 8  # The slot's standardised value in the last row, and in this one.
+SINE, COSINE = 9, 10  # Of the row's angle in the cycle.
+RESIDUAL = 11  # The column's last z.
+LAST_LABEL = 12  # Whether the last label was this class.
+
 # What checkpoints call the kinds, in the order above. A kind that changes its meaning needs a new name.
 NAMES = (
     *("one", "level", "step", "given", "move", "usual move", "shortfall"),
     *("scaled last", "scaled given", "sine", "cosine", "residual", "last label"),
 )
+
+_LABEL_SIZE = 2.0  # A 0/2 indicator of two even classes has unit variance, like the scaled inputs.
 
 
 @kernel
@@ -36,9 +50,12 @@ def encode(
     last_label: int,
     feed: np.ndarray,
 ) -> None:
-    """Fill `feed`: the row before, and what is given of this one."""
+    """Fill the encoder's `feed` [inputs] with the signals that `table` [inputs, 2] names.
+
+    `x` [slots] is the row, of which only inputs are read. `residual` [columns] holds each column's last z.
+    """
     for k in range(len(table)):
-        i, kind = table[k, 0], table[k, 1]
+        i, kind = table[k, INDEX], table[k, KIND]
         if kind == SCALED_LAST:
             feed[k] = scaled(s, i, s.last[i])
         elif kind == SCALED_GIVEN:
@@ -46,7 +63,7 @@ def encode(
         elif kind == RESIDUAL:
             feed[k] = residual[i]
         elif kind == LAST_LABEL:
-            feed[k] = 2.0 if i == last_label else 0.0
+            feed[k] = _LABEL_SIZE if i == last_label else 0.0
         else:
             angle = 2 * math.pi * clock.turn(c, i, time, row)
             feed[k] = 0.0 if math.isnan(angle) else math.sin(angle) if kind == SINE else math.cos(angle)
