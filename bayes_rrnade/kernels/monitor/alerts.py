@@ -10,13 +10,34 @@ from ..runtime.records import Ints, Ints3, Matrix, Vector
 
 KINDS = ("anomaly", "change", "missing", "stuck")
 ANOMALY, CHANGE, MISSING, STUCK = range(4)
-WARM_UP = 100  # Rows before the first alarm.
-_LEAST_RUN = 20
+
+# Columns of `Events.table`. An event takes one line for each column of the stream that it names.
+#               anomaly                      change                 missing, stuck
+#   STRENGTH    the column's share of it     evidence, in nats      the run's length
+#   SINCE       its row                      its first row          the run's first row
+#   DETAIL      the row's score              one of `DIRECTIONS`    0
+EVENT_ROW, EVENT_KIND, EVENT_COLUMN, EVENT_STRENGTH, EVENT_SINCE, EVENT_DETAIL = range(6)
+EVENT_WIDTH = 6
+RAISED, QUIET_UNTIL = range(2)  # Entries of `Alerts.status`.
+_PRESENT, _LONGEST = range(2)  # The last axis of `Alerts.runs`.
+
+# A row adds at most three lines a column, and the loops stop at half full: `crowded`.
+_LINES_PER_COLUMN, _SPARE_LINES = 8, 64
+WARM_UP = 100  # Rows before the first alarm. Until then, surprise says more of the model than of the data.
+# What an alarm adds to the threshold, in decades. More holds the budget sooner, and hides more that follows.
+_CAUTION = 0.1
+# The further out in the tails, the less the model knows: more for each decade of the budget past 10⁻³.
+_CAUTION_PER_DECADE, _TRUSTED_DECADES = 0.4, 3
+_NAMED_WITHIN = 3  # An alarm names the columns within this factor of the worst surprise. More names more.
+_LEAST_RUN = 20  # Rows. Less would report an outage sooner, and ordinary gaps and repeats too.
+_RUN_FACTOR = 3  # A run must be so many times the column's longest, since some columns often pause.
+_LONGEST_REMEMBERED = 1000  # Rows. One long outage must not hide all later ones.
+_RESCALE_DECADES, _RESCALE_ABOVE, _RESCALE_BY = 100, 1e100, 1e-100  # Keep a series far from overflow.
 
 
 class Events(NamedTuple):
-    table: Matrix  # Lines of (row, kind, column, strength, first row, detail).
-    filled: Ints
+    table: Matrix  # [lines, EVENT_WIDTH]
+    filled: Ints  # [1] Lines in use.
 
 
 class Alerts(NamedTuple):
@@ -27,7 +48,7 @@ class Alerts(NamedTuple):
 
 
 def new_events(columns: int) -> Events:
-    return Events(np.zeros((64 + 8 * columns, 6)), np.zeros(1, np.int64))
+    return Events(np.zeros((_SPARE_LINES + _LINES_PER_COLUMN * columns, EVENT_WIDTH)), np.zeros(1, np.int64))
 
 
 def new_alerts(budget: float, cool_down: int, columns: int) -> Alerts:
@@ -38,8 +59,10 @@ def new_alerts(budget: float, cool_down: int, columns: int) -> Alerts:
 def announce(
     events: Events, row: int, kind: int, column: int, strength: float, since: int, detail: float
 ) -> None:
+    """Add a line to the table of events."""
     line = events.table[events.filled[0]]
-    line[0], line[1], line[2], line[3], line[4], line[5] = row, kind, column, strength, since, detail
+    line[EVENT_ROW], line[EVENT_KIND], line[EVENT_COLUMN] = row, kind, column
+    line[EVENT_STRENGTH], line[EVENT_SINCE], line[EVENT_DETAIL] = strength, since, detail
     events.filled[0] += 1
 
 
@@ -51,47 +74,56 @@ def crowded(events: Events) -> bool:
 
 @kernel
 def combine(surprises: float, observed: int) -> float:
-    """Fisher's method: -log₁₀ P(the surprises of `observed` independent columns sum to this or more)."""
+    """Fisher's method: -log₁₀ P(the surprises of n = `observed` independent columns sum to this or more).
+
+    A surprise is -log₁₀ of a uniform p-value, so x = ln 10·Σ surprise is Gamma(n, 1), whose upper tail is
+
+        P = exp(-x)·Σₖ xᵏ/k!        k = 0, ..., n - 1
+    """
     x = surprises * math.log(10)
     series, scaled_by = 1.0, 0.0
     for k in range(observed - 1, 0, -1):  # Σₖ xᵏ/k! by Horner's rule, rescaled before it overflows.
         series = math.exp(-scaled_by) + series * x / k if scaled_by else 1 + series * x / k
-        if series > 1e100:
-            series, scaled_by = series * 1e-100, scaled_by + 100 * math.log(10)
+        if series > _RESCALE_ABOVE:
+            series, scaled_by = series * _RESCALE_BY, scaled_by + _RESCALE_DECADES * math.log(10)
     return max(x - scaled_by - math.log(series), 0.0) / math.log(10)
 
 
 @kernel
 def check_score(a: Alerts, events: Events, row: int, score: float, surprises: np.ndarray) -> None:
-    """Alarm above -log₁₀(budget), naming the columns that are at least a third as surprising as the worst.
+    """Alarm if `score` passes -log₁₀(budget), naming the columns with the highest `surprises` [columns].
 
     Each alarm raises the threshold, and each quiet row lowers it again by `budget` times as much. So alarms
     keep to the budget in the long run, even where the model's tails are too thin.
     """
-    if row < WARM_UP or row < a.status[1]:
+    if row < WARM_UP or row < a.status[QUIET_UNTIL]:
         return
     depth = -math.log10(a.budget)
-    caution = 0.1 + 0.4 * max(depth - 3, 0.0)  # The further out in the tails, the less the model knows.
-    if score <= depth + a.status[0]:
-        a.status[0] = max(a.status[0] - caution * a.budget, 0.0)
+    caution = _CAUTION + _CAUTION_PER_DECADE * max(depth - _TRUSTED_DECADES, 0.0)
+    if score <= depth + a.status[RAISED]:
+        a.status[RAISED] = max(a.status[RAISED] - caution * a.budget, 0.0)
         return
-    a.status[0], a.status[1] = a.status[0] + caution, row + 1 + a.cool_down
+    a.status[RAISED], a.status[QUIET_UNTIL] = a.status[RAISED] + caution, row + 1 + a.cool_down
     worst = whole = 0.0
     for surprise in surprises:
         if not math.isnan(surprise):
             worst, whole = max(worst, surprise), whole + surprise
     for j in range(len(surprises)):
-        if 3 * surprises[j] >= worst:
+        if _NAMED_WITHIN * surprises[j] >= worst:
             announce(events, row, ANOMALY, j, surprises[j] / whole, row, score)
 
 
 @kernel
 def check_run(a: Alerts, events: Events, row: int, j: int, kind: int, going: bool) -> None:
-    """Report a run of missing or repeated values once, when it is thrice as long as any before it."""
+    """Count column j's run of `MISSING` or `STUCK` values, which this row keeps `going` or ends.
+
+    A run is reported once, when it has become much longer than any before it.
+    """
     run = a.runs[j, kind - MISSING]
     if not going:
-        run[0], run[1] = 0, max(run[0], run[1])
+        run[_PRESENT], run[_LONGEST] = 0, max(run[_PRESENT], run[_LONGEST])
         return
-    run[0] += 1
-    if run[0] == max(_LEAST_RUN, 3 * min(run[1], 1000)) and row >= WARM_UP:
-        announce(events, row, kind, j, float(run[0]), row + 1 - run[0], 0.0)
+    run[_PRESENT] += 1
+    needed = max(_LEAST_RUN, _RUN_FACTOR * min(run[_LONGEST], _LONGEST_REMEMBERED))
+    if run[_PRESENT] == needed and row >= WARM_UP:
+        announce(events, row, kind, j, float(run[_PRESENT]), row + 1 - run[_PRESENT], 0.0)

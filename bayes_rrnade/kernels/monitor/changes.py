@@ -12,32 +12,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import kernel
+from ..runtime.jit import inline, kernel
 from ..runtime.numerics import clamp, probit, uniform
 from ..runtime.records import Array3, Ints, Matrix
 from ..runtime.simd import LANES, count_less, load, zeros
 from .alerts import CHANGE, Events, announce
 
-DIRECTIONS = ("up", "down", "wider", "narrower")
-_RECENT = 256  # Residuals among which a new one is ranked.
-_SETTLE = 48  # Rows ignored after a change or at the start, while the reference catches up.
-_LEAST = 64  # Residuals needed to rank among.
-_THRESHOLD = 24.0  # Nats.
-_CONFIRM = 12  # Rows to wait for the other columns' evidence before reporting.
+DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
+_TESTS = len(DIRECTIONS)
+OWN, GIVEN = range(2)  # A column's two residuals: on its own, and given the earlier columns of the row.
+
+_RECENT = 256  # Residuals among which a new one is ranked. More give finer ranks, from a staler past.
+_SETTLE = 48  # Rows ignored after a change or at the start: three blocks for the reference to catch up.
+_LEAST = 64  # Residuals needed to rank among. Fewer would watch sooner, with coarser normal scores.
+_CONFIRM = 12  # Rows to wait for the other columns' evidence, by which every report is later.
+_TIE_DRAW = 1  # Which of the caller's random numbers breaks ties.
+
+# Evidence, in nats. In an ideal test, each nat of threshold makes false reports e times rarer, and adds a
+# fixed delay. Real residuals are dependent, so this is far above what independent ones would need.
+_THRESHOLD = 24.0
+_SUSPECTED = _THRESHOLD / 4  # Freezes the reference, early enough that it has learned little of the change.
+_INVOLVED = _THRESHOLD / 2  # Once a change is established, less will do to name a column in it,
+_LEAST_SHARE = 0.4  # if that is also this share of the strongest column's evidence.
+
+# log N(g; μ, σ²) - log N(g; 0, 1) for each direction. Alternatives nearer to N(0, 1) would find smaller
+# changes, and take longer over large ones.
+_SHIFT, _SHIFT_COST = 1.3, 0.845  # μ = ±1.3 gives ±μ·g - μ²/2.
+_WIDER_GAIN, _WIDER_COST = 0.375, 0.693  # σ = 2 gives (1 - 1/σ²)/2·g² - log σ.
+_NARROWER_GAIN, _NARROWER_COST = 0.916, 2.625  # σ = 0.4 gives -log σ - (1/σ² - 1)/2·g².
+_NARROWER_FLOOR = -3.0  # Otherwise one large residual would erase up to 15 nats of evidence for less spread.
+_MOST_SCORE = 2.5  # Clips g, so that a row adds at most about 2.4 nats, and a change takes ten rows or more.
 
 
 class Detector(NamedTuple):
-    recent: Array3  # [columns, 2, _RECENT]
+    recent: Array3  # [columns, 2, _RECENT] A ring for each of the two residuals.
     seen: Ints  # [columns] Residuals since the last change.
-    sums: Array3  # [columns, 2, 4]
+    sums: Array3  # [columns, 2, 4] The cumulative sum for each residual and direction.
     began: Array3  # The row at which each sum last left zero.
-    due: Ints  # The row at which a suspected change will be reported; 0 for none.
+    due: Ints  # [1] The row at which a suspected change will be reported; 0 for none.
     reference: Matrix  # [columns, regressors] The coefficients that give the residuals.
 
 
 def new_detector(columns: int, regressors: int) -> Detector:
     counts = np.zeros(columns, np.int64)
-    sums = zeros(columns, 2, 4), zeros(columns, 2, 4)
+    sums = zeros(columns, 2, _TESTS), zeros(columns, 2, _TESTS)
     return Detector(
         zeros(columns, 2, _RECENT), counts, *sums, np.zeros(1, np.int64), zeros(columns, regressors)
     )
@@ -45,36 +63,62 @@ def new_detector(columns: int, regressors: int) -> Detector:
 
 @kernel
 def _strongest(sums: np.ndarray) -> tuple[float, int]:
+    """The largest of `sums` [4], and its direction."""
     best = 0
     for k in range(1, len(sums)):
         best = k if sums[k] > sums[best] else best
     return sums[best], best
 
 
+@inline
+def _evidence(d: Detector, j: int, kind: int) -> float:
+    """The largest sum on column j's `OWN` or `GIVEN` residual."""
+    evidence, _ = _strongest(d.sums[j, kind])
+    return evidence
+
+
 @kernel
 def calm(d: Detector, j: int) -> bool:
-    return max(_strongest(d.sums[j, 0])[0], _strongest(d.sums[j, 1])[0]) < _THRESHOLD / 4
+    """Whether no change is suspected in column j."""
+    return max(_evidence(d, j, OWN), _evidence(d, j, GIVEN)) < _SUSPECTED
 
 
 @kernel
 def _normal_score(recent: np.ndarray, held: int, residual: float, u: float) -> float:
+    """g = Φ⁻¹(rank/(n + 1)) among the first n of `recent`, n being `held` rounded down to whole vectors.
+
+    The uniform `u` spreads the rank over ties, so that g is standard normal, but for its clipping, whatever
+    the residuals' distribution.
+    """
     below, above, held = 0, 0, held - held % LANES
     for v in range(0, held, LANES):
         below += count_less(load(recent, v), residual)
         above += count_less(residual, load(recent, v))
     rank = below + u * (held - above - below + 1)
-    return clamp(probit(rank / (held + 1)), 2.5)
+    return clamp(probit(rank / (held + 1)), _MOST_SCORE)
 
 
 @kernel
 def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) -> None:
-    """Take column j's two residuals, or with NaN as `given` only its own."""
+    """One step of Page's CUSUM on column j's two residuals, or with NaN as `given` only on its own.
+
+        S ← max(S + log p₁(g) - log p₀(g), 0)
+
+    g is the residual's normal score, p₀ is N(0, 1), and each direction has its p₁. A report falls due when
+    an S passes the threshold plus log(columns), which allows for testing them all. While a change is
+    suspected, residuals do not join those that are ranked among.
+    """
     held = d.seen[j] - _SETTLE
     for kind in range(0 if held < _LEAST else 1 if math.isnan(given) else 2):
-        g = _normal_score(d.recent[j, kind], min(held, _RECENT), given if kind else own, uniform(random, 1))
-        # Against N(±1.3, 1), N(0, 2²) and N(0, 0.4²).
-        ratios = (1.3 * g - 0.845, -1.3 * g - 0.845, 0.375 * g * g - 0.693, max(0.916 - 2.625 * g * g, -3.0))
-        for k in range(4):
+        residual = given if kind == GIVEN else own
+        g = _normal_score(d.recent[j, kind], min(held, _RECENT), residual, uniform(random, _TIE_DRAW))
+        ratios = (
+            _SHIFT * g - _SHIFT_COST,
+            -_SHIFT * g - _SHIFT_COST,
+            _WIDER_GAIN * g * g - _WIDER_COST,
+            max(_NARROWER_GAIN - _NARROWER_COST * g * g, _NARROWER_FLOOR),
+        )
+        for k in range(_TESTS):
             if d.sums[j, kind, k] == 0:
                 d.began[j, kind, k] = row
             d.sums[j, kind, k] = max(d.sums[j, kind, k] + ratios[k], 0.0)
@@ -83,15 +127,16 @@ def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) 
                 d.due[0] = row + _CONFIRM
     if calm(d, j):
         if held >= 0:
-            d.recent[j, 0, held % _RECENT], d.recent[j, 1, held % _RECENT] = own, given
+            d.recent[j, OWN, held % _RECENT], d.recent[j, GIVEN, held % _RECENT] = own, given
         d.seen[j] += 1
 
 
 @kernel
 def start_afresh(d: Detector, j: int) -> None:
+    """Drop column j's evidence and its past residuals."""
     d.seen[j] = 0
-    for k in range(4):
-        d.sums[j, 0, k] = d.sums[j, 1, k] = 0.0
+    for k in range(_TESTS):
+        d.sums[j, OWN, k] = d.sums[j, GIVEN, k] = 0.0
 
 
 @kernel
@@ -105,11 +150,11 @@ def report_change(d: Detector, events: Events, row: int) -> None:
     d.due[0] = 0
     own = given = 0.0
     for j in range(len(d.seen)):
-        own, given = max(own, _strongest(d.sums[j, 0])[0]), max(given, _strongest(d.sums[j, 1])[0])
-    kind, most = (0, own) if own > _THRESHOLD / 2 else (1, given)
+        own, given = max(own, _evidence(d, j, OWN)), max(given, _evidence(d, j, GIVEN))
+    kind, most = (OWN, own) if own > _INVOLVED else (GIVEN, given)
     for j in range(len(d.seen) if max(own, given) > _THRESHOLD else 0):
         evidence, direction = _strongest(d.sums[j, kind])
-        if evidence > max(_THRESHOLD / 2, 0.4 * most):
+        if evidence > max(_INVOLVED, _LEAST_SHARE * most):
             announce(events, row, CHANGE, j, evidence, int(d.began[j, kind, direction]), float(direction))
         if not calm(d, j):
             start_afresh(d, j)

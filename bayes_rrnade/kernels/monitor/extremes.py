@@ -15,12 +15,27 @@ from ..runtime.jit import inline, kernel
 from ..runtime.records import Array3, Vector
 from ..runtime.simd import LANES, Lanes, if_less, largest, load, maximum, minimum, store, total, zeros
 
+# Entries of `Extremes.ranges`: the running mean, its range, the values seen, and the records a row.
 _MEAN, _HIGH, _LOW, _COUNT, _RECORDS = range(5)
-_LEAST = 30  # Values before a record counts.
-_MEMORY = 50_000  # Rows over which a range shrinks back.
+# The lanes hold four means of the value, three of its distance from the usual, and one of |residual|.
+_WEIGHTS = (1, 0.3, 0.1, 0.03, 1, 0.3, 0.1, 0.03)
+_VALUE_LANES = 4
+
+_LEAST = 30  # Values before a record counts: about the span of the slowest mean.
+_MEMORY = 50_000  # Rows over which a range shrinks back, so that one old excursion does not hide all others.
 _OVERLAP = 0.5  # The means move together, so the sum of their rates overstates the rate of any record.
-_MOST = 0.01  # Records commoner than this are ignored.
-_FAVOUR = 100.0  # A record ranks with a one-step tail probability this many times smaller.
+_MOST = 0.01  # Records commoner than this are ignored: they are how the column behaves.
+# A record ranks with a one-step tail probability this many times smaller. More gives slow excursions a
+# larger share of the alarms, and spikes a smaller one.
+_FAVOUR = 100.0
+_LEAST_MARGIN = 0.003  # Of the range. Ranges shrink, so a mere return to an old extreme passes by a little.
+_MARGIN_SCALE = 0.08  # Of the range: an empirical scale for how far records pass it. See `assess`.
+_MOST_GROWTH = 10  # Ranges that one row may add. One wild value must not hide all later ones.
+# A young mean is noisy, so its range starts only after 2.5 values plus 0.3 of its span.
+_SETTLING_ROWS, _SETTLING_SPANS = 2.5, 0.3
+_RECENCY = 3.0  # The rate of records weighs row n by n², since records are common at first in any stream.
+# These keep a range of 0, and a tail of 10⁻ˢᶜᵒʳᵉ, within float64.
+_TINY, _MOST_MARGIN, _MOST_SCORE = 1e-300, 1e30, 300.0
 
 
 class Extremes(NamedTuple):
@@ -29,44 +44,58 @@ class Extremes(NamedTuple):
 
 
 def new_extremes(columns: int) -> Extremes:
-    return Extremes(zeros(columns, 5, LANES), np.array([1, 0.3, 0.1, 0.03, 1, 0.3, 0.1, 0.03]))
+    return Extremes(zeros(columns, 5, LANES), np.array(_WEIGHTS))
 
 
 @inline
 def describe(watched: np.ndarray, value: float, usual: float, residual: float) -> None:
+    """Fill `watched` [8] with what each of the running means takes from this row."""
     for k in range(LANES - 1):
-        watched[k] = value if k < 4 else value - usual
+        watched[k] = value if k < _VALUE_LANES else value - usual
     watched[-1] = abs(residual)
 
 
 @inline
 def _next(x: Extremes, j: int, watched: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
-    """The counts and means after this row, and by what share of its range each mean then lies outside it."""
+    """The counts, means and margins that `watched` would give, without storing them. NaN moves no mean.
+
+        mean += max(weight, 1/count)·(value - mean)        margin = max(mean - high, low - mean)/(high - low)
+
+    A positive margin is a record.
+    """
     value, mean = load(watched, 0), load(x.ranges, j, _MEAN)
     count = load(x.ranges, j, _COUNT) + if_less(value, math.inf, 1.0, 0.0)  # NaN is not less.
     mean = if_less(value, math.inf, mean + maximum(load(x.grid, 0), 1 / count) * (value - mean), mean)
     high, low = load(x.ranges, j, _HIGH), load(x.ranges, j, _LOW)
-    return count, mean, minimum(maximum(mean - high, low - mean) / (high - low + 1e-300), 1e30)
+    return count, mean, minimum(maximum(mean - high, low - mean) / (high - low + _TINY), _MOST_MARGIN)
 
 
 @kernel
 def assess(x: Extremes, j: int, watched: np.ndarray) -> tuple[float, float, float]:
-    """The least chance of a record as clear as this row's (1 for none); the summed rates; the means in use.
+    """How rare column j's records in this row are. Each mean that sets one, by a margin m, has
 
-    A record passes its range by more than a share m with probability about (1 + m/0.08)⁻⁴.
+        chance = rate·(1 + m/_MARGIN_SCALE)⁻⁴
+
+    where `rate` is its records a row. Returns the least chance (1 for no record), the sum of the rates, and
+    the number of means in use.
     """
     count, _, margin = _next(x, j, watched)
     active = if_less(_LEAST, count, 1.0, 0.0)
     rate = load(x.ranges, j, _RECORDS) + 1 / minimum(maximum(count, 1.0), _MEMORY)
-    fall = 1 / (1 + maximum(margin, 0.0) / 0.08)
-    chance = if_less(0.003, margin * active, rate * fall * fall * fall * fall, 1.0)
+    fall = 1 / (1 + maximum(margin, 0.0) / _MARGIN_SCALE)
+    chance = if_less(_LEAST_MARGIN, margin * active, rate * fall * fall * fall * fall, 1.0)
     return -largest(-chance), total(rate * active), total(active)
 
 
 @kernel
 def pool(score: float, chance: float, rate: float, means: float) -> float:
-    """-log₁₀ of the chance of a row that ranks as high, by its one-step `score` or by a record."""
-    tail = 10.0 ** -min(score, 300.0)
+    """-log₁₀ of the chance of a row that ranks as high, by its one-step `score` or by a record.
+
+    The other arguments are those of `assess`, over all columns. Ranked by its score, the row is matched by
+    a share 10^-score of rows, and by records up to `_FAVOUR` times as common. Ranked by its record, it is
+    matched by as clear a record in any mean, and by scores `_FAVOUR` times rarer. The smaller share counts.
+    """
+    tail = 10.0 ** -min(score, _MOST_SCORE)
     tail += (1 - tail) * min(_FAVOUR * tail, _OVERLAP * rate, _MOST)
     record = _OVERLAP * means * chance
     return -math.log10(min(tail, record * (1 + 1 / _FAVOUR)) if chance < 1 and record < _MOST else tail) + 0.0
@@ -74,14 +103,15 @@ def pool(score: float, chance: float, rate: float, means: float) -> float:
 
 @kernel
 def extend(x: Extremes, j: int, watched: np.ndarray) -> None:
+    """Learn the row: move column j's means, stretch or shrink their ranges, and count the records."""
     count, mean, margin = _next(x, j, watched)
     high, low, records = load(x.ranges, j, _HIGH), load(x.ranges, j, _LOW), load(x.ranges, j, _RECORDS)
-    reach = if_less(0.0, high - low, if_less(_LEAST, count, 10 * (high - low), math.inf), math.inf)
-    mean = minimum(maximum(mean, low - reach), high + reach)  # One wild value must not hide all later ones.
-    settling = 2.5 + 0.3 / load(x.grid, 0)
+    reach = if_less(0.0, high - low, if_less(_LEAST, count, _MOST_GROWTH * (high - low), math.inf), math.inf)
+    mean = minimum(maximum(mean, low - reach), high + reach)
+    settling = _SETTLING_ROWS + _SETTLING_SPANS / load(x.grid, 0)
     store(if_less(count, settling, mean, maximum(high + (mean - high) / _MEMORY, mean)), x.ranges, j, _HIGH)
     store(if_less(count, settling, mean, minimum(low + (mean - low) / _MEMORY, mean)), x.ranges, j, _LOW)
-    pace = 3 / minimum(maximum(count, 3.0), _MEMORY)
-    store(records + pace * (if_less(0.003, margin, 1.0, 0.0) - records), x.ranges, j, _RECORDS)
+    pace = _RECENCY / minimum(maximum(count, _RECENCY), _MEMORY)
+    store(records + pace * (if_less(_LEAST_MARGIN, margin, 1.0, 0.0) - records), x.ranges, j, _RECORDS)
     store(mean, x.ranges, j, _MEAN)
     store(count, x.ranges, j, _COUNT)
