@@ -14,37 +14,64 @@ from ..runtime.numerics import FOR_TIES, clamp, key, uniform
 from ..runtime.simd import load
 from ..runtime.stages import ROW
 from . import linear, linear_forgetting, predictive
-from .predict import GONE
-from .state import CYCLES, FAST_SIZE, OBSERVED, PLAIN, ROW_SCORE, SLOW_SIZE, STALE, Density
+from .predict import GONE, MOST_Z
+from .predictive import ROW_WEIGHT
+from .state import (
+    CYCLES,
+    FAST_SIZE,
+    OBSERVED,
+    PLAIN,
+    ROW_SCORE,
+    SLOW_SIZE,
+    STALE,
+    WHEN_PHASES,
+    WHEN_ROW,
+    WHEN_TIME,
+    Density,
+)
 
-_PLAIN_SWITCHING = 1e-4  # The chance a row that a column turns from the plain normal to the network, or back.
+# The chance a row that a column turns from the plain normal to the network, or back. Holding the worse of
+# the two in reserve costs about so many nats a row, and turning to it costs log(1/chance), about 9.
+_PLAIN_SWITCHING = 1e-4
+_FAST_RATE, _SLOW_RATE = 0.3, 0.05  # The means of |z| span about 3 rows and 20: a burst, and a spell.
+_BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
+_MOST_STEP = 3.0  # Usual steps. Clips what the cycle finder sees, so that two outliers make no cycle.
+_WEIGHT_GAP, _WEIGHTS = 0.4, 3  # It weighs the columns 1, 1/1.4, 1/1.8 in turn: unequal, and all of a size.
+# In scales. A reference that moves its prediction further has leapt. Less would restart the detector more
+# often, and more would let the leap pass for a change.
+_LEAP = 0.5
 
 
 @kernel
 def refresh(s: Density) -> None:
+    """Set every regression's prior from the present scales, and factorise anew."""
     for j in range(len(s.linear.size)):
         linear.refresh(s.linear, j, s.scaler, s.modelled[j])
 
 
 @kernel
 def _learn_regression(s: Density, j: int, random: int) -> None:
-    """Put the earlier columns' real values in the design, show the detector its residuals, and update."""
+    """Put the earlier columns' real values in the design, show the detector its residuals, and update.
+
+    Under the detector's reference b, the residual given the earlier columns is y - xᵀb. The column's own
+    residual adds back what it took over from them: Σᵢ bᵢ·(parent i's own residual).
+    """
     context, work, lin, p = s.context, s.work, s.linear, s.linear.size[j]
     xy, reference = context.design[j], s.detector.reference[j]
     xy[p] = work.kept[j] - context.predictive.last[j]
     given, followed = xy[p], 0.0
     for a in range(p):
-        i = lin.terms[j, a, 0]
-        if lin.terms[j, a, 1] == signals.MOVE and s.scaler.gap[i] < GONE:
+        i = lin.terms[j, a, signals.INDEX]
+        if lin.terms[j, a, signals.KIND] == signals.MOVE and s.scaler.gap[i] < GONE:
             xy[a] += work.chain.deviation[s.column_of[i], 0]
             followed += reference[a] * work.residual[s.column_of[i]]
         given -= reference[a] * xy[a]
     work.residual[j] = given + followed
     # Without a blur of one step, the ranks of repeated values would follow the reference's smallest moves.
-    blur = (uniform(random, 0) - 0.5) * s.scaler.resolution[s.modelled[j]]
-    changes.watch(s.detector, j, int(context.when[0]), given + followed + blur, given + blur, random)
+    blur = (uniform(random, _BLUR_DRAW) - 0.5) * s.scaler.resolution[s.modelled[j]]
+    changes.watch(s.detector, j, int(context.when[WHEN_ROW]), given + followed + blur, given + blur, random)
     share = context.clean[j] / work.scale[j] ** 2  # Of the variance: the rest is from guessed regressors.
-    work.feedback[j, 2] *= share
+    work.feedback[j, ROW_WEIGHT] *= share
     share /= 1 + context.leverage[j]
     linear_forgetting.update(lin, j, xy, work.scale[j], load(context.scales, j), share, work.feedback[j])
     xy[p] = 0.0  # A later row's context may grow, and this place then belongs to a new regressor.
@@ -52,10 +79,13 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
 
 @kernel
 def _follow_cycles(s: Density, j: int) -> None:
-    """A cycle that comes into use changes the residuals, which is no change in the stream."""
+    """Add column j's value to each cycle's means.
+
+    A cycle that comes into use changes the residuals though the stream has not, so the detector restarts.
+    """
     in_use = 0
     for cycle in range(len(s.clock.length)):
-        at = int(s.context.when[2 + cycle])
+        at = int(s.context.when[WHEN_PHASES + cycle])
         in_use += at >= 0 and not math.isnan(s.clock.profile[j, at])
         clock.remember(s.clock, j, cycle, at, s.work.kept[j])
     if in_use > s.traces[j, CYCLES]:
@@ -65,24 +95,30 @@ def _follow_cycles(s: Density, j: int) -> None:
 
 @kernel
 def _note_step(s: Density) -> None:
-    """One series stands for all columns. Their weights differ, so that opposite columns do not cancel."""
+    """Show the cycle finder one series for all columns: a weighted sum of their standardised steps.
+
+    The weights differ, so that opposite columns do not cancel.
+    """
     step = 0.0
     for j in range(len(s.modelled)):
         if s.context.example.seen[-1, j]:
             move = (s.work.kept[j] - s.context.predictive.last[j]) / s.scaler.step[s.modelled[j]]
-            step += clamp(move, 3.0) / (1 + 0.4 * (j % 3))
-    cycle_finder.note(s.finder, int(s.context.when[0]), step)
+            step += clamp(move, _MOST_STEP) / (1 + _WEIGHT_GAP * (j % _WEIGHTS))
+    cycle_finder.note(s.finder, int(s.context.when[WHEN_ROW]), step)
 
 
 @kernel
 def _seek_cycle(s: Density) -> None:
-    """Called when row ``counters[ROW]`` is about to pass."""
+    """Now and then let the finder choose the cycles, and restart those that change.
+
+    Called when row ``counters[ROW]`` is about to pass. Its step counts as 0 until its values come.
+    """
     row = s.counters[ROW]
     cycle_finder.note(s.finder, row, 0.0)
     if row == 0 or row % cycle_finder.EVERY:
         return
     chosen = cycle_finder.choose(s.finder, row, s.clock.phases)
-    for cycle in range(2):
+    for cycle in range(len(chosen)):
         if chosen[cycle] == s.clock.phases[cycle]:
             continue
         clock.set_period(s.clock, cycle, chosen[cycle])
@@ -93,16 +129,19 @@ def _seek_cycle(s: Density) -> None:
 
 @kernel
 def _follow_value(s: Density, j: int, value: float) -> bool:
-    """Update the running summaries of a column that was seen. Returns whether its scales jumped."""
+    """Update the running summaries of a column that was seen. Returns whether it became ready, or cold again.
+
+    The plain normal's next weight is its posterior q after a chance ε of switching: ½ + (1 - 2ε)·(q - ½).
+    """
     context, trace, slot, warm = s.context, s.traces[j], s.modelled[j], s.context.predictive.warm[j]
-    row = int(context.when[0])
+    row = int(context.when[WHEN_ROW])
     if warm:
         extremes.extend(s.extremes, j, s.work.watched[j])
         z = context.example.z[-1, j]
-        s.residual[j] = min(max(z, -6.0), 6.0)
+        s.residual[j] = min(max(z, -MOST_Z), MOST_Z)
         size = abs(s.residual[j]) - predictive.USUAL_SIZE
-        trace[FAST_SIZE] += 0.3 * (size - trace[FAST_SIZE])
-        trace[SLOW_SIZE] += 0.05 * (size - trace[SLOW_SIZE])
+        trace[FAST_SIZE] += _FAST_RATE * (size - trace[FAST_SIZE])
+        trace[SLOW_SIZE] += _SLOW_RATE * (size - trace[SLOW_SIZE])
         trace[PLAIN] = (1 - 2 * _PLAIN_SWITCHING) * (s.work.plain[j] - 0.5)
         _follow_cycles(s, j)
         alerts.check_run(s.alerts, s.work.events, row, j, alerts.STUCK, value == s.scaler.raw[slot])
@@ -112,7 +151,7 @@ def _follow_value(s: Density, j: int, value: float) -> bool:
 
 @kernel
 def _fill_in(s: Density, j: int) -> None:
-    """A missing value's prediction stands in for it as a lag."""
+    """A missing value's prediction stands in for it as a lag; once the column is `GONE`, its centre does."""
     scaler, slot = s.scaler, s.modelled[j]
     if ready(scaler, slot):
         shift(scaler, slot, s.work.kept[j] if scaler.gap[slot] < GONE else scaler.centre[slot])
@@ -123,9 +162,12 @@ def _fill_in(s: Density, j: int) -> None:
 
 @kernel
 def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
-    """Everything but the network's weights. Follows `score`."""
+    """Learn the row `x` in everything but the network's weights, and raise its events.
+
+    Follows `score`, whose scratch space and line of output `out` it reads.
+    """
     context, events, rows = s.context, s.work.events, s.network.weights.rows
-    row, seen, jumped = int(context.when[0]), context.example.seen[-1], False
+    row, seen, jumped = int(context.when[WHEN_ROW]), context.example.seen[-1], False
     for j in range(len(s.modelled)):
         s.work.residual[j] = 0.0
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]):
@@ -137,7 +179,7 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         value = x[s.modelled[j]]
         any_seen |= seen[j] > 0
         if s.network.per_column:
-            rows[1 + j] += seen[j]
+            rows[1 + j] += seen[j]  # The body's count comes first, then each head's.
         if not s.late and s.scaler.warmed[s.modelled[j]]:
             alerts.check_run(s.alerts, events, row, j, alerts.MISSING, math.isnan(value))
         if not math.isnan(value):
@@ -159,20 +201,26 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _renew_reference(s: Density, j: int) -> None:
-    """If the slowest lane has leapt, as it may long after a change, old residuals no longer compare."""
+    """Make the slowest lane's coefficients the detector's reference for column j.
+
+    If they have leapt, as they may long after a change, old residuals no longer compare and are dropped.
+    """
     reference, beta, leap = s.detector.reference[j], s.work.beta, 0.0
     linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta)
     for a in range(s.linear.size[j]):
         leap += (beta[a] - reference[a]) * s.context.design[j, a]
         reference[a] = beta[a]
-    if abs(leap) > 0.5 * s.context.predictive.scale[j]:
+    if abs(leap) > _LEAP * s.context.predictive.scale[j]:
         changes.start_afresh(s.detector, j)
 
 
 @kernel
 def advance(s: Density, x: np.ndarray) -> None:
-    """Time passes by one row, whether or not the modelled values ever come."""
-    clock.tick(s.clock, s.context.when[1])
+    """Time passes by one row, whether or not the modelled values ever come.
+
+    The clock, the hidden state and the inputs' scales move on. At the end of its block, each part forgets.
+    """
+    clock.tick(s.clock, s.context.when[WHEN_TIME])
     close_window(s.network, s.context.example)
     if len(s.finder.steps):
         _seek_cycle(s)

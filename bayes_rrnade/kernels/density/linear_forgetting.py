@@ -25,21 +25,51 @@ from ..runtime.simd import (
     total,
     zeros,
 )
-from .linear import LOCATION, PRIOR_ROWS, ROWS, SCALE, SQUARES, Linear, add_row, factorise, noise_variance
+from .linear import (
+    BASE_RHO,
+    INFLOW,
+    LOCATION,
+    PRIOR_ROWS,
+    ROWS,
+    SCALE,
+    SQUARES,
+    Linear,
+    add_row,
+    factorise,
+    noise_variance,
+)
+from .predictive import LOCATION_SLOPE, ROW_WEIGHT, SCALE_SLOPE, TINY
 
-LINEAR_BLOCK = 16
+LINEAR_BLOCK = 16  # Rows between two forgettings. Fewer react sooner, on less evidence and at more cost.
+# 1-ρ per block is about 1/γ a priori, so the lanes remember from about 2 blocks to 10,000.
 GAMMAS = (2.0, 5.0, 12.0, 30.0, 80.0, 250.0, 1000.0, 10000.0)
-SWITCHING = (2e-5,) * LANES  # The chance a row that γ changes to each of them.
-_RESET = 1e-6  # The chance that a block ignores its γ and starts afresh.
-_RATE = 0.3  # Of the multiplicative steps on the lanes' weights.
-_GRID = 4
+# The chance a row that γ changes to each of them. It is a floor under the weights, so a lane can come back.
+SWITCHING = (2e-5,) * LANES
+_RESET = 1e-6  # The chance that a block ignores its γ and starts afresh: that takes 14 nats of evidence.
+_RATE = 0.3  # Of the multiplicative steps on the lanes' weights. More switches sooner, and more on noise.
+
+_GRID = 4  # Values of ρ in each lane. Each costs two factorisations a block.
+# A lane's first bin of 1-ρ ends at 1/γ, but by 0.25 to leave room for the others. Its last ends at 9/γ,
+# beyond which the prior has a mass of e⁻⁹.
+_MOST_FIRST_EDGE, _LAST_EDGE = 0.25, 9
+
+_MOST_SQUARE = 25  # An error counts for at most 5 scales in the noise, so that one outlier adds little.
+_APART_SQUARED = 9  # A lane's distance from the others saturates at 3 scales, which bounds its step.
+_LEAST_RHO = 1e-3  # Per row. At 0 the pivots would vanish.
+# The usual noise is a running geometric mean over about five blocks, so that the prior moves slowly.
+_NOISE_KEPT, _NOISE_RATE = 0.8, 0.2
+_MEAN, _LOWER, _UPPER = range(3)  # Entries of `Linear.report`.
 
 
 def _grids() -> tuple[np.ndarray, np.ndarray]:
-    """Each lane has bins of its own, log-spaced from its typical 1-ρ, and a last point for a reset."""
+    """Values of ρ per block, and log p(ρ | γ) on them, both [grid, 8].
+
+    Each lane has bins of its own, log-spaced from its typical 1-ρ, and a last point, ρ = 0, for a reset.
+    """
     grid, prior = zeros(_GRID, LANES), zeros(_GRID, LANES)
     for lane, gamma in enumerate(GAMMAS):
-        edges = np.concatenate([[0.0], np.geomspace(min(1 / gamma, 0.25), min(9 / gamma, 1), _GRID - 1)])
+        low, high = min(1 / gamma, _MOST_FIRST_EDGE), min(_LAST_EDGE / gamma, 1)
+        edges = np.concatenate([[0.0], np.geomspace(low, high, _GRID - 1)])
         prior[:-1, lane], forgotten = truncated_exponential(gamma, edges)
         grid[:-1, lane] = 1 - forgotten
     prior[-1] = _RESET
@@ -47,6 +77,7 @@ def _grids() -> tuple[np.ndarray, np.ndarray]:
 
 
 def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Linear:
+    """Regressions that have seen nothing. `terms` lists each column's signals."""
     columns, size = len(terms), 1 + max(map(len, terms), default=0)
     table = np.zeros((columns, size - 1, 2), np.int64)
     for j, own in enumerate(terms):
@@ -80,7 +111,11 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
 
 @inline
 def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
-    trust, inflow = load(lin.trust, j, which) * softmax(_RATE * gain), load(lin.gamma_prior, 0)
+    """An exponentiated-gradient step on the lanes' weights w for `LOCATION` or `SCALE`, with fixed share.
+
+    w ← w·exp(rate·gain), normalised        w ← (1 - Σ inflow)·w + inflow
+    """
+    trust, inflow = load(lin.trust, j, which) * softmax(_RATE * gain), load(lin.gamma_prior, INFLOW)
     store((1 - total(inflow)) * trust / total(trust) + inflow, lin.trust, j, which)
 
 
@@ -88,26 +123,38 @@ def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
 def update(
     lin: Linear, j: int, xy: np.ndarray, scale: float, scales: Lanes, share: float, feedback: np.ndarray
 ) -> None:
-    """Learn one row, which was predicted at `scale`, the weighted mean of the lanes' `scales`.
+    """Learn the row `xy` [p + 1], predicted at `scale`, the weighted mean of the lanes' `scales`.
 
-    `share` of that variance was put down to noise. `feedback` holds the slopes of the whole model's log
-    density in location and log scale, and the row's weight. A lane gains weight as far as its prediction
-    lay uphill. Judged on their own, quick lanes would win by chasing a cycle that the network learns better.
+    `share` of that variance was put down to noise, and `feedback` [3] is from `predictive.feedback`. The
+    noise's sums are discounted at each lane's base rate: squares ← ρ·squares + share·error².
+
+    A lane's gain is the slope of the whole model's log density, times how far the lane's own location or log
+    scale lay from the mean. Judged on their own, quick lanes would win by chasing a cycle that the network
+    learns better.
     """
-    errors = add_row(lin, j, xy, feedback[2], 1.0 if lin.mode == LEARNED else max(lin.rho, 1e-3))
-    error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, 1)
-    square = min(error * error, 25 * scale * scale) * share
+    errors = add_row(
+        lin, j, xy, feedback[ROW_WEIGHT], 1.0 if lin.mode == LEARNED else max(lin.rho, _LEAST_RHO)
+    )
+    error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, BASE_RHO)
+    square = min(error * error, _MOST_SQUARE * scale * scale) * share
     store(rho * load(lin.residuals, j, SQUARES) + square, lin.residuals, j, SQUARES)
     store(rho * load(lin.residuals, j, ROWS) + 1, lin.residuals, j, ROWS)
     if lin.mode == LEARNED:
         apart = (error - errors) / scale
-        _reweigh(lin, j, LOCATION, feedback[0] * apart / sqrt(1 + apart * apart / 9))
-        _reweigh(lin, j, SCALE, feedback[1] * log(scales / scale))
+        _reweigh(
+            lin, j, LOCATION, feedback[LOCATION_SLOPE] * apart / sqrt(1 + apart * apart / _APART_SQUARED)
+        )
+        _reweigh(lin, j, SCALE, feedback[SCALE_SLOPE] * log(scales / scale))
 
 
 @kernel
 def _log_normaliser(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
-    """A = -½ log|Λ| - (ν/2) log(ss/2) + log Γ(ν/2), the last by Stirling's series, less constants."""
+    """Each lane's log normaliser at λ₀ + ρ·gram + added·Δλ, less constants.
+
+        A = -½ log|Λ| - (ν/2) log(ss/2) + log Γ(ν/2)
+
+    Λ is the precision of β, ss the residual sum of squares, and ν the rows. log Γ is by Stirling's series.
+    """
     factor, p = lin.work, lin.size[j]
     factorise(lin, j, rho, added, factor)
     half = 0.5 * (PRIOR_ROWS + rho * load(lin.rows, j) + added * lin.added_rows[j])
@@ -120,7 +167,10 @@ def _log_normaliser(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
 
 @kernel
 def _infer_rho(lin: Linear, j: int) -> Lanes:
-    """Each lane's E[ρ] given the block. Also reports ρ."""
+    """Each lane's E[ρ] per block, given the block. Also writes column j's report of ρ per row.
+
+    q(ρ) ∝ p(ρ | γ)·exp(A(λ̂ + Δλ) - A(λ̂))        λ̂ = λ₀ + ρ·gram
+    """
     top = splat(-np.inf)
     for g in range(_GRID):
         rho = load(lin.grid, g)
@@ -138,11 +188,11 @@ def _infer_rho(lin: Linear, j: int) -> Lanes:
         trust = load(lin.trust, j, SCALE)
     for g in range(_GRID):
         store(load(lin.posterior, g) * trust / mass, lin.posterior, g)
-    # The lanes' rates differ by orders of magnitude, so their mean is geometric.
     summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
+    # The lanes' rates differ by orders of magnitude, so their mean is geometric.
     report = lin.report[j]
-    report[0] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
-    report[1], report[2] = min(report[1], report[0]), max(report[2], report[0])
+    report[_MEAN] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
+    report[_LOWER], report[_UPPER] = min(report[_LOWER], report[_MEAN]), max(report[_UPPER], report[_MEAN])
     return mean / mass
 
 
@@ -152,10 +202,10 @@ def forget_regression(lin: Linear, j: int) -> None:
     if not lin.added_rows[j]:
         return
     noise = total(load(lin.trust, j, SCALE) * sqrt(noise_variance(lin, j)))
-    lin.noise[j] = lin.noise[j] ** 0.8 * noise**0.2 if lin.noise[j] else noise
+    lin.noise[j] = lin.noise[j] ** _NOISE_KEPT * noise**_NOISE_RATE if lin.noise[j] else noise
     rho = splat(lin.decay[j])
     if lin.mode == LEARNED:
-        rho = exp(log(_infer_rho(lin, j) + 1e-300) * min(lin.added_rows[j] / LINEAR_BLOCK, 1.0))
+        rho = exp(log(_infer_rho(lin, j) + TINY) * min(lin.added_rows[j] / LINEAR_BLOCK, 1.0))
     for a in range(lin.size[j] + 1):
         for b in range(a + 1):
             store(rho * load(lin.gram, j, a, b) + lin.added[j, a, b], lin.gram, j, a, b)

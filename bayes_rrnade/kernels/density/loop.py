@@ -17,36 +17,41 @@ from ..runtime.stages import PATH, ROW
 from . import marginals, predictive
 from .learn import advance, learn, refresh
 from .predict import collect, prepare, run_network
+from .predictive import SCALE
 from .score import score
-from .state import COLUMNS, LOWER, MEDIAN, PER_COLUMN, PIT, UPPER, Density
+from .state import COLUMNS, LOWER, LOWER_LIMIT, MEDIAN, PER_COLUMN, PIT, UPPER, UPPER_LIMIT, WHEN_ROW, Density
 
-_LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))
+_LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))  # The median and a 90% interval.
 _WILDEST = 10.0  # Scales. A wilder draw takes a path where the network has never been, and it blows up.
 
 
 @kernel
 def _bounded(s: Density, j: int, value: float) -> float:
-    """Within what `DensityMachine.bounds` tells Python."""
-    low = s.limits[j, 0]
+    """The value, clipped to column j's bounds: the same that `DensityMachine.bounds` tells Python."""
+    low = s.limits[j, LOWER_LIMIT]
     if math.isnan(low):
         low = 0.0 if s.lowest[j] == 0 and s.scaler.warmed[s.modelled[j]] else -np.inf
-    return min(max(value, low), s.limits[j, 1])
+    return min(max(value, low), s.limits[j, UPPER_LIMIT])
 
 
 @kernel
 def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
-    """Each column's median and 90% interval, and where in its marginal the value fell."""
+    """Write to `out` each column's median and 90% interval, and its marginal cdf at the value (the PIT)."""
     p, chain = s.context.predictive, s.work.chain
     for j in range(len(s.modelled)):
         draws, line = marginals.reach_column(p, chain, j), out[COLUMNS + PER_COLUMN * j :]
         for place, level in _LEVELS:
             line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
         value = x[s.modelled[j]]
-        line[PIT] = np.nan if math.isnan(value) else marginals.quick_cdf(p, chain, j, draws, value)[0]
+        if math.isnan(value):
+            line[PIT] = np.nan
+        else:
+            line[PIT], _ = marginals.quick_cdf(p, chain, j, draws, value)
 
 
 @kernel
 def _simulate(s: Density, x: np.ndarray) -> None:
+    """Replace the modelled values of `x` by a draw from the predictive, one column after another."""
     p, chain = s.context.predictive, s.work.chain
     random = key(key(key(s.seed, FOR_PATHS), s.counters[ROW]), s.counters[PATH])
     predictive.start(chain, LANES)
@@ -55,13 +60,14 @@ def _simulate(s: Density, x: np.ndarray) -> None:
         drawn = predictive.draw(
             p, chain, j, 0, splat(uniform(random, 2 * j)), splat(probit(uniform(random, 2 * j + 1)))
         )
-        move = clamp(first(drawn) - chain.location[0], _WILDEST * chain.status[1])
+        move = clamp(first(drawn) - chain.location[0], _WILDEST * chain.status[SCALE])
         x[s.modelled[j]] = _bounded(s, j, chain.location[0] + move)
         predictive.observe(p, chain, j, 0, splat(x[s.modelled[j]]))
 
 
 @kernel
 def _report_rho(s: Density, report: np.ndarray) -> None:
+    """Fill `report` [parts, 3] with ρ's mean and interval: each regression, then the network's groups."""
     for j in range(len(s.linear.report)):
         copy(s.linear.report[j], report[j])
     for group in range(len(s.forgetting.report)):
@@ -70,10 +76,11 @@ def _report_rho(s: Density, report: np.ndarray) -> None:
 
 @entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
 def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
-    """Take `rows` through the stages in `todo`, and return where it stopped.
+    """Take `rows` [n, slots + 1] through the `stages` in `todo`, and return how many it took.
 
-    A row is its slots, then its time. ρ is reported in `rho`, one entry for each block that ends. The loop
-    stops early when Python has to empty the table of events.
+    `address` is that of a pinned `Density`. A row is its slots, then its time, and gets a line of `out`.
+    `rho` [blocks, parts, 3] gets an entry for each block that ends. The loop stops early when Python has to
+    empty the table of events.
     """
     s, mode, done = view(Density, address), subnormals.flush(), len(rows)
     if todo & stages.REFRESH:
@@ -102,7 +109,7 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
         if todo & stages.TRAIN:
             if replay:
                 unroll(s.network, s.context.example)
-            random = key(key(s.seed, FOR_FISHER), int(s.context.when[0]))
+            random = key(key(s.seed, FOR_FISHER), int(s.context.when[WHEN_ROW]))
             updates.learn(s.network, s.context.example, False, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)

@@ -17,7 +17,10 @@ from . import sketch
 from .predictive import (
     DRAWS,
     MEAN,
+    SCALE,
+    SKETCHED,
     SPREAD,
+    TINY,
     WEIGHT,
     Chain,
     Predictive,
@@ -30,7 +33,17 @@ from .predictive import (
     tails,
 )
 
-QUANTILE, CDF, MARGINAL_LOG_DENSITY, CONDITIONAL_LOG_DENSITY, SAMPLE = range(5)
+QUANTILE, CDF, MARGINAL_LOG_DENSITY, CONDITIONAL_LOG_DENSITY, SAMPLE = range(5)  # Questions to `ask`.
+
+_SKETCH_TAIL = 1e-3  # In a smaller tail, the sketch's error of up to 1e-4 could be over a tenth of the mass.
+_LEAST_VARIANCE = 1e-12  # In scales². A difference of two moments may round to 0, or below.
+
+# The search for a quantile. Its width starts as the marginal's standard deviation.
+_FIRST_GUESS = 0.95  # Of a normal's quantile. Heavy tails draw the inner quantiles in; it only saves steps.
+_NEAR = 0.03  # In Φ⁻¹(cdf). Newton's method squares the error, so one last step leaves the order of 0.001.
+_CLOSE = 2e-3  # Widths. A narrower bracket ends the search, with an error of the same order.
+_LEAST_STEP = 1e-3  # Of the width, or of the bracket. Every step makes at least this progress.
+_MOST_STEPS = 200  # A backstop, for a search that meets neither end.
 
 
 class Query(NamedTuple):
@@ -40,12 +53,13 @@ class Query(NamedTuple):
 
 @inline
 def _needs_draws(p: Predictive, chain: Chain) -> bool:
+    """Whether a marginal needs an average over earlier columns. One diagonal mixture for the row does not."""
     return len(p.location) > 1 and (chain.tame or not chain.joint or len(p.coupling) > 0)
 
 
 @kernel
 def _repeat_conditional(chain: Chain, draws: int) -> None:
-    """Before the first column, all draws are alike."""
+    """Copy the first vector's conditional to all `draws`, which are alike before the first column."""
     for v in range(LANES, draws, LANES):
         store(load(chain.location, 0), chain.location, v)
         for part in range(len(chain.parts)):
@@ -55,7 +69,10 @@ def _repeat_conditional(chain: Chain, draws: int) -> None:
 
 @kernel
 def reach_column(p: Predictive, chain: Chain, j: int) -> int:
-    """Walk on from column j - 1 to column j, and return the number of conditionals to average."""
+    """Walk on from column j - 1 to column j, and return the number of conditionals to average.
+
+    Call it for j = 0, 1, ... in turn. Each draw takes a value of column j - 1 from its own conditional.
+    """
     draws = DRAWS if _needs_draws(p, chain) else LANES
     if j == 0:
         start(chain, draws)
@@ -69,13 +86,13 @@ def reach_column(p: Predictive, chain: Chain, j: int) -> int:
     condition(p, chain, j, draws if j else LANES)
     if j == 0:
         _repeat_conditional(chain, draws)
-    chain.status[3] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
+    chain.status[SKETCHED] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
     return draws if j else LANES
 
 
 @kernel
 def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
-    """The marginal's mass below x, and its density."""
+    """The marginal's mass below x, and its density: F(x) = mean over the draws of F(x | earlier columns)."""
     mass, density = splat(0.0), splat(0.0)
     for v in range(0, draws, LANES):
         below, _, height = tails(p, chain, j, v, splat(x))
@@ -86,9 +103,9 @@ def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[floa
 @kernel
 def quick_cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
     """`cdf`, from the sketch where there is one, except in the tails."""
-    if chain.status[3]:
+    if chain.status[SKETCHED]:
         mass, density = sketch.cdf(p, chain, j, x)
-        if 1e-3 < mass < 1 - 1e-3:
+        if _SKETCH_TAIL < mass < 1 - _SKETCH_TAIL:
             return mass, density
     return cdf(p, chain, j, draws, x)
 
@@ -103,46 +120,51 @@ def _moments(p: Predictive, chain: Chain, j: int, draws: int) -> tuple[float, fl
             weight = (1 - p.plain[j]) * load(chain.parts, WEIGHT, c, v)
             centre, spread = load(chain.parts, MEAN, c, v), load(chain.parts, SPREAD, c, v)
             z, z_square = z + weight * centre, z_square + weight * (centre * centre + spread * spread)
-        moved = (load(chain.location, v) - p.location[j]) / chain.status[1]
+        moved = (load(chain.location, v) - p.location[j]) / chain.status[SCALE]
         mean += moved + z
         square += moved * (moved + 2 * z) + z_square + p.plain[j]
     shift = total(mean) / draws
-    spread = math.sqrt(max(total(square) / draws - shift * shift, 1e-12))
-    return p.location[j] + chain.status[1] * shift, chain.status[1] * spread
+    spread = math.sqrt(max(total(square) / draws - shift * shift, _LEAST_VARIANCE))
+    return p.location[j] + chain.status[SCALE] * shift, chain.status[SCALE] * spread
 
 
 @kernel
 def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> float:
-    """Newton's method on Φ⁻¹(cdf), which is nearly straight, kept inside a shrinking bracket."""
+    """The x at which the marginal's cdf F reaches `level`.
+
+    Newton's method on u(x) = Φ⁻¹(F(x)), which is nearly straight: x += (Φ⁻¹(level) - u)·φ(u)/F′(x). Until the
+    answer is bracketed, steps are limited to a width that doubles. After that, one that would leave the
+    bracket gives way to bisection.
+    """
     target, (x, width) = probit(level), _moments(p, chain, j, draws)
-    x += 0.95 * target * width
-    close = 2e-3 * width
+    x += _FIRST_GUESS * target * width
+    close = _CLOSE * width
     low, high = -np.inf, np.inf
-    for _ in range(200):
+    for _ in range(_MOST_STEPS):
         mass, density = quick_cdf(p, chain, j, draws, x)
         reached = probit(mass)
         low, high = (x, high) if mass < level else (low, x)
-        step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, 1e-300)
-        if abs(target - reached) < 0.03 and abs(step) < width and low <= x + step <= high:
+        step = (target - reached) * math.exp(-0.5 * reached * reached - HALF_LOG_2PI) / max(density, TINY)
+        if abs(target - reached) < _NEAR and abs(step) < width and low <= x + step <= high:
             return x + step
         if high - low < close:  # The cdf jumps here, at a repeated value.
             return 0.5 * (low + high)
         if math.isinf(high - low):
             width *= 2
-            x += (
-                min(max(step, 1e-3 * width), width) if mass < level else max(min(step, -1e-3 * width), -width)
-            )
+            least = _LEAST_STEP * width
+            x += min(max(step, least), width) if mass < level else max(min(step, -least), -width)
         else:
-            margin = 1e-3 * (high - low)
+            margin = _LEAST_STEP * (high - low)
             x = x + step if low + margin < x + step < high - margin else 0.5 * (low + high)
     return x
 
 
 @kernel
 def _marginal_log_density(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> float:
+    """log of the mean over the draws of p(x | earlier columns), by a running log-sum-exp."""
     top, mass = -np.inf, 0.0
     for v in range(0, draws, LANES):
-        terms = log_density(p, chain, j, v, splat(x))[0]
+        terms, _ = log_density(p, chain, j, v, splat(x))
         higher = max(top, largest(terms))
         mass, top = mass * math.exp(top - higher) + total(exp(terms - higher)), higher
     return top + math.log(mass / draws)
@@ -150,6 +172,7 @@ def _marginal_log_density(p: Predictive, chain: Chain, j: int, draws: int, x: fl
 
 @kernel
 def _marginals(p: Predictive, chain: Chain, question: int, values: np.ndarray) -> None:
+    """Replace `values` [columns, n] by each marginal's quantile, cdf or log density there. NaN stays."""
     for j in range(len(values)):
         draws = reach_column(p, chain, j)
         for i in range(values.shape[1]):
@@ -158,13 +181,14 @@ def _marginals(p: Predictive, chain: Chain, question: int, values: np.ndarray) -
             if question == QUANTILE:
                 values[j, i] = quantile(p, chain, j, draws, values[j, i])
             elif question == CDF:
-                values[j, i] = cdf(p, chain, j, draws, values[j, i])[0]
+                values[j, i], _ = cdf(p, chain, j, draws, values[j, i])
             else:
                 values[j, i] = _marginal_log_density(p, chain, j, draws, values[j, i])
 
 
 @kernel
 def _conditionals(p: Predictive, chain: Chain, values: np.ndarray) -> None:
+    """Replace each of the n rows in `values` [columns, n] by its terms log p(xⱼ | earlier columns)."""
     for i in range(values.shape[1]):
         start(chain, LANES)
         for j in range(len(values)):
@@ -173,12 +197,14 @@ def _conditionals(p: Predictive, chain: Chain, values: np.ndarray) -> None:
                 skip(p, chain, j, LANES)
             else:
                 x = splat(values[j, i])
-                values[j, i] = first(log_density(p, chain, j, 0, x)[0])
+                term, _ = log_density(p, chain, j, 0, x)
+                values[j, i] = first(term)
                 observe(p, chain, j, 0, x)
 
 
 @kernel
 def _sample(p: Predictive, chain: Chain, values: np.ndarray, uniforms: np.ndarray) -> None:
+    """Ancestral sampling: turn standard normal `values` and `uniforms`, both [columns, n], into n rows."""
     for i in range(0, values.shape[1], LANES):
         start(chain, LANES)
         for j in range(len(values)):

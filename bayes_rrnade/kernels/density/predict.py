@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...models.layout import SIDE, WITHIN_ROW
+from ...models.layout import SIDE, SIDE_FEATURES, WITHIN_ROW
 from ..features import clock, signals
 from ..features.scaling import FLOOR, REACH, guess, ready, scaled, within_reach
 from ..network import heads
@@ -15,22 +15,50 @@ from ..runtime.numerics import clamp, fill, times_square
 from ..runtime.simd import LANES, load, log, sqrt, store, total
 from ..runtime.stages import ROW
 from . import linear
-from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, USUAL_SIZE, squash
-from .state import FAST_SIZE, PLAIN, SLOW_SIZE, STALE, Density
+from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, PARTS, USUAL_SIZE, squash
+from .state import FAST_SIZE, PLAIN, SLOW_SIZE, STALE, WHEN_PHASES, WHEN_ROW, WHEN_TIME, Density
 
-GONE = 16  # A column missing for so many rows is no longer guessed at, or doubted.
+# A column missing for so many rows is no longer guessed at, or doubted. More would bridge longer gaps, and
+# let guesses feed on guesses for longer.
+GONE = 16
+_MOST_MOVE = 10  # Usual steps. Bounds an earlier column's predicted move, so errors cannot grow along a row.
+
+# Where a head finds its side features. `predictive.condition` supplies those of the row so far.
+_QUICK_SIZE = SIDE_FEATURES.index("quick size")
+_SLOW_SIZE = SIDE_FEATURES.index("slow size")
+_LAST_Z = SIDE_FEATURES.index("last z")
+_LAST_SIZE = SIDE_FEATURES.index("last size")
+_DISTANCE = SIDE_FEATURES.index("distance to the last value")
+_LEVEL = SIDE_FEATURES.index("level")
+_QUICK_LOCATION = SIDE_FEATURES.index("quick location")
+_SLOW_LOCATION = SIDE_FEATURES.index("slow location")
+_QUICK_SCALE = SIDE_FEATURES.index("quick scale")
+_SLOW_SCALE = SIDE_FEATURES.index("slow scale")
+_REPEATED = SIDE_FEATURES.index("repeated")
+_SCALE_OVER_STEP = SIDE_FEATURES.index("scale over step")
+
+# Each feature is brought to about unit size, and clipped, so that none swamps the others.
+_QUICK_GAIN, _SLOW_GAIN = 2, 4  # A longer average varies less.
+_USUAL_DISTANCE = 0.5  # Roughly centres the distance to the last value.
+MOST_Z = 6.0  # For a z that the network reads. It is an e of 20 scales.
+_MOST_LOG_VARIANCE_RATIO = 4.0  # A lane's scale counts up to e², about 7, times off the mean.
+_MOST_LOG_SCALE_RATIO = 3.0  # The scale counts up to e³, about 20, times off the usual step.
+
+# A cold column's widest component, against its narrowest: e⁻⁴ times as likely, and e² times as wide in z.
+# Wider tails lose less on a first value of any size, and more on an ordinary one.
+_VAGUE_LOGIT, _VAGUE_LOG_SCALE = -4, 2
 
 
 @kernel
 def _regressors(s: Density, j: int, x: np.ndarray) -> None:
-    """Fill column j's design. Earlier columns of the row stand at their predictions."""
+    """Fill column j's design with its `signals`. Earlier columns of the row stand at their predictions."""
     scaler, context, own = s.scaler, s.context, s.modelled[j]
     for a in range(s.linear.size[j]):
-        i, kind, value = s.linear.terms[j, a, 0], s.linear.terms[j, a, 1], 0.0
+        i, kind, value = s.linear.terms[j, a, signals.INDEX], s.linear.terms[j, a, signals.KIND], 0.0
         if kind == signals.ONE:
             value = 1.0
         elif kind >= signals.USUAL_MOVE:
-            pair = clock.seasonal(s.clock, j, i, int(context.when[2 + i]), scaler.last[own])
+            pair = clock.seasonal(s.clock, j, i, int(context.when[WHEN_PHASES + i]), scaler.last[own])
             value = pair[kind - signals.USUAL_MOVE]
         elif not ready(scaler, i):
             value = 0.0
@@ -39,25 +67,33 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
         elif kind == signals.STEP:
             value = scaler.last[i] - scaler.before[i]
         elif kind == signals.GIVEN:
-            value = (
-                guess(scaler, i)[0] if math.isnan(x[i]) else within_reach(scaler, i, x[i])
-            ) - scaler.origin[i]
-        elif scaler.gap[i] < GONE:
-            value = clamp(context.predictive.location[s.column_of[i]] - scaler.last[i], 10 * scaler.step[i])
+            if math.isnan(x[i]):
+                given, _ = guess(scaler, i)
+            else:
+                given = within_reach(scaler, i, x[i])
+            value = given - scaler.origin[i]
+        elif scaler.gap[i] < GONE:  # A MOVE.
+            move = context.predictive.location[s.column_of[i]] - scaler.last[i]
+            value = clamp(move, _MOST_MOVE * scaler.step[i])
         context.design[j, a] = value
 
 
 @kernel
 def _read_coefficients(s: Density, j: int, x: np.ndarray) -> float:
-    """Set the slopes on earlier columns. Returns the variance due to regressors that were guessed."""
+    """Set column j's slopes on earlier columns. Returns the variance due to regressors that were guessed.
+
+    A missing input adds β² times its variance. A last value that was filled in adds min((1 + β)², 1) times
+    its own, since the regression predicts the step from it.
+    """
     scaler, beta, guessed = s.scaler, s.work.beta, 0.0
     linear.coefficients(s.linear, j, load(s.linear.trust, j, linear.LOCATION), beta)
     for a in range(s.linear.size[j]):
-        i, kind = s.linear.terms[j, a, 0], s.linear.terms[j, a, 1]
+        i, kind = s.linear.terms[j, a, signals.INDEX], s.linear.terms[j, a, signals.KIND]
         if kind == signals.MOVE and ready(scaler, i) and scaler.gap[i] < GONE:
             s.context.predictive.slope[j, j - 1 - s.column_of[i]] = beta[a]
         elif kind == signals.GIVEN and math.isnan(x[i]) and ready(scaler, i) and scaler.gap[i] < GONE:
-            guessed += times_square(guess(scaler, i)[1], beta[a])
+            _, variance = guess(scaler, i)
+            guessed += times_square(variance, beta[a])
         elif kind == signals.LEVEL and i == s.modelled[j]:
             guessed += min((1 + beta[a]) ** 2, 1.0) * s.traces[j, STALE]
     return guessed
@@ -65,7 +101,13 @@ def _read_coefficients(s: Density, j: int, x: np.ndarray) -> float:
 
 @kernel
 def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
-    """The lanes' weighted location and log scale. How quick and slow lanes differ is news for the head."""
+    """Column j's location and scale, from the lanes' regressions under their weights w and w′.
+
+        location = last + Σ w·xᵀβ                  h = Σ w·xᵀΛ⁻¹x
+        lane's scale² = σ²·(1 + h) + floor²        scale² = exp(2·Σ w′·log(lane's scale)) + guessed
+
+    How a quick and a slow lane differ from those is news for the head, and goes into `side` [SIDE].
+    """
     context, p, slot = s.context, s.context.predictive, s.modelled[j]
     _regressors(s, j, x)
     means, noise, leverage = linear.predict(s.linear, j, context.design[j])
@@ -83,19 +125,16 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
     p.reach[j] = REACH * s.linear.noise[j]
     p.plain[j] = 0.5 + s.traces[j, PLAIN]
     if len(side):
-        quick, slow, apart = (
-            load(s.work.quickest, 0),
-            load(s.work.slowest, 0),
-            squash((means - mean) / p.scale[j]),
-        )
-        side[6], side[7] = total(quick * apart), total(slow * apart)
-        side[8] = clamp(2 * (total(quick * log_scales) - log_scale), 4.0)
-        side[9] = clamp(2 * (total(slow * log_scales) - log_scale), 4.0)
+        quick, slow = load(s.work.quickest, 0), load(s.work.slowest, 0)
+        apart = squash((means - mean) / p.scale[j])
+        side[_QUICK_LOCATION], side[_SLOW_LOCATION] = total(quick * apart), total(slow * apart)
+        side[_QUICK_SCALE] = clamp(2 * (total(quick * log_scales) - log_scale), _MOST_LOG_VARIANCE_RATIO)
+        side[_SLOW_SCALE] = clamp(2 * (total(slow * log_scales) - log_scale), _MOST_LOG_VARIANCE_RATIO)
 
 
 @kernel
 def _no_linear_path(s: Density, j: int) -> None:
-    """A context may be put aside and saved, so it must hold nothing of the rows that were read before."""
+    """Blank column j's regression. A context may be saved, so it must hold nothing of earlier rows."""
     fill(s.context.design[j], 0.0)
     fill(s.context.scales[j], 0.0)
     s.context.clean[j] = s.context.leverage[j] = 0.0
@@ -103,22 +142,29 @@ def _no_linear_path(s: Density, j: int) -> None:
 
 @kernel
 def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
+    """Fill the features in `side` [SIDE] that tell a head of column j's recent residuals and its level."""
     scaler, p, slot = s.scaler, s.context.predictive, s.modelled[j]
-    side[0], side[1] = 2 * s.traces[j, FAST_SIZE], 4 * s.traces[j, SLOW_SIZE]
-    side[2], side[3] = s.residual[j], abs(s.residual[j]) - USUAL_SIZE
-    side[4] = abs(clamp(2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j]), 6.0)) - 0.5
-    side[5] = scaled(scaler, slot, p.location[j])
-    side[10] = 1.0 if scaler.last[slot] == scaler.before[slot] else 0.0
-    side[11] = clamp(math.log(p.scale[j] / scaler.step[slot]), 3.0)
+    side[_QUICK_SIZE] = _QUICK_GAIN * s.traces[j, FAST_SIZE]
+    side[_SLOW_SIZE] = _SLOW_GAIN * s.traces[j, SLOW_SIZE]
+    side[_LAST_Z], side[_LAST_SIZE] = s.residual[j], abs(s.residual[j]) - USUAL_SIZE
+    z_of_last = 2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j])
+    side[_DISTANCE] = abs(clamp(z_of_last, MOST_Z)) - _USUAL_DISTANCE
+    side[_LEVEL] = scaled(scaler, slot, p.location[j])
+    side[_REPEATED] = 1.0 if scaler.last[slot] == scaler.before[slot] else 0.0
+    side[_SCALE_OVER_STEP] = clamp(math.log(p.scale[j] / scaler.step[slot]), _MOST_LOG_SCALE_RATIO)
 
 
 @kernel
 def prepare(s: Density, x: np.ndarray, time: float) -> None:
+    """Fill the context with all that the network reads, and each column's location and scale.
+
+    Of the row `x` only the inputs are read. Without a linear path, the running centre and spread serve.
+    """
     scaler, context, p, example = s.scaler, s.context, s.context.predictive, s.context.example
     row, time = s.counters[ROW], clock.now(s.clock, time)
-    context.when[0], context.when[1], p.turn[0] = row, time, row
+    context.when[WHEN_ROW], context.when[WHEN_TIME], p.turn[0] = row, time, row
     for cycle in range(len(s.clock.length)):
-        context.when[2 + cycle] = clock.phase(s.clock, cycle, time, row)
+        context.when[WHEN_PHASES + cycle] = clock.phase(s.clock, cycle, time, row)
     open_window(s.network, example)
     signals.encode(s.feed_table, scaler, s.clock, x, time, row, s.residual, -1, example.feed[-1])
     for j in range(len(s.modelled)):
@@ -129,7 +175,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
         p.warm[j], p.floor[j] = ready(scaler, slot), FLOOR * scaler.resolution[slot]
         p.location[j], p.scale[j] = scaler.centre[slot], scaler.spread[slot] if scaler.warmed[slot] else 1.0
         p.plain[j] = p.reach[j] = 0.0
-        p.last[j], context.usual[j] = scaler.last[slot], clock.usual(s.clock, j, context.when[2:])
+        p.last[j], context.usual[j] = scaler.last[slot], clock.usual(s.clock, j, context.when[WHEN_PHASES:])
         p.epistemic[j] = 0.0 if p.warm[j] else p.scale[j] ** 2
         if p.warm[j] and s.has_linear:
             _linear_path(s, j, x, side)
@@ -141,6 +187,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
 
 @kernel
 def run_network(s: Density) -> None:
+    """The forward pass: the cell over the window, then every head at its last row."""
     example = s.context.example
     unroll(s.network, example)
     for b in range(s.network.tape.out.shape[1]):
@@ -149,13 +196,19 @@ def run_network(s: Density) -> None:
 
 @kernel
 def _collect_column(s: Density, j: int, b: int, place: int) -> None:
-    """Column j's mixture, which is the `place`-th of head b."""
+    """Copy out column j's mixture, which is the `place`-th of head b, and add up its epistemic variance.
+
+    The features of the row so far are not known yet, so the head's weights on them are copied too, as `tilt`.
+
+        epistemic += (1 - plain)·scale²·Σ w·Var[μ] + Σᵢ slopeᵢ²·epistemicᵢ        i over the parents
+    """
     net, p, m = s.network, s.context.predictive, s.network.components
     out, mixture, w = net.tape.out[-1, b], p.mixture[j], net.weights
+    # Where its logits, means and log scales begin among the head's outputs. See `Layout.outputs`.
     starts = (0, m + 1 + place * m, m + 1 + (net.width + place) * m)
     doubt = 0.0
     for c in range(m):
-        for part in range(3):
+        for part in range(PARTS):
             mixture[part, c] = out[starts[part] + c]
             for k in range(WITHIN_ROW if net.per_column else 0):
                 row = 1 + net.hidden + SIDE - WITHIN_ROW + k
@@ -173,10 +226,10 @@ def _vague_column(s: Density, j: int) -> None:
     p, m = s.context.predictive, s.network.components
     for c in range(m):
         rank = c / (m - 1) if m > 1 else 0.5
-        p.mixture[j, LOGIT, c], p.mixture[j, LOG_SCALE, c] = -4 * rank, 2 * rank
+        p.mixture[j, LOGIT, c], p.mixture[j, LOG_SCALE, c] = _VAGUE_LOGIT * rank, _VAGUE_LOG_SCALE * rank
         p.mixture[j, MEAN, c] = p.mixture[j, DOUBT, c] = 0.0
         for k in range(WITHIN_ROW):
-            for part in range(3):
+            for part in range(PARTS):
                 p.tilt[j, k, part, c] = 0.0
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.layout import LOG_SCALE_LIMIT, WITHIN_ROW
+from ...models.layout import LOG_SCALE_LIMIT, SIDE_FEATURES, WITHIN_ROW
 from ..features.scaling import REACH
 from ..runtime.jit import inline, kernel
 from ..runtime.numerics import HALF_LOG_2PI, clamp, normal_tail, times_square
@@ -34,20 +34,47 @@ from ..runtime.simd import (
     zeros,
 )
 
-PARENTS = 7  # A column's location follows at most so many earlier columns.
-DRAWS = 128  # Fixed quasi-random rows over which a marginal is averaged.
-LOGIT, MEAN, LOG_SCALE, DOUBT = range(4)
-WEIGHT, SPREAD = 0, 2
-USUAL_SIZE = 0.7  # About E|z|.
+PARENTS = 7  # A column's location follows at most so many earlier columns, so cost is linear in the width.
+DRAWS = 128  # Fixed quasi-random rows over which a marginal is averaged. More are exacter, and slower.
+USUAL_SIZE = 0.7  # About E|z|. Taking it off centres the features that measure size.
+
+LOGIT, MEAN, LOG_SCALE, DOUBT = range(4)  # Entries of `Predictive.mixture`.
+WEIGHT, SPREAD = 0, 2  # With MEAN, those of `Chain.parts`.
+PARTS = 3  # Numbers that define a component.
+# Entries of `Chain.status`: the warm columns observed before this one; this column's scale; those observed
+# so far, this one included; and whether `sketch` will do.
+SEEN_BEFORE, SCALE, SEEN, SKETCHED = range(4)
+# Entries of `Chain.within` and of `Predictive.tilt`: the heads' last side features, in their order.
+Z_BEFORE, SIZE_BEFORE, Z_OF_REPEAT = (
+    SIDE_FEATURES[-WITHIN_ROW:].index(name)
+    for name in ("z of the column before", "size of the columns before", "z of a repeat")
+)
+LOCATION_SLOPE, SCALE_SLOPE, ROW_WEIGHT = range(3)  # Entries of what `feedback` writes.
+
+# Bounds on one row's feedback. Wider ones follow the gradient more truly, and give an outlier more say.
+_MOST_LOCATION_SLOPE, _MOST_SCALE_SLOPE = 4.0, 6.0
+_MOST_WEIGHT = 10.0  # In rows, however narrow the component that explains the value.
+_OUTLIER_SQUARED = 16.0  # Beyond 4 scales the weight falls as 1/e², so weight·e² is bounded.
+
+# These only keep the arithmetic within float64.
+TINY = 1e-300  # Stands in for 0 in a logarithm or a divisor.
+_LEAST_MASS = 1e-305  # Likewise for a mixture's density.
+_LOG_ZERO = -1e300  # Stands in for -∞, whose difference from itself is NaN.
+_MOST_E = 1e100  # So that e² is finite.
+_MOST_Z = 200.0  # Likewise for a draw, in which e grows as exp(z/2).
+
+_LATTICE_SHIFT = 37  # Between one coordinate and the next. Being odd, it gives each a shift of its own.
 
 
 class Predictive(NamedTuple):
+    """One row's distribution, with m components to a mixture. Vectors are [columns] unless marked."""
+
     location: Vector  # With every earlier column at its own `location`.
-    scale: Vector
-    floor: Vector  # In the units of the data.
+    scale: Vector  # Given every earlier column.
+    floor: Vector  # The least standard deviation, in the units of the data.
     reach: Vector  # How far from its prediction a value can pull later columns.
     warm: Vector  # 1 once the column has a scale of its own.
-    plain: Vector
+    plain: Vector  # The weight of the plain normal.
     last: Vector  # The column's last value.
     slope: Matrix  # [columns, PARENTS] On the columns 1, 2, ... places earlier.
     epistemic: Vector  # The part of the marginal variance that comes from the weights.
@@ -62,15 +89,14 @@ class Chain(NamedTuple):
 
     tame: bool  # Whether z = 2·asinh(e/2), or z = e.
     joint: bool  # Whether the row has one mixture, or each column its own.
-    normals: Matrix  # [16, DRAWS]
+    normals: Matrix  # [16, DRAWS] The fixed draws that `draw` takes, here and below.
     uniforms: Matrix
     deviation: Matrix  # [columns, DRAWS] From `location`.
     unknown: Vector  # [columns] Variance of a column that was skipped.
     error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
     within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
     evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
-    # Columns seen before this one; the scale; columns seen so far; whether the sketch will do.
-    status: Vector
+    status: Vector  # [4] Named above.
     location: Vector  # [DRAWS]
     parts: Array3  # [3, m, DRAWS] Weights, means and standard deviations.
     moved: Singles  # `location` in scales, and `parts` with inverse deviations, as `sketch` keeps them.
@@ -78,16 +104,22 @@ class Chain(NamedTuple):
 
 
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
+    """A `Predictive` that holds the shape of each array in its place."""
     one = (columns,)
-    shapes = (*[one] * 7, (columns, PARENTS), one, (columns, 4, m), (columns, WITHIN_ROW, 3, m))
+    shapes = (*[one] * 7, (columns, PARENTS), one, (columns, 4, m), (columns, WITHIN_ROW, PARTS, m))
     return Predictive(*shapes, (1,), (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
 
 
 def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
-    """A shifted and folded rank-1 lattice, each generator chosen to suit its neighbours."""
+    """Standard normals and uniforms, both [16, DRAWS], from alternate coordinates of a lattice.
+
+    It is a shifted and folded rank-1 lattice, each generator chosen to suit its neighbours.
+    """
     generators = [1, 49, 37, 23, 29, 47, 61, 51, 21, 11, 45, 57, 27, 35, 5, 1]
     generators += [49, 13, 33, 9, 55, 43, 51, 63, 31, 39, 7, 3, 47, 5, 23, 61]
-    points = (np.outer(generators, np.arange(DRAWS)) + 37 * np.arange(32)[:, None]) % DRAWS
+    points = (
+        np.outer(generators, np.arange(DRAWS)) + _LATTICE_SHIFT * np.arange(len(generators))[:, None]
+    ) % DRAWS
     ranks, levels = np.minimum(2 * points, 2 * (DRAWS - points) - 1), (np.arange(DRAWS) + 0.5) / DRAWS
     normals = np.array([NormalDist().inv_cdf(level) for level in levels])
     return (normals / normals.std())[ranks[::2]], levels[ranks[1::2]]
@@ -108,22 +140,23 @@ def new_chain(columns: int, m: int, tame: bool, joint: bool, coupled: bool) -> C
         evidence=zeros(m, DRAWS),
         status=zeros(4),
         location=zeros(DRAWS),
-        parts=zeros(3, m, DRAWS),
+        parts=zeros(PARTS, m, DRAWS),
         moved=zeros(DRAWS, dtype=np.float32),
-        sketch=zeros(3, m, DRAWS, dtype=np.float32),
+        sketch=zeros(PARTS, m, DRAWS, dtype=np.float32),
     )
 
 
 @inline
 def squash(e: Lanes) -> Lanes:
-    """2·asinh(e/2)"""
+    """z = 2·asinh(e/2): close to e near 0, and logarithmic in the tails."""
     size = 2 * log(0.5 * absolute(e) + sqrt(1 + 0.25 * e * e))
     return if_less(e, 0.0, -size, size)
 
 
 @kernel
 def start(chain: Chain, draws: int) -> None:
-    chain.status[2] = 0
+    """Put the chain before the first column, for so many `draws`."""
+    chain.status[SEEN] = 0
     for v in range(0, draws, LANES):
         for k in range(WITHIN_ROW):
             store(0.0, chain.within, k, v)
@@ -135,28 +168,40 @@ def start(chain: Chain, draws: int) -> None:
 def _tilted(
     mixture: np.ndarray, tilt: np.ndarray, part: int, c: int, row: tuple[Lanes, Lanes, Lanes]
 ) -> Lanes:
+    """A head's output for component c, plus its linear terms in the features of the `row` so far."""
     return (
-        mixture[part, c] + tilt[0, part, c] * row[0] + tilt[1, part, c] * row[1] + tilt[2, part, c] * row[2]
+        mixture[part, c]
+        + tilt[Z_BEFORE, part, c] * row[Z_BEFORE]
+        + tilt[SIZE_BEFORE, part, c] * row[SIZE_BEFORE]
+        + tilt[Z_OF_REPEAT, part, c] * row[Z_OF_REPEAT]
     )
 
 
 @kernel
 def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
-    """Set the chain's location, scale and mixture to those of column j given the walk so far."""
+    """Set the chain's location, scale and mixture to those of column j given the walk so far.
+
+        location = p.location + Σᵢ slopeᵢ·deviationᵢ        scale² = p.scale² + Σᵢ slopeᵢ²·unknownᵢ
+        w = softmax(logits)                                 σ² = exp(2·log scale) + doubt + (floor/scale)²
+
+    i runs over the parents. Where the row has one mixture, the logits gain each component's log likelihood
+    of the earlier columns, and a coupling moves its mean by their errors.
+    """
     parents, variance = min(j, PARENTS), p.scale[j] ** 2
-    chain.status[0] = chain.status[2]
+    chain.status[SEEN_BEFORE] = chain.status[SEEN]
     for i in range(parents):
         variance += times_square(chain.unknown[j - 1 - i], p.slope[j, i])
-    chain.status[1] = math.sqrt(variance)
+    chain.status[SCALE] = math.sqrt(variance)
     mixture, tilt, parts, floor = p.mixture[j], p.tilt[j], chain.parts, p.floor[j] ** 2 / variance
     for v in range(0, draws, LANES):
         location = splat(p.location[j])
         for i in range(parents):
             location += p.slope[j, i] * load(chain.deviation, j - 1 - i, v)
         store(location, chain.location, v)
-        repeat = clip(squash(clip((p.last[j] - location) / chain.status[1], 1e100)), REACH)
-        store(repeat, chain.within, 2, v)
-        row, top = (load(chain.within, 0, v), load(chain.within, 1, v), repeat), splat(-np.inf)
+        repeat = clip(squash(clip((p.last[j] - location) / chain.status[SCALE], _MOST_E)), REACH)
+        store(repeat, chain.within, Z_OF_REPEAT, v)
+        row = (load(chain.within, Z_BEFORE, v), load(chain.within, SIZE_BEFORE, v), repeat)
+        top = splat(-np.inf)
         for c in range(parts.shape[1]):
             logit, mean = _tilted(mixture, tilt, LOGIT, c, row), _tilted(mixture, tilt, MEAN, c, row)
             log_scale = _tilted(mixture, tilt, LOG_SCALE, c, row)
@@ -167,13 +212,8 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
             top = maximum(top, logit)
             store(logit, parts, WEIGHT, c, v)
             store(mean, parts, MEAN, c, v)
-            store(
-                sqrt(exp(2 * clip(log_scale, LOG_SCALE_LIMIT)) + mixture[DOUBT, c] + floor),
-                parts,
-                SPREAD,
-                c,
-                v,
-            )
+            spread = sqrt(exp(2 * clip(log_scale, LOG_SCALE_LIMIT)) + mixture[DOUBT, c] + floor)
+            store(spread, parts, SPREAD, c, v)
         mass = splat(0.0)
         for c in range(parts.shape[1]):
             weight = exp(load(parts, WEIGHT, c, v) - top)
@@ -185,8 +225,8 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
 
 @inline
 def whiten(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """e, z and dz/de."""
-    e = clip((x - load(chain.location, v)) * (1 / chain.status[1]), 1e100)
+    """e = (x - location)/scale, z and dz/de. Unless the chain is `tame`, a warm column has z = e."""
+    e = clip((x - load(chain.location, v)) * (1 / chain.status[SCALE]), _MOST_E)
     if chain.tame or not p.warm[j]:
         return e, squash(e), 1 / sqrt(1 + 0.25 * e * e)
     return e, e, splat(1.0)
@@ -194,6 +234,7 @@ def whiten(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes
 
 @inline
 def _component(chain: Chain, c: int, v: int, z: Lanes) -> Lanes:
+    """log N(z; μ, σ²) of component c, without its -½ log 2π."""
     spread = load(chain.parts, SPREAD, c, v)
     error = (z - load(chain.parts, MEAN, c, v)) / spread
     return -0.5 * error * error - log(spread)
@@ -201,25 +242,33 @@ def _component(chain: Chain, c: int, v: int, z: Lanes) -> Lanes:
 
 @kernel
 def log_density(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes]:
-    """Of the conditional at x; and the probability, given x, that it came from the plain normal."""
+    """The conditional's log density at x; and the probability, given x, that it came from the plain normal.
+
+    p(x) = (plain·φ(e) + (1 - plain)·dz/de·Σ w·N(z; μ, σ²)) / scale
+    """
     e, z, jacobian = whiten(p, chain, j, v, x)
-    top, mass = splat(-1e300), splat(0.0)
+    top, mass = splat(_LOG_ZERO), splat(0.0)
     for c in range(chain.parts.shape[1]):
         term = _component(chain, c, v, z)
         higher = maximum(top, term)
         mass = mass * exp(top - higher) + load(chain.parts, WEIGHT, c, v) * exp(term - higher)
         top = higher
-    network = top + log(mass + 1e-305) + log((1 - p.plain[j]) * jacobian)
-    plain = -0.5 * e * e + math.log(p.plain[j]) if p.plain[j] else splat(-1e300)
+    network = top + log(mass + _LEAST_MASS) + log((1 - p.plain[j]) * jacobian)
+    plain = -0.5 * e * e + math.log(p.plain[j]) if p.plain[j] else splat(_LOG_ZERO)
     top = maximum(network, plain)
     share = exp(plain - top)
     mass = exp(network - top) + share
-    return top + log(mass) - (math.log(chain.status[1]) + HALF_LOG_2PI), share / mass
+    return top + log(mass) - (math.log(chain.status[SCALE]) + HALF_LOG_2PI), share / mass
 
 
 @kernel
 def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The conditional's mass below x, its mass above x, and its density."""
+    """The conditional's mass below x, its mass above x, and its density.
+
+        below = plain·Φ(e) + (1 - plain)·Σ w·Φ((z - μ)/σ)
+
+    The mass above is summed on its own, since 1 - below would round a far tail to 0.
+    """
     e, z, jacobian = whiten(p, chain, j, v, x)
     below, above, density = splat(0.0), splat(0.0), splat(0.0)
     for c in range(chain.parts.shape[1]):
@@ -234,7 +283,7 @@ def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes,
     return (
         rest * below + plain * if_less(e, 0.0, tail, 1 - tail),
         rest * above + plain * if_less(e, 0.0, 1 - tail, tail),
-        (rest * density * jacobian + plain * height) * (1 / chain.status[1]),
+        (rest * density * jacobian + plain * height) * (1 / chain.status[SCALE]),
     )
 
 
@@ -242,12 +291,16 @@ def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes,
 def feedback(chain: Chain, e: float, z: float, plain: float, repeats: bool, out: np.ndarray) -> None:
     """What the first lane's value says to the linear path, given that it was `plain` with that probability.
 
-    `out` gets the slopes of the log density in the location (per scale) and in the log scale, and the
-    expected precision of the component that made the value: its weight in a least-squares fit. If the
-    first component `repeats` the last value, its share says nothing of the location.
+    With r each component's responsibility for the value, `out` [3] gets, each within bounds:
+
+        LOCATION_SLOPE    g = -∂ log p/∂e, the slope of the log density in the location, per scale
+        SCALE_SLOPE       g·e - 1, its slope in the log scale
+        ROW_WEIGHT        plain + (1 - plain)·(dz/de)²·Σ r/σ², the value's weight in a least-squares fit
+
+    If the first component `repeats` the last value, it says nothing of the location, and is left out of sums.
     """
     parts, squared_jacobian = chain.parts, 1 / (1 + 0.25 * e * e)
-    mass, pull, precision = 1e-300, 0.0, 0.0
+    mass, pull, precision = TINY, 0.0, 0.0
     for c in range(parts.shape[1]):
         inverse = 1 / parts[SPREAD, c, 0]
         error = (z - parts[MEAN, c, 0]) * inverse
@@ -257,37 +310,45 @@ def feedback(chain: Chain, e: float, z: float, plain: float, repeats: bool, out:
             pull, precision = pull + share * error * inverse, precision + share * inverse * inverse
     pull = pull / mass * math.sqrt(squared_jacobian) + 0.25 * e * squared_jacobian
     pull = (1 - plain) * pull + plain * e
-    out[0], out[1] = clamp(pull, 4.0), clamp(pull * e - 1, 6.0)
-    out[2] = min((1 - plain) * precision / mass * squared_jacobian + plain, 10.0) * 16 / max(e * e, 16.0)
+    out[LOCATION_SLOPE] = clamp(pull, _MOST_LOCATION_SLOPE)
+    out[SCALE_SLOPE] = clamp(pull * e - 1, _MOST_SCALE_SLOPE)
+    weight = min((1 - plain) * precision / mass * squared_jacobian + plain, _MOST_WEIGHT)
+    out[ROW_WEIGHT] = weight * _OUTLIER_SQUARED / max(e * e, _OUTLIER_SQUARED)
 
 
 @kernel
 def draw(p: Predictive, chain: Chain, j: int, v: int, u: Lanes, normal: Lanes) -> Lanes:
-    """A value from the conditional: `u` picks the component, and `normal` the place in it."""
+    """A value from the conditional: the uniform `u` picks the component, and `normal` the place in it.
+
+    x = location + scale·e, where e is `normal` itself for the plain normal, and otherwise unwhitens
+    z = μ + σ·normal: e = 2·sinh(z/2).
+    """
     z, passed = splat(0.0), splat(p.plain[j])
     for c in range(chain.parts.shape[1]):
         z = if_less(u, passed, z, load(chain.parts, MEAN, c, v) + load(chain.parts, SPREAD, c, v) * normal)
         passed += (1 - p.plain[j]) * load(chain.parts, WEIGHT, c, v)
     if chain.tame or not p.warm[j]:
-        grown = exp(0.5 * clip(z, 200.0))
+        grown = exp(0.5 * clip(z, _MOST_Z))
         z = grown - 1 / grown
-    return load(chain.location, v) + chain.status[1] * if_less(u, p.plain[j], normal, z)
+    return load(chain.location, v) + chain.status[SCALE] * if_less(u, p.plain[j], normal, z)
 
 
 @kernel
 def observe(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes]:
     """Move past column j with the value x. Returns x and z, both brought within reach."""
-    location, reach = load(chain.location, v), max(p.reach[j], REACH * chain.status[1])
+    location, reach = load(chain.location, v), max(p.reach[j], REACH * chain.status[SCALE])
     kept = if_less(absolute(x - location), reach, x, location + clip(x - location, reach))
-    z = clip(whiten(p, chain, j, v, kept)[1], REACH)
+    _, z, _ = whiten(p, chain, j, v, kept)
+    z = clip(z, REACH)
     chain.unknown[j] = 0.0
     store((kept - p.location[j]) * p.warm[j], chain.deviation, j, v)
     for c in range(len(chain.error)):
         store((z - p.mixture[j, MEAN, c]) * p.warm[j], chain.error[c], j, v)
     if p.warm[j]:
-        size, chain.status[2] = load(chain.within, 1, v), chain.status[0] + 1
-        store(z, chain.within, 0, v)
-        store(size + (absolute(z) - USUAL_SIZE - size) * (1 / (chain.status[0] + 1)), chain.within, 1, v)
+        size, chain.status[SEEN] = load(chain.within, SIZE_BEFORE, v), chain.status[SEEN_BEFORE] + 1
+        store(z, chain.within, Z_BEFORE, v)
+        rate = 1 / (chain.status[SEEN_BEFORE] + 1)
+        store(size + (absolute(z) - USUAL_SIZE - size) * rate, chain.within, SIZE_BEFORE, v)
         for c in range(chain.parts.shape[1] if chain.joint else 0):
             store(load(chain.evidence, c, v) + _component(chain, c, v, z), chain.evidence, c, v)
     return kept, z
@@ -296,9 +357,9 @@ def observe(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lane
 @kernel
 def skip(p: Predictive, chain: Chain, j: int, draws: int) -> None:
     """Move past a missing column: it takes its predicted value, and later columns inherit its variance."""
-    chain.unknown[j] = p.warm[j] * chain.status[1] ** 2
+    chain.unknown[j] = p.warm[j] * chain.status[SCALE] ** 2
     for v in range(0, draws, LANES):
         store(load(chain.location, v) - p.location[j], chain.deviation, j, v)
-        store(0.0, chain.within, 0, v)
+        store(0.0, chain.within, Z_BEFORE, v)
         for c in range(len(chain.error)):
             store(0.0, chain.error[c], j, v)

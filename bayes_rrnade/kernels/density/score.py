@@ -1,4 +1,4 @@
-"""Scoring a row against its predictive distribution."""
+"""Scoring a row against its predictive distribution. The real row is the chain's first lane."""
 
 import math
 
@@ -9,31 +9,53 @@ from ..monitor import alerts, extremes
 from ..runtime.jit import kernel
 from ..runtime.simd import LANES, first, splat
 from . import predictive
-from .state import COLUMNS, LOG_DENSITY, OBSERVED, PER_COLUMN, RECENT, ROW_SCORE, SURPRISE, Density
+from .predictive import PARTS, SCALE, TINY
+from .state import (
+    COLUMNS,
+    LOG_DENSITY,
+    OBSERVED,
+    PER_COLUMN,
+    RECENT,
+    RECENT_LOCATION,
+    RECENT_MIXTURE,
+    RECENT_PLAIN,
+    RECENT_ROW,
+    RECENT_SCALE,
+    RECENT_VALUE,
+    ROW_SCORE,
+    SURPRISE,
+    WHEN_ROW,
+    Density,
+)
 
 
 @kernel
 def _note_recent(s: Density, j: int, value: float) -> None:
-    chain, row = s.work.chain, s.context.when[0]
+    """Keep the value and its conditional in the ring `Density.recent`, for predictive checks."""
+    chain, row = s.work.chain, s.context.when[WHEN_ROW]
     line, m = s.recent[int(row) % RECENT, j], chain.parts.shape[1]
-    line[0], line[1], line[2], line[3] = row + 1, value, chain.location[0], chain.status[1]
-    line[4] = s.context.predictive.plain[j]
-    for part in range(3):
+    line[RECENT_ROW], line[RECENT_VALUE] = row + 1, value  # From 1, so that 0 marks an unused line.
+    line[RECENT_LOCATION], line[RECENT_SCALE] = chain.location[0], chain.status[SCALE]
+    line[RECENT_PLAIN] = s.context.predictive.plain[j]
+    for part in range(PARTS):
         for c in range(m):
-            line[5 + part * m + c] = chain.parts[part, c, 0]
+            line[RECENT_MIXTURE + part * m + c] = chain.parts[part, c, 0]
 
 
 @kernel
 def _score_value(s: Density, j: int, value: float) -> float:
-    """Move the chain past an observed value, and return its log density."""
+    """Move the chain past an observed value, and return log p(value | earlier columns).
+
+    Leaves in the scratch space what learning needs, and the surprise -log₁₀(2·min(F, 1 - F)) at the cdf F.
+    """
     p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
     term, plain = predictive.log_density(p, chain, j, 0, splat(value))
     below, above, _ = predictive.tails(p, chain, j, 0, splat(value))
     kept, z = predictive.observe(p, chain, j, 0, splat(value))
-    work.surprise[j] = -math.log10(min(max(2 * min(first(below), first(above)), 1e-300), 1.0)) + 0.0
+    work.surprise[j] = -math.log10(min(max(2 * min(first(below), first(above)), TINY), 1.0)) + 0.0
     work.kept[j], work.plain[j] = first(kept), first(plain)
     example.z[-1, j], example.seen[-1, j] = first(z) * p.warm[j], p.warm[j]
-    e = (work.kept[j] - chain.location[0]) / chain.status[1]
+    e = (work.kept[j] - chain.location[0]) / chain.status[SCALE]
     predictive.feedback(chain, e, first(z), work.plain[j], s.repeats, work.feedback[j])
     extremes.describe(work.watched[j], value, s.context.usual[j], value - chain.location[0])
     return first(term)
@@ -57,7 +79,10 @@ def _anomaly_score(s: Density, observed: int) -> float:
 
 @kernel
 def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
-    """Walk the chain along the row. Fills the example's targets and the row's line of output."""
+    """Walk the chain along the row `x`: log p(x) = Σⱼ log p(xⱼ | earlier columns), over those observed.
+
+    Fills the example's targets, and the row's line of output `out` [COLUMNS + PER_COLUMN·columns].
+    """
     p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
     density, observed = 0.0, 0
     predictive.start(chain, LANES)
@@ -66,7 +91,7 @@ def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
         predictive.condition(p, chain, j, LANES)
         for k in range(WITHIN_ROW if s.network.per_column else 0):
             example.side[-1, j, SIDE - WITHIN_ROW + k] = chain.within[k, 0]
-        work.scale[j], example.floor[-1, j] = chain.status[1], p.floor[j] / chain.status[1]
+        work.scale[j], example.floor[-1, j] = chain.status[SCALE], p.floor[j] / chain.status[SCALE]
         if math.isnan(value):
             work.kept[j], work.surprise[j] = chain.location[0], np.nan
             example.z[-1, j] = example.seen[-1, j] = 0.0

@@ -14,25 +14,28 @@ from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
 from .linear import Linear
 from .predictive import Chain, Predictive
 
-RECENT = 64  # Rows whose predictions are kept for predictive checks.
+RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds to every checkpoint.
 # A line of output: these three, then the next five for each column.
 LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT = range(5)
 PER_COLUMN = 5
 # A line of `Density.recent`: these five, then the mixture's weights, means and standard deviations.
 RECENT_ROW, RECENT_VALUE, RECENT_LOCATION, RECENT_SCALE, RECENT_PLAIN, RECENT_MIXTURE = range(6)
-# Entries of `Density.traces`.
+# Entries of `Density.traces`: a quick and a slow mean of |z| less its usual size; P(plain) - ½; the variance
+# of a last value that was filled in; and the number of cycles in use.
 FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
+LOWER_LIMIT, UPPER_LIMIT = range(2)  # Entries of `Density.limits`.
+WHEN_ROW, WHEN_TIME, WHEN_PHASES = range(3)  # Entries of `Context.when`: a phase for each cycle comes last.
 
 
 class Context(NamedTuple):
     """All that is known of a row before its modelled values. A late target is learned from a copy."""
 
-    when: Vector  # The row, its time, and its phase in each cycle.
+    when: Vector  # [2 + cycles] The row, its time, and its phase in each cycle.
     design: Matrix  # [columns, P+1] Regressors, with room for y.
     scales: Matrix  # [columns, 8] Each lane's predictive scale.
     clean: Vector  # [columns] The predictive variance had no regressor been guessed.
-    leverage: Vector
+    leverage: Vector  # [columns] xᵀΛ⁻¹x, averaged over the lanes.
     usual: Vector  # [columns] The mean at this phase of the shortest cycle; NaN for none.
     example: Example
     predictive: Predictive
@@ -41,17 +44,17 @@ class Context(NamedTuple):
 class DensityScratch(NamedTuple):
     chain: Chain
     events: Events
-    beta: Vector
-    variances: Vector
+    beta: Vector  # [P] One column's coefficients.
+    variances: Vector  # Of one head's outputs, due to its weights.
     watched: Matrix  # [columns, 8] The row as `extremes` sees it.
     kept: Vector  # [columns] Of the row just scored: its values within reach, or their predictions.
     scale: Vector  # Its conditional scales.
     plain: Vector  # The posterior probability of the plain normal.
     surprise: Vector
     residual: Vector  # Under the detector's reference.
-    feedback: Matrix  # [columns, 3] For the linear path.
+    feedback: Matrix  # [columns, 3] From `predictive.feedback`, for the linear path.
     slowest: Vector  # [8] Weights that pick the slowest lane.
-    quickest: Vector
+    quickest: Vector  # And a quick one.
 
 
 class Density(NamedTuple):
@@ -59,7 +62,7 @@ class Density(NamedTuple):
     has_linear: bool
     late: bool  # A regressor: a missing target may still come, so it is not filled in.
     repeats: bool  # Whether each column's first component sits on its last value.
-    counters: Ints
+    counters: Ints  # Its entries are named in `runtime.stages`.
     modelled: Ints  # [columns] Their slots in the row.
     given: Ints  # The other slots.
     column_of: Ints  # [slots] The inverse of `modelled`.
@@ -67,8 +70,7 @@ class Density(NamedTuple):
     limits: Matrix  # [columns, 2] Bounds on intervals and draws; NaN for "0 until a negative value is seen".
     lowest: Vector  # [columns] The least of 0 and the values seen.
     residual: Vector  # [columns] The last z.
-    # [columns, 5] Two running means of |z|; P(plain); the variance of a filled-in lag; cycles in use.
-    traces: Matrix
+    traces: Matrix  # [columns, 5] Running summaries, named above.
     recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
     scaler: Scaler
     clock: Clock
