@@ -1,7 +1,7 @@
 """The README and the manual: their examples run, and the API page is complete.
 
 A page's ```python blocks run in order, in one namespace, in a temporary folder that holds a copy of
-``models/``. A block opts out by opening with ```py instead: for code that needs Spark (tests/test_spark.py
+``models/``. A block opts out by opening with ```py instead: for code that needs Spark (tests/spark/
 covers that) or files that only the reader has. Such a block must still parse.
 """
 

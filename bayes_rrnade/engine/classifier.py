@@ -64,7 +64,7 @@ class ClassOutputs(NamedTuple):
 
 
 class ClassMachine(Machine):
-    labelled, tail, label_at = True, 2, -2
+    labelled, tail, label_at = True, 2, loop.ROW_LABEL
     loop = staticmethod(loop.play)
     state: Classes
 
@@ -111,6 +111,10 @@ class ClassMachine(Machine):
         return np.vstack(
             [e.votes.report, *(g.forgetting.report for g in gaussians), self.state.forgetting.report]
         )
+
+    @property
+    def row_time(self) -> float:
+        return float(self.state.context.when[loop.WHEN_TIME])
 
     def _own_legend(self) -> Legend:
         return {"opinions": list(experts.NAMES)}

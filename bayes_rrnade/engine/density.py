@@ -23,6 +23,7 @@ from ..kernels.density.state import (
     ROW_SCORE,
     SURPRISE,
     UPPER,
+    WHEN_TIME,
     Context,
     Density,
     DensityScratch,
@@ -204,6 +205,10 @@ class DensityMachine(Machine):
 
     def rho(self) -> np.ndarray:
         return np.concatenate([self.state.linear.report, self.state.forgetting.report])
+
+    @property
+    def row_time(self) -> float:
+        return float(self.state.context.when[WHEN_TIME])
 
     def _own_legend(self) -> Legend:
         linear = self.state.linear

@@ -8,6 +8,9 @@ from ..inference.forgetting import DiagonalGaussian, Family, Fixed, NormalInvers
 from ..kernels.density.linear import PRIOR_ROWS, Linear
 from ..kernels.network.state import Weights
 
+# The usual size of a residual is a geometric running mean. A block here is two of the kernel's, at 0.8.
+_NOISE_KEPT, _NOISE_RATE = 0.64, 0.36
+
 
 class _Network:
     def __init__(self, weights: Weights, report: np.ndarray) -> None:
@@ -57,7 +60,7 @@ class _Regressions:
         linear.residuals[:] *= np.minimum(rows / np.maximum(count, 1e-9), 1)[:, None, None]
         noise = np.sqrt((linear.prior[np.arange(len(rows)), linear.size] + squares) / (PRIOR_ROWS + count))
         usual = np.where(linear.noise > 0, linear.noise, noise)
-        linear.noise[:] = np.where(self.rows > 0, usual**0.64 * noise**0.36, linear.noise)
+        linear.noise[:] = np.where(self.rows > 0, usual**_NOISE_KEPT * noise**_NOISE_RATE, linear.noise)
 
 
 def forget(policy: Policy, state: Any) -> None:

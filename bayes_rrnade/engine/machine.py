@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from .pyro_engine import PyroEngine
 
 _STRIDE = 4096  # Rows in one kernel call, so that Ctrl-C is heard.
-WHEN_TIME = 1
 TIME = -1  # The place of the time in a row.
 
 
@@ -107,9 +106,9 @@ class Machine(ABC):
         return int(self.state.network.weights.counts[REFUSED])
 
     @property
+    @abstractmethod
     def row_time(self) -> float:
         """Of the row in hand, in seconds; NaN for none."""
-        return float(self.state.context.when[WHEN_TIME])
 
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""

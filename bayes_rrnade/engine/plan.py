@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 MODELLED, GIVEN, INDICATOR, CLASS = "modelled", "given", "indicator", "class"
 MOST_SLOTS, MOST_CLASSES, MOST_BYTES = 10_000, 2_000, 4 * 2**30
-_PRIOR_SCALE = 0.3  # Of each weight around its initial value.
+_PRIOR_SCALE = 0.3  # Of each weight around its initial value. The first steps are longer under a wider one.
+_LOGIT_VARIANCE = 4  # Times its square, for the slopes of a column's logits, which range over several nats.
+_PINNED = 1e12  # The precision that holds a repeat's component on the last value.
+_WEIGHT_ARRAYS, _EXAMPLE_COPIES = 10, 3  # Flat vectors in the posterior and on the tape; windows in a state.
 
 
 class Part(NamedTuple):
@@ -184,9 +187,9 @@ class Plan:
         for precision in (precisions := layout.split(w.precision)).values():
             precision[...] = _PRIOR_SCALE**-2
         if layout.side:
-            precisions["logits"][:, 1:] /= 4
+            precisions["logits"][:, 1:] /= _LOGIT_VARIANCE
         if layout.repeats:
-            precisions["means"][..., 0] = 1e12
+            precisions["means"][..., 0] = _PINNED
         w.prior_mean[:] = w.start_mean[:] = w.mean
         w.prior_precision[:] = w.start_precision[:] = w.precision
         return net
@@ -198,4 +201,4 @@ def table(pairs: Sequence[tuple[int, int]]) -> np.ndarray:
 
 def numbers_in(layout: Layout, example: Example) -> int:
     """Roughly how many numbers a network keeps."""
-    return 10 * layout.size + 3 * sum(map(math.prod, example))  # type: ignore[arg-type]
+    return _WEIGHT_ARRAYS * layout.size + _EXAMPLE_COPIES * sum(map(math.prod, example))  # type: ignore[arg-type]

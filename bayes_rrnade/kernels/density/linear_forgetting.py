@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..forgetting import LEARNED, summarise, truncated_exponential
+from ..forgetting import LEARNED, LOWER, MEAN, UPPER, summarise, truncated_exponential
 from ..runtime.jit import inline, kernel
 from ..runtime.simd import (
     LANES,
@@ -58,7 +58,6 @@ _APART_SQUARED = 9  # A lane's distance from the others saturates at 3 scales, w
 _LEAST_RHO = 1e-3  # Per row. At 0 the pivots would vanish.
 # The usual noise is a running geometric mean over about five blocks, so that the prior moves slowly.
 _NOISE_KEPT, _NOISE_RATE = 0.8, 0.2
-_MEAN, _LOWER, _UPPER = range(3)  # Entries of `Linear.report`.
 
 
 def _grids() -> tuple[np.ndarray, np.ndarray]:
@@ -191,8 +190,8 @@ def _infer_rho(lin: Linear, j: int) -> Lanes:
     summarise(lin.grid, lin.posterior, LINEAR_BLOCK, lin.report[j])
     # The lanes' rates differ by orders of magnitude, so their mean is geometric.
     report = lin.report[j]
-    report[_MEAN] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
-    report[_LOWER], report[_UPPER] = min(report[_LOWER], report[_MEAN]), max(report[_UPPER], report[_MEAN])
+    report[MEAN] = max(1 - math.exp(total(trust * pace)), 0.0) ** (1 / LINEAR_BLOCK)
+    report[LOWER], report[UPPER] = min(report[LOWER], report[MEAN]), max(report[UPPER], report[MEAN])
     return mean / mass
 
 
