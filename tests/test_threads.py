@@ -91,6 +91,8 @@ class Spy:
     def __exit__(self, *_):
         self.lock.release()
 
+    acquire, release = __enter__, __exit__
+
 
 @pytest.mark.parametrize(
     "model",

@@ -36,6 +36,7 @@ class Machine(ABC):
     labelled: ClassVar[bool]
     tail: ClassVar[int]  # Entries of a row after its slots; the last is the time.
     label_at: ClassVar[int]  # The place in a row of a class or a target.
+    _unchecked: ClassVar[Any] = None  # `loop` without its checks, once it has been loaded.
     state: Any
 
     def __init__(self, settings: Settings, parts: Sequence[Part] = ()) -> None:
@@ -80,6 +81,7 @@ class Machine(ABC):
         self.plan, self.context = plan, zeros(self.packing.size)
         self.state = self._allocate(self.packing.unpack(self.context))
         self._pinned = Pinned(self.state)
+        self._address = self._pinned.address
         self._counters, self._event_count = self.state.counters.data, self.state.work.events.filled.data
         self._external = self.state.forgetting.mode == EXTERNAL
         self._row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
@@ -134,7 +136,12 @@ class Machine(ABC):
                 copy_corner(view, views[name])
 
     def _call(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
-        self.loop()(self._pinned.address, todo, rows, out, self._rho)
+        self.loop()(self._address, todo, rows, out, self._rho)
+
+    @classmethod
+    def _load(cls) -> Callable[..., int]:
+        cls._unchecked = unchecked(cls.loop)
+        return cls._unchecked
 
     def _refresh(self) -> None:
         """After Python has changed the state, recompute what is derived from it."""
@@ -164,7 +171,7 @@ class Machine(ABC):
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
-            unchecked(self.loop)(self._pinned.address, todo, row, out, self._rho)
+            (self._unchecked or self._load())(self._address, todo, row, out, self._rho)
         if ends_block:
             self._report(self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
         if self._event_count[0]:
@@ -207,7 +214,7 @@ class Machine(ABC):
                 continue
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
-            count = self.loop()(self._pinned.address, todo, piece, lines, rho)
+            count = self.loop()(self._address, todo, piece, lines, rho)
             if ends := range(first + BLOCK - 1 - first % BLOCK, first + count, BLOCK):
                 self._report(ends[0], rho[: len(ends)])
             if self._event_count[0]:

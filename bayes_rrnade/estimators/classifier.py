@@ -73,8 +73,11 @@ class Classifier(Supervised):
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
         """The probability of each class seen so far; empty before the first label."""
-        with self._lock:  # Not `locked`, whose call would take a twentieth of the time.
+        self._lock.acquire()  # Here and in `learn_one`, `locked` or `with` would slow a row by a twentieth.
+        try:
             return self._predict(x).probabilities(self._codes)
+        finally:
+            self._lock.release()
 
     def predict_one(self, x: Row) -> Any:
         """The most probable class; None before the first label."""
@@ -88,7 +91,8 @@ class Classifier(Supervised):
 
     def learn_one(self, x: Row, y: Any) -> list[Event]:
         """Learn one row, and return the events that it raises. With a missing `y`, only time passes."""
-        with self._lock:
+        self._lock.acquire()
+        try:
             code = self._codes.get(y) if type(y) is int or type(y) is str else None
             if code is None and (label := self._read_label(y)) is not None:
                 code = self._codes.get(label)
@@ -101,6 +105,8 @@ class Classifier(Supervised):
                 machine.put_label(code)
             machine.step(observe | stages.LABEL)
             return self._collect() if machine.has_news else []
+        finally:
+            self._lock.release()
 
     def _learn_first_of_class(self, label: Any, run: Run | None = None) -> list[Event]:
         """The row has been predicted without its class, and its context is still at hand."""
