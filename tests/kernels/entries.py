@@ -1,12 +1,18 @@
-"""Entry points into single kernels, which Python cannot call directly."""
+"""Entry points into single kernels, which Python cannot call directly. Each compiles when first called."""
+
+import functools
 
 import numba
 
-from bayes_rrnade.kernels.network import objectives
+from bayes_rrnade.kernels import forgetting
+from bayes_rrnade.kernels.classifier import gaussian
+from bayes_rrnade.kernels.density import linear, linear_forgetting
+from bayes_rrnade.kernels.monitor import extremes
+from bayes_rrnade.kernels.network import objectives, updates
 from bayes_rrnade.kernels.network.layers import unroll
-from bayes_rrnade.kernels.network.state import Network
+from bayes_rrnade.kernels.network.state import Network, Weights
 from bayes_rrnade.kernels.runtime import simd
-from bayes_rrnade.kernels.runtime.records import view
+from bayes_rrnade.kernels.runtime.records import Pinned, view
 
 
 @numba.njit
@@ -25,3 +31,106 @@ def exp_and_log(x, exp, log):
     for i in range(0, len(x), 8):
         simd.store(simd.exp(simd.load(x, i)), exp, i)
         simd.store(simd.log(simd.load(exp, i)), log, i)
+
+
+def on_records(function):
+    """Compile `function`, which takes addresses, so that it can be called with the records themselves."""
+    compiled = numba.njit(function)
+
+    @functools.wraps(function)
+    def call(*arguments):
+        held = [Pinned(a) if isinstance(a, tuple) else a for a in arguments]
+        return compiled(*(a.address if isinstance(a, Pinned) else a for a in held))
+
+    return call
+
+
+@numba.njit
+def summarise(values, mass, rows, report):
+    forgetting.summarise(values, mass, rows, report)
+
+
+@on_records
+def weights_evidence(w, group, rho, evidence):
+    simd.store(forgetting._evidence(view(Weights, w), group, simd.load(rho, 0)), evidence, 0)
+
+
+@on_records
+def infer_rho(f, group, evidence):
+    return forgetting.infer_rho(view(forgetting.Forgetting, f), group, simd.load(evidence, 0))
+
+
+@on_records
+def forget_weights(f, w, blocks):
+    forgetting.forget_weights(view(forgetting.Forgetting, f), view(Weights, w), blocks)
+
+
+@on_records
+def apply_gradient(net):
+    updates.apply_gradient(view(Network, net))
+
+
+@on_records
+def factorise(address, j, rho, added):
+    lin = view(linear.Linear, address)
+    linear.factorise(lin, j, simd.load(rho, 0), added, lin.factor[j])
+
+
+@on_records
+def add_row(lin, j, xy, weight, rho, errors):
+    simd.store(linear.add_row(view(linear.Linear, lin), j, xy, weight, rho), errors, 0)
+
+
+@on_records
+def predict(lin, j, x, out):
+    """The lanes' means, noise variances and leverages, into the rows of `out`."""
+    mean, variance, leverage = linear.predict(view(linear.Linear, lin), j, x)
+    simd.store(mean, out, 0)
+    simd.store(variance, out, 1)
+    simd.store(leverage, out, 2)
+
+
+@on_records
+def coefficients(lin, j, weights, beta):
+    linear.coefficients(view(linear.Linear, lin), j, simd.load(weights, 0), beta)
+
+
+@on_records
+def update_regression(lin, j, xy, scale, scales, share, feedback):
+    linear_forgetting.update(view(linear.Linear, lin), j, xy, scale, simd.load(scales, 0), share, feedback)
+
+
+@on_records
+def log_normaliser(lin, j, rho, added, out):
+    found = linear_forgetting._log_normaliser(view(linear.Linear, lin), j, simd.load(rho, 0), added)
+    simd.store(found, out, 0)
+
+
+@on_records
+def forget_regression(lin, j):
+    linear_forgetting.forget_regression(view(linear.Linear, lin), j)
+
+
+@numba.njit
+def describe(watched, value, usual, residual):
+    extremes.describe(watched, value, usual, residual)
+
+
+@on_records
+def extend_ranges(x, j, watched):
+    extremes.extend(view(extremes.Extremes, x), j, watched)
+
+
+@on_records
+def assess_record(x, j, watched):
+    return extremes.assess(view(extremes.Extremes, x), j, watched)
+
+
+@on_records
+def observe_label(g, u, errors, curvature):
+    gaussian.observe(view(gaussian.Gaussian, g), u, errors, curvature)
+
+
+@on_records
+def forget_gaussian(g):
+    gaussian.forget(view(gaussian.Gaussian, g))
