@@ -74,7 +74,6 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     work.feedback[j, ROW_WEIGHT] *= share
     share /= 1 + context.leverage[j]
     linear_forgetting.update(lin, j, xy, work.scale[j], load(context.scales, j), share, work.feedback[j])
-    xy[p] = 0.0  # A later row's context may grow, and this place then belongs to a new regressor.
 
 
 @kernel

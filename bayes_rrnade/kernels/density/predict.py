@@ -76,6 +76,8 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
             move = context.predictive.location[s.column_of[i]] - scaler.last[i]
             value = clamp(move, _MOST_MOVE * scaler.step[i])
         context.design[j, a] = value
+    # The last row's y was here. Should the model grow while this row waits, the place is a new regressor's.
+    context.design[j, s.linear.size[j]] = 0.0
 
 
 @kernel

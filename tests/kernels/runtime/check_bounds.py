@@ -9,7 +9,8 @@ compiles all the kernels again, so `.ci/run` runs it and pytest does not.
 import os
 from typing import Any
 
-os.environ["NUMBA_BOUNDSCHECK"] = "1"  # Before numba is imported.
+if __name__ == "__main__":  # Before numba is imported; but not when pytest looks here for doctests.
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import numpy as np
 import pandas as pd
