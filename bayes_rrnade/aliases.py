@@ -1,4 +1,4 @@
-"""Modules that are gone, but that the pickles of an earlier release name."""
+"""Modules and classes that are gone, but that the pickles of an earlier release name."""
 
 import sys
 from collections.abc import Callable
@@ -18,12 +18,14 @@ ALIASES: dict[str, dict[str, str]] = {
     "inference.density_machine": {"DensityMachine": _MACHINE, "RegressionMachine": _MACHINE},
     "inference.plan": {"Part": "engine.plan.Part"},
     "inference.svi.layout": {"Gaussian": _FIELDS, "Layout": _FIELDS},
+    "inference.svi.streaming": {"Belief": _FIELDS},
+    "inference.svi.structure": {"Structure": _FIELDS},
 }
 _PREFIX = f"{__package__}."
 
 
 def old_names(module: str) -> Callable[[str], Any]:
-    """The ``__getattr__`` of a module in the table."""
+    """The ``__getattr__`` of a module in the table. One that still exists sets it itself."""
 
     def resolve(name: str) -> Any:
         if (target := ALIASES[module.removeprefix(_PREFIX)].get(name)) is None:

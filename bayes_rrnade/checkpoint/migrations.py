@@ -14,10 +14,12 @@ from .format1 import ESTIMATORS, Format1
 
 
 def _from_1(saved: Checkpoint) -> Checkpoint:
-    """Format 2 adds an estimator's legend, and holds the contexts that were put aside by name."""
+    """Format 2 adds an estimator's legend, names the arrays of a context, and correlates a `StreamingSVI`."""
     extra = saved.extra
     if _is_job(extra):
         extra = extra | {"job": extra["job"] | {"settings": _without_gammas(extra["job"]["settings"])}}
+    if saved.kind == "StreamingSVI":
+        return _correlated(saved)
     if saved.kind not in ESTIMATORS:
         return saved._replace(extra=extra)
     arrays, facts = dict(saved.arrays), saved.facts
@@ -27,6 +29,32 @@ def _from_1(saved: Checkpoint) -> Checkpoint:
             arrays |= {f"{prefix}.{path}": array for path, array in _named(old, buffers).items()}
     facts = facts | {"settings": _without_gammas(facts["settings"]), "legend": old.legend()}
     return Checkpoint(saved.kind, facts, arrays, extra)
+
+
+def _correlated(saved: Checkpoint) -> Checkpoint:
+    """Natural parameters become means and diagonal precisions, which later batches may correlate."""
+    facts, old = saved.facts | {"settings": saved.facts["settings"] | {"covariance": "auto"}}, saved.arrays
+    if "structure" not in facts:
+        return saved._replace(facts=facts)
+    facts |= {"structure": facts["structure"] | {"points": []}, "carried": {}, "replay": None}
+    shift, precision = np.split(old["natural"], 2)
+    arrays = {name: old[name] for name in ("prior", "history.rows", "history.values")}
+    for part, (mean, diagonal) in {
+        "state": (shift / precision, precision),
+        "posterior": old["posterior"],
+    }.items():
+        arrays |= {
+            f"{part}.mean": mean,
+            f"{part}.diagonal": diagonal,
+            f"{part}.directions": np.empty((len(mean), 0)),
+        }
+    shifts, precisions = np.split(old["filters"].reshape(-1, 2 * len(shift)), 2, axis=1)
+    learned = (np.maximum(each / old["prior"][1] - 1, 0) + 1e-6 for each in (precisions, precision))
+    rivals = {"offsets": shifts / precisions - shift / precision, "ratios": np.divide(*learned)}
+    rivals |= {name: old[name] for name in ("sizes", "weights")}
+    return saved._replace(
+        facts=facts, arrays=arrays | {f"rivals.{name}": array for name, array in rivals.items()}
+    )
 
 
 def _is_job(extra: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -31,12 +31,15 @@ class Update:
         rho: Per row, for each part of the model.
         steps: Passes over the batch.
         converged: False if the fit ran out of steps.
+        element_rho: Of a `StreamingSVI`: per row, for each element of each global site, in the site's
+            unconstrained shape. It is 0 for one that jumped alone, and 1 for one that the batch left be.
     """
 
     rows: int
     rho: dict[str, float]
     steps: int
     converged: bool
+    element_rho: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
 
 
 class BatchLearner(Stored):
@@ -70,9 +73,9 @@ class BatchLearner(Stored):
         """Take over what `_snapshot` returned."""
 
     @locked
-    def posterior(self, draws: int = 1000) -> dict[str, np.ndarray]:
-        """Draws of each global parameter, (draws, ...), in its own support."""
-        drawn = self._draw(self._rng(DRAW), whole(draws, "draws", 1))
+    def posterior(self, draws: int = 1000, seed: int | None = None) -> dict[str, np.ndarray]:
+        """Draws of each global parameter, (draws, ...), in its own support. A new seed gives new draws."""
+        drawn = self._draw(self._rng(DRAW, seed), whole(draws, "draws", 1))
         return {name: values for name, (_, values) in drawn.items()}
 
     @property
@@ -104,8 +107,9 @@ class BatchLearner(Stored):
         self._resume(facts, arrays)
         return self
 
-    def _rng(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, self._rows, purpose])
+    def _rng(self, purpose: int, seed: int | None = None) -> np.random.Generator:
+        own = [] if seed is None else [1 + whole(seed, "seed", 0)]
+        return np.random.default_rng([self._seed, self._rows, purpose, *own])
 
     def _record(self, rows: int, info: Info, steps: int, converged: bool) -> Update:
         self._history = self._history.add(self._rows + rows - 1, info)

@@ -69,6 +69,12 @@ class Policy(ABC):
     """An immutable rule for ρ. All that changes over a stream is in the `State`."""
 
     name: ClassVar[str]
+    infers: ClassVar[bool] = False  # Whether ρ depends on the batch.
+
+    @property
+    def by_part(self) -> bool:
+        """Whether each part has a ρ of its own."""
+        return False
 
     @abstractmethod
     def step(self, family: Family, state: State, delta: np.ndarray, rows: Rows) -> tuple[State, Info]:

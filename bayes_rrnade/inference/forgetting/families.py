@@ -16,14 +16,17 @@ def _group_sums(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarra
 class DiagonalGaussian(Family):
     """n independent Gaussians: λ = (s·m, s) for means m and precisions s, so N = 2n.
 
-    `mean` and `precision` (n,) are the prior's; `group` (n,) defaults to one group.
+    `mean` and `precision` (n,) are the prior's; `group` (n,) defaults to one group. Give the number of
+    `groups` if the last may be empty.
     """
 
-    def __init__(self, mean: np.ndarray, precision: np.ndarray, group: np.ndarray | None = None) -> None:
+    def __init__(
+        self, mean: np.ndarray, precision: np.ndarray, group: np.ndarray | None = None, groups: int = 0
+    ) -> None:
         self._group = np.zeros(len(mean), np.intp) if group is None else np.asarray(group, np.intp)
         self.prior = self.pack(mean, precision)
         self.group = np.tile(self._group, 2)
-        self.groups = int(self._group.max()) + 1
+        self.groups = groups or int(self._group.max()) + 1
 
     @staticmethod
     def pack(mean: np.ndarray, precision: np.ndarray) -> np.ndarray:

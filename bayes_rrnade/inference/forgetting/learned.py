@@ -32,6 +32,11 @@ class Learned(Policy):
     gammas: tuple[float, ...] = (0.1, 5.0, 20.0, 100.0, 2000.0)
     switching: float = 0.0001
     name: ClassVar[str] = "learned"
+    infers: ClassVar[bool] = True
+
+    @property
+    def by_part(self) -> bool:
+        return True
 
     def __post_init__(self) -> None:
         self._check("switching", 1e-12, 1)

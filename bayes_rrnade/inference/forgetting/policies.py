@@ -75,6 +75,11 @@ class HPP(Policy):
     gamma: float = 0.1
     iterations: int = 10
     name: ClassVar[str] = "hpp"
+    infers: ClassVar[bool] = True
+
+    @property
+    def by_part(self) -> bool:
+        return self.multiple
 
     def __post_init__(self) -> None:
         self._check("gamma", -1e12, 1e12)

@@ -20,6 +20,8 @@ class Density:
         self.program, self.found = program, found
         self.layout = Sites({n: tuple(found.sites[n]["free"].shape) for n in found.globals + found.locals})
         self.vectorised = True
+        self.local_weights = np.ones(sum(self.layout.sizes[len(found.globals) :]))
+        self.carry = lambda point: {}
 
     def terms(self, points: torch.Tensor, priors: Collection[str]) -> torch.Tensor:
         """(S, 2): the log density of the data and the locals, and that of the global sites in `priors`."""

@@ -1,11 +1,14 @@
 """The evidence for ρ from a batch too short for its likelihood to be nearly Gaussian."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import logsumexp
 
 from ..forgetting import DiagonalGaussian, power_prior
 from .draws import balanced_draws
-from .fit import Fit, Problem
+from .fit import Problem
+from .sites import Gaussian
 
 SHORT_BATCH = 16  # rows
 SMALL_MODEL = 64  # global values; in more dimensions, sampling is slow and tells little
@@ -13,8 +16,9 @@ PARTICLES = 16
 
 
 def needs_sampling(problem: Problem) -> bool:
-    density = problem.density
-    return density.vectorised and density.found.rows < SHORT_BATCH and problem.size <= SMALL_MODEL
+    return (
+        problem.vectorised and problem.densities[-1].found.rows < SHORT_BATCH and problem.size <= SMALL_MODEL
+    )
 
 
 class SampledGaussian(DiagonalGaussian):
@@ -22,17 +26,28 @@ class SampledGaussian(DiagonalGaussian):
 
         E_λ̂[L] = exp(A(λ̂ + Δλ) - A(λ̂)) · E_{λ̂+Δλ}[L / factor]
 
-    The last term is sampled for one site at a time, with all other sites at their fitted posteriors.
+    The last term is sampled for one site at a time, with all other sites at their `fitted` posteriors.
+    `place` turns the family's coordinates into the model's.
     """
 
-    def __init__(self, family: DiagonalGaussian, problem: Problem, fit: Fit) -> None:
-        site = family.group[: problem.size]
-        super().__init__(*family.unpack(family.prior), site)
-        self.density, self.inside = problem.density, site == np.arange(self.groups)[:, None]  # (G, n)
-        draws = balanced_draws(problem.rng, PARTICLES, problem.size, len(fit.locals.mean))
-        self.draws, local = np.hsplit(draws, [problem.size])
-        self.globals = fit.posterior.mean + self.draws / np.sqrt(fit.posterior.precision)
-        self.locals = fit.locals.mean + local / np.sqrt(fit.locals.precision)
+    def __init__(
+        self,
+        family: DiagonalGaussian,
+        problem: Problem,
+        fitted: Gaussian,
+        place: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
+        size, fit = len(fitted.mean), problem.locals
+        site = family.group[:size]
+        super().__init__(*family.unpack(family.prior), site, family.groups)
+        self.problem, self.place, self.inside = (
+            problem,
+            place,
+            site == np.arange(self.groups)[:, None],
+        )  # (G, n)
+        self.draws, local = np.hsplit(balanced_draws(problem.rng, PARTICLES, size, len(fit.mean)), [size])
+        self.globals = fitted.mean + self.draws / np.sqrt(fitted.precision)
+        self.locals = fit.mean + local / np.sqrt(fit.precision)
         self.proposal = -(local**2).sum(axis=1) / 2
 
     def evidence(self, natural: np.ndarray, delta: np.ndarray, rho: np.ndarray) -> np.ndarray:
@@ -40,8 +55,8 @@ class SampledGaussian(DiagonalGaussian):
         candidates = mean[:, None] + self.draws / np.sqrt(precision[:, None])  # (J, S, n)
         theta = np.where(self.inside[:, None], candidates[:, None], self.globals)  # (J, G, S, n)
         local = np.broadcast_to(self.locals, (*rho.shape, *self.locals.shape))
-        points = np.concatenate([theta, local], axis=-1)
-        likelihood = self.density.by_row(points.reshape(-1, points.shape[-1])).sum(axis=1)
+        points = np.concatenate([self.place(theta), local], axis=-1)
+        likelihood = self.problem.by_row(points.reshape(-1, points.shape[-1])).sum(axis=1)
         shift, curvature = np.split(delta, 2)
         ratio = (
             likelihood.reshape(theta.shape[:-1]) - self.proposal - theta @ shift + theta**2 @ curvature / 2

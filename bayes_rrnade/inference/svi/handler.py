@@ -25,6 +25,8 @@ class Program(NamedTuple):
     model: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    initial: Any = {}
+    carried: Any = {}
 
     @classmethod
     def bind(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Program":

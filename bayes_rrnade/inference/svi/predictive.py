@@ -8,6 +8,7 @@ Proposals are fitted to the batch. They change the estimate's noise, but not wha
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from ..gaussians import Normal
 from .draws import balanced_draws
 from .fit import Problem
 from .sites import Gaussian, Sites
@@ -18,38 +19,30 @@ WIDENING = 1.2  # mean-field posteriors are too narrow to be proposals as they a
 FEW = 4  # effective draws for the median row
 
 
-def log_predictive(problem: Problem, posterior: Gaussian, start: Gaussian, steps: int) -> float:
+def log_predictive(problem: Problem, posterior: Normal, start: Normal, steps: int) -> float:
     """Σ log p(row), with r(θ) = q(θ). If the rows are far out in q, half of r moves towards them."""
-    found = problem.density.found
-    local = problem.fit(posterior, posterior, steps if found.locals else 1, frozen=True).locals
+    local = problem.fit_locals(posterior, steps if len(problem.locals.mean) else 1)
     theta, weights = _sample(problem, posterior, local)
     if np.median(1 / (softmax(weights, axis=0) ** 2).sum(axis=0)) < FEW:
-        near = problem.fit(posterior, start, steps, weight=1 / weights.shape[1])
-        more = _sample(problem, near.posterior, near.locals)
+        near = problem.fit_under(posterior, start, steps, 1 / weights.shape[1])
+        more = _sample(problem, near.globals, near.locals)
         theta, weights = np.vstack([theta, more[0]]), np.vstack([weights, more[1]])
-        odds = _log_density(near.posterior, theta) - _log_density(posterior, theta)
+        odds = near.globals.log_density(theta) - posterior.log_density(theta)
         weights += np.log(2) - np.logaddexp(0, odds)[:, None]
     return float((logsumexp(weights, axis=0) - np.log(len(weights))).sum())
 
 
-def _sample(problem: Problem, globals_: Gaussian, locals_: Gaussian) -> tuple[np.ndarray, np.ndarray]:
+def _sample(problem: Problem, globals_: Normal, locals_: Gaussian) -> tuple[np.ndarray, np.ndarray]:
     """Draws of θ (S, n), and log p(row, z | θ) - log r(z) (S, rows)."""
-    found, size = problem.density.found, problem.size
-    mean = np.append(globals_.mean, locals_.mean)
-    scale = np.append(globals_.precision**-0.5, WIDENING * locals_.precision**-0.5)
-    owner, thetas, weights = _owners(found), [], []
-    for _ in range(ROUNDS if problem.density.vectorised else 1):
-        draws = balanced_draws(problem.rng, PARTICLES, size, len(owner))
-        points = mean + scale * draws
-        proposal = -(draws[:, size:] ** 2 + np.log(2 * np.pi)) / 2 - np.log(scale[size:])
-        joint = problem.density.by_row(points)
-        thetas.append(points[:, :size])
+    size, scale = problem.size, WIDENING * locals_.precision**-0.5
+    owner, thetas, weights = _owners(problem.densities[-1].found), [], []
+    for _ in range(ROUNDS if problem.vectorised else 1):
+        noise, draws = np.hsplit(balanced_draws(problem.rng, PARTICLES, size, len(owner)), [size])
+        thetas.append(globals_.draw(noise))
+        proposal = -(draws**2 + np.log(2 * np.pi)) / 2 - np.log(scale)
+        joint = problem.by_row(np.hstack([thetas[-1], locals_.mean + scale * draws]))
         weights.append(joint - [np.bincount(owner, values, joint.shape[1]) for values in proposal])
     return np.vstack(thetas), np.nan_to_num(np.vstack(weights), nan=-1e300, neginf=-1e300)
-
-
-def _log_density(gaussian: Gaussian, theta: np.ndarray) -> np.ndarray:
-    return (np.log(gaussian.precision) - gaussian.precision * (theta - gaussian.mean) ** 2).sum(axis=1) / 2
 
 
 def _owners(found: Survey) -> np.ndarray:

@@ -25,6 +25,18 @@ class Sites(NamedTuple):
         pieces = [np.broadcast_to(arrays[name], shape).ravel() for name, shape in self.shapes.items()]
         return np.concatenate([np.empty(0), *pieces])
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The number of each element's site, (n,)."""
+        return np.repeat(np.arange(len(self.shapes)), self.sizes)
+
+    def places(self, corners: Mapping[str, tuple[int, ...]]) -> np.ndarray:
+        """Where the elements lie of each site's first corner, of the shape given, in the order given."""
+        numbers = self.split(np.arange(sum(self.sizes)))
+        return np.concatenate(
+            [numbers[name][tuple(map(slice, shape))].ravel() for name, shape in corners.items()]
+        )
+
     def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """(..., n) -> {name: (..., *shape)}."""
         pieces = np.split(flat, np.cumsum(self.sizes), axis=-1)

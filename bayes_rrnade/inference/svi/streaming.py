@@ -1,41 +1,51 @@
 """Any Pyro model on a stream: each batch's posterior, partly forgotten, is the next batch's prior."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ...aliases import old_names
 from ...checkpoint import Checkpoint, StrPath
 from ...errors import CheckpointError, InputError
 from ...threads import PYRO, locked
 from ..checks import whole
-from ..forgetting import Info, PolicySpec, State
+from ..forgetting import PolicySpec
 from ..stream import PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
-from .evidence import SampledGaussian, needs_sampling
-from .fit import Fit, Problem, check_globals
+from . import belief as beliefs
+from . import covariance as forms
+from .belief import Step, absorb, learn
+from .density import Density
+from .fit import Problem, check_globals
 from .handler import Program, isolated
+from .outline import Outline, discover
 from .predictive import log_predictive
-from .sites import Gaussian
-from .structure import Structure, discover
+from .replay import Replay
+from .search import search, starts
 from .supports import encode
-from .survey import survey
+from .survey import Survey, survey
 
-ROUNDS = 5  # at most this many fits of one batch, while ρ settles
+__getattr__ = old_names(__name__)
+
+_UNCHANGED = 0.02  # Nats. If fitting the first batches together gains less, the model needs no replay.
+_MATCHED = 100  # From so many draws on, their mean and spread are made the posterior's own.
 
 
-class Belief(NamedTuple):
-    """All that has been learned. `state` has the stand-in for p_0 where `posterior` has p_0 itself."""
+class Progress(NamedTuple):
+    """All that the batches so far have left."""
 
-    structure: Structure
-    state: State
-    posterior: Gaussian
+    structure: Outline
+    belief: beliefs.Belief
+    carried: Mapping[str, np.ndarray]
+    replay: Replay | None
 
 
 class StreamingSVI(BatchLearner):
-    """Streaming variational inference with forgetting, for a Pyro model with continuous latents.
+    """Streaming variational inference with forgetting, for a Pyro model.
 
     Latent sites inside the data plate are local: fitted afresh for each batch. The others are global:
-    they keep a mean-field Gaussian posterior in unconstrained space, and each has its own ρ.
+    they keep one Gaussian posterior in unconstrained space, and each has its own ρ.
 
     Args:
         model: A Pyro model that takes one batch as its arguments.
@@ -43,6 +53,7 @@ class StreamingSVI(BatchLearner):
         seed: Keys all randomness, together with the number of rows seen.
         plate: The name of the data plate, if it cannot be told from the batch's length.
         steps: The most evaluations of the ELBO in one fit. A fit stops when it has converged.
+        covariance: "full", "low-rank" or "diagonal". "auto" is full up to 300 values, and low rank beyond.
 
     >>> import pyro, pyro.distributions as dist, torch
     >>> def model(x):
@@ -64,6 +75,7 @@ class StreamingSVI(BatchLearner):
         *,
         plate: str | None = None,
         steps: int = 200,
+        covariance: str = "auto",
     ) -> None:
         if not callable(model):
             raise InputError(f"model must be a Pyro model, which is a function, not {type(model).__name__}")
@@ -71,7 +83,8 @@ class StreamingSVI(BatchLearner):
             raise InputError(f"plate must be the name of a plate, not {plate!r}")
         super().__init__(forgetting, seed)
         self._model, self._plate, self._steps = model, plate, whole(steps, "steps", 2)
-        self._belief: Belief | None = None
+        self._covariance = forms.check(covariance)
+        self._learned: Progress | None = None
 
     @staticmethod
     def _new_lock() -> Any:
@@ -82,87 +95,124 @@ class StreamingSVI(BatchLearner):
     @locked
     def parts(self) -> list[str]:
         """The global sites. Like `posterior()`, it is empty until a first batch has shown them."""
-        return list(self._belief.structure.layout.shapes) if self._belief else []
+        return list(self._learned.structure.layout.shapes) if self._learned else []
 
     @locked
     def log_predictive(self, *batch: Any, **keywords: Any) -> float:
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
         rng = self._rng(PREDICT)
         with isolated(rng):
-            belief, problem = self._prepare(Program.bind(self._model, batch, keywords), rng)
-            return log_predictive(problem, belief.posterior, self._start(belief, rng), self._steps)
+            learned, problem = self._prepare(batch, keywords, rng)
+            posterior = learned.belief.posterior
+            start = posterior if self._learned else starts(posterior, rng)
+            return log_predictive(problem, posterior, start, self._steps)
 
     @locked
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
         rng = self._rng(UPDATE)
         with isolated(rng):
-            belief, problem = self._prepare(Program.bind(self._model, batch, keywords), rng)
-            self._belief, info, fit = self._learn(belief, problem, self._start(belief, rng))
-        return self._record(problem.density.found.rows, info, problem.evaluations, fit.converged)
+            learned, problem = self._prepare(batch, keywords, rng)
+            structure, rows = learned.structure, problem.densities[0].found.rows
+            site, first = structure.layout.owners, self._learned is None
+            step = learn(learned.belief, problem, self._policy, site, self._steps, first)
+            self._learned = self._replayed(
+                learned._replace(belief=step.belief, carried=problem.carry(step.fit)), problem, step
+            )
+        update = self._record(rows, step.choice.info, problem.evaluations, step.fit.converged)
+        return replace(update, element_rho=structure.layout.split(step.choice.rho ** (1 / rows)))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        if self._belief is None:
+        if self._learned is None:
             return {}
-        structure, _, (mean, precision) = self._belief
-        noise = rng.standard_normal((count, len(mean)))
-        if count >= 100:  # remove the Monte Carlo error of the first two moments
-            noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
-        values = structure.constrain(mean + noise / np.sqrt(precision))
+        structure = self._learned.structure
+        values = structure.constrain(self._free_draws(self._learned, rng, count))
         return {name: (structure.dims[name], values[name]) for name in values}
 
-    def _prepare(self, program: Program, rng: np.random.Generator) -> tuple[Belief, Problem]:
-        """Check the batch. Before the first update, the belief is the model's own prior."""
-        if self._belief is None:
+    @staticmethod
+    def _free_draws(learned: Progress, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(count, n), in unconstrained space."""
+        posterior = learned.belief.posterior
+        noise = rng.standard_normal((count, len(posterior.mean)))
+        if count >= _MATCHED:
+            noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
+        return learned.structure.fix_points(posterior.draw(noise), posterior.mean)
+
+    def _program(self, batch: tuple[Any, ...], keywords: Mapping[str, Any]) -> Program:
+        program = Program.bind(self._model, batch, keywords)
+        if self._learned is None:
+            return program
+        return program._replace(initial=self._learned.structure.initial, carried=self._learned.carried)
+
+    @staticmethod
+    def _survey(program: Program, learned: Progress) -> Survey:
+        layout = learned.structure.layout
+        found = survey(program, layout.split(learned.belief.posterior.mean), learned.structure.plate)
+        check_globals(found, layout.shapes)
+        return found._replace(globals=list(layout.shapes))
+
+    def _prepare(
+        self, batch: tuple[Any, ...], keywords: Mapping[str, Any], rng: np.random.Generator
+    ) -> tuple[Progress, Problem]:
+        """Check the batch, and make room for its groups. Before the first update, the belief is the prior."""
+        program, learned = self._program(batch, keywords), self._learned
+        if learned is None:
             found = survey(program, {}, self._plate)
+            program = program._replace(initial={name: found.sites[name]["initial"] for name in found.points})
             structure = discover(program, found)
-            belief = Belief(structure, State(structure.family.prior), structure.prior)
-            return belief, Problem(program, found, rng)
-        structure = self._belief.structure
-        found = survey(program, structure.layout.split(self._belief.posterior.mean), structure.plate)
-        check_globals(found, self.parts)
-        return self._belief, Problem(program, found._replace(globals=self.parts), rng)
+            learned = Progress(structure, beliefs.Belief.at(structure.prior, self._covariance), {}, Replay())
+        else:
+            found = self._survey(program, learned)
+            if (structure := learned.structure.grown(program, found)) is not learned.structure:
+                places = structure.layout.places(learned.structure.layout.shapes)
+                belief = learned.belief.grown(places, structure.prior, self._covariance)
+                learned = learned._replace(structure=structure, belief=belief)
+        like = learned.belief.state.precision
+        return learned, Problem([Density(program, found)], structure.layout, structure.prior, like, rng)
 
-    def _learn(self, belief: Belief, problem: Problem, start: Gaussian) -> tuple[Belief, Info, Fit]:
-        """Fit under λ̂, choose ρ from the fit's Δλ, and repeat until the new λ̂ changes next to nothing."""
-        family, rows = belief.structure.family, problem.density.found.rows
-        weight, correction = self._policy.weight(rows), belief.structure.correction
-        prior = self._policy.expect(family, belief.state, rows)
-        precisions = slice(problem.size, None)
-        for _ in range(ROUNDS):
-            fit = problem.fit(Gaussian(*family.unpack(prior)), start, self._steps, weight, correction)
-            delta, start = np.append(fit.shift, fit.curvature), fit.posterior
-            judge = SampledGaussian(family, problem, fit) if needs_sampling(problem) else family
-            state, info = self._policy.step(judge, belief.state, delta, rows)
-            fitted, prior = prior + weight * delta, state.natural - weight * delta
-            prior[precisions] = np.maximum(prior[precisions], family.prior[precisions])  # rounding
-            if family.kl(state.natural, fitted).sum() < 0.05 + 0.002 * problem.size:
-                break
-        if not np.isfinite(state.natural).all():
-            raise InputError("the fit to this batch is not finite")
-        # Carry the last small change of λ̂ over to the fit, unless it would take much of a precision.
-        natural = family.pack(*fit.posterior) + state.natural - fitted
-        usable = (natural[precisions] > fit.posterior.precision / 2).all() or correction is None
-        posterior = Gaussian(*family.unpack(natural)) if usable else fit.posterior
-        return Belief(belief.structure, state, posterior), info, fit
-
-    def _start(self, belief: Belief, rng: np.random.Generator) -> Gaussian:
-        """The first fit starts narrow and off the prior's centre, a saddle point of mixtures and factors."""
-        if self._belief:
-            return belief.posterior
-        mean, scale = belief.posterior.mean, np.minimum(belief.posterior.precision**-0.5, 1)
-        return Gaussian(mean + 0.3 * scale * rng.standard_normal(len(scale)), (0.1 * scale) ** -2)
+    def _replayed(self, learned: Progress, latest: Problem, step: Step) -> Progress:
+        """Keep the batch while the stream is young, and fit all that were kept again when that is due."""
+        (structure, belief, _, replay), density = learned, latest.densities[0]
+        if replay is not None:
+            replay = replay._replace(several_optima=replay.several_optima or step.several_optima)
+            replay = replay.add(density, self._policy.weight(density.found.rows), step.choice.rho)
+        if replay is None or not replay.is_due:
+            return learned._replace(replay=None if replay is None or replay.is_full else replay)
+        prior = beliefs.Belief.at(structure.prior, self._covariance).state
+        try:
+            densities = [Density(program, self._survey(program, learned)) for program in replay.programs]
+            for each in densities:
+                each.vectorised = density.vectorised
+            if not replay.is_as_it_was(densities):
+                return learned._replace(replay=None)
+            problem = Problem(
+                densities, structure.layout, structure.prior, prior.precision, latest.rng, replay.shares
+            )
+            fit = problem.fit(prior, belief.posterior, self._steps)
+            if replay.several_optima:
+                fit = search(problem, prior, self._steps, 1.0, fit)[0]
+            better = absorb(prior, structure.prior, fit, 1.0, belief.rivals)
+        except InputError:  # The batch itself was sound, so it is kept as it was learned.
+            return learned._replace(replay=None)
+        over = replay.is_full or better.posterior.kl(belief.posterior) < _UNCHANGED
+        return Progress(structure, better, problem.carry(fit), None if over else replay)
 
     def _snapshot(self) -> Snapshot:
-        facts: dict[str, Any] = {"settings": {"plate": self._plate, "steps": self._steps}}
-        if self._belief is None:
-            return facts, {}
-        structure, state, posterior = self._belief
-        arrays = state._asdict() | {"prior": np.stack(structure.prior), "posterior": np.stack(posterior)}
-        return facts | {"structure": structure.describe()}, arrays
+        settings = {"plate": self._plate, "steps": self._steps, "covariance": self._covariance}
+        if self._learned is None:
+            return {"settings": settings}, {}
+        structure, belief, carried, replay = self._learned
+        facts = {
+            "settings": settings,
+            "structure": structure.describe(),
+            "carried": {name: state.shape for name, state in carried.items()},
+            "replay": None if replay is None else replay.describe(),
+        }
+        arrays = structure.arrays() | belief.arrays() | ({} if replay is None else replay.arrays())
+        return facts, arrays | {f"carried.{name}": state.ravel() for name, state in carried.items()}
 
     def _code(self) -> dict[str, Any]:
-        supports = self._belief.structure.supports if self._belief else {}
+        supports = self._learned.structure.supports if self._learned else {}
         own = {name: support for name, support in supports.items() if encode(support) is None}
         return {"model": self._model} | ({"supports": own} if own else {})
 
@@ -178,12 +228,17 @@ class StreamingSVI(BatchLearner):
         if "model" not in code:
             raise InputError("a StreamingSVI is saved without its Pyro model: call load(path, model=...)")
         self = super()._from_checkpoint(saved, model=code["model"])
-        if self._belief:
-            self._belief.structure.supports.update(code.get("supports", {}))
+        if self._learned:
+            self._learned.structure.supports.update(code.get("supports", {}))
         return self
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        if "structure" in facts:
-            structure = Structure.described(facts["structure"], Gaussian(*arrays["prior"]))
-            state = State(*(arrays[name] for name in State._fields))
-            self._belief = Belief(structure, state, Gaussian(*arrays["posterior"]))
+        if "structure" not in facts:
+            return
+        structure, replay = Outline.described(facts["structure"], arrays), facts["replay"]
+        carried = {name: arrays[f"carried.{name}"].reshape(shape) for name, shape in facts["carried"].items()}
+        blank = Program(self._model, (), {}, initial=structure.initial)
+        replay = None if replay is None else Replay.described(replay, arrays, blank)
+        self._learned = Progress(
+            structure, beliefs.Belief.of_arrays(arrays, self._covariance), carried, replay
+        )

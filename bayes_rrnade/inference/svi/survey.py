@@ -18,6 +18,7 @@ class Survey(NamedTuple):
     locals: list[str]
     plate: str | None
     rows: int
+    points: Any = ()
 
 
 def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None) -> Survey:

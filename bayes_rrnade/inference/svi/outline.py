@@ -1,5 +1,6 @@
 """What a stream's first batch settles about a model: its global sites, and p_0 as a Gaussian."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,47 +9,66 @@ import torch
 from torch.distributions import Independent, LogNormal, Normal, biject_to
 
 from ...errors import InputError
-from ..forgetting import DiagonalGaussian
-from .fit import Correction
+from .fit import Prior
 from .handler import Program, Site, validation
-from .sites import Gaussian, Sites
+from .sites import Sites
 from .supports import decode, encode
 from .survey import Survey, prior_draws
 
 PRIOR_RUNS = 100
 
 
-class Structure(NamedTuple):
+class Outline(NamedTuple):
     layout: Sites  # of the global sites, unconstrained
     plate: str | None
     supports: dict[str, Any]
     dims: dict[str, list[str]]  # the names of each site's axes, constrained
-    inexact: list[str]  # the sites whose prior is not a fixed Gaussian in unconstrained space
-    prior: Gaussian  # p_0, or its stand-in
-
-    @property
-    def family(self) -> DiagonalGaussian:
-        """Each global site is a part, with a ρ of its own."""
-        sizes = self.layout.sizes
-        return DiagonalGaussian(*self.prior, np.repeat(np.arange(len(sizes)), sizes))
-
-    @property
-    def correction(self) -> Correction | None:
-        inexact = self.layout.join({name: name in self.inexact for name in self.layout.shapes})
-        stand_in = Gaussian(self.prior.mean, self.prior.precision * inexact)
-        return Correction(self.inexact, stand_in) if self.inexact else None
+    prior: Prior
+    initial: dict[str, np.ndarray]  # of the sites that are point estimates, unconstrained
 
     def describe(self) -> dict[str, Any]:
-        """All but the prior, as JSON values."""
+        """All but the arrays, as JSON values."""
         supports = {name: encode(support) for name, support in self.supports.items()}
-        facts = {"plate": self.plate, "dims": self.dims, "inexact": self.inexact}
-        return {"shapes": self.layout.shapes, "supports": supports, **facts}
+        facts = {"plate": self.plate, "dims": self.dims, "inexact": list(self.prior.inexact)}
+        return {"shapes": self.layout.shapes, "supports": supports, "points": list(self.initial), **facts}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        initial = {f"initial.{name}": values.ravel() for name, values in self.initial.items()}
+        return {"prior": np.stack([self.prior.mean, self.prior.precision]), **initial}
 
     @classmethod
-    def described(cls, facts: dict[str, Any], prior: Gaussian) -> "Structure":
-        layout = Sites({name: tuple(shape) for name, shape in facts["shapes"].items()})
+    def described(cls, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "Outline":
+        shapes = {name: tuple(shape) for name, shape in facts["shapes"].items()}
         supports = {name: decode(support) for name, support in facts["supports"].items()}
-        return cls(layout, facts["plate"], supports, facts["dims"], facts["inexact"], prior)
+        initial = {name: arrays[f"initial.{name}"].reshape(shapes[name]) for name in facts["points"]}
+        mean, precision = arrays["prior"]
+        prior = Prior(mean, precision, facts["inexact"])
+        return cls(Sites(shapes), facts["plate"], supports, facts["dims"], prior, initial)
+
+    def grown(self, program: Program, found: Survey) -> "Outline":
+        """With room for the groups that this batch is the first to show; itself if there are none."""
+        shown = {name: tuple(found.sites[name]["free"].shape) for name in self.layout.shapes}
+        layout = Sites(
+            {name: tuple(map(max, shape, shown[name])) for name, shape in self.layout.shapes.items()}
+        )
+        if layout == self.layout:
+            return self
+        new = discover(program, found)
+        mean, precision = np.zeros(sum(layout.sizes)), np.ones(sum(layout.sizes))
+        for known in (new, self):
+            places = layout.places(known.layout.shapes)
+            mean[places], precision[places] = known.prior.mean, known.prior.precision
+        supports = self.supports | {
+            name: new.supports[name] for name in shown if shown[name] == layout.shapes[name]
+        }
+        prior = self.prior._replace(mean=mean, precision=precision)
+        return self._replace(layout=layout, supports=supports, prior=prior)
+
+    def fix_points(self, draws: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Draws (S, n) with the point estimates put in."""
+        return np.where(
+            self.layout.join({name: name in self.initial for name in self.layout.shapes}), mean, draws
+        )
 
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """(S, n) -> each site's values in its support, (S, ...)."""
@@ -56,7 +76,7 @@ class Structure(NamedTuple):
         return {name: biject_to(self.supports[name])(torch.tensor(free[name])).numpy() for name in free}
 
 
-def discover(program: Program, found: Survey) -> Structure:
+def discover(program: Program, found: Survey) -> Outline:
     sites = {name: found.sites[name] for name in found.globals}
     for name, site in sites.items():
         if site["transform"](site["free"].detach()).requires_grad:
@@ -70,7 +90,8 @@ def discover(program: Program, found: Survey) -> Structure:
     mean, scale = (layout.join({name: pair[i] for name, pair in moments.items()}) for i in (0, 1))
     supports = {name: site["fn"].support for name, site in sites.items()}
     dims = {name: _dims(site) for name, site in sites.items()}
-    return Structure(layout, found.plate, supports, dims, inexact, Gaussian(mean, scale**-2))
+    initial = {name: np.array(sites[name]["initial"], float) for name in found.points}
+    return Outline(layout, found.plate, supports, dims, Prior(mean, scale**-2, inexact), initial)
 
 
 def _exact_moments(site: Site) -> tuple[np.ndarray, np.ndarray] | None:
