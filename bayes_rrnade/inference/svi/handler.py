@@ -1,22 +1,37 @@
 """Running a Pyro model on one batch at chosen latent values, without touching any global state."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyro
 import torch
-from pyro.distributions import Delta, Distribution
-from pyro.distributions.util import scale_and_mask
+from pyro.distributions import Delta, Distribution, Unit
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import Transform, biject_to
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ...errors import InputError
 from ...threads import PYRO
+from .carrying import SUPPLIER
+from .gaps import fill_gaps, filler
+from .points import point_site
+from .scores import Site as Site
+from .tensors import Operands, double_precision
 
-Site = dict[str, Any]  # Pyro's message; a latent's also holds its `transform` and its `free` value
-Choose = Callable[[Site], torch.Tensor]  # a latent site -> its value in unconstrained space
+Choose = Callable[[Site], torch.Tensor]  # a continuous latent site -> its value in unconstrained space
+BATCH = ""  # The source of the batch's values, where a latent's is its name.
+
+
+class Trace(dict[str, Site]):
+    """One run's sample sites and parameters, in order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.computed: dict[str, Site] = {}  # The `pyro.deterministic` sites; of each name the last.
+        self.carried: list[str] = []  # The names that the model asked `carried` for.
 
 
 class Program(NamedTuple):
@@ -25,8 +40,8 @@ class Program(NamedTuple):
     model: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    initial: Any = {}
-    carried: Any = {}
+    initial: Mapping[str, np.ndarray] = {}  # Where the parameters began, unconstrained.
+    carried: Mapping[str, np.ndarray] = {}  # What the last batch left.
 
     @classmethod
     def bind(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Program":
@@ -37,41 +52,149 @@ class Program(NamedTuple):
         named = {str(i + 1): value for i, value in enumerate(self.args)} | self.kwargs
         return {name: value for name, value in named.items() if torch.is_tensor(value) and value.ndim}
 
-    def run(self, choose: Choose) -> dict[str, Site]:
-        """The model's sample sites in order, with latent values from `choose`."""
-        with _Substitute(choose) as handler:
-            self.model(*self.args, **self.kwargs)
-        return handler.sites
+    def run(self, choose: Choose, **options: Any) -> Trace:
+        """The model's sites, with continuous latent values from `choose`. The options are `running`'s."""
+        with self.running(choose, **options) as trace:
+            return trace
+
+    @contextmanager
+    def running(
+        self,
+        choose: Choose,
+        *,
+        discrete: Mapping[str, torch.Tensor] | None = None,
+        idle: Collection[str] = (),
+        redraw: bool = False,
+        widen: bool = True,
+        operands: Operands | None = None,
+    ) -> Iterator[Trace]:
+        """Run the model, and keep its precision and its weights in force while the sites are scored.
+
+        Args:
+            discrete: Values of discrete latent sites. Any other is drawn, given its parents.
+            idle: Latent sites that nothing uses. They get some value, and are not recorded.
+            redraw: Whether observed sites are drawn afresh.
+            widen: False saves time, if the model is known to hold no float32.
+            operands: To watch the run with.
+        """
+        with PYRO, double_precision(), pyro.get_param_store().scope(), ExitStack() as stack:
+            handler = _Substitute(self, choose, discrete or {}, idle, redraw, operands or Operands(), stack)
+            handler.operands.mark((self.args, self.kwargs), BATCH)
+            if widen:
+                handler.intercept()
+            stack.callback(SUPPLIER.reset, SUPPLIER.set(handler.supply))
+            with handler:
+                self.model(*self.args, **self.kwargs)
+            for name in handler.trace.carried:
+                if name not in handler.trace.computed:
+                    raise InputError(
+                        f"{name!r} is carried, but never recorded: add pyro.deterministic({name!r}, ...)"
+                    )
+            yield handler.trace
 
 
 class _Substitute(Messenger):
     """Sets each latent site's value, records the sites, and hides them from handlers further out."""
 
-    def __init__(self, choose: Choose) -> None:
+    def __init__(
+        self,
+        program: Program,
+        choose: Choose,
+        discrete: Mapping[str, torch.Tensor],
+        idle: Collection[str],
+        redraw: bool,
+        operands: Operands,
+        stack: ExitStack,
+    ) -> None:
         super().__init__()
-        self.choose = choose
-        self.sites: dict[str, Site] = {}
+        self.program, self.choose, self.discrete, self.idle = program, choose, discrete, idle
+        self.redraw, self.operands, self.trace = redraw, operands, Trace()
+        self._stack, self._intercepting, self._beside_discrete = stack, False, False
+
+    def intercept(self) -> None:
+        """From here to the run's end, torch's functions get their operands through `self.operands`."""
+        if not self._intercepting:
+            self._intercepting = True
+            self._stack.enter_context(self.operands)
+            self._stack.enter_context(register_module_forward_pre_hook(self._shield))
+
+    def _shield(self, module: torch.nn.Module, _: Any) -> None:
+        """A module may write to its buffers, as batch normalisation does: it gets copies."""
+        for buffer in module.buffers(recurse=False):
+            if not self.operands.replaces(buffer):
+                self.operands.replace(buffer, buffer.clone())
+
+    def supply(self, name: str, initial: Any) -> Any:
+        self.trace.carried.append(name)
+        if name in self.program.carried:
+            value = torch.tensor(self.program.carried[name])
+        else:
+            value = initial.clone() if torch.is_tensor(initial) else initial
+        self.operands.mark(value, BATCH)
+        return value
 
     def _process_message(self, msg: Any) -> None:
         msg["stop"] = True
-        name = msg["name"]
         if msg["type"] == "param":
-            raise InputError(
-                f"{name!r} is a pyro.param, which has no posterior: give it a prior with pyro.sample"
-            )
-        if msg["type"] != "sample" or site_is_subsample(msg) or msg["infer"].get("_deterministic"):
-            return
-        if name in self.sites:
+            msg["value"], msg["done"] = self._parameter(msg), True
+        elif msg["type"] == "sample" and msg["infer"].get("_deterministic"):
+            self.trace.computed[msg["name"]] = {**msg, "value": msg["value"].clone()}
+        elif msg["type"] == "sample" and not site_is_subsample(msg):
+            self._sample(msg)
+
+    def _parameter(self, msg: Any) -> torch.Tensor:
+        """A module goes on using its own weight whatever is returned, so that gets a stand-in."""
+        name, given = msg["name"].replace("$$$", "."), msg["args"][-1]
+        if self.operands.replaces(given):
+            return given
+        if name not in self.trace:
+            self.trace[name] = point_site(name, msg, self.program.initial.get(name))
+            self._place(self.trace[name])
+        elif not self.trace[name].get("point"):
+            raise InputError(f"the model has two sites named {name!r}")
+        if not isinstance(given, torch.nn.Parameter):
+            return self.trace[name]["value"]
+        self.intercept()
+        self.operands.replace(given, self.trace[name]["value"])
+        return given
+
+    def _sample(self, msg: Any) -> None:
+        name, fn = msg["name"], msg["fn"]
+        if name in self.trace:
             raise InputError(f"the model has two sites named {name!r}")
         for plate in msg["cond_indep_stack"]:
             if plate.full_size not in (None, plate.size):
                 raise InputError(f"plate {plate.name!r} subsamples: give it the size of the batch")
         msg["cond_indep_stack"] = tuple(_sized(plate, msg) for plate in msg["cond_indep_stack"])
-        if not msg["is_observed"]:
-            msg["transform"] = _transform(name, msg["fn"])
-            msg["free"] = self.choose(msg)
-            msg["value"] = msg["transform"](msg["free"])
-        self.sites[name] = msg
+        msg["beside_discrete"] = self._beside_discrete
+        if name in self.idle:
+            msg["value"] = _draw(msg) if self.redraw else filler(msg)
+            return
+        if msg["is_observed"] and self.redraw and not isinstance(fn, Unit):
+            shape = torch.broadcast_shapes(fn.shape(), getattr(msg["value"], "shape", ()))
+            msg["value"] = fn.expand(shape[: len(shape) - fn.event_dim]).sample()
+        elif msg["is_observed"]:
+            fill_gaps(msg)
+        elif (transform := _transform(name, fn)) is not None:
+            msg["transform"] = transform
+            self._place(msg)
+        else:
+            self._beside_discrete = True
+            msg["value"] = self.discrete[name].expand(fn.shape()) if name in self.discrete else _draw(msg)
+            self.operands.mark(msg["value"], name)
+        self.trace[name] = msg
+
+    def _place(self, site: Site) -> None:
+        site["free"] = self.choose(site)
+        site["value"] = site["transform"](site["free"])
+        self.operands.mark((site["free"], site["value"]), site["name"])
+
+
+def _draw(site: Site) -> torch.Tensor:
+    try:
+        return site["fn"].sample()
+    except RuntimeError:  # Its parents were drawn from vague priors, and overflowed.
+        return filler(site)
 
 
 def _sized(plate: Any, site: Site) -> Any:
@@ -82,44 +205,21 @@ def _sized(plate: Any, site: Site) -> Any:
     return plate._replace(size=shape[plate.dim - site["fn"].event_dim], full_size=None)
 
 
-def _transform(name: str, fn: Any) -> Transform:
-    """The bijection from unconstrained space onto a latent site's support."""
+def _transform(name: str, fn: Any) -> Transform | None:
+    """The bijection from unconstrained space onto a latent site's support; None if that is discrete."""
     if isinstance(fn, Delta) or not isinstance(fn, Distribution | torch.distributions.Distribution):
         raise InputError(f"site {name!r} has no density: record computed values with pyro.deterministic")
     try:
-        if fn.support.is_discrete:  # type: ignore[union-attr]
-            raise InputError(
-                f"site {name!r} is discrete: sum it out, as MixtureSameFamily and DiscreteHMM do"
-            )
-        return biject_to(fn.support)  # type: ignore[union-attr]
+        return None if fn.support.is_discrete else biject_to(fn.support)  # type: ignore[union-attr]
     except NotImplementedError:
         raise InputError(f"site {name!r} has a support that no bijection maps to real numbers") from None
 
 
-def log_density(site: Site) -> torch.Tensor:
-    """A site's log density over its batch shape, in float64; a latent's is in unconstrained space."""
-    fn, value = site["fn"], site["value"]
-    if torch.is_tensor(value) and not value.is_floating_point():  # Bernoulli and others refuse integers
-        value = value.to(torch.get_default_dtype())
-    density = scale_and_mask(fn.log_prob(value), site["scale"], site["mask"]).double()
-    if site["is_observed"]:
-        return density
-    jacobian = site["transform"].log_abs_det_jacobian(site["free"], site["value"])
-    density = density + _sum_to(jacobian, density)
-    if site["mask"] is None:
-        return density
-    # A masked latent has no density. A unit Gaussian in its place leaves the evidence as it is.
-    filler = _sum_to(-(site["free"] ** 2 + np.log(2 * np.pi)) / 2, density)
-    return torch.where(torch.as_tensor(site["mask"]), density, filler)
-
-
-def _sum_to(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    return values.reshape(*like.shape, -1).sum(-1)
-
-
 def _as_tensor(value: Any) -> Any:
-    """Arrays, data frames and lists of numbers become tensors, with floats in torch's default type."""
-    if torch.is_tensor(value) or not (isinstance(value, list) or hasattr(value, "__array__")):
+    """Arrays, data frames and lists of numbers become tensors, and all floats float64."""
+    if torch.is_tensor(value):
+        return value.double() if value.is_floating_point() else value
+    if not (isinstance(value, list) or hasattr(value, "__array__")):
         return value
     if isinstance(value, list) and any(map(torch.is_tensor, value)):
         return value
@@ -129,13 +229,13 @@ def _as_tensor(value: Any) -> Any:
         return value
     if array.dtype.kind not in "biuf":
         return value
-    return torch.as_tensor(array, dtype=torch.get_default_dtype() if array.dtype.kind == "f" else None)
+    return torch.as_tensor(array, dtype=torch.float64 if array.dtype.kind == "f" else None)
 
 
 @contextmanager
 def isolated(rng: np.random.Generator) -> Iterator[None]:
-    """Give the model a torch generator of its own, and gradients whatever the caller's mode."""
-    with PYRO, torch.random.fork_rng(devices=[]), torch.enable_grad():
+    """Give the model a torch generator of its own, float64, and gradients whatever the caller's mode."""
+    with PYRO, torch.random.fork_rng(devices=[]), torch.enable_grad(), double_precision():
         torch.default_generator.manual_seed(int(rng.integers(2**62)))
         yield
 

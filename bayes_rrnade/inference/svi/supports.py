@@ -4,10 +4,19 @@ from typing import Any
 
 import torch
 from pyro.distributions import constraints
+from torch.distributions import Transform, biject_to, transform_to
 
 _PUBLIC = {name: getattr(constraints, name) for name in constraints.__all__}
 _CLASSES = {n: v for n, v in _PUBLIC.items() if isinstance(v, type) and issubclass(v, constraints.Constraint)}
 _CONSTANTS = {n: v for n, v in _PUBLIC.items() if isinstance(v, constraints.Constraint)}
+
+
+def bijection(support: Any) -> Transform:
+    """From unconstrained space onto a support. For triangular and definite matrices, it ignores a half."""
+    try:
+        return biject_to(support)
+    except NotImplementedError:
+        return transform_to(support)
 
 
 def encode(support: Any) -> Any:

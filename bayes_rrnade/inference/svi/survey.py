@@ -1,24 +1,41 @@
 """One checked run of a model on a batch: its data plate, its global and local sites, its errors."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ...errors import InputError
-from .handler import Program, Site, log_density, validation
+from .enumeration import Enumeration, Values
+from .gaps import is_gap
+from .handler import Program, Site, Trace, validation
+from .lengths import following, unmoved
+from .points import changed_shape
+from .scores import log_density
+from .scores import plate_of as plate_of
+from .starting import centre, resumed
+from .starting import prior_draws as prior_draws
+from .tensors import Lineage
 
 
 class Survey(NamedTuple):
-    """A latent site inside the data plate is local; any other is global."""
+    """A continuous latent site inside the data plate is local; any other is global."""
 
     sites: dict[str, Site]
     globals: list[str]
     locals: list[str]
     plate: str | None
     rows: int
-    points: Any = ()
+    points: Sequence[str] = ()  # The global sites that are parameters.
+    enumeration: Enumeration = Enumeration()  # Of the discrete latents.
+    idle: Sequence[str] = ()  # The latents of `obs_mask` that nothing uses. They are not in `sites`.
+    widened: bool = True  # Whether the model holds float32.
+    carried: Sequence[str] = ()
+    computed: Mapping[str, Site] = {}  # The `pyro.deterministic` sites. Each is in one of these two:
+    derived: Sequence[str] = ()  # functions of the global sites alone,
+    batch_derived: Sequence[str] = ()  # and the others.
 
 
 def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None) -> Survey:
@@ -26,58 +43,100 @@ def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None)
 
     def choose(site: Site) -> torch.Tensor:
         name = site["name"]
-        if name not in known:
-            return prior_draws(site, 15).median(0).values.requires_grad_()
-        shape = tuple(site["transform"].inverse_shape(site["fn"].shape()))
-        if shape != known[name].shape:
-            raise InputError(
-                f"global site {name!r} changed its unconstrained shape from {known[name].shape} to {shape}: "
-                "a site with a value for each row belongs inside the data plate"
-            )
-        return torch.tensor(known[name], dtype=_dtype(site), requires_grad=True)
+        return (resumed(site, known[name]) if name in known else centre(site)).requires_grad_()
 
     if program.arrays() and not any(len(array) for array in program.arrays().values()):
         raise InputError("the batch is empty")
+    lineage = Lineage()
     try:
-        with validation(True):
-            sites = program.run(choose)
-            observed = {name: _checked(site) for name, site in sites.items() if site["is_observed"]}
+        with validation(True), program.running(choose, operands=lineage) as trace:
+            densities = {name: _checked(site) for name, site in trace.items()}
     except InputError:
         raise
     except (ValueError, RuntimeError, IndexError, ZeroDivisionError) as error:
         raise InputError(f"the model fails on this batch: {_cause(program, error)}") from error
+    observed = {name: densities[name] for name, site in trace.items() if site["is_observed"]}
     if not observed:
         raise InputError("the model observes nothing: it needs a site with obs=, or a pyro.factor")
-    return _classify(program, sites, plate or _data_plate(program, sites, observed))
+    for name, site in trace.items():
+        site["sources"] = lineage.sources(densities[name]) - {name}
+    for site in trace.computed.values():
+        site["sources"] = lineage.sources(site["value"])
+    idle = _idle(trace, lineage)
+    sites = {name: site for name, site in trace.items() if name not in idle}
+    found = _classify(program, sites, plate or _data_plate(program, sites, observed))._replace(
+        idle=idle,
+        widened=lineage.widened,
+        carried=list(dict.fromkeys(trace.carried)),
+        computed=trace.computed,
+    )
+    program = program._replace(initial={name: sites[name]["initial"] for name in found.points})
+    _check_discrete(program, found, lineage)
+    _check_lengths(program, found, known)
+    return _with_derived(program, found)
 
 
-def prior_draws(site: Site, count: int) -> torch.Tensor:
-    """Draws from a latent site given its parents, in unconstrained space: (count, ...)."""
-    try:
-        with torch.no_grad():
-            return site["transform"].inv(site["fn"].sample((count,))).nan_to_num(0.0, 30.0, -30.0)
-    except NotImplementedError:
-        raise InputError(f"site {site['name']!r} has a prior that cannot be drawn from") from None
+def _idle(trace: Trace, lineage: Lineage) -> list[str]:
+    """Integrating out a missing value that nothing depends on is leaving it out."""
+    readers = [*trace.values(), *(trace.computed[name] for name in trace.carried)]
+    used = lineage.escaped.union(*(site["sources"] for site in readers))
+    return [name for name in trace if is_gap(name, trace, trace.computed) and name not in used]
 
 
-def plate_of(site: Site, name: str | None) -> Any:
-    """The site's frame of the named plate, or None."""
-    return next((frame for frame in site["cond_indep_stack"] if frame.name == name), None)
+def _check_discrete(program: Program, found: Survey, lineage: Lineage) -> None:
+    def score(discrete: Values) -> Values:
+        with program.running(choose, discrete=discrete, idle=found.idle, widen=found.widened) as trace:
+            return {name: log_density(trace[name]) for name in found.enumeration.joined}
+
+    def choose(site: Site) -> torch.Tensor:
+        return found.sites[site["name"]]["free"]
+
+    for name in found.enumeration.choices:
+        if name in lineage.escaped:
+            raise InputError(f"site {name!r} is discrete, and leaves torch: index tensors with it instead")
+        for state in found.carried:
+            if name in found.computed[state]["sources"]:
+                raise InputError(f"site {name!r} is discrete and summed out, so {state!r} cannot carry it")
+    if found.enumeration.choices:
+        with validation(False), torch.no_grad():
+            found.enumeration.check(found.sites, score)
 
 
-def _dtype(site: Site) -> torch.dtype:
-    if type(site["fn"]).__name__ == "ImproperUniform":
-        return torch.get_default_dtype()
-    return site["fn"].sample().dtype
+def _check_lengths(program: Program, found: Survey, known: Mapping[str, np.ndarray]) -> None:
+    """A global site that follows the batch's length gets a warning at first, and is refused if it changes."""
+    shapes = {name: tuple(found.sites[name]["free"].shape) for name in found.globals}
+    suspects = [name for name in shapes if shapes[name] and (not known or name in known)]
+    suspects = [name for name in suspects if not known or known[name].shape != shapes[name]]
+    for name in following(program, found.sites, suspects, found.rows, found.plate):
+        if known:
+            raise InputError(changed_shape(name, known[name].shape, shapes[name]))
+        warnings.warn(
+            f"site {name!r} has a value for each row, but is outside the data plate, so each batch would "
+            "inherit the values of the last one's rows. Sample it inside the pyro.plate of the observed "
+            "site; for a state that runs through time, use bayes_rrnade.carried",
+            UserWarning,
+            stacklevel=6,
+        )
+
+
+def _with_derived(program: Program, found: Survey) -> Survey:
+    names = [name for name, site in found.computed.items() if site["sources"] <= set(found.globals)]
+    derived = unmoved(program, found.sites, {name: found.computed[name] for name in names}, found.rows)
+    return found._replace(derived=derived, batch_derived=[n for n in found.computed if n not in derived])
 
 
 def _checked(site: Site) -> torch.Tensor:
-    """An observed site's log density, which must be finite and fit its plates."""
+    """A site's log density. An observed one's must fit its plates, and be finite for some discrete values."""
     try:
         density = log_density(site)
     except (ValueError, RuntimeError, IndexError) as error:
         raise ValueError(f"at site {site['name']!r}: {error}") from error
-    if not density.isfinite().all():
+    if not site["is_observed"]:
+        return density
+    possible = density.isfinite()
+    if site["beside_discrete"]:
+        possible = possible | (density.isneginf() & torch.as_tensor(site["value"]).isfinite().all())
+    if not possible.all():
         raise ValueError(f"site {site['name']!r} has a log density that is not finite")
     plates = [frame for frame in site["cond_indep_stack"] if frame.vectorized]
     for frame in plates:
@@ -85,7 +144,7 @@ def _checked(site: Site) -> torch.Tensor:
             raise ValueError(
                 f"site {site['name']!r} does not have the {frame.size} rows of plate {frame.name!r}"
             )
-    value = site["value"]
+    value = site.get("given", site["value"])
     if (
         plates
         and torch.is_tensor(value)
@@ -129,6 +188,8 @@ def _classify(program: Program, sites: dict[str, Site], plate: str | None) -> Su
             raise InputError(
                 f"site {name!r} is in a loop over the data: write `with pyro.plate(...)`, not `for`"
             )
+    enumeration = Enumeration.of(sites, [name for name in latent if "free" not in sites[name]], plate)
+    latent = [name for name in latent if name not in enumeration.choices]
     local = [name for name in latent if plate_of(sites[name], plate)]
     if len(local) == len(latent):
         raise InputError("the model has no latent site outside its data plate, so nothing to carry over")
@@ -136,4 +197,6 @@ def _classify(program: Program, sites: dict[str, Site], plate: str | None) -> Su
     if plate is not None and not frames:
         raise InputError(f"the model has no site in a vectorised plate named {plate!r}")
     rows = frames[0].size if frames else next((len(array) for array in program.arrays().values()), 1)
-    return Survey(sites, [name for name in latent if name not in local], local, plate, int(rows))
+    points = [name for name in latent if sites[name].get("point")]
+    globals_ = [name for name in latent if name not in local]
+    return Survey(sites, globals_, local, plate, int(rows), points, enumeration)
