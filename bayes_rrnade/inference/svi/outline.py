@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.distributions import Independent, LogNormal, Normal, biject_to
+from torch.distributions import Independent, LogNormal, Normal
 
 from ...errors import InputError
 from .fit import Prior
 from .handler import Program, Site, validation
 from .sites import Sites
-from .supports import decode, encode
+from .supports import bijection, decode, encode
 from .survey import Survey, prior_draws
 
 PRIOR_RUNS = 100
@@ -73,7 +73,7 @@ class Outline(NamedTuple):
     def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """(S, n) -> each site's values in its support, (S, ...)."""
         free = self.layout.split(points)
-        return {name: biject_to(self.supports[name])(torch.tensor(free[name])).numpy() for name in free}
+        return {name: bijection(self.supports[name])(torch.tensor(free[name])).numpy() for name in free}
 
 
 def discover(program: Program, found: Survey) -> Outline:

@@ -5,6 +5,8 @@
 Proposals are fitted to the batch. They change the estimate's noise, but not what it estimates.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import logsumexp, softmax
 
@@ -19,28 +21,40 @@ WIDENING = 1.2  # mean-field posteriors are too narrow to be proposals as they a
 FEW = 4  # effective draws for the median row
 
 
-def log_predictive(problem: Problem, posterior: Normal, start: Normal, steps: int) -> float:
+def log_predictive(
+    problem: Problem,
+    posterior: Normal,
+    start: Normal,
+    steps: int,
+    fix_points: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> float:
     """Σ log p(row), with r(θ) = q(θ). If the rows are far out in q, half of r moves towards them."""
+
+    def fix(theta: np.ndarray) -> np.ndarray:
+        return fix_points(theta, posterior.mean)
+
     local = problem.fit_locals(posterior, steps if len(problem.locals.mean) else 1)
-    theta, weights = _sample(problem, posterior, local)
+    theta, weights = _sample(problem, posterior, local, fix)
     if np.median(1 / (softmax(weights, axis=0) ** 2).sum(axis=0)) < FEW:
         near = problem.fit_under(posterior, start, steps, 1 / weights.shape[1])
-        more = _sample(problem, near.globals, near.locals)
+        more = _sample(problem, near.globals, near.locals, fix)
         theta, weights = np.vstack([theta, more[0]]), np.vstack([weights, more[1]])
         odds = near.globals.log_density(theta) - posterior.log_density(theta)
         weights += np.log(2) - np.logaddexp(0, odds)[:, None]
     return float((logsumexp(weights, axis=0) - np.log(len(weights))).sum())
 
 
-def _sample(problem: Problem, globals_: Normal, locals_: Gaussian) -> tuple[np.ndarray, np.ndarray]:
+def _sample(
+    problem: Problem, globals_: Normal, locals_: Gaussian, fix: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """Draws of θ (S, n), and log p(row, z | θ) - log r(z) (S, rows)."""
     size, scale = problem.size, WIDENING * locals_.precision**-0.5
     owner, thetas, weights = _owners(problem.densities[-1].found), [], []
     for _ in range(ROUNDS if problem.vectorised else 1):
         noise, draws = np.hsplit(balanced_draws(problem.rng, PARTICLES, size, len(owner)), [size])
         thetas.append(globals_.draw(noise))
-        proposal = -(draws**2 + np.log(2 * np.pi)) / 2 - np.log(scale)
-        joint = problem.by_row(np.hstack([thetas[-1], locals_.mean + scale * draws]))
+        proposal = -((draws**2 + np.log(2 * np.pi)) / 2 + np.log(scale)) * problem.densities[-1].local_weights
+        joint = problem.by_row(np.hstack([fix(thetas[-1]), locals_.mean + scale * draws]))
         weights.append(joint - [np.bincount(owner, values, joint.shape[1]) for values in proposal])
     return np.vstack(thetas), np.nan_to_num(np.vstack(weights), nan=-1e300, neginf=-1e300)
 

@@ -105,7 +105,7 @@ class StreamingSVI(BatchLearner):
             learned, problem = self._prepare(batch, keywords, rng)
             posterior = learned.belief.posterior
             start = posterior if self._learned else starts(posterior, rng)
-            return log_predictive(problem, posterior, start, self._steps)
+            return log_predictive(problem, posterior, start, self._steps, learned.structure.fix_points)
 
     @locked
     def update(self, *batch: Any, **keywords: Any) -> Update:
