@@ -25,7 +25,7 @@ class Enumeration(NamedTuple):
     @classmethod
     def of(cls, sites: Mapping[str, Site], names: list[str], plate: str | None) -> "Enumeration":
         """Each site's `sources` are the latents on which its density depends."""
-        names = sorted(reversed(names), key=lambda name: -len(_plates(sites[name])))
+        names = sorted(names[::-1], key=lambda name: -len(_plates(sites[name])))
         choices = {name: _choices(sites[name], plate) for name in names}
         for inner, outer in zip(names, names[1:], strict=False):
             if not _plates(sites[outer]) <= _plates(sites[inner]):
@@ -60,7 +60,7 @@ class Enumeration(NamedTuple):
             scale = _within(weight(site)[None], site)[0]
             total = scale * (total.unflatten(0, (count, -1)) / scale).logsumexp(0)
             if site["mask"] is not None:  # Each value of a masked site has the density 1, not 1/K.
-                total = total - log(count) * ~torch.as_tensor(site["mask"])
+                total = total - log(count) * (~torch.as_tensor(site["mask"])).double()
             terms = [total]
             # The sites outside this one's plates do not depend on it.
             densities = {each: densities[each].unflatten(0, (count, -1))[0] for each in waiting}

@@ -174,7 +174,8 @@ class Line(PyroModule):
 
 @pytest.mark.parametrize("kind", ["module", "updating", "PyroModule", "local"])
 def test_modules_are_learned_and_left_as_they_were(kind):
-    line = Line()
+    with pyro.settings.context(module_local_params=kind == "local"):
+        line = Line()
 
     def plain(x, y):
         net = pyro.module("net", line.net, update_module_params=kind == "updating")
