@@ -1,4 +1,4 @@
-"""The Pyro engine: the network is `models.rrnade`, run by torch on the arrays of the shared state.
+"""The Pyro engine: the network is `models.windowed`, run by torch on the arrays of the shared state.
 
 Under SVI, the windows of a block of rows are fitted together when the block ends, under the last posterior
 as their prior. The windowed trainer gets its gradient from autograd.
@@ -14,7 +14,7 @@ from ..inference.svi import fit_batch
 from ..kernels.network.state import Example
 from ..kernels.network.updates import REFUSED, UPDATES
 from ..models.layout import Layout
-from ..models.rrnade import RRNADE, Windows
+from ..models.windowed import WindowedRRNADE, Windows
 from .plan import Plan
 
 
@@ -26,7 +26,7 @@ class PyroEngine:
         prior = {
             name: (mean, scales[name]) for name, mean in layout.split(torch.from_numpy(w.prior_mean)).items()
         }
-        self.model = RRNADE(layout, prior, plan.labelled, net.class_prior, plan.cell, plan.head)
+        self.model = WindowedRRNADE(layout, prior, plan.labelled, net.class_prior, plan.cell, plan.head)
         self._weights = layout.split(torch.from_numpy(w.mean))
         # Where the cell's state lies in the padded one.
         size = getattr(plan.cell.module, "state_size", layout.hidden) if plan.cell else layout.hidden

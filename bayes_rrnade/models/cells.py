@@ -1,41 +1,57 @@
-"""Recurrent cells as plain functions of their weights: ``cell(weights, x, state) -> state``.
+"""Recurrent cells as plain functions of their weights: ``cell(weights, xs, state)`` yields each next state.
 
-x is [n, encoder] and the state [n, size]; the heads read its first `hidden` entries. Each matrix has its
-bias in row 0.
+xs is [steps, n, encoder] and the state [n, size]; the heads read its first `hidden` entries. Each matrix has
+its bias in row 0. All that needs no state is done before the loop, whose small operations take the time.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 from torch import Tensor
 
 Weights = Mapping[str, Tensor]
-Cell = Callable[[Weights, Tensor, Tensor], Tensor]
+Cell = Callable[[Weights, Tensor, Tensor], Iterator[Tensor]]
 
 
-def dense(x: Tensor, matrix: Tensor) -> Tensor:
-    """b + xW, for the matrix [b; W]. W may have further axes."""
-    return matrix[0] + (x @ matrix[1:].flatten(1)).unflatten(-1, matrix.shape[1:])
+def affine(matrix: Tensor) -> Callable[[Tensor], Tensor]:
+    """x -> b + xW, for the matrix [b; W]. W may have further axes."""
+    bias, slopes = matrix[0], matrix[1:].flatten(1)
+    return lambda x: bias + (x @ slopes).unflatten(-1, bias.shape)
 
 
-def gru(weights: Weights, x: Tensor, h: Tensor) -> Tensor:
-    new, old = dense(x, weights["cell"]), dense(h, weights["recurrent"])
-    reset, update = torch.sigmoid(new[:, :2] + old[:, :2]).unbind(1)
-    candidate = torch.tanh(new[:, 2] + reset * old[:, 2])
-    return candidate + update * (h - candidate)
+def encode(weights: Weights, feed: Tensor) -> Tensor:
+    """What a cell reads of [..., inputs]: [..., encoder]."""
+    return torch.tanh(affine(weights["encoder"])(feed))
 
 
-def lstm(weights: Weights, x: Tensor, state: Tensor) -> Tensor:
-    h, c = state.chunk(2, dim=-1)
-    admit, keep, candidate, show = (dense(x, weights["cell"]) + dense(h, weights["recurrent"])).unbind(1)
-    c = torch.sigmoid(keep) * c + torch.sigmoid(admit) * torch.tanh(candidate)
-    return torch.cat([torch.sigmoid(show) * torch.tanh(c), c], dim=-1)
+def gru(weights: Weights, xs: Tensor, h: Tensor) -> Iterator[Tensor]:
+    new, recur = affine(weights["cell"])(xs), affine(weights["recurrent"])
+    for new_gates, new_candidate in zip(
+        *(part.unbind() for part in (new[:, :, :2], new[:, :, 2])), strict=True
+    ):
+        old_gates, old_candidate = recur(h).split([2, 1], 1)
+        reset, update = torch.sigmoid(new_gates + old_gates).unbind(1)
+        candidate = torch.tanh(new_candidate + reset * old_candidate.squeeze(1))
+        h = candidate + update * (h - candidate)
+        yield h
 
 
-def second_order(weights: Weights, x: Tensor, h: Tensor) -> Tensor:
+def lstm(weights: Weights, xs: Tensor, state: Tensor) -> Iterator[Tensor]:
+    (h, c), recur = state.chunk(2, dim=-1), affine(weights["recurrent"])
+    for new in affine(weights["cell"])(xs).unbind():
+        admit, keep, candidate, show = (new + recur(h)).unbind(1)
+        c = torch.sigmoid(keep) * c + torch.sigmoid(admit) * torch.tanh(candidate)
+        h = torch.sigmoid(show) * torch.tanh(c)
+        yield torch.cat([h, c], dim=-1)
+
+
+def second_order(weights: Weights, xs: Tensor, h: Tensor) -> Iterator[Tensor]:
     """tanh(W · ([1, h] ⊗ [1, x])): a bias, two linear terms and the bilinear one."""
-    by_h = dense(h, weights["cell"])
-    return torch.tanh(by_h[:, 0] + (x[..., None] * by_h[:, 1:]).sum(1))
+    recur = affine(weights["cell"])
+    for x in xs.unsqueeze(-1).unbind():
+        by_h = recur(h)
+        h = torch.tanh(by_h[:, 0] + (x * by_h[:, 1:]).sum(1))
+        yield h
 
 
 BUILT_IN: dict[str, Cell] = {"gru": gru, "lstm": lstm, "second-order": second_order}

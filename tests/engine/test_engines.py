@@ -16,7 +16,7 @@ from bayes_rrnade.kernels.network.state import example_shapes, new_network
 from bayes_rrnade.kernels.runtime.records import Pinned
 from bayes_rrnade.models.heads import Mixture, Row
 from bayes_rrnade.models.layout import CELLS, SIDE, Layout
-from bayes_rrnade.models.rrnade import RRNADE, Windows
+from bayes_rrnade.models.windowed import WindowedRRNADE, Windows
 from tests.kernels import entries
 from tests.streams import wander
 
@@ -40,7 +40,7 @@ def random_network(rng, cell, head, learning_rate=0.1):
     example.seen[...], example.floor[...] = rng.random(example.z.shape) < 0.7, rng.random(example.z.shape) / 2
     example.label[...] = rng.integers(0, blocks + 1, example.label.shape)
     windows = Windows(*(torch.from_numpy(array[None]) for array in (example.carry[state], *example[1:])))
-    return net, RRNADE(layout, {}, head == "classes", net.class_prior), windows
+    return net, WindowedRRNADE(layout, {}, head == "classes", net.class_prior), windows
 
 
 @pytest.mark.parametrize("cell", CELLS)

@@ -16,7 +16,7 @@ from bayes_rrnade import DensityEstimator
 from bayes_rrnade.models.heads import FullCovarianceHead
 from bayes_rrnade.models.layout import Layout
 from bayes_rrnade.models.plugins import Plugin
-from bayes_rrnade.models.rrnade import RRNADE, Windows
+from bayes_rrnade.models.windowed import WindowedRRNADE, Windows
 from models.own_cell import LeakyCell, SteadyHead
 
 GAIN = 0.05  # The encoder is tanh(GAIN · x), which the forward cell inverts.
@@ -72,7 +72,7 @@ def log_likelihood(cell, head, start, x):
     weights = layout.split(torch.zeros(layout.size, dtype=torch.float64))
     weights["encoder"][1:] = GAIN * torch.eye(columns, dtype=torch.float64)
     weights["head"][0] = torch.from_numpy(head.initial)
-    model = RRNADE(
+    model = WindowedRRNADE(
         layout, {name: (w, torch.ones_like(w)) for name, w in weights.items()}, cell=cell, head=head
     )
     z = torch.tensor(x)[None]

@@ -1,4 +1,4 @@
-"""RRNADE as a Pyro model: the specification that the compiled kernels are tested against.
+"""The estimators' RRNADE, over windows of rows: what the compiled kernels are tested against.
 
 weights ~ Normal(initial weights, prior scale)
 hₜ = cell(hₜ₋₁, tanh(b + feedₜ·W))           feedₜ: row t-1, and what is given of row t
@@ -34,7 +34,7 @@ class Windows(NamedTuple):
 
 
 @dataclass
-class RRNADE:
+class WindowedRRNADE:
     layout: Layout
     prior: Mapping[str, tuple[Tensor, Tensor]]  # Mean and scale of each weight of `layout.split`.
     labelled: bool = False
@@ -55,12 +55,12 @@ class RRNADE:
 
     def states(self, weights: cells.Weights, windows: Windows) -> Tensor:
         """The state after each step: [n, l, state]."""
-        code, state, states = torch.tanh(cells.dense(windows.feed, weights["encoder"])), windows.carry, []
+        code, state, states = cells.encode(weights, windows.feed), windows.carry, []
         for x in code.unbind(1):
             if self.cell:
                 state = self.cell(weights["cell"], x, state)
             else:
-                state = cells.BUILT_IN[self.layout.cell](weights, x, state)
+                (state,) = cells.BUILT_IN[self.layout.cell](weights, x[None], state)
             states.append(state)
         return torch.stack(states, 1)
 
