@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from .estimators.regressor import Regressor as Regressor
     from .estimators.selection import select as select
     from .inference.svi import StreamingSVI as StreamingSVI
-    from .inference.svi.carrying import carried as carried
     from .keyed import Keyed as Keyed
     from .loading import load as load
+    from .models.carrying import carried as carried
     from .report.page import write_report as write_report
 
 __version__ = "0.1.0"
@@ -33,7 +33,7 @@ _HOMES = {
     "Keyed": "keyed",
     "Regressor": "estimators.regressor",
     "StreamingSVI": "inference.svi",
-    "carried": "inference.svi.carrying",
+    "carried": "models.carrying",
     "compare": "comparison",
     "load": "loading",
     "read_extra": "checkpoint",

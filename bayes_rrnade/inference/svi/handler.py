@@ -14,8 +14,8 @@ from torch.distributions import Transform, biject_to
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ...errors import InputError
+from ...models.carrying import SUPPLIER
 from ...threads import PYRO
-from .carrying import SUPPLIER
 from .gaps import fill_gaps, filler
 from .points import point_site
 from .scores import Site as Site

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from ...errors import InputError
+from ..errors import InputError
 
 # Set while a stream runs its model: (name, initial) -> value.
 SUPPLIER: ContextVar[Callable[[str, Any], Any] | None] = ContextVar("supplier", default=None)
