@@ -11,6 +11,8 @@ _NARROW = 0.1  # Of a start's spread. Wide draws average a mixture's components,
 _COLD = 0.01  # A first pass at this temperature finds a mode, and keeps the draws that narrow.
 _FEWEST, _MOST = 2, 6  # Starts. If the first two end at the same optimum, it is taken for the only one.
 _SAME = 1.0  # Nats between two fits that count as one.
+# Values. Beyond, two starts hardly ever end at one optimum, so a search would always run to its end.
+LARGE = 64
 
 
 def starts(prior: Normal, rng: np.random.Generator, reach: float = 0.3) -> Normal:
@@ -28,6 +30,8 @@ def search(
     """The best of several fits, `known` among them, and whether they found more than one optimum."""
     local = problem.locals
     fits = [known or problem.fit(prior, starts(prior, problem.rng), steps, weight)]
+    if problem.size > LARGE:
+        return fits[0], False
     for attempt in range(1, _MOST):
         if attempt == _FEWEST and fits[-1].posterior.kl(fits[0].posterior) < _SAME:
             return max(fits, key=lambda fit: fit.value), False

@@ -22,13 +22,14 @@ from .handler import Program, isolated
 from .outline import Outline, discover
 from .predictive import log_predictive
 from .replay import Replay
-from .search import search, starts
+from .search import LARGE, search, starts
 from .supports import encode
 from .survey import Survey, survey
 
 __getattr__ = old_names(__name__)
 
 _UNCHANGED = 0.02  # Nats. If fitting the first batches together gains less, the model needs no replay.
+_LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always differ by more than that.
 _MATCHED = 100  # From so many draws on, their mean and spread are made the posterior's own.
 
 
@@ -194,7 +195,8 @@ class StreamingSVI(BatchLearner):
             better = absorb(prior, structure.prior, fit, 1.0, belief.rivals)
         except InputError:  # The batch itself was sound, so it is kept as it was learned.
             return learned._replace(replay=None)
-        over = replay.is_full or better.posterior.kl(belief.posterior) < _UNCHANGED
+        enough = replay.is_full or (problem.size > LARGE and replay.rows >= _LARGE_REPLAY)
+        over = enough or better.posterior.kl(belief.posterior) < _UNCHANGED
         return Progress(structure, better, problem.carry(fit), None if over else replay)
 
     def _snapshot(self) -> Snapshot:
