@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .keyed import Keyed as Keyed
     from .loading import load as load
     from .models.carrying import carried as carried
+    from .models.rrnade import RRNADE as RRNADE
     from .report.page import write_report as write_report
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ _HOMES = {
     "DensityEstimator": "estimators.density",
     "InputError": "errors",
     "Keyed": "keyed",
+    "RRNADE": "models.rrnade",
     "Regressor": "estimators.regressor",
     "StreamingSVI": "inference.svi",
     "carried": "models.carrying",

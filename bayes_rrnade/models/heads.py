@@ -49,7 +49,9 @@ class Row(TorchDistribution):
         if self.mixture.coupling is not None:
             lower, column = -self.mixture.coupling.tril(-1), error.unsqueeze(-1)
             error = torch.linalg.solve_triangular(lower, column, upper=False, unitriangular=True).squeeze(-1)
-        chosen = torch.distributions.OneHotCategorical(logits=self.mixture.logits).sample(sample_shape)
+        # Without its checks, which `torch.vmap` cannot run.
+        component = torch.distributions.Categorical(logits=self.mixture.logits, validate_args=False)
+        chosen = component.sample(sample_shape).unsqueeze(-1) == torch.arange(means.shape[-2])
         return (chosen.unsqueeze(-1) * (means + error)).sum(-2)
 
 

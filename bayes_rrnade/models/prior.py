@@ -1,0 +1,49 @@
+"""The prior of `RRNADE`: a body that stays near a random network, and a head that is free.
+
+A posterior has to pay for every weight that it pins down. Under a loose prior around small weights it is
+cheapest to ignore the hidden state, and learning never starts. So the body's prior is narrow, around weights
+that are large enough for the state to follow the rows from the first.
+"""
+
+import math
+
+import numpy as np
+
+from .layout import Layout
+
+_BIAS = 0  # The row of a matrix that holds its bias.
+_KEEP, _CANDIDATE = 1, 2  # Gates, of the GRU and the LSTM alike.
+_KEEP_LOGITS = -2.0, 1.0  # The first unit remembers about one row, and the last about four.
+_ENCODER_GAIN = 0.5  # Rows of unit spread stay where tanh is nearly linear.
+_CELL_GAIN, _RECURRENT_GAIN = 1.5, 0.7  # Of an orthogonal matrix. Under 1, the state forgets where it began.
+_LOG_SCALE_RANGE = 0.5  # Components start with log scales from minus this to plus this.
+# Standard deviations: of the body's weights, and of the bias and the slopes of each part of the head.
+_BODY = 0.1
+_HEAD = {"logits": (0.5, 0.3), "means": (0.5, 2.0), "log_scales": (1.0, 0.2)}
+
+
+def prior(layout: Layout, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The mean and the standard deviation of each weight, in the shapes of `layout.split`."""
+    means = {name: view.copy() for name, view in layout.split(np.zeros(layout.size)).items()}
+    del means["class_logit"]
+    means["encoder"][1:] = _ENCODER_GAIN * _orthogonal(rng, layout.inputs, layout.encoder)
+    read = _CELL_GAIN * _orthogonal(rng, layout.encoder, layout.hidden)
+    recur = _RECURRENT_GAIN * _orthogonal(rng, layout.hidden, layout.hidden)
+    if layout.cell == "second-order":
+        means["cell"][_BIAS, 1:], means["cell"][1:, _BIAS] = read, recur
+    else:
+        # A half-open gate, the GRU's reset or the LSTM's output, halves the state on its way back in.
+        means["cell"][1:, _CANDIDATE], means["recurrent"][1:, _CANDIDATE] = read, 2 * recur
+        means["cell"][_BIAS, _KEEP] = np.linspace(*_KEEP_LOGITS, layout.hidden)
+    if layout.components > 1:
+        means["log_scales"][:, _BIAS] = _LOG_SCALE_RANGE * np.linspace(-1, 1, layout.components)
+    scales = {name: np.full(mean.shape, _BODY) for name, mean in means.items()}
+    for name, (of_bias, of_rest) in _HEAD.items():
+        scales[name][:, _BIAS], scales[name][:, 1:] = of_bias, of_rest
+    return {name: (means[name], scales[name]) for name in means}
+
+
+def _orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:
+    """(inputs, outputs), scaled so that an output is on average as large as an input."""
+    size = max(inputs, outputs)
+    return np.linalg.qr(rng.standard_normal((size, size))).Q[:inputs, :outputs] * math.sqrt(size / inputs)
