@@ -384,3 +384,26 @@ def test_vague_priors_on_proportions():
     stream = fed(model, np.repeat([0, 1, 2], [10, 10, 20]))
     assert moments(stream, "p")[0] == pytest.approx(0.25, abs=0.02)
     assert moments(stream, "q")[0] == pytest.approx([0.25, 0.25, 0.5], abs=0.02)
+
+
+def test_a_run_can_draw_the_observed_sites_afresh():
+    program = Program.bind(mixture, (np.full(4000, np.nan),), {})
+    with isolated(np.random.default_rng(0)):
+        trace = program.run(lambda site: torch.tensor(10.0), redraw=True)
+    assert trace["x"]["value"].mean() == pytest.approx(10.8, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.LSTM])
+def test_recurrent_modules_compute_with_the_streams_weights(kind):
+    net, x = kind(1, 2), normal(5, 1)
+
+    def model(x):
+        states = pyro.module("net", net)(x)[0]
+        with pyro.plate("rows", len(x)):
+            pyro.sample("x", dist.Normal(states.sum(1), 1.0), obs=x[:, 0])
+
+    twin = copy.deepcopy(net).double()
+    size = sum(weight.numel() for weight in twin.parameters())
+    torch.nn.utils.vector_to_parameters(torch.tensor(normal(3, size)[0]), twin.parameters())
+    exact = stats.norm(twin(torch.tensor(x))[0].sum(1).detach()).logpdf(x[:, 0])
+    assert by_row(model, x, vectorised=False)[0] == pytest.approx(exact)

@@ -292,7 +292,7 @@ def test_a_copy_carries_on_exactly(clone):
     [
         ([1.0, np.nan], "row 1 of argument 1 is not finite"),
         ([np.inf], "row 0 of argument 1"),
-        ([1e30], "site 'x'"),
+        ([1e200], "site 'x'"),
         ([], "empty"),
         (np.ones((4, 1)), "site 'x' has shape"),
         (np.ones((4, 3)), "site 'x'"),
@@ -326,7 +326,7 @@ def subsampled(x):
     ("extra", "message"),
     [
         (lambda x: pyro.sample("odd", dist.Bernoulli(0.5)), "'odd' is discrete"),
-        (lambda x: pyro.param("odd", torch.ones(1)), "'odd' is a pyro.param"),
+        (lambda x: pyro.param("odd"), "'odd' has no initial value"),
         (lambda x: pyro.sample("odd", dist.Delta(torch.ones(()))), "'odd' has no density"),
         (lambda x: pyro.sample("odd", dist.Normal(x, 1.0).to_event(1)), "'odd' changed"),
         (lambda x: len(x) > 2 and pyro.sample("odd", dist.Normal(0.0, 1.0)), "'odd' is new"),
