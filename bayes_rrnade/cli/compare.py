@@ -1,12 +1,17 @@
 """`bayes-rrnade compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from ..errors import InputError
+from . import model_file
 from .console import progress_bar, say, warn
-from .options import Input, Json, Model, Report, Text, option
+from .options import Input, Json, Model, OwnModel, Report, Text, option
 from .tables import show_comparison, show_plan
+
+if TYPE_CHECKING:
+    from ..comparison import Comparison
+    from ..io.stream import Stream
 
 _SCORE = "Rank by `mean_log_density` or, for a target, `mae`; for a label, `log_loss` or `accuracy`."
 
@@ -14,34 +19,27 @@ _SCORE = "Rank by `mean_log_density` or, for a target, `mae`; for a label, `log_
 def compare(
     source: Input,
     model: Model,
+    own: OwnModel,
     score: Annotated[Text, option("--score", "NAME", _SCORE)] = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Find out whether forgetting helps on these rows, and which kind."""
-    from .. import comparison
-    from ..io.stream import Stream
     from ..io.writer import strict_json
     from ..job.outputs import check_files
-    from ..job.settings import configured, keywords
 
-    check_files(source.files, {"--json": "-" if as_json else None, "--report": report})
+    code = None if own.function is None else model_file.split(own.function)
+    read = [*source.files, code[0]] if code else source.files
+    check_files(read, {"--json": "-" if as_json else None, "--report": report})
     settings = model.settings()
-    grid = _grid(settings.pop("forgetting", None))
-    choices = configured(source.choices(), settings)
-    stream = Stream(source.files, choices, source.spelling(), rows=source.rows, warn=warn)
-    plan, notes = stream.plan, stream.notes
-    show_plan(plan)
-    with progress_bar() as update, notes.taking_warnings():
-        found = comparison.compare(
-            iter(stream),
-            label=plan.choices.label,
-            target=plan.choices.target,
-            score=score,
-            grid=grid,
-            progress=lambda rows: update(rows, stream.expected_rows),
-            **keywords(plan, settings),
-        )
+    ranking = {"score": score, "grid": _grid(settings.pop("forgetting", None))}
+    if code:
+        stream, found = _on_own_model(source, code, settings, own.settings() | ranking)
+    elif given := own.settings():
+        raise InputError(f"--{next(iter(given))} applies only to your own model: give --model too")
+    else:
+        stream, found = _on_estimators(source, settings, ranking)
+    notes = stream.notes
     show_comparison(found)
     if as_json:
         summary = found.summary
@@ -51,6 +49,49 @@ def compare(
     if report:
         found.write_report(report, title=", ".join(Path(f).name for f in source.files), notes=notes.warnings)
         say(f"The charts are in {report}")
+
+
+def _on_estimators(
+    source: Input, settings: dict[str, Any], ranking: dict[str, Any]
+) -> tuple["Stream", "Comparison"]:
+    from ..io.stream import Stream
+    from ..job.settings import configured, keywords
+
+    choices = configured(source.choices(), settings)
+    stream = Stream(source.files, choices, source.spelling(), rows=source.rows, warn=warn)
+    plan = stream.plan
+    show_plan(plan)
+    outcome = {"label": plan.choices.label, "target": plan.choices.target}
+    return stream, _run(stream, **outcome, **ranking, **keywords(plan, settings))
+
+
+def _on_own_model(
+    source: Input, code: tuple[str, str], settings: dict[str, Any], keywords: dict[str, Any]
+) -> tuple["Stream", "Comparison"]:
+    from ..io.model_stream import ModelStream
+    from ..io.parameters import Parameters
+
+    choices = source.choices()
+    for name in (name for name, _ in choices.named() if name != "categories"):
+        raise InputError(f"--{name} does not apply with --model: the function's parameters name its columns")
+    for name in (name.replace("_", "-") for name in settings if name != "seed"):
+        raise InputError(f"--{name} does not apply with --model: it is a setting of the built-in estimators")
+    with model_file.loaded(*code) as function:
+        parameters = Parameters(function)
+        stream = ModelStream(
+            parameters, source.files, choices, source.spelling(), rows=source.rows, warn=warn
+        )
+        show_plan(stream.plan)
+        return stream, _run(stream, model=function, **settings, **keywords)
+
+
+def _run(stream: "Stream", **keywords: Any) -> "Comparison":
+    from .. import comparison
+
+    with progress_bar() as update, stream.notes.taking_warnings():
+        return comparison.compare(
+            iter(stream), progress=lambda rows: update(rows, stream.expected_rows), **keywords
+        )
 
 
 def _grid(forgetting: str | float | None) -> tuple[float, ...]:

@@ -28,6 +28,10 @@ def _model(flag: str, metavar: str, text: str, **limits: Any) -> Any:
     return option(flag, metavar, text, "Model", **limits)
 
 
+def _own(flag: str, metavar: str, text: str, **limits: Any) -> Any:
+    return option(flag, metavar, text, "Your own model", **limits)
+
+
 Text = str | None
 Names = list[str] | None
 Json = Annotated[bool, option("--json", None, "Print one JSON object on standard output.")]
@@ -121,6 +125,25 @@ class Model:
         if self.bounds:
             given["bounds"] = dict(map(_bound, self.bounds))
         return given
+
+
+@dataclass
+class OwnModel:
+    """A Pyro model to compare on, and the settings of its `StreamingSVI`."""
+
+    function: Annotated[
+        Text, _own("--model", "FILE:FUNCTION", "Compare on this Pyro model. Its parameters name columns.")
+    ] = None
+    batch: Annotated[int | None, _own("--batch", "N", "Rows in a batch; 32 by default.", min=1)] = None
+    plate: Annotated[Text, _own("--plate", "NAME", "The data plate, if it cannot be told.")] = None
+    steps: Annotated[int | None, _own("--steps", "N", "The most evaluations in one fit.", min=2)] = None
+    covariance: Annotated[
+        Text, _own("--covariance", "KIND", "`auto` (default), `full`, `low-rank` or `diagonal`.")
+    ] = None
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords for `compare`, besides the model."""
+        return {name: value for name, value in vars(self).items() if value is not None and name != "function"}
 
 
 def _split(values: Names) -> tuple[str, ...]:

@@ -104,8 +104,9 @@ def show_comparison(comparison: "Comparison") -> None:
         gain = ("", "") if own else (score.amount(s.gain), score.interval(s.lower, s.upper))
         figures = score.value(s.summary[score.name]), *gain, *(cells[i] for _, cells in others)
         table.add_row(s.name, *figures, style="bold" if own else None)
-    rows = comparison.summary["rows"]
-    console().print(f"\n{rows:,} rows, ranked by {score.describe()}:\n")
+    summary = comparison.summary
+    batches = f" in batches of {summary['batch']:,}" if "batch" in summary else ""
+    console().print(f"\n{summary['rows']:,} rows{batches}, ranked by {score.describe()}:\n")
     console().print(table)
     console().print(f"\n{ranking.verdict[0]}", style="bold")
     console().print("\n".join(ranking.verdict[1:]))

@@ -18,16 +18,16 @@ from ..estimators.regressor import Regressor
 from ..estimators.result import Result, Totals
 from ..report.bins import Bins
 from ..report.outcomes import with_outcome
-from ..report.ranking import LEARNED, SCORES, Ranking, Standing
+from ..report.ranking import LEARNED, SCORES
 from ..report.recorder import Recorder
 from ..threads import threads_for
 from .average import Average
-from .bootstrap import Bootstrap
 from .methods import GRID, Method, methods
+from .model_contest import BATCH, SCORE, ModelContest
 from .naive import LabelChain, LastValues
 from .outcome import Comparison
 from .predictions import Predictions
-from .verdict import Judge
+from .standings import rank
 
 _FIRST_ROWS = 64  # Taken on one thread, since loading kernels and modules is not safe on several.
 _CHUNK_SECONDS = 1.0  # Between two reports of progress, and until Ctrl-C is heard.
@@ -44,6 +44,8 @@ def compare(
     *,
     label: Any = None,
     target: Any = None,
+    model: Callable[..., Any] | None = None,
+    batch: int | None = None,
     score: str | None = None,
     grid: Iterable[float] = GRID,
     progress: Callable[[int], None] | None = None,
@@ -56,17 +58,32 @@ def compare(
             is too long to hold.
         label: To compare classifiers: the name of the labels' column, or the labels of a single frame.
         target: To compare regressors, likewise.
+        model: To compare on your own Pyro model instead, under `StreamingSVI`. Its parameters name columns.
+        batch: The rows in each of that model's batches; 32 by default.
         score: What to rank by: "mean_log_density", or for a target "mae"; for labels, "log_loss" (the
             default) or "accuracy".
         grid: The fixed ρs to try.
         progress: Called now and then with the number of rows done.
         settings: Those of the estimators, such as `time`, `inputs` and `seed`, for all the methods.
+            With a `model`, those of `StreamingSVI`, such as `seed`, `plate` and `steps`.
     """
     if label is not None and target is not None:
         raise InputError("give a label or a target, not both")
     for name in ("forgetting", "trainer"):
         if name in settings:
             raise InputError(f"{name} cannot be set: the comparison tries every kind")
+    progress = progress or (lambda rows: None)
+    if model is not None:
+        if label is not None or target is not None:
+            name = "target" if label is None else "label"
+            raise InputError(f"{name} does not apply to your own model: it is scored on what it observes")
+        if score not in (None, SCORE.name):
+            raise InputError(f"score must be {SCORE.name} here, not {score!r}")
+        own = ModelContest(model, BATCH if batch is None else batch, methods(grid), settings)
+        own.run(_frames(frame, None, "label")[0], progress)
+        return own.finish()
+    if batch is not None:
+        raise InputError("batch applies only to your own model: give model too")
     kind = Classifier if label is not None else Regressor if target is not None else DensityEstimator
     if score is not None and score not in _SCORES[kind]:
         raise InputError(f"score must be {' or '.join(_SCORES[kind])} here, not {score!r}")
@@ -74,7 +91,7 @@ def compare(
         frame, target if label is None else label, "target" if label is None else "label"
     )
     contest = _Contest(kind, outcome, score or _SCORES[kind][0], methods(grid), settings)
-    contest.run(frames, progress or (lambda rows: None))
+    contest.run(frames, progress)
     return contest.finish()
 
 
@@ -86,11 +103,17 @@ def _frames(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
         if not isinstance(first, pd.DataFrame):
             given = [first, *rest]
         elif y is None or isinstance(y, str | int):
-            return chain([first], rest), y
+            return map(_checked, chain([first], rest)), y
         else:
             raise InputError(f"with several frames, {called} must be the name of a column")
     frame, outcome = with_outcome(given, y, called)
     return [frame], outcome
+
+
+def _checked(chunk: Any) -> pd.DataFrame:
+    if not isinstance(chunk, pd.DataFrame):
+        raise InputError(f"every chunk must be a DataFrame, not {type(chunk).__name__}")
+    return chunk
 
 
 class _Contest:
@@ -109,8 +132,6 @@ class _Contest:
         step = _FIRST_ROWS
         try:
             for frame in frames:
-                if not isinstance(frame, pd.DataFrame):
-                    raise InputError(f"every chunk must be a DataFrame, not {type(frame).__name__}")
                 while len(frame):
                     chunk, frame, began = frame.iloc[:step], frame.iloc[step:], time.perf_counter()
                     self._add(chunk, pool if self._recorder.rows >= _FIRST_ROWS else None)
@@ -166,18 +187,15 @@ class _Contest:
             raise InputError("there are no rows to compare on")
         if not self._recorder.latest and not self._recorder.classes:
             raise InputError("there is nothing to score: no column of numbers, and no label, has a value")
-        score, bootstrap = self._score, Bootstrap(self._series, LEARNED, self._score.sign)
         derived = (
             Method("average", "of the fixed ρs, weighted online"),
             Method("naive", self._naive.description),
         )
-        standings = []
-        for method in (*self._methods, *derived):
-            totals = self._totals[method.name]
-            summary = replace(totals, changes=self._recorder.renamed(totals.changes)).summary()
-            gain = bootstrap.gain(method.name, LEARNED)
-            standings.append(Standing(method.name, method.description, summary, *gain, method.rho))
-        standings.sort(key=lambda standing: -np.nan_to_num(standing.gain))
-        verdict = Judge(score, standings, bootstrap).verdict()
-        ranking = Ranking(score, standings, verdict, self._series, len(self._recorder.latest))
+        summaries = {
+            name: replace(totals, changes=self._recorder.renamed(totals.changes)).summary()
+            for name, totals in self._totals.items()
+        }
+        ranking = rank(
+            self._score, (*self._methods, *derived), summaries, self._series, len(self._recorder.latest)
+        )
         return Comparison(ranking, self._recorder)

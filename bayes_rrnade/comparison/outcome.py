@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..checkpoint import StrPath
-from ..report.ranking import Ranking
+from ..report.ranking import LEARNED, Ranking
 from ..report.recorder import Recorder
 
 _GAIN = "gain", "gain_lower", "gain_upper"
@@ -52,8 +52,10 @@ class Comparison:
     @property
     def summary(self) -> dict[str, Any]:
         """What ``bayes-rrnade compare --json`` prints."""
+        batch, scored = self._recorder.batch, int(self._ranking.series.count(LEARNED).sum())
         return {
             "rows": self._recorder.rows,
+            **({"batch": batch, "scored_rows": scored} if batch else {}),
             "score": self.score,
             "verdict": self.verdict,
             "best_fixed": self._ranking.best_fixed.name,

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from ..report.ranking import LEARNED, Score, Standing
-from .bootstrap import LEAST_ROWS, Bootstrap
+from .bootstrap import LEAST_BATCHES, LEAST_ROWS, Bootstrap
 
 _SLIGHT = {"mean_log_density": 0.01, "log_loss": 0.003, "accuracy": 0.002}
 _SLIGHT_SHARE = 0.01  # Of an absolute error.
+_MOST_FAILED = 0.1  # Of the batches, for the two methods that the verdict is about.
 _TITLES = {
     LEARNED: "learned forgetting",
     "none": "no forgetting",
@@ -21,14 +22,28 @@ class Judge:
         self._score, self._standings, self._bootstrap = score, standings, bootstrap
         own = next(s.summary[score.name] or 0 for s in standings if s.name == LEARNED)
         self._slight = _SLIGHT.get(score.name, _SLIGHT_SHARE * own)
+        self._failed = {s.name: n for s in standings if (n := s.summary.get("failed_batches"))}
 
     def verdict(self) -> list[str]:
         """Sentences, the main one first."""
-        if (rows := self._bootstrap.rows) < LEAST_ROWS:
+        return [*self._findings(), *self._on_failures()]
+
+    def _findings(self) -> list[str]:
+        rows, batches = self._bootstrap.rows, self._bootstrap.batches
+        if rows < LEAST_ROWS:
             return [
                 "There are too few rows to tell.",
                 f"A verdict needs {LEAST_ROWS} scored rows, not {rows}.",
             ]
+        if batches < LEAST_BATCHES:
+            return [
+                "There are too few batches to tell.",
+                f"A verdict needs {LEAST_BATCHES} scored batches, not {batches}: give more rows, or a "
+                "smaller batch.",
+            ]
+        for name in (LEARNED, "none"):
+            if self._failed.get(name, 0) > _MOST_FAILED * batches:
+                return [f"There is no verdict: {self._title(name)} failed too often."]
         return [*self._on_forgetting(), self._on_tuning(), *self._on_the_winner(), *self._on_the_baseline()]
 
     def _beats(self, method: str, other: str) -> bool:
@@ -82,16 +97,29 @@ class Judge:
 
     def _on_the_winner(self) -> list[str]:
         """Only a method that the user can pick is recommended."""
-        best = next(s.name for s in self._standings if s.name not in ("average", "naive"))
-        if not self._beats(best, LEARNED):
+        barred = "average", "naive", *self._failed
+        best = next((s for s in self._standings if s.name not in barred), None)
+        if best is None or not self._beats(best.name, LEARNED):
             return []
-        option = "--trainer" if best == "windowed" else "--forgetting"
-        return [f"Consider {option} {best}: on these rows {self._against(best, LEARNED)}."]
+        choice = f"{'--trainer' if best.name == 'windowed' else '--forgetting'} {best.name}"
+        if self._bootstrap.batch:
+            value = f'"{best.name}"' if best.rho in (None, 1) else best.name
+            choice = f"StreamingSVI(model, forgetting={value})"
+        return [f"Consider {choice}: on these rows {self._against(best.name, LEARNED)}."]
 
     def _on_the_baseline(self) -> list[str]:
-        if self._beats(LEARNED, "naive"):
+        if all(s.name != "naive" for s in self._standings) or self._beats(LEARNED, "naive"):
             return []
         return [f"The model may not be worth having: {self._against(LEARNED, 'naive')}."]
+
+    def _on_failures(self) -> list[str]:
+        if not self._failed:
+            return []
+        counts = (f"{self._title(name)} on {n:,} batch{'es' * (n > 1)}" for name, n in self._failed.items())
+        return [
+            f"Some methods failed: {', '.join(counts)}. A batch that one could not score counts as the worst "
+            "of the others' scores, and one that it could not learn was passed over."
+        ]
 
 
 def _sentence(words: str) -> str:

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class Notes:
@@ -30,10 +31,17 @@ class Notes:
     @contextmanager
     def taking_warnings(self) -> Iterator[None]:
         """Give as our own what the estimators warn of. A leak that was found earlier is not told again."""
-        with warnings.catch_warnings(record=True) as caught:
+        caught: dict[str, None] = {}  # Each once: a user's model may warn whenever it runs.
+
+        def keep(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+            if category is UserWarning:
+                caught[str(message)] = None
+
+        with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = keep
             yield
-        for message in (str(warning.message) for warning in caught if warning.category is UserWarning):
+        for message in caught:
             self.warn("leak" if "exact function" in message else message, message)
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -128,7 +128,10 @@ class Stream:
         sample = replace(first[0], cells=cells, lines=np.concatenate([block.lines for block in first]))
         again = (replace(source, notes=Notes()) for source in self.sources if not source.live)
         later = (self._renamed(block, known) for source in again for block in read_blocks(source))
-        return roles.make_plan(sample[:SAMPLE_ROWS], choices, later)
+        return self._assign(sample[:SAMPLE_ROWS], choices, later)
+
+    def _assign(self, sample: Block, choices: Choices, later: Iterable[Block]) -> Roster:
+        return roles.make_plan(sample, choices, later)
 
     def _read_ahead(self) -> list[Block]:
         """The first blocks, which are put back. A bad line beyond the rows asked for is no error."""

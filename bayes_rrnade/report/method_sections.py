@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..estimators.result import WARM_UP
 from .drawing import chart
 from .html import Markup, join, section, table, tag
 from .method_charts import draw_methods
@@ -45,7 +46,7 @@ def _scale(ranking: Ranking) -> tuple[float, float]:
     return low - room, high + room
 
 
-def standings(ranking: Ranking) -> Markup:
+def standings(recorder: Recorder, ranking: Ranking) -> Markup:
     score, others, scale = ranking.score, ranking.other_figures(), _scale(ranking)
     heads = "method", score.title, "gain over learned", "95% interval", "", *(title for title, _ in others)
     lines = [
@@ -63,14 +64,19 @@ def standings(ranking: Ranking) -> Markup:
         f"{score.describe()}. A negative gain is worse than learned forgetting; where its interval, from a "
         "paired block bootstrap, includes 0, the two cannot be told apart."
     )
+    if recorder.batch:
+        text += (
+            f" The rows came in batches of {recorder.batch:,}, each scored as a whole; those that begin in "
+            f"the first {WARM_UP} rows do not count."
+        )
     return section("The methods, best first", text, table(heads, lines, "numbers"))
 
 
 def over_time(recorder: Recorder, ranking: Ranking) -> Markup:
     if not ranking.series.count(LEARNED).any():
         return Markup()
-    text = (
-        "A line falls while that method is losing to learned forgetting, and is level while it keeps up. The "
-        "naive baseline may run off the chart. The sections below show the model with learned forgetting."
-    )
+    text = "A line falls while that method is losing to learned forgetting, and is level while it keeps up."
+    if "naive" in ranking.series.names:
+        text += " The naive baseline may run off the chart."
+    text += " The sections below show the model with learned forgetting."
     return section("Score over time, by method", text, chart("Methods", 5.8, draw_methods, recorder, ranking))

@@ -40,7 +40,10 @@ def _cards(recorder: Recorder) -> Markup:
     if summary.get("coverage_90") is not None:
         cards.append((f"{summary['coverage_90']:.1%}", "in the 90% intervals", "90% is ideal"))
     found = len(summary["changes"])
-    cards.append((f"{found:,}", "change" if found == 1 else "changes", "reported as they came"))
+    if recorder.batch:
+        cards.append((f"{-(-recorder.rows // recorder.batch):,}", "batches", f"of {recorder.batch:,} rows"))
+    else:
+        cards.append((f"{found:,}", "change" if found == 1 else "changes", "reported as they came"))
     boxes = (tag("div", tag("b", value), name, tag("small", hint)) for value, name, hint in cards)
     return tag("div", *boxes, kind="cards")
 
@@ -52,7 +55,7 @@ def _body(recorder: Recorder, ranking: Ranking | None, forecast: Forecast | None
     if ranking:
         parts += [
             method_sections.verdict(ranking),
-            method_sections.standings(ranking),
+            method_sections.standings(recorder, ranking),
             method_sections.over_time(recorder, ranking),
         ]
     parts += [_cards(recorder), sections.data(recorder), Markup() if ranking else sections.scores(recorder)]

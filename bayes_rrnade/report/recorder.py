@@ -28,18 +28,24 @@ class Recorder:
         outcome: The frames' column of labels or targets, if there is one.
         time: Their column of timestamps, for the axes.
         key: What their keys are called. Scores cover every key; the data is drawn for one: see `follow`.
+        batch: For a user's own model, the rows in a batch. Such a stream is fed with `add_batch`.
     """
 
     def __init__(
-        self, title: str = "", outcome: Hashable | None = None, time: Hashable | None = None, key: Any = None
+        self,
+        title: str = "",
+        outcome: Hashable | None = None,
+        time: Hashable | None = None,
+        key: Any = None,
+        batch: int | None = None,
     ) -> None:
         self.title, self.outcome, self.time, self.key = title, outcome, time, key
-        self.labelled = False
+        self.batch, self.labelled = batch, False
         self.totals = Totals()
         self.rows = self.first_row = 0  # Positions in the bins count from `first_row`.
         self.drawn_key: Any = None
         self._of_drawn_key: Recorder | None = None
-        self.scores, self.data, self.rates = Bins(), Bins(), Bins(width=BLOCK)
+        self.scores, self.data, self.rates = Bins(), Bins(), Bins(width=batch or BLOCK)
         self.latest: dict[Any, np.ndarray] = {}  # By column, [4, rows] as in `Band`.
         self.latest_times = np.empty(0)
         self.classes: Counter[Any] = Counter()
@@ -56,6 +62,14 @@ class Recorder:
             self._add_drawn_key(frame, result)
         else:
             self._add_forgetting(result.forgetting)
+
+    def add_batch(self, log_density: np.ndarray, rho: Mapping[str, float], totals: Totals) -> None:
+        """Take each row's share of the next batch's score, each part's ρ per row, and the totals so far."""
+        positions = self.rows + np.arange(len(log_density))
+        self.scores.add(positions, {"log_density": log_density, "time": np.full(len(positions), np.nan)})
+        parts = list(rho)[: 2 * _MOST_COLUMNS]
+        self.rates.add(positions[-1:], {part: np.array([1 - rho[part]]) for part in parts})
+        self.rows, self.totals = self.rows + len(positions), totals
 
     def _add(self, frame: pd.DataFrame, result: Result) -> None:
         if not self.rows:

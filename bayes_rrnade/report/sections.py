@@ -134,6 +134,8 @@ def memory(whole: Recorder) -> Markup:
 
 
 def changes(recorder: Recorder) -> Markup:
+    if recorder.batch:  # Nothing watches a user's own model for changes.
+        return _NOTHING
     if not (every := recorder.changes):
         return section("Changes", "No lasting change was reported. Slow drift can go unreported.")
     text = "Lasting changes, with the strongest column first. Evidence is a log likelihood ratio."
