@@ -62,7 +62,7 @@ class _Column:
                 )
         self._dated = not self.text and any(hasattr(value, "timetuple") for value in seen[:1])
         self._origin = values.seconds(seen[0], name) if self._dated else 0.0
-        self._codes: dict[str, int] = {}
+        self.codes: dict[str, int] = {}
         self.whole = not self._dated and all(_is_whole(self.read(part)) for part in sample)
         self.unreadable = 0  # The sample is read again.
 
@@ -70,7 +70,7 @@ class _Column:
         if self._dated:
             return (values.times(cells, self.name) - self._origin) / _DAY
         if self.text:
-            words, codes = (values.category(value, self.name) for value in cells.tolist()), self._codes
+            words, codes = (values.category(value, self.name) for value in cells.tolist()), self.codes
             return np.array([np.nan if w is None else codes.setdefault(w, len(codes)) for w in words], float)
         if self._truths:
             cells = cells.astype(object).map(lambda cell: TRUTH.get(str(cell).strip().casefold(), cell))
@@ -109,6 +109,10 @@ class Batches:
     def unreadable(self) -> int:
         """How many values so far were infinite, or words among numbers."""
         return sum(column.unreadable for column in self._columns.values())
+
+    def coded(self) -> dict[str, list[str]]:
+        """The values so far of each column of text, in the order of their codes."""
+        return {column.name: list(column.codes) for column in self._columns.values() if column.text}
 
     def __iter__(self) -> Iterator[Batch]:
         first, whole = 0, frozenset(name for name, column in self._columns.items() if column.whole)

@@ -52,8 +52,13 @@ def missing_value(batch: Batch, columns: Mapping[str, str], takes: Callable[[Bat
     )
 
 
-def advice(batch: Batch, cause: str) -> str:
-    """For an error that may come of a column's type."""
+def advice(batch: Batch, cause: str, coded: Mapping[str, list[str]]) -> str:
+    """For an error that may come of a column's type, or of the `coded` values of a column of text."""
+    if "out of bounds" in cause or "support" in cause:
+        return "".join(
+            f". Column {quoted(name)} has {len(words):,} values, coded from 0: {listed(words, 12)}"
+            for name, words in coded.items()
+        )
     if not any(word in cause for word in ("Long", "long", "dtype", "indices")):
         return ""
     integers = [name for name, array in batch.arrays().items() if array.dtype.kind == "i"]

@@ -59,7 +59,7 @@ class ModelContest:
         for batch in batches:
             if batch.first == 0 and batches.text:
                 self._check_text(batch, batches)
-            self._add(batch, batches.names)
+            self._add(batch, batches)
             progress(self._recorder.rows)
         self._unreadable = batches.unreadable
 
@@ -84,7 +84,7 @@ class ModelContest:
     def _learn(self, name: str, batch: Batch) -> dict[str, float]:
         return self._call(self._streams[name].update, batch).rho
 
-    def _add(self, batch: Batch, columns: dict[str, str]) -> None:
+    def _add(self, batch: Batch, batches: Batches) -> None:
         errors: dict[str, Exception] = {}
         seconds = dict.fromkeys(self._streams, 0.0)
 
@@ -99,7 +99,7 @@ class ModelContest:
                     errors.setdefault(name, error)
                 seconds[name] += time.perf_counter() - began
             if not results:
-                raise self._refusal(batch, columns, errors[LEARNED]) from errors[LEARNED]
+                raise self._refusal(batch, batches, errors[LEARNED]) from errors[LEARNED]
             return results
 
         scores = each(self._score) if batch.first >= WARM_UP else {}
@@ -117,7 +117,7 @@ class ModelContest:
                 warnings.warn(f"the method {name} failed on {batch}, and goes on: {cause}", stacklevel=4)
             self._failed[name] += 1
 
-    def _refusal(self, batch: Batch, columns: dict[str, str], error: Exception) -> InputError:
+    def _refusal(self, batch: Batch, batches: Batches, error: Exception) -> InputError:
         """No policy can take the batch, so the cause is in the rows or the model."""
 
         def takes(mended: Batch) -> bool:
@@ -129,8 +129,8 @@ class ModelContest:
 
         cause = failures.one_line(error, self._file)
         return InputError(
-            failures.missing_value(batch, columns, takes)
-            or f"the model fails on {batch}: {cause}{failures.advice(batch, cause)}"
+            failures.missing_value(batch, batches.names, takes)
+            or f"the model fails on {batch}: {cause}{failures.advice(batch, cause, batches.coded())}"
         )
 
     def finish(self) -> Comparison:

@@ -23,7 +23,7 @@ _FEW = 20  # So many words may all differ and still be categories.
 class ModelStream(Stream):
     """No role is guessed: a column is read if a parameter names it, as numbers, dates or text.
 
-    In the frames, text is categorical, true or yes is 1, false or no is 0, and the index is each row's `PLACE`.
+    In the frames, text is categorical, `TRUTH` is applied, and the index is each row's `PLACE`.
     """
 
     def __init__(self, parameters: Parameters, paths: Sequence[str], *others: Any, **options: Any) -> None:

@@ -35,7 +35,8 @@ class Parameters:
             if (column := names.find(parameter.name, columns)) is not None:
                 found[parameter.name] = column
             elif parameter.default is parameter.empty:
-                raise _no_column(parameter.name, columns, source)
+                taken = {names.find(other.name, columns) for other in self._named}
+                raise _no_column(parameter.name, columns, taken, source)
         if not found:
             raise InputError(
                 f"the model has no parameter named after a column. {_has(source, columns)}, "
@@ -53,8 +54,8 @@ def _has(source: str, columns: Collection[str]) -> str:
     return f"The columns of {source} are {listed(list(columns), 20) or 'none'}"
 
 
-def _no_column(name: str, columns: Collection[str], source: str) -> InputError:
-    folded = {names.fold(column): column for column in columns}
+def _no_column(name: str, columns: Collection[str], taken: Collection[str | None], source: str) -> InputError:
+    folded = {names.fold(column): column for column in columns if column not in taken}
     close = difflib.get_close_matches(names.fold(name), folded, n=1, cutoff=0.5)
     hint = f"Did you mean {quoted(folded[close[0]])}? " if close else ""
     return InputError(f"the model's parameter {quoted(name)} names no column. {hint}{_has(source, columns)}")

@@ -74,6 +74,7 @@ def test_mistakes_get_one_line(cli, options, said):
     ("column", "rows", "value", "said"),
     [
         ("site", 3, "", "line 5, column 'site': the value is missing"),
+        ("site", 3, "north.", "Column 'site' has 3 values"),
         ("a", 3, "oops", "line 5, column 'a': the value is missing or is not a number"),
         ("b", slice(None), "high", "'b' holds text, such as 'high'"),
         ("a", slice(2, None), "high", "line 4, column 'a': 'high' is not a number"),
