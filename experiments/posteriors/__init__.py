@@ -1,0 +1,1 @@
+"""StreamingSVI's posteriors against the truth: python -m experiments.posteriors --data DIR"""
