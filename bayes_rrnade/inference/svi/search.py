@@ -1,4 +1,4 @@
-"""A fit with no earlier one to start from: a sensible first point, and several where there are several optima."""
+"""A fit with no earlier one to start from: a sensible first point, and more if there are several optima."""
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from .fit import Fit, Problem
 _VAGUE = 5.0  # A prior with a wider spread than this, in unconstrained space, says nothing of where to start.
 _NARROW = 0.1  # Of a start's spread. Wide draws average a mixture's components, and a network's units, alike.
 _COLD = 0.01  # A first pass at this temperature finds a mode, and keeps the draws that narrow.
-_FEWEST, _MOST = 2, 6  # Starts. If the first two end at the same optimum, it is taken for the only one.
+_COLD_STEPS = 15  # It need not arrive, and in a hierarchy's funnel it never would.
+_MOST = 3  # Starts of a first fit. Each later fit of the first batches together makes one more.
 _SAME = 1.0  # Nats between two fits that count as one.
 # Values. Beyond, two starts hardly ever end at one optimum, so a search would always run to its end.
 LARGE = 64
@@ -27,20 +28,24 @@ def starts(prior: Normal, rng: np.random.Generator, reach: float = 0.3) -> Norma
 def search(
     problem: Problem, prior: Normal, steps: int, weight: float, known: Fit | None = None
 ) -> tuple[Fit, bool]:
-    """The best of several fits, `known` among them, and whether they found more than one optimum."""
+    """The best of a few fits, `known` among them, and whether another start may yet find a better one."""
     local = problem.locals
-    fits = [known or problem.fit(prior, starts(prior, problem.rng), steps, weight)]
-    if problem.size > LARGE:
-        return fits[0], False
-    for attempt in range(1, _MOST):
-        if attempt == _FEWEST and fits[-1].posterior.kl(fits[0].posterior) < _SAME:
-            return max(fits, key=lambda fit: fit.value), False
-        problem.locals = local
+    fits = [first := known or problem.fit(prior, starts(prior, problem.rng), steps, weight)]
+    for _ in range(0 if problem.size > LARGE or len(local.mean) > LARGE else 1 if known else _MOST - 1):
+        problem.locals, start = local, starts(prior, problem.rng, 1.0)
         try:
-            cold = problem.fit(prior, starts(prior, problem.rng, 1.0), steps // 4, weight, _COLD)
-            fits.append(problem.fit(prior, cold.posterior, steps, weight))
+            cold = problem.fit(prior, start, min(_COLD_STEPS, steps), weight, _COLD)
+            fits.append(problem.fit(prior, cold.posterior, max(steps // 6, 2), weight))
         except InputError:  # Not finite there.
             continue
-    best = max(fits, key=lambda fit: fit.value)
+        if abs(fits[-1].value - max(fit.value for fit in fits[:-1])) < _SAME:
+            break
+    best = max(fits, key=lambda fit: fit.value - _SAME * (not fit.converged))
     problem.locals = best.locals
-    return best, True
+    if best is not first and not best.converged:
+        best = problem.fit(prior, best.posterior, steps, weight)
+    return best, any(abs(fit.value - first.value) > _SAME or not known for fit in fits if _apart(fit, first))
+
+
+def _apart(one: Fit, other: Fit) -> bool:
+    return one.posterior.kl(other.posterior) > _SAME

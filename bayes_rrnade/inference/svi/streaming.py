@@ -28,8 +28,10 @@ from .survey import Survey, survey
 
 __getattr__ = old_names(__name__)
 
-_UNCHANGED = 0.02  # Nats. If fitting the first batches together gains less, the model needs no replay.
-_LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always differ by more than that.
+_ALIKE = 0.8  # An inferred ρ is no more exact than this, so batches that it parts by less may be joined.
+_SEARCHED = 256  # Rows. Beyond, a new start was never seen to beat the fit in hand.
+_QUICK = 10  # Evaluations. A model whose refits take more is refitted only as its rows double.
+_LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always gain something.
 _MATCHED = 100  # From so many draws on, their mean and spread are made the posterior's own.
 
 
@@ -174,30 +176,40 @@ class StreamingSVI(BatchLearner):
     def _replayed(self, learned: Progress, latest: Problem, step: Step) -> Progress:
         """Keep the batch while the stream is young, and fit all that were kept again when that is due."""
         (structure, belief, _, replay), density = learned, latest.densities[0]
-        if replay is not None:
-            replay = replay._replace(several_optima=replay.several_optima or step.several_optima)
-            replay = replay.add(density, self._policy.weight(density.found.rows), step.choice.rho)
-        if replay is None or not replay.is_due:
+        if replay is None:
+            return learned
+
+        def checked(program: Program) -> Density:
+            made = Density(program, self._survey(program, learned))
+            made.vectorised = density.vectorised
+            return made
+
+        rho, weight = step.choice.rho, self._policy.weight(density.found.rows)
+        alike = rho.min() >= (_ALIKE if self._policy.infers else 1) and not density.found.carried
+        replay = replay._replace(several_optima=replay.several_optima or step.several_optima)
+        replay = replay.add(density, weight, rho, checked if alike else None)
+        if replay is None or not replay.is_due(belief.posterior):
             return learned._replace(replay=None if replay is None or replay.is_full else replay)
         prior = beliefs.Belief.at(structure.prior, self._covariance).state
         try:
-            densities = [Density(program, self._survey(program, learned)) for program in replay.programs]
-            for each in densities:
-                each.vectorised = density.vectorised
+            densities = list(map(checked, replay.programs))
             if not replay.is_as_it_was(densities):
                 return learned._replace(replay=None)
             problem = Problem(
                 densities, structure.layout, structure.prior, prior.precision, latest.rng, replay.shares
             )
             fit = problem.fit(prior, belief.posterior, self._steps)
-            if replay.several_optima:
-                fit = search(problem, prior, self._steps, 1.0, fit)[0]
+            quick = problem.evaluations <= _QUICK and problem.size <= LARGE and not density.found.locals
+            if replay.several_optima and replay.due <= replay.rows <= _SEARCHED:
+                fit, several = search(problem, prior, self._steps, 1.0, fit)
+                replay = replay._replace(several_optima=several)
             better = absorb(prior, structure.prior, fit, 1.0, belief.rivals)
         except InputError:  # The batch itself was sound, so it is kept as it was learned.
             return learned._replace(replay=None)
-        enough = replay.is_full or (problem.size > LARGE and replay.rows >= _LARGE_REPLAY)
-        over = enough or better.posterior.kl(belief.posterior) < _UNCHANGED
-        return Progress(structure, better, problem.carry(fit), None if over else replay)
+        gain = better.posterior.kl(belief.posterior)
+        enough = problem.size > LARGE and replay.rows >= _LARGE_REPLAY
+        replay = replay.refitted(better.posterior.mean, gain, quick and not self._policy.infers)
+        return Progress(structure, better, problem.carry(fit), None if enough else replay)
 
     def _snapshot(self) -> Snapshot:
         settings = {"plate": self._plate, "steps": self._steps, "covariance": self._covariance}
