@@ -16,6 +16,9 @@ MEMORY = 12  # Pairs kept by L-BFGS.
 _MEAN_TOLERANCE, _SPREAD_TOLERANCE = (1e-3, 1e-5), (0.02, 2e-3)
 _LEAST_SHARE = 1 / 20  # If so short a step of the precisions fails, their targets are noise, and they rest.
 _RESHAPED = 0.25  # Nats a value. After a larger change of the precisions, old gradients no longer compare.
+# A fit has also converged if so many evaluations have gained under so many nats for each global value past the
+# first few. A network creeps along its valleys for long, and predicts no better for it.
+_STALL_STEPS, _STALL_GAIN, _FEW = 6, 0.02, 16
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -24,7 +27,10 @@ def maximise(objective: Objective, point: Point, steps: int) -> tuple[Point, boo
     count, unit = len(point.gradient), objective.temperature * objective.entropy.min(initial=1)
     enough, enough_spread = (fixed + each * count for fixed, each in (_MEAN_TOLERANCE, _SPREAD_TOLERANCE))
     pairs, length, share, rested = Pairs(), 1.0, 1.0, 0.0
+    values, stalled = [point.value], _STALL_GAIN * (len(point.guess.globals.mean) - _FEW) * unit
     while True:
+        if len(values) > _STALL_STEPS and 0 < point.value - values[-1 - _STALL_STEPS] < stalled:
+            return point, True
         direction = _direction(objective, point, pairs)
         if pairs and direction @ point.gradient <= 0:
             direction, pairs = _direction(objective, point, []), []
@@ -52,6 +58,7 @@ def maximise(objective: Objective, point: Point, steps: int) -> tuple[Point, boo
                 np.clip(slope * length / (2 * (slope * length - gain) + 1e-300), 0.1, 0.5) if moving else 1
             )
             share = share / 4 if share / 4 > _LEAST_SHARE else 0
+        values.append(point.value)
 
 
 def _gap(guess: Guess, target: Guess) -> float:

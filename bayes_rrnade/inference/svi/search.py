@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import InputError
-from ..gaussians import Normal
+from ..gaussians import Dense, Normal
 from .fit import Fit, Problem
 
 _VAGUE = 5.0  # A prior with a wider spread than this, in unconstrained space, says nothing of where to start.
@@ -12,6 +12,7 @@ _COLD = 0.01  # A first pass at this temperature finds a mode, and keeps the dra
 _COLD_STEPS = 15  # It need not arrive, and in a hierarchy's funnel it never would.
 _MOST = 3  # Starts of a first fit. Each later fit of the first batches together makes one more.
 _SAME = 1.0  # Nats between two fits that count as one.
+_LACKING = 2.0  # Directions' worth of precision. A fit that has converged lacks less.
 # Values. Beyond, two starts hardly ever end at one optimum, so a search would always run to its end.
 LARGE = 64
 
@@ -44,7 +45,23 @@ def search(
     problem.locals = best.locals
     if best is not first and not best.converged:
         best = problem.fit(prior, best.posterior, steps, weight)
-    return best, any(abs(fit.value - first.value) > _SAME or not known for fit in fits if _apart(fit, first))
+    return _no_wider(best, prior, weight), any(abs(fit.value - first.value) > _SAME or not known for fit in fits if _apart(fit, first))
+
+
+def _no_wider(fit: Fit, prior: Normal, weight: float) -> Fit:
+    """With curvature added where the fit came to rest narrower than its curvature calls for.
+
+    That happens along a network's flat but bent valleys, which a wider Gaussian would leave.
+    """
+    mean, fitted = fit.posterior
+    if not isinstance(fitted, Dense):
+        return fit
+    called = prior.precision + fit.curvature * weight
+    called = called if fit.prior_curvature is None else called + fit.prior_curvature
+    lacking = (fitted + called * -1).concave(0 * mean, fitted)
+    if np.trace(fitted.root.solve(lacking.matrix)) < _LACKING:
+        return fit
+    return fit._replace(curvature=fit.curvature + lacking * (1 / weight))
 
 
 def _apart(one: Fit, other: Fit) -> bool:
