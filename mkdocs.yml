@@ -55,6 +55,7 @@ nav:
       - Classification: classification.md
       - Comparing forgetting: comparing.md
       - Your own model: own-model.md
+      - Predictions and Pyro: pyro.md
       - Running in production: production.md
       - Many streams: many-streams.md
       - River and scikit-learn: ecosystem.md

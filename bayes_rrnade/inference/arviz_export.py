@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -26,15 +28,27 @@ def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, An
 
     datasets = {}
     for group, variables in groups.items():
-        data = xarray.Dataset(
-            {name: (tuple(dims), np.array(values)) for name, (dims, values) in variables.items()},
-            attrs={"inference_library": "bayes_rrnade"},
-        )
+        data = xarray.Dataset(_named(variables), attrs={"inference_library": "bayes_rrnade"})
         bare = {str(dim): size for dim, size in data.sizes.items() if dim not in data.coords}
         labels = {dim: (coords or {}).get(dim, np.arange(size)) for dim, size in bare.items()}
         datasets[group] = data.assign_coords(labels)
     tree = xarray.DataTree.from_dict(datasets)
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _named(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+    """With "." for the "/" of a scope, which xarray's trees and netCDF files take for a path."""
+    named: dict[str, Variable] = {}
+    sizes: dict[str, int] = {}
+    for name, (dims, values) in variables.items():
+        if (plain := name.replace("/", ".")) in named:
+            raise InputError(f'two sites would both be {plain!r} in ArviZ, where "/" becomes ".": rename one')
+        axes = [dim.replace("/", ".") for dim in dims]
+        for axis, size in enumerate(np.shape(values)):
+            if sizes.setdefault(axes[axis], size) != size:  # One plate, seen at two sizes.
+                axes[axis] = f"{plain}_{axes[axis]}"
+        named[plain] = tuple(axes), np.array(values)
+    return named
 
 
 def as_draws(values: np.ndarray, dims: Sequence[str] = ()) -> Variable:

@@ -87,11 +87,12 @@ class BatchLearner(Stored):
     @locked
     def to_arviz(self, draws: int = 1000) -> Any:
         """The groups `posterior` and `forgetting`, for ArviZ."""
-        drawn = self._draw(self._rng(DRAW), whole(draws, "draws", 1))
+        return self._export(self._draw(self._rng(DRAW), whole(draws, "draws", 1)), {})
+
+    def _export(self, drawn: Draws, more: Mapping[str, Mapping[str, arviz_export.Variable]]) -> Any:
         posterior = {name: arviz_export.as_draws(values, dims) for name, (dims, values) in drawn.items()}
-        return arviz_export.export(
-            {"posterior": posterior, "forgetting": arviz_export.forgetting_group(self.forgetting)}
-        )
+        forgetting = arviz_export.forgetting_group(self.forgetting)
+        return arviz_export.export({"posterior": posterior, "forgetting": forgetting, **more})
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         facts, arrays = self._snapshot()

@@ -168,16 +168,19 @@ class _Substitute(Messenger):
         msg["cond_indep_stack"] = tuple(_sized(plate, msg) for plate in msg["cond_indep_stack"])
         msg["beside_discrete"] = self._beside_discrete
         if name in self.idle:
-            msg["value"] = _draw(msg) if self.redraw else filler(msg)
+            msg["value"] = fn.sample() if self.redraw else filler(msg)
             return
         if msg["is_observed"] and self.redraw and not isinstance(fn, Unit):
             shape = torch.broadcast_shapes(fn.shape(), getattr(msg["value"], "shape", ()))
+            msg["placeholder"] = msg["value"]
             msg["value"] = fn.expand(shape[: len(shape) - fn.event_dim]).sample()
         elif msg["is_observed"]:
             fill_gaps(msg)
         elif (transform := _transform(name, fn)) is not None:
             msg["transform"] = transform
             self._place(msg)
+        elif self.redraw:  # A failed draw must not pass for a prediction.
+            msg["value"] = fn.sample()
         else:
             self._beside_discrete = True
             msg["value"] = self.discrete[name].expand(fn.shape()) if name in self.discrete else _draw(msg)

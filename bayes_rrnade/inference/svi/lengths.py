@@ -39,6 +39,27 @@ def unmoved(
     return [name for name in computed if name in values and _same(values[name], computed[name]["value"])]
 
 
+def shortened(
+    program: Program, sites: Mapping[str, Site], computed: Mapping[str, Site], rows: int, most: int
+) -> Program:
+    """With its last `most` rows alone, if that leaves these latent and deterministic sites as they are."""
+
+    def cut(value: Any) -> Any:
+        if not torch.is_tensor(value) or rows not in value.shape:
+            return value
+        return value.narrow(value.shape.index(rows), rows - most, most)
+
+    if rows <= most:
+        return program
+    short = program._replace(
+        args=tuple(map(cut, program.args)), kwargs={name: cut(v) for name, v in program.kwargs.items()}
+    )
+    if (trace := _run(short, sites)) is None:
+        return program
+    now, before = trace | trace.computed, {**sites, **computed}
+    return short if all(n in now and _same(now[n]["value"], before[n]["value"]) for n in before) else program
+
+
 def _same(one: torch.Tensor, other: torch.Tensor) -> bool:
     return one.shape == other.shape and torch.allclose(one, other, rtol=1e-10, atol=0, equal_nan=True)
 

@@ -45,7 +45,9 @@ def search(
     problem.locals = best.locals
     if best is not first and not best.converged:
         best = problem.fit(prior, best.posterior, steps, weight)
-    return _no_wider(best, prior, weight), any(abs(fit.value - first.value) > _SAME or not known for fit in fits if _apart(fit, first))
+    return _no_wider(best, prior, weight), any(
+        abs(fit.value - first.value) > _SAME or not known for fit in fits if _apart(fit, first)
+    )
 
 
 def _no_wider(fit: Fit, prior: Normal, weight: float) -> Fit:

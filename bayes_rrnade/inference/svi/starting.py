@@ -38,14 +38,20 @@ def centre(site: Site) -> torch.Tensor:
     return torch.where(saturated | ((spread > _VAGUE) & (median.abs() < 3 * spread)), 0.0, median)
 
 
+def check_growth(site: Site, known: tuple[int, ...]) -> None:
+    """A global site may change its shape along its plates alone."""
+    shape = free_shape(site)
+    plates = {len(site["fn"].batch_shape) + f.dim for f in site["cond_indep_stack"] if f.vectorized}
+    if len(shape) != len(known) or any(n != known[i] for i, n in enumerate(shape) if i not in plates):
+        raise InputError(changed_shape(site["name"], known, shape))
+
+
 def resumed(site: Site, known: np.ndarray) -> torch.Tensor:
     """The `known` values of the groups that the site shows, and the prior's centre for new groups."""
     shape = free_shape(site)
     if shape == known.shape:
         return torch.tensor(known, dtype=torch.float64)
-    plates = {len(site["fn"].batch_shape) + f.dim for f in site["cond_indep_stack"] if f.vectorized}
-    if len(shape) != known.ndim or any(n != known.shape[i] for i, n in enumerate(shape) if i not in plates):
-        raise InputError(changed_shape(site["name"], known.shape, shape))
+    check_growth(site, known.shape)
     values, corner = centre(site), tuple(slice(min(pair)) for pair in zip(shape, known.shape, strict=True))
     values[corner] = torch.tensor(known[corner], dtype=torch.float64)
     return values

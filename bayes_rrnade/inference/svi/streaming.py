@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,36 +13,25 @@ from ...errors import CheckpointError, InputError
 from ...threads import PYRO, locked
 from ..checks import whole
 from ..forgetting import PolicySpec
-from ..stream import PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
+from ..stream import DRAW, PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
 from . import belief as beliefs
+from . import checking, simulation
 from . import covariance as forms
-from .belief import Step, absorb, learn
+from .belief import learn
 from .density import Density
 from .fit import Problem, check_globals
 from .handler import Program, isolated
-from .outline import Outline, discover
+from .in_pyro import Posterior, PowerPrior
+from .outline import discover
 from .predictive import log_predictive
+from .progress import Progress
+from .refit import refit
 from .replay import Replay
-from .search import LARGE, search, starts
+from .search import starts
 from .supports import encode
 from .survey import Survey, survey
 
 __getattr__ = old_names(__name__)
-
-_ALIKE = 0.8  # An inferred ρ is no more exact than this, so batches that it parts by less may be joined.
-_SEARCHED = 256  # Rows. Beyond, a new start was never seen to beat the fit in hand.
-_QUICK = 10  # Evaluations. A model whose refits take more is refitted only as its rows double.
-_LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always gain something.
-_MATCHED = 100  # From so many draws on, their mean and spread are made the posterior's own.
-
-
-class Progress(NamedTuple):
-    """All that the batches so far have left."""
-
-    structure: Outline
-    belief: beliefs.Belief
-    carried: Mapping[str, np.ndarray]
-    replay: Replay | None
 
 
 class StreamingSVI(BatchLearner):
@@ -119,27 +109,68 @@ class StreamingSVI(BatchLearner):
             structure, rows = learned.structure, problem.densities[0].found.rows
             site, first = structure.layout.owners, self._learned is None
             step = learn(learned.belief, problem, self._policy, site, self._steps, first)
-            self._learned = self._replayed(
-                learned._replace(belief=step.belief, carried=problem.carry(step.fit)), problem, step
+            learned = learned._replace(belief=step.belief, carried=problem.carry(step.fit))
+            learned = learned.with_derived(problem.densities[0], self._learned)
+            self._learned = refit(
+                learned, problem, step, self._survey, self._policy, self._covariance, self._steps
             )
         update = self._record(rows, step.choice.info, problem.evaluations, step.fit.converged)
         return replace(update, element_rho=structure.layout.split(step.choice.rho ** (1 / rows)))
 
-    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        if self._learned is None:
-            return {}
-        structure = self._learned.structure
-        values = structure.constrain(self._free_draws(self._learned, rng, count))
-        return {name: (structure.dims[name], values[name]) for name in values}
+    @locked
+    def predict(
+        self, *batch: Any, draws: int = 1000, seed: int | None = None, **keywords: Any
+    ) -> dict[str, np.ndarray]:
+        """Draws of every site of `model(*batch, **keywords)`, (draws, ...). A new seed gives new draws.
 
-    @staticmethod
-    def _free_draws(learned: Progress, rng: np.random.Generator, count: int) -> np.ndarray:
-        """(count, n), in unconstrained space."""
-        posterior = learned.belief.posterior
-        noise = rng.standard_normal((count, len(posterior.mean)))
-        if count >= _MATCHED:
-            noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
-        return learned.structure.fix_points(posterior.draw(noise), posterior.mean)
+        Observed sites are drawn afresh: pass any placeholder of the right shape. Local sites and new groups
+        come from their priors given the global sites. Before the first update, so does everything.
+        """
+        rng, count, learned = self._rng(DRAW, seed), whole(draws, "draws", 1), self._learned
+        known = learned.structure.layout.split(learned.free_draws(rng, count)) if learned else {}
+        with isolated(rng):
+            forwards = simulation.Simulation(self._program(batch, keywords), known, count, redraw=True)
+            return forwards.collect(simulation.values)
+
+    @locked
+    def to_arviz(self, draws: int = 1000, *, batch: Any = None) -> Any:
+        """The groups `posterior` and `forgetting`, for ArviZ. A "/" in a site's name becomes ".".
+
+        A `batch` adds `posterior_predictive`, `observed_data` and `log_likelihood`, from the same draws.
+        It is a tuple of the model's arguments, a dict of its keywords, or its only argument.
+        """
+        if batch is None:
+            return super().to_arviz(draws)
+        if self._learned is None:
+            raise InputError(
+                "there is no posterior to check before the first update: predict() draws from the prior"
+            )
+        rng, count = self._rng(DRAW), whole(draws, "draws", 1)
+        free = self._learned.free_draws(rng, count)
+        drawn, known = self._learned.sites(free, rng), self._learned.structure.layout.split(free)
+        with isolated(rng):
+            learned, problem = self._prepare(*checking.arguments(batch), rng)
+            groups = checking.groups(problem, learned.belief.posterior, known, count, self._steps)
+        return self._export(drawn, groups)
+
+    @locked
+    def guide(self, *batch: Any, **keywords: Any) -> None:
+        """The current posterior as a Pyro guide. It has no parameters; local sites follow their priors."""
+        with Posterior(self._learned):
+            self._model(*batch, **keywords)
+
+    @locked
+    def power_prior(self, rho: float) -> Any:
+        """A Pyro handler that gives a model the prior q^ρ · p₀^(1-ρ), for q the posterior of this moment.
+
+        Write `stream.power_prior(0.9)(model)`, or use it in a `with`. ρ is for one batch, not for a row.
+        """
+        if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= float(rho) <= 1:
+            raise InputError(f"rho must be a number from 0 to 1, not {rho!r}")
+        return PowerPrior(self._learned, float(rho))
+
+    def _draw(self, rng: np.random.Generator, count: int) -> Draws:
+        return self._learned.sites(self._learned.free_draws(rng, count), rng) if self._learned else {}
 
     def _program(self, batch: tuple[Any, ...], keywords: Mapping[str, Any]) -> Program:
         program = Program.bind(self._model, batch, keywords)
@@ -173,57 +204,10 @@ class StreamingSVI(BatchLearner):
         like = learned.belief.state.precision
         return learned, Problem([Density(program, found)], structure.layout, structure.prior, like, rng)
 
-    def _replayed(self, learned: Progress, latest: Problem, step: Step) -> Progress:
-        """Keep the batch while the stream is young, and fit all that were kept again when that is due."""
-        (structure, belief, _, replay), density = learned, latest.densities[0]
-        if replay is None:
-            return learned
-
-        def checked(program: Program) -> Density:
-            made = Density(program, self._survey(program, learned))
-            made.vectorised = density.vectorised
-            return made
-
-        rho, weight = step.choice.rho, self._policy.weight(density.found.rows)
-        alike = rho.min() >= (_ALIKE if self._policy.infers else 1) and not density.found.carried
-        replay = replay._replace(several_optima=replay.several_optima or step.several_optima)
-        replay = replay.add(density, weight, rho, checked if alike else None)
-        if replay is None or not replay.is_due(belief.posterior):
-            return learned._replace(replay=None if replay is None or replay.is_full else replay)
-        prior = beliefs.Belief.at(structure.prior, self._covariance).state
-        try:
-            densities = list(map(checked, replay.programs))
-            if not replay.is_as_it_was(densities):
-                return learned._replace(replay=None)
-            problem = Problem(
-                densities, structure.layout, structure.prior, prior.precision, latest.rng, replay.shares
-            )
-            fit = problem.fit(prior, belief.posterior, self._steps)
-            quick = problem.evaluations <= _QUICK and problem.size <= LARGE and not density.found.locals
-            if replay.several_optima and replay.due <= replay.rows <= _SEARCHED:
-                fit, several = search(problem, prior, self._steps, 1.0, fit)
-                replay = replay._replace(several_optima=several)
-            better = absorb(prior, structure.prior, fit, 1.0, belief.rivals)
-        except InputError:  # The batch itself was sound, so it is kept as it was learned.
-            return learned._replace(replay=None)
-        gain = better.posterior.kl(belief.posterior)
-        enough = problem.size > LARGE and replay.rows >= _LARGE_REPLAY
-        replay = replay.refitted(better.posterior.mean, gain, quick and not self._policy.infers)
-        return Progress(structure, better, problem.carry(fit), None if enough else replay)
-
     def _snapshot(self) -> Snapshot:
         settings = {"plate": self._plate, "steps": self._steps, "covariance": self._covariance}
-        if self._learned is None:
-            return {"settings": settings}, {}
-        structure, belief, carried, replay = self._learned
-        facts = {
-            "settings": settings,
-            "structure": structure.describe(),
-            "carried": {name: state.shape for name, state in carried.items()},
-            "replay": None if replay is None else replay.describe(),
-        }
-        arrays = structure.arrays() | belief.arrays() | ({} if replay is None else replay.arrays())
-        return facts, arrays | {f"carried.{name}": state.ravel() for name, state in carried.items()}
+        facts, arrays = self._learned.snapshot() if self._learned else ({}, {})
+        return {"settings": settings} | facts, arrays
 
     def _code(self) -> dict[str, Any]:
         supports = self._learned.structure.supports if self._learned else {}
@@ -247,12 +231,5 @@ class StreamingSVI(BatchLearner):
         return self
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        if "structure" not in facts:
-            return
-        structure, replay = Outline.described(facts["structure"], arrays), facts["replay"]
-        carried = {name: arrays[f"carried.{name}"].reshape(shape) for name, shape in facts["carried"].items()}
-        blank = Program(self._model, (), {}, initial=structure.initial)
-        replay = None if replay is None else Replay.described(replay, arrays, blank)
-        self._learned = Progress(
-            structure, beliefs.Belief.of_arrays(arrays, self._covariance), carried, replay
-        )
+        if "structure" in facts:
+            self._learned = Progress.resumed(facts, arrays, self._model, self._covariance)

@@ -1,0 +1,89 @@
+"""A batch under the posterior's draws, as the groups that ArviZ's predictive checks read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.distributions import Unit
+
+from ..arviz_export import Variable, as_draws
+from ..gaussians import Normal
+from .fit import Problem
+from .handler import Site, Trace
+from .predictive import WIDENING, _owners
+from .scores import log_density, plate_of
+from .simulation import Simulation, axes, shown, values
+
+_PARTICLES = 32  # Of a row's locals, for each draw. Their proposal is fitted to the row, so few will do.
+_FREE = "free:"  # Before a site's name: its value in unconstrained space.
+
+
+def arguments(batch: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+    """A tuple holds the model's arguments, a mapping its keywords. Anything else is its one argument."""
+    if isinstance(batch, Mapping):
+        return (), batch
+    return (batch if isinstance(batch, tuple) else (batch,)), {}
+
+
+def groups(
+    problem: Problem, posterior: Normal, known: Mapping[str, np.ndarray], count: int, steps: int
+) -> dict[str, dict[str, Variable]]:
+    """At the `known` draws of the global sites. Use it inside `isolated`."""
+    program, found = problem.densities[0].program, problem.densities[0].found
+    redrawn = Simulation(program, known, count, redraw=True)
+    drawn = redrawn.collect(
+        lambda trace: values(trace) | {_FREE + n: trace[n]["free"] for n in found.globals}
+    )
+    free = {name: drawn[_FREE + name] for name in found.globals}  # With the batch's new groups.
+    # Under `obs_mask`, the site that holds the data has another name than the user's.
+    observed = {
+        name: found.sites[site["name"]]
+        for name, site in shown(redrawn.first).items()
+        if site["is_observed"] and site["name"] in found.sites and not isinstance(site["fn"], Unit)
+    }
+    dims = {name: axes(name, shown(redrawn.first)[name]) for name in observed}
+    if found.locals or found.enumeration.choices:
+        inside = [name for name, site in observed.items() if plate_of(site, found.plate)]
+        name = inside[0] if len(inside) == 1 else "+".join(inside) or "factors"
+        scores = {name: as_draws(_by_row(problem, posterior, free, steps), [str(found.plate)])}
+    else:
+
+        def score(trace: Trace) -> dict[str, torch.Tensor]:
+            return {
+                name: log_density(trace[site["name"]] | {"scale": 1.0}) for name, site in observed.items()
+            }
+
+        each = Simulation(program, free, count, idle=found.idle).collect(score)
+        scores = {name: as_draws(v, dims[name][: v.ndim - 1]) for name, v in each.items()}
+    return {
+        "posterior_predictive": {name: as_draws(drawn[name], dims[name]) for name in observed},
+        "observed_data": {n: (dims[n], _data(site, drawn[n].shape[1:])) for n, site in observed.items()},
+        "log_likelihood": scores,
+    }
+
+
+def _data(site: Site, shape: tuple[int, ...]) -> np.ndarray:
+    """What was observed, with NaN where it is masked."""
+    data = np.broadcast_to(torch.as_tensor(site["value"]).detach().numpy(), shape)
+    mask = np.asarray(True if site["mask"] is None else site["mask"])
+    return (
+        data if mask.all() else np.where(mask.reshape(mask.shape + (1,) * site["fn"].event_dim), data, np.nan)
+    )
+
+
+def _by_row(problem: Problem, posterior: Normal, free: Mapping[str, np.ndarray], steps: int) -> np.ndarray:
+    """(count, rows): log p(row | θ). Discrete locals are summed out, and others by importance sampling."""
+    density = problem.densities[0]
+    theta, rows = np.hstack([v.reshape(len(v), -1) for v in free.values()]), density.found.rows
+    owner = _owners(density.found)
+    local = problem.fit_locals(posterior, steps if len(owner) else 1)
+    scale, particles = WIDENING * local.precision**-0.5, _PARTICLES if len(owner) else 1
+    total = np.full((len(theta), rows), -np.inf)
+    for _ in range(particles):
+        noise = problem.rng.standard_normal((len(theta), len(owner)))
+        proposal = -((noise**2 + np.log(2 * np.pi)) / 2 + np.log(scale)) * density.local_weights
+        joint = density.by_row(np.hstack([theta, local.mean + scale * noise]))[:, :rows]
+        weights = joint - [np.bincount(owner, each, rows) for each in proposal]
+        total = np.logaddexp(total, np.where(np.isnan(weights), -np.inf, weights))
+    return total - np.log(particles)
