@@ -156,8 +156,11 @@ class StreamingSVI(BatchLearner):
     @locked
     def guide(self, *batch: Any, **keywords: Any) -> None:
         """The current posterior as a Pyro guide. It has no parameters; local sites follow their priors."""
-        with Posterior(self._learned):
-            self._model(*batch, **keywords)
+        try:
+            with Posterior(self._learned):
+                self._model(*batch, **keywords)
+        except ZeroDivisionError as error:  # Pyro's word for a plate of no rows.
+            raise InputError(f"the model fails on this batch: {error}") from error
 
     @locked
     def power_prior(self, rho: float) -> Any:
