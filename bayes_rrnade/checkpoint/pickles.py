@@ -55,7 +55,9 @@ def distribution(state: State) -> dict[str, Any]:
     """The attributes of a `Distribution`."""
     ((predictive, (tame, joint, *_)),) = state["_pinned"]
     arrays = dict(zip(_PREDICTIVE.split(), predictive, strict=True))
-    plain = {name: state[name] for name in ("columns", "_bounds", "_key")}
+    plain = {name: state[name] for name in ("columns", "_key")}
+    count = len(state["columns"])  # It knew of no fences, and of no whole numbers.
+    plain["_outcomes"] = state["_bounds"], np.tile([-np.inf, np.inf], (count, 1)), np.full(count, np.nan)
     return plain | {"_prediction": {"arrays": arrays, "tame": tame, "joint": joint}}
 
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.density import loop
+from ..kernels.density import counts, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
 from ..kernels.density.predictive import PARENTS, Chain, new_chain, predictive_shapes
+from ..kernels.density.recovery import new_recovery
 from ..kernels.density.state import (
     COLUMNS,
+    ERROR,
     LOG_DENSITY,
     LOWER,
     MEDIAN,
@@ -31,6 +33,9 @@ from ..kernels.density.state import (
 from ..kernels.features import signals
 from ..kernels.features.clock import LAST_TIME, STEP
 from ..kernels.features.cycle_finder import new_finder
+from ..kernels.features.extent import new_extent
+from ..kernels.features.totals import new_totals
+from ..kernels.features.wander import new_wander
 from ..kernels.forgetting import new_forgetting
 from ..kernels.monitor.alerts import new_alerts, new_events
 from ..kernels.monitor.changes import new_detector
@@ -40,6 +45,7 @@ from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
 from .legend import Legend, signal_names
 from .machine import TIME, Machine
+from .outcomes import Outcomes
 from .plan import GIVEN, MODELLED, Plan, numbers_in, table
 from .prediction import Prediction
 from .state import Packing, arrays
@@ -86,7 +92,7 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
 
 
 class DensityOutputs(NamedTuple):
-    """Views on lines of output: three of [rows], then five of [rows, columns]."""
+    """Views on lines of output: three of [rows], then six of [rows, columns]."""
 
     log_density: np.ndarray
     observed: np.ndarray  # How many of the modelled columns had a value.
@@ -96,10 +102,13 @@ class DensityOutputs(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     pit: np.ndarray
+    error: np.ndarray  # Of the median, in size. NaN for a column's first value.
 
     @classmethod
     def of(cls, out: np.ndarray) -> "DensityOutputs":
-        by_column = (out[:, COLUMNS + place :: PER_COLUMN] for place in (SURPRISE, MEDIAN, LOWER, UPPER, PIT))
+        by_column = (
+            out[:, COLUMNS + place :: PER_COLUMN] for place in (SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR)
+        )
         return cls(out[:, LOG_DENSITY], out[:, OBSERVED], out[:, ROW_SCORE], *by_column)
 
 
@@ -123,7 +132,7 @@ class DensityMachine(Machine):
             + coupled
         )
         predictive = predictive_shapes(d, layout.components, layout.own_head > 0)
-        shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), (d,), (d,), (d,)
+        shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), *[(d,)] * 7, (d, 2)
         return layout, Packing(Context(*shapes, example, predictive))  # type: ignore[arg-type,call-arg]
 
     def _new_chain(self) -> Chain:
@@ -148,6 +157,7 @@ class DensityMachine(Machine):
             scale=zeros(d),
             plain=zeros(d),
             surprise=zeros(d),
+            tail=zeros(d),
             residual=zeros(d),
             feedback=zeros(d, 3),
             slowest=np.eye(LANES)[-1].copy(),
@@ -168,9 +178,15 @@ class DensityMachine(Machine):
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
             lowest=zeros(d),
             residual=zeros(d),
+            stretch=zeros(d),
             traces=zeros(d, 5),
             recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * settings.components),
             scaler=plan.new_scaler(),
+            extent=new_extent(len(plan.slots)),
+            totals=new_totals(d),
+            counts=counts.new_counts(d),
+            wander=new_wander(d),
+            recovery=new_recovery(d),
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
             linear=linear,
@@ -195,6 +211,12 @@ class DensityMachine(Machine):
         never_negative = (s.lowest == 0) & (s.scaler.warmed[s.modelled] > 0)
         bounds[:, 0] = np.where(np.isnan(bounds[:, 0]), np.where(never_negative, 0, -np.inf), bounds[:, 0])
         return bounds
+
+    def outcomes(self) -> Outcomes:
+        """Of the row that was just predicted."""
+        s = self.state
+        cuts = np.where(s.counts.whole >= counts.LEAST, s.counts.cut, np.nan)
+        return Outcomes(self.bounds(), s.context.fence.copy(), cuts)
 
     def _after_growth(self, old: Density) -> None:
         make_room(self.state.linear, old.linear.size)
@@ -231,8 +253,8 @@ class DensityMachine(Machine):
 
     def prediction(self) -> Prediction:
         """Of the row that was just predicted."""
-        chain = self.state.work.chain
-        return Prediction(self.state.context.predictive._asdict(), chain.tame, chain.joint)
+        chain, context = self.state.work.chain, self.state.context
+        return Prediction(context.predictive._asdict(), chain.tame, chain.joint, context.noise)
 
     def fill_times(self, future: np.ndarray) -> np.ndarray:
         """Give each of the rows that has no time one usual step after the last, and return their times."""

@@ -21,6 +21,8 @@ _EXAMPLES = "network.history", "waiting.example", "batch.example"
 _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
 _HISTORIES = "recent", "detector.", "finder.", "clock."
+# Parts that an earlier format lacks. They start untrained.
+_SINCE_FORMAT_1 = "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"
 
 
 def signal_names(table: np.ndarray) -> list[str]:
@@ -48,7 +50,7 @@ def translate(
     saved: Mapping[str, np.ndarray], old: Legend, new: Legend, fresh: Arrays, layout: Layout
 ) -> Arrays:
     """`saved` as it would be under the legend `new`. `fresh` is an untrained state, and is used up."""
-    arrays = dict(saved)
+    arrays = {path: array for path, array in fresh.items() if path.startswith(_SINCE_FORMAT_1)} | dict(saved)
     for part, gammas in new["gammas"].items():
         if old["gammas"][part] != gammas:
             _take_nearest_gammas(arrays, part, old["gammas"][part], gammas)

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from ..kernels.density import marginals
-from ..kernels.density.predictive import Predictive, new_chain
+from ..kernels.density.predictive import LOG_SCALE, LOGIT, MEAN, PARENTS, TINY, Predictive, new_chain
 from ..kernels.runtime.records import Pinned
 from ..kernels.runtime.simd import padded
+from ..models.layout import LOG_SCALE_LIMIT
 
 
 class Prediction:
@@ -19,11 +21,15 @@ class Prediction:
         arrays: The fields of a `Predictive`, by name.
         tame: Whether the mixtures are over 2·asinh(e/2), and not over the residual e itself.
         joint: Whether the row has one mixture, or each column its own.
+        noise: [columns] The part of each squared scale that no more data would remove; by default all of it.
     """
 
-    def __init__(self, arrays: Mapping[str, np.ndarray], tame: bool, joint: bool) -> None:
+    def __init__(
+        self, arrays: Mapping[str, np.ndarray], tame: bool, joint: bool, noise: np.ndarray | None = None
+    ) -> None:
         self._predictive = Predictive(**{name: np.array(array) for name, array in arrays.items()})
         self._tame, self._joint = tame, joint
+        self._noise = self._predictive.scale**2 if noise is None else np.array(noise)
         self._columns, _, components = self._predictive.mixture.shape
         chain = new_chain(self._columns, components, tame, joint, len(self._predictive.coupling) > 0)
         self._pinned = Pinned(marginals.Query(self._predictive, chain))
@@ -31,7 +37,8 @@ class Prediction:
 
     def describe(self) -> dict[str, Any]:
         """The constructor's keywords."""
-        return {"arrays": self._predictive._asdict(), "tame": self._tame, "joint": self._joint}
+        arrays = self._predictive._asdict()
+        return {"arrays": arrays, "tame": self._tame, "joint": self._joint, "noise": self._noise}
 
     def _ask(self, question: int, table: np.ndarray, uniforms: np.ndarray | None = None) -> np.ndarray:
         with self._lock:
@@ -62,5 +69,19 @@ class Prediction:
         shape = self._columns, padded(count)
         return self._ask(marginals.SAMPLE, rng.standard_normal(shape), rng.random(shape))[:, :count].T
 
-    def epistemic_variance(self, column: int) -> float:
-        return float(self._predictive.epistemic[column])
+    def epistemic_share(self, column: int) -> float:
+        """Of the marginal's variance: the weights' part, over that and the noise. Both are taken with z for e.
+
+        noiseⱼ = its own·(plain + (1 - plain)·Var[z]) + Σᵢ slopeᵢ²·noiseᵢ        i over the parents
+        """
+        p = self._predictive
+        weights, means = softmax(p.mixture[:, LOGIT], axis=1), p.mixture[:, MEAN]
+        spread = np.exp(2 * np.clip(p.mixture[:, LOG_SCALE], -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT))
+        within = (weights * (spread + (means - (weights * means).sum(axis=1, keepdims=True)) ** 2)).sum(
+            axis=1
+        )
+        noise = np.maximum(self._noise * np.where(p.warm, p.plain + (1 - p.plain) * within, 1), p.floor**2)
+        for j in range(1, column + 1):
+            parents = noise[max(j - PARENTS, 0) : j][::-1]
+            noise[j] += ((np.sqrt(parents) * p.slope[j, : len(parents)]) ** 2).sum()
+        return float(p.epistemic[column] / max(p.epistemic[column] + noise[column], TINY))

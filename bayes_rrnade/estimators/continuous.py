@@ -87,5 +87,5 @@ class Continuous(Estimator):
         sums = mean_of("mean_log_density", found.log_density[skip:])
         if intervals:
             inside = np.where(np.isnan(found.pit), np.nan, (found.lower <= actual) & (actual <= found.upper))
-            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", np.abs(actual - found.median))
+            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", found.error)
         return sums

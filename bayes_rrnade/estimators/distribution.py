@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..checkpoint import pickles
 from ..engine.density import DensityMachine
+from ..engine.outcomes import Outcomes
 from ..engine.prediction import Prediction
 from ..errors import InputError
 from ..inference.checks import whole
@@ -20,22 +21,23 @@ Numbers = Any  # A number or an array; the answer has the same shape.
 class Distribution:
     """The joint distribution of the next row. ``dist[column]`` is that column's `Marginal`.
 
-    It does not change when the model learns. Mass beyond a column's bounds is reported at the bound;
-    densities ignore the bounds.
+    It does not change when the model learns. Mass beyond a column's bounds, or far beyond all its values, is
+    reported at that limit, and a column of whole numbers gets whole quantiles and draws. Densities ignore both.
     """
 
     def __init__(self, machine: DensityMachine) -> None:
         self.columns = [machine.plan.slots[slot].name for slot in machine.plan.modelled]
         self._prediction = machine.prediction()
-        self._bounds, self._key = machine.bounds(), (machine.settings.seed, machine.rows_seen)
+        self._outcomes, self._key = machine.outcomes(), (machine.settings.seed, machine.rows_seen)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values, which name none of the engine's classes."""
-        return vars(self) | {"_prediction": self._prediction.describe()}
+        return vars(self) | {"_prediction": self._prediction.describe(), "_outcomes": tuple(self._outcomes)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = state if "_prediction" in state else pickles.distribution(state)
         vars(self).update(state, _prediction=Prediction(**state["_prediction"]))
+        self._outcomes = Outcomes(*state["_outcomes"])
 
     def __getitem__(self, column: Any) -> "Marginal":
         if column not in self.columns:
@@ -76,7 +78,9 @@ class Distribution:
         """`n` joint draws. The same seed gives the same draws."""
         rng = np.random.default_rng([*self._key, whole(seed, "seed", 0)])
         draws = self._prediction.sample(whole(n, "n", 1), rng)
-        return pd.DataFrame(np.clip(draws, *self._bounds.T), columns=self.columns)
+        return pd.DataFrame(
+            {name: self._outcomes.value(j, draws[:, j]) for j, name in enumerate(self.columns)}, range(n)
+        )
 
     @cached_property
     def _draws(self) -> np.ndarray:
@@ -98,7 +102,7 @@ class Marginal:
         if not np.all((np.asarray(q) > 0) & (np.asarray(q) < 1)):
             raise InputError(f"a quantile's level must lie between 0 and 1, not {q!r}")
         return _plain(
-            np.clip(self._joint._prediction.quantile(self._index, q), *self._joint._bounds[self._index])
+            self._joint._outcomes.value(self._index, self._joint._prediction.quantile(self._index, q))
         )
 
     def median(self) -> float:
@@ -111,9 +115,9 @@ class Marginal:
         return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
 
     def cdf(self, x: Numbers) -> Numbers:
-        (low, high), x = self._joint._bounds[self._index], np.asarray(x, float)
-        inside = self._joint._prediction.cdf(self._index, x)
-        return _plain(np.where(x < low, 0.0, np.where(x >= high, 1.0, inside)))
+        edge = self._joint._outcomes.edge(self._index, np.asarray(x, float))
+        inside = self._joint._prediction.cdf(self._index, np.where(np.isinf(edge), np.nan, edge))
+        return _plain(np.where(np.isinf(edge), edge > 0, inside))
 
     def log_prob(self, x: Numbers) -> Numbers:
         return _plain(self._joint._prediction.log_density(self._index, x))
@@ -130,11 +134,11 @@ class Marginal:
 
     def epistemic_std(self) -> float:
         """The part of `std` that comes from not knowing the weights. More data shrinks it."""
-        return min(self._joint._prediction.epistemic_variance(self._index) ** 0.5, self.std())
+        return self.std() * self._joint._prediction.epistemic_share(self._index) ** 0.5
 
     def noise_std(self) -> float:
         """The rest: std² = epistemic_std² + noise_std²."""
-        return max(self.std() ** 2 - self.epistemic_std() ** 2, 0.0) ** 0.5
+        return self.std() * (1 - self._joint._prediction.epistemic_share(self._index)) ** 0.5
 
 
 def _plain(array: np.ndarray) -> Numbers:

@@ -4,36 +4,20 @@ import math
 
 import numpy as np
 
-from ..features import clock, cycle_finder, signals
-from ..features.scaling import absorb, absorb_given, ready, shift
+from ..features import clock, cycle_finder, extent, signals
+from ..features.scaling import absorb_given, ready, within_reach
 from ..forgetting import BLOCK, EXTERNAL, forget_weights
-from ..monitor import alerts, changes, extremes
+from ..monitor import alerts, changes
 from ..network.state import close_window, keep_targets
 from ..runtime.jit import kernel
 from ..runtime.numerics import FOR_TIES, clamp, key, uniform
 from ..runtime.simd import load
 from ..runtime.stages import ROW
-from . import linear, linear_forgetting, predictive
-from .predict import GONE, MOST_Z
+from . import linear, linear_forgetting, past
+from .predict import GONE
 from .predictive import ROW_WEIGHT
-from .state import (
-    CYCLES,
-    FAST_SIZE,
-    OBSERVED,
-    PLAIN,
-    ROW_SCORE,
-    SLOW_SIZE,
-    STALE,
-    WHEN_PHASES,
-    WHEN_ROW,
-    WHEN_TIME,
-    Density,
-)
+from .state import CYCLES, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
 
-# The chance a row that a column turns from the plain normal to the network, or back. Holding the worse of
-# the two in reserve costs about so many nats a row, and turning to it costs log(1/chance), about 9.
-_PLAIN_SWITCHING = 1e-4
-_FAST_RATE, _SLOW_RATE = 0.3, 0.05  # The means of |z| span about 3 rows and 20: a burst, and a spell.
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
 _MOST_STEP = 3.0  # Usual steps. Clips what the cycle finder sees, so that two outliers make no cycle.
 _WEIGHT_GAP, _WEIGHTS = 0.4, 3  # It weighs the columns 1, 1/1.4, 1/1.8 in turn: unequal, and all of a size.
@@ -77,22 +61,6 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
 
 
 @kernel
-def _follow_cycles(s: Density, j: int) -> None:
-    """Add column j's value to each cycle's means.
-
-    A cycle that comes into use changes the residuals though the stream has not, so the detector restarts.
-    """
-    in_use = 0
-    for cycle in range(len(s.clock.length)):
-        at = int(s.context.when[WHEN_PHASES + cycle])
-        in_use += at >= 0 and not math.isnan(s.clock.profile[j, at])
-        clock.remember(s.clock, j, cycle, at, s.work.kept[j])
-    if in_use > s.traces[j, CYCLES]:
-        s.traces[j, CYCLES] = in_use
-        changes.start_afresh(s.detector, j)
-
-
-@kernel
 def _note_step(s: Density) -> None:
     """Show the cycle finder one series for all columns: a weighted sum of their standardised steps.
 
@@ -127,39 +95,6 @@ def _seek_cycle(s: Density) -> None:
 
 
 @kernel
-def _follow_value(s: Density, j: int, value: float) -> bool:
-    """Update the running summaries of a column that was seen. Returns whether it became ready, or cold again.
-
-    The plain normal's next weight is its posterior q after a chance ε of switching: ½ + (1 - 2ε)·(q - ½).
-    """
-    context, trace, slot, warm = s.context, s.traces[j], s.modelled[j], s.context.predictive.warm[j]
-    row = int(context.when[WHEN_ROW])
-    if warm:
-        extremes.extend(s.extremes, j, s.work.watched[j])
-        z = context.example.z[-1, j]
-        s.residual[j] = min(max(z, -MOST_Z), MOST_Z)
-        size = abs(s.residual[j]) - predictive.USUAL_SIZE
-        trace[FAST_SIZE] += _FAST_RATE * (size - trace[FAST_SIZE])
-        trace[SLOW_SIZE] += _SLOW_RATE * (size - trace[SLOW_SIZE])
-        trace[PLAIN] = (1 - 2 * _PLAIN_SWITCHING) * (s.work.plain[j] - 0.5)
-        _follow_cycles(s, j)
-        alerts.check_run(s.alerts, s.work.events, row, j, alerts.STUCK, value == s.scaler.raw[slot])
-    trace[STALE], s.lowest[j] = 0.0, min(s.lowest[j], value)
-    return absorb(s.scaler, slot, value, s.work.kept[j] if warm else value)
-
-
-@kernel
-def _fill_in(s: Density, j: int) -> None:
-    """A missing value's prediction stands in for it as a lag; once the column is `GONE`, its centre does."""
-    scaler, slot = s.scaler, s.modelled[j]
-    if ready(scaler, slot):
-        shift(scaler, slot, s.work.kept[j] if scaler.gap[slot] < GONE else scaler.centre[slot])
-        s.traces[j, STALE] = min(s.work.scale[j] ** 2, scaler.spread[slot] ** 2)
-    s.residual[j] = 0.0
-    scaler.gap[slot] += 1
-
-
-@kernel
 def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
     """Learn the row `x` in everything but the network's weights, and raise its events.
 
@@ -169,25 +104,22 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
     row, seen, jumped = int(context.when[WHEN_ROW]), context.example.seen[-1], False
     for j in range(len(s.modelled)):
         s.work.residual[j] = 0.0
-        if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]):
+        if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]) and not past.is_restart(s, j, x):
             _learn_regression(s, j, key(key(key(s.seed, FOR_TIES), row), j))
     if len(s.finder.steps):
         _note_step(s)
     any_seen = False
     for j in range(len(s.modelled)):
         value = x[s.modelled[j]]
-        any_seen |= seen[j] > 0
-        if s.network.per_column:
-            rows[1 + j] += seen[j]  # The body's count comes first, then each head's.
         if not s.late and s.scaler.warmed[s.modelled[j]]:
             alerts.check_run(s.alerts, events, row, j, alerts.MISSING, math.isnan(value))
         if not math.isnan(value):
-            if _follow_value(s, j, value):
-                jumped = True
-                if s.has_linear and not ready(s.scaler, s.modelled[j]):
-                    linear.restart(s.linear, j)
+            jumped |= past.follow_value(s, j, x)
         elif not s.late:
-            _fill_in(s, j)
+            past.fill_in(s, j)
+        any_seen |= seen[j] > 0
+        if s.network.per_column:
+            rows[1 + j] += seen[j]  # The body's count comes first, then each head's.
     for group in range(1 if s.network.per_column else len(rows)):
         rows[group] += any_seen
     keep_targets(s.network, context.example, s.counters[ROW] - 1 - row)
@@ -225,7 +157,13 @@ def advance(s: Density, x: np.ndarray) -> None:
         _seek_cycle(s)
     stale = False
     for slot in s.given:
-        stale |= absorb_given(s.scaler, slot, x[slot])
+        if not math.isnan(x[slot]):
+            value = within_reach(s.scaler, slot, x[slot]) if ready(s.scaler, slot) else x[slot]
+            extent.extend(s.extent, s.scaler, slot, value)
+        if absorb_given(s.scaler, slot, x[slot]):
+            stale = True
+            if not ready(s.scaler, slot):
+                past.start_regressions(s, slot)
     s.counters[ROW] += 1
     ours = s.forgetting.mode != EXTERNAL
     if ours and s.counters[ROW] % BLOCK == 0 and not s.network.learning_rate:

@@ -179,6 +179,14 @@ def add_row(lin: Linear, j: int, xy: np.ndarray, weight: float, rho: float) -> L
 
 
 @kernel
+def drop(lin: Linear, j: int, a: int) -> None:
+    """Column j's regressor `a` counts as having been zero so far."""
+    for b in range(lin.size[j] + 1):
+        store(0.0, lin.gram, j, max(a, b), min(a, b))
+        lin.added[j, max(a, b), min(a, b)] = 0.0
+
+
+@kernel
 def restart(lin: Linear, j: int) -> None:
     """Forget everything of column j."""
     for a in range(lin.size[j] + 1):

@@ -10,24 +10,42 @@ from ..network import updates
 from ..network.layers import unroll
 from ..runtime import stages, subnormals
 from ..runtime.jit import entry, kernel
-from ..runtime.numerics import FOR_FISHER, FOR_PATHS, clamp, copy, key, probit, uniform
+from ..runtime.numerics import FOR_FISHER, FOR_PATHS, FOR_STEPS, clamp, copy, key, probit, uniform
 from ..runtime.records import view
 from ..runtime.simd import LANES, first, splat
 from ..runtime.stages import PATH, ROW
-from . import marginals, predictive
+from . import counts, marginals, predictive
 from .learn import advance, learn, refresh
 from .predict import collect, prepare, run_network
 from .predictive import SCALE
 from .score import score
-from .state import COLUMNS, LOWER, LOWER_LIMIT, MEDIAN, PER_COLUMN, PIT, UPPER, UPPER_LIMIT, WHEN_ROW, Density
+from .state import (
+    COLUMNS,
+    ERROR,
+    LOWER,
+    LOWER_LIMIT,
+    MEDIAN,
+    PER_COLUMN,
+    PIT,
+    UPPER,
+    UPPER_LIMIT,
+    WHEN_ROW,
+    Density,
+)
 
 _LEVELS = ((MEDIAN, 0.5), (LOWER, 0.05), (UPPER, 0.95))  # The median and a 90% interval.
+_FINE = 30.0  # At a larger scale, the cdf's steps at whole numbers are too small to matter.
 _WILDEST = 10.0  # Scales. A wilder draw takes a path where the network has never been, and it blows up.
 
 
 @kernel
 def _bounded(s: Density, j: int, value: float) -> float:
-    """The value, clipped to column j's bounds: the same that `DensityMachine.bounds` tells Python."""
+    """The value within column j's fence, whole if the column is, and within its bounds.
+
+    `DensityMachine.outcomes` tells Python the same.
+    """
+    value = min(max(value, s.context.fence[j, LOWER_LIMIT]), s.context.fence[j, UPPER_LIMIT])
+    value = counts.rounded(s.counts, j, value)
     low = s.limits[j, LOWER_LIMIT]
     if math.isnan(low):
         low = 0.0 if s.lowest[j] == 0 and s.scaler.warmed[s.modelled[j]] else -np.inf
@@ -35,16 +53,31 @@ def _bounded(s: Density, j: int, value: float) -> float:
 
 
 @kernel
+def _whole_pit(s: Density, j: int, draws: int, value: float) -> float:
+    """A random point of the step that the cdf takes at a whole value, which is uniform if that is calibrated."""
+    p, chain, below = s.context.predictive, s.work.chain, 0.0
+    if _bounded(s, j, -np.inf) < value:
+        below, _ = marginals.quick_cdf(p, chain, j, draws, counts.upper_edge(s.counts, j, value - 1))
+    above, _ = marginals.quick_cdf(p, chain, j, draws, counts.upper_edge(s.counts, j, value))
+    return below + (above - below) * uniform(key(key(s.seed, FOR_STEPS), s.counters[ROW]), j)
+
+
+@kernel
 def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
-    """Write to `out` each column's median and 90% interval, and its marginal cdf at the value (the PIT)."""
+    """Write to `out` each column's median and 90% interval, its marginal cdf at the value (the PIT), and
+    the median's absolute error, unless that was predicted from nothing.
+    """
     p, chain = s.context.predictive, s.work.chain
     for j in range(len(s.modelled)):
         draws, line = marginals.reach_column(p, chain, j), out[COLUMNS + PER_COLUMN * j :]
         for place, level in _LEVELS:
             line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
         value = x[s.modelled[j]]
+        line[ERROR] = abs(value - line[MEDIAN]) if s.scaler.warmed[s.modelled[j]] else np.nan
         if math.isnan(value):
             line[PIT] = np.nan
+        elif counts.is_whole(s.counts, j) and p.scale[j] < _FINE and value == np.floor(value):
+            line[PIT] = _whole_pit(s, j, draws, value)
         else:
             line[PIT], _ = marginals.quick_cdf(p, chain, j, draws, value)
 

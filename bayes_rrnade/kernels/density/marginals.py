@@ -15,7 +15,9 @@ from ..runtime.records import view
 from ..runtime.simd import LANES, exp, first, largest, load, splat, store, total
 from . import sketch
 from .predictive import (
+    COORDINATES,
     DRAWS,
+    LAPS,
     MEAN,
     SCALE,
     SKETCHED,
@@ -79,7 +81,7 @@ def reach_column(p: Predictive, chain: Chain, j: int) -> int:
     elif draws == LANES:
         skip(p, chain, j - 1, draws)
     else:
-        table = (j + int(p.turn[0])) % len(chain.normals)
+        table = (j + int(p.turn[0])) % COORDINATES + COORDINATES * ((j - 1) // COORDINATES % LAPS)
         for v in range(0, draws, LANES):
             value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
             observe(p, chain, j - 1, v, value)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...models.layout import SIDE, SIDE_FEATURES, WITHIN_ROW
-from ..features import clock, signals
+from ..features import clock, extent, signals, totals, wander
 from ..features.scaling import FLOOR, REACH, guess, ready, scaled, within_reach
 from ..network import heads
 from ..network.layers import unroll
@@ -16,12 +16,31 @@ from ..runtime.simd import LANES, load, log, sqrt, store, total
 from ..runtime.stages import ROW
 from . import linear
 from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, PARTS, USUAL_SIZE, squash
-from .state import FAST_SIZE, PLAIN, SLOW_SIZE, STALE, WHEN_PHASES, WHEN_ROW, WHEN_TIME, Density
+from .state import (
+    FAST_SIZE,
+    LOWER_LIMIT,
+    PLAIN,
+    SLOW_SIZE,
+    STALE,
+    UPPER_LIMIT,
+    WHEN_PHASES,
+    WHEN_ROW,
+    WHEN_TIME,
+    Density,
+)
 
 # A column missing for so many rows is no longer guessed at, or doubted. More would bridge longer gaps, and
 # let guesses feed on guesses for longer.
 GONE = 16
 _MOST_MOVE = 10  # Usual steps. Bounds an earlier column's predicted move, so errors cannot grow along a row.
+# An input one spread beyond all others adds so many times the regression's variance. That variance holds the
+# misfit of a straight line, which is what grows out there.
+_DOUBT_OF_NOVELTY = 9.0
+_MOST_PLAIN = 0.999  # The network keeps some weight, for its tails.
+_LEEWAY = (
+    8.0  # Scales around a prediction that a gap or a new input explains, which the fence makes room for.
+)
+_FENCE_IN_SCALES = 6.0  # The weights' uncertainty spans at most the fence: it is about three ranges wide.
 
 # Where a head finds its side features. `predictive.condition` supplies those of the row so far.
 _QUICK_SIZE = SIDE_FEATURES.index("quick size")
@@ -50,16 +69,24 @@ _VAGUE_LOGIT, _VAGUE_LOG_SCALE = -4, 2
 
 
 @kernel
+def _seasonal(s: Density, j: int, cycle: int) -> tuple[float, float]:
+    """`clock.seasonal`, of a total's increments. On probation, the cycles are set aside."""
+    slot = s.modelled[j]
+    last = s.scaler.last[slot] - s.scaler.before[slot] * totals.is_total(s.totals, j)
+    move, shortfall = clock.seasonal(s.clock, j, cycle, int(s.context.when[WHEN_PHASES + cycle]), last)
+    return (0.0, 0.0) if s.recovery.probation[j] else (move, shortfall)
+
+
+@kernel
 def _regressors(s: Density, j: int, x: np.ndarray) -> None:
     """Fill column j's design with its `signals`. Earlier columns of the row stand at their predictions."""
-    scaler, context, own = s.scaler, s.context, s.modelled[j]
+    scaler, context = s.scaler, s.context
     for a in range(s.linear.size[j]):
         i, kind, value = s.linear.terms[j, a, signals.INDEX], s.linear.terms[j, a, signals.KIND], 0.0
         if kind == signals.ONE:
             value = 1.0
         elif kind >= signals.USUAL_MOVE:
-            pair = clock.seasonal(s.clock, j, i, int(context.when[WHEN_PHASES + i]), scaler.last[own])
-            value = pair[kind - signals.USUAL_MOVE]
+            value = _seasonal(s, j, i)[kind - signals.USUAL_MOVE]
         elif not ready(scaler, i):
             value = 0.0
         elif kind == signals.LEVEL:
@@ -73,7 +100,7 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
                 given = within_reach(scaler, i, x[i])
             value = given - scaler.origin[i]
         elif scaler.gap[i] < GONE:  # A MOVE.
-            move = context.predictive.location[s.column_of[i]] - scaler.last[i]
+            move = context.predictive.location[s.column_of[i]] - context.predictive.last[s.column_of[i]]
             value = clamp(move, _MOST_MOVE * scaler.step[i])
         context.design[j, a] = value
     # The last row's y was here. Should the model grow while this row waits, the place is a new regressor's.
@@ -102,6 +129,44 @@ def _read_coefficients(s: Density, j: int, x: np.ndarray) -> float:
 
 
 @kernel
+def _novelty(s: Density, j: int, x: np.ndarray) -> float:
+    """The squared distance, in spreads, of column j's inputs from all that were seen."""
+    distance = 0.0
+    for a in range(s.linear.size[j] if len(s.given) else 0):
+        i = s.linear.terms[j, a, signals.INDEX]
+        if (
+            s.linear.terms[j, a, signals.KIND] == signals.GIVEN
+            and ready(s.scaler, i)
+            and not math.isnan(x[i])
+        ):
+            distance += extent.novelty(s.extent, s.scaler, i, within_reach(s.scaler, i, x[i]))
+    return distance
+
+
+@kernel
+def _widen(s: Density, j: int, x: np.ndarray, skipped: float) -> None:
+    """Add variance for the `skipped` steps and for new inputs. The network has seen neither, and loses its say.
+
+    added = trust·(V(1 + skipped) - V(1)) + doubt·clean·novelty        1 - plain ∝ clean/(clean + added)
+    """
+    context, p = s.context, s.context.predictive
+    context.wandered[j] = wander.excess(s.wander, j, 1 + skipped) if skipped else 0.0
+    ignorance = _DOUBT_OF_NOVELTY * context.clean[j] * _novelty(s, j, x)
+    added = context.widened[j] = s.wander.trust[j] * context.wandered[j] + ignorance
+    if added:
+        context.noise[j] += added - ignorance
+        p.epistemic[j] += ignorance
+        p.plain[j] = min(1 - (1 - p.plain[j]) * context.clean[j] / (context.clean[j] + added), _MOST_PLAIN)
+        p.scale[j] = math.sqrt(p.scale[j] ** 2 + added)
+    low, high = context.fence[j, LOWER_LIMIT], context.fence[j, UPPER_LIMIT]
+    if added or context.carried[j]:
+        reach = _LEEWAY * p.scale[j]
+        low, high = min(low, p.location[j] - reach), max(high, p.location[j] + reach)
+    context.fence[j, LOWER_LIMIT], context.fence[j, UPPER_LIMIT] = low, high
+    p.location[j] = min(max(p.location[j], low), high)
+
+
+@kernel
 def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
     """Column j's location and scale, from the lanes' regressions under their weights w and w′.
 
@@ -110,20 +175,23 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
 
     How a quick and a slow lane differ from those is news for the head, and goes into `side` [SIDE].
     """
-    context, p, slot = s.context, s.context.predictive, s.modelled[j]
+    context, p = s.context, s.context.predictive
     _regressors(s, j, x)
     means, noise, leverage = linear.predict(s.linear, j, context.design[j])
     trust, scale_trust = load(s.linear.trust, j, linear.LOCATION), load(s.linear.trust, j, linear.SCALE)
     mean, uncertainty = total(trust * means), total(trust * leverage)
+    # A regressor unlike any before can have a leverage of millions, but the column stays within its fence.
+    room = _FENCE_IN_SCALES**-2 * (context.fence[j, UPPER_LIMIT] - context.fence[j, LOWER_LIMIT]) ** 2
+    uncertainty = min(uncertainty, room / total(scale_trust * noise))
     scales = sqrt(noise * (1 + uncertainty) + p.floor[j] ** 2)
     log_scales = log(scales)
     log_scale = total(scale_trust * log_scales)
     store(scales, context.scales, j)
     context.clean[j] = math.exp(2 * log_scale)
-    p.location[j] = s.scaler.last[slot] + mean
+    p.location[j] = p.last[j] + mean
     p.scale[j] = math.sqrt(context.clean[j] + _read_coefficients(s, j, x))
     p.epistemic[j] = (context.clean[j] - p.floor[j] ** 2) * uncertainty / (1 + uncertainty)
-    context.leverage[j] = uncertainty
+    context.leverage[j], context.noise[j] = uncertainty, p.scale[j] ** 2 - p.epistemic[j]
     p.reach[j] = REACH * s.linear.noise[j]
     p.plain[j] = 0.5 + s.traces[j, PLAIN]
     if len(side):
@@ -149,7 +217,7 @@ def _describe_past(s: Density, j: int, side: np.ndarray) -> None:
     side[_QUICK_SIZE] = _QUICK_GAIN * s.traces[j, FAST_SIZE]
     side[_SLOW_SIZE] = _SLOW_GAIN * s.traces[j, SLOW_SIZE]
     side[_LAST_Z], side[_LAST_SIZE] = s.residual[j], abs(s.residual[j]) - USUAL_SIZE
-    z_of_last = 2 * math.asinh(0.5 * (scaler.last[slot] - p.location[j]) / p.scale[j])
+    z_of_last = 2 * math.asinh(0.5 * (p.last[j] - p.location[j]) / p.scale[j])
     side[_DISTANCE] = abs(clamp(z_of_last, MOST_Z)) - _USUAL_DISTANCE
     side[_LEVEL] = scaled(scaler, slot, p.location[j])
     side[_REPEATED] = 1.0 if scaler.last[slot] == scaler.before[slot] else 0.0
@@ -167,6 +235,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
     context.when[WHEN_ROW], context.when[WHEN_TIME], p.turn[0] = row, time, row
     for cycle in range(len(s.clock.length)):
         context.when[WHEN_PHASES + cycle] = clock.phase(s.clock, cycle, time, row)
+    skipped = clock.skipped(s.clock, time)
     open_window(s.network, example)
     signals.encode(s.feed_table, scaler, s.clock, x, time, row, s.residual, -1, example.feed[-1])
     for j in range(len(s.modelled)):
@@ -179,8 +248,16 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
         p.plain[j] = p.reach[j] = 0.0
         p.last[j], context.usual[j] = scaler.last[slot], clock.usual(s.clock, j, context.when[WHEN_PHASES:])
         p.epistemic[j] = 0.0 if p.warm[j] else p.scale[j] ** 2
+        context.noise[j] = p.scale[j] ** 2 * (1 if p.warm[j] else scaler.warmed[slot])
+        context.carried[j] = context.wandered[j] = context.widened[j] = 0.0
+        context.fence[j, LOWER_LIMIT], context.fence[j, UPPER_LIMIT] = extent.fence(s.extent, scaler, slot)
         if p.warm[j] and s.has_linear:
+            if totals.is_total(s.totals, j):
+                now = clock.in_steps(s.clock, time, row)
+                context.carried[j] = totals.carried(s.totals, j, p.last[j], now, skipped)
+                p.last[j] += context.carried[j]
             _linear_path(s, j, x, side)
+            _widen(s, j, x, skipped)
         else:
             _no_linear_path(s, j)
         if p.warm[j] and len(side):
@@ -215,6 +292,7 @@ def _collect_column(s: Density, j: int, b: int, place: int) -> None:
             for k in range(WITHIN_ROW if net.per_column else 0):
                 row = 1 + net.hidden + SIDE - WITHIN_ROW + k
                 p.tilt[j, k, part, c] = w.mean[w.bounds[b + 1] + row * (len(out) - LANES) + starts[part] + c]
+        mixture[LOG_SCALE, c] += s.stretch[j]
         mixture[DOUBT, c] = s.work.variances[starts[MEAN] + c]
         doubt += mixture[DOUBT, c] * net.tape.mixing[c]
     p.epistemic[j] += (1 - p.plain[j]) * doubt * p.scale[j] ** 2

@@ -8,6 +8,7 @@ Scoring a real row, sampling and marginalising are all that one walk.
 """
 
 import math
+from random import Random
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -63,6 +64,8 @@ _LOG_ZERO = -1e300  # Stands in for -∞, whose difference from itself is NaN.
 _MOST_E = 1e100  # So that e² is finite.
 _MOST_Z = 200.0  # Likewise for a draw, in which e grows as exp(z/2).
 
+COORDINATES = 16  # Of the lattice. A wider row goes round them in laps, each with the draws in another order:
+LAPS = 16  # or columns 16 apart would err together, and their variances would not add.
 _LATTICE_SHIFT = 37  # Between one coordinate and the next. Being odd, it gives each a shift of its own.
 
 
@@ -89,7 +92,7 @@ class Chain(NamedTuple):
 
     tame: bool  # Whether z = 2·asinh(e/2), or z = e.
     joint: bool  # Whether the row has one mixture, or each column its own.
-    normals: Matrix  # [16, DRAWS] The fixed draws that `draw` takes, here and below.
+    normals: Matrix  # [LAPS·COORDINATES, DRAWS] The fixed draws that `draw` takes, here and below.
     uniforms: Matrix
     deviation: Matrix  # [columns, DRAWS] From `location`.
     unknown: Vector  # [columns] Variance of a column that was skipped.
@@ -111,7 +114,7 @@ def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
 
 
 def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
-    """Standard normals and uniforms, both [16, DRAWS], from alternate coordinates of a lattice.
+    """Standard normals and uniforms, both [LAPS·COORDINATES, DRAWS], from alternate coordinates of a lattice.
 
     It is a shifted and folded rank-1 lattice, each generator chosen to suit its neighbours.
     """
@@ -122,6 +125,8 @@ def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
     ) % DRAWS
     ranks, levels = np.minimum(2 * points, 2 * (DRAWS - points) - 1), (np.arange(DRAWS) + 0.5) / DRAWS
     normals = np.array([NormalDist().inv_cdf(level) for level in levels])
+    orders = [range(DRAWS), *(Random(lap).sample(range(DRAWS), DRAWS) for lap in range(1, LAPS))]
+    ranks = np.vstack([ranks.take(order, axis=1) for order in orders])
     return (normals / normals.std())[ranks[::2]], levels[ranks[1::2]]
 
 

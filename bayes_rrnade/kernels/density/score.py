@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ...models.layout import SIDE, WITHIN_ROW
+from ..features import totals
 from ..monitor import alerts, extremes
 from ..runtime.jit import kernel
 from ..runtime.simd import LANES, first, splat
-from . import predictive
+from . import counts, predictive
 from .predictive import PARTS, SCALE, TINY
 from .state import (
     COLUMNS,
@@ -52,12 +53,14 @@ def _score_value(s: Density, j: int, value: float) -> float:
     term, plain = predictive.log_density(p, chain, j, 0, splat(value))
     below, above, _ = predictive.tails(p, chain, j, 0, splat(value))
     kept, z = predictive.observe(p, chain, j, 0, splat(value))
-    work.surprise[j] = -math.log10(min(max(2 * min(first(below), first(above)), TINY), 1.0)) + 0.0
+    tail = min(max(2 * min(first(below), first(above)), TINY), 1.0)
+    work.surprise[j], work.tail[j] = -math.log10(tail) + 0.0, 0.0 if value == s.lowest[j] == 0 else tail
     work.kept[j], work.plain[j] = first(kept), first(plain)
     example.z[-1, j], example.seen[-1, j] = first(z) * p.warm[j], p.warm[j]
     e = (work.kept[j] - chain.location[0]) / chain.status[SCALE]
     predictive.feedback(chain, e, first(z), work.plain[j], s.repeats, work.feedback[j])
-    extremes.describe(work.watched[j], value, s.context.usual[j], value - chain.location[0])
+    news = value - p.last[j] * totals.is_total(s.totals, j)
+    extremes.describe(work.watched[j], news, s.context.usual[j], value - chain.location[0])
     return first(term)
 
 
@@ -65,12 +68,14 @@ def _score_value(s: Density, j: int, value: float) -> float:
 def _anomaly_score(s: Density, observed: int) -> float:
     """The columns' one-step surprises by Fisher's method, pooled with their records.
 
-    Where there are inputs, a record may be just what they call for, and does not count.
+    Where there are inputs, a record may be just what they call for, and does not count. Nor does one
+    that a gap has left time for.
     """
     surprise, surprises, least, rates, means = s.work.surprise, 0.0, 1.0, 0.0, 0.0
     for j in range(len(surprise)):
         surprises += 0.0 if math.isnan(surprise[j]) else surprise[j]
-        if s.context.example.seen[-1, j] and not len(s.given):
+        comparable = s.context.wandered[j] <= s.context.clean[j] and not s.recovery.probation[j]
+        if s.context.example.seen[-1, j] and comparable and not len(s.given):
             chance, rate, active = extremes.assess(s.extremes, j, s.work.watched[j])
             least, rates, means = min(least, chance), rates + rate, means + active
             surprise[j] = max(surprise[j], -math.log10(chance * active)) if chance < 1 else surprise[j]
@@ -99,6 +104,9 @@ def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
         else:
             if learning and p.warm[j]:
                 _note_recent(s, j, value)
+            if learning and counts.has_zeros(s.counts, j, s.extent.low[s.modelled[j]]):
+                below, _, height = predictive.tails(p, chain, j, 0, splat(s.counts.cut[j]))
+                counts.move_cut(s.counts, j, value == 0, first(below), first(height))
             density, observed = density + _score_value(s, j, value), observed + 1
     out[LOG_DENSITY], out[OBSERVED] = density if observed else np.nan, observed
     out[ROW_SCORE] = _anomaly_score(s, observed) if observed else np.nan

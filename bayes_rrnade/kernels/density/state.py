@@ -4,27 +4,32 @@ from typing import NamedTuple
 
 from ..features.clock import Clock
 from ..features.cycle_finder import Finder
+from ..features.extent import Extent
 from ..features.scaling import Scaler
+from ..features.totals import Totals
+from ..features.wander import Wander
 from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
+from .counts import Counts
 from .linear import Linear
 from .predictive import Chain, Predictive
+from .recovery import Recovery
 
 RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds to every checkpoint.
-# A line of output: these three, then the next five for each column.
+# A line of output: these three, then the next six for each column.
 LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
-SURPRISE, MEDIAN, LOWER, UPPER, PIT = range(5)
-PER_COLUMN = 5
+SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR = range(6)
+PER_COLUMN = 6
 # A line of `Density.recent`: these five, then the mixture's weights, means and standard deviations.
 RECENT_ROW, RECENT_VALUE, RECENT_LOCATION, RECENT_SCALE, RECENT_PLAIN, RECENT_MIXTURE = range(6)
 # Entries of `Density.traces`: a quick and a slow mean of |z| less its usual size; P(plain) - ½; the variance
 # of a last value that was filled in; and the number of cycles in use.
 FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
-LOWER_LIMIT, UPPER_LIMIT = range(2)  # Entries of `Density.limits`.
+LOWER_LIMIT, UPPER_LIMIT = range(2)  # Entries of `Density.limits` and of `Context.fence`.
 WHEN_ROW, WHEN_TIME, WHEN_PHASES = range(3)  # Entries of `Context.when`: a phase for each cycle comes last.
 
 
@@ -37,6 +42,11 @@ class Context(NamedTuple):
     clean: Vector  # [columns] The predictive variance had no regressor been guessed.
     leverage: Vector  # [columns] xᵀΛ⁻¹x, averaged over the lanes.
     usual: Vector  # [columns] The mean at this phase of the shortest cycle; NaN for none.
+    noise: Vector  # [columns] The part of `clean` that no more data would remove.
+    carried: Vector  # [columns] What a total is expected to have moved by before this row's increment.
+    wandered: Vector  # [columns] The variogram's excess after a gap.
+    widened: Vector  # [columns] The variance added for a gap, and for inputs that are new.
+    fence: Matrix  # [columns, 2] The limits of any quantile or draw.
     example: Example
     predictive: Predictive
 
@@ -51,6 +61,7 @@ class DensityScratch(NamedTuple):
     scale: Vector  # Its conditional scales.
     plain: Vector  # The posterior probability of the plain normal.
     surprise: Vector
+    tail: Vector  # The two-sided tail probability; 0 for a zero that the column rests at.
     residual: Vector  # Under the detector's reference.
     feedback: Matrix  # [columns, 3] From `predictive.feedback`, for the linear path.
     slowest: Vector  # [8] Weights that pick the slowest lane.
@@ -71,8 +82,14 @@ class Density(NamedTuple):
     lowest: Vector  # [columns] The least of 0 and the values seen.
     residual: Vector  # [columns] The last z.
     traces: Matrix  # [columns, 5] Running summaries, named above.
+    stretch: Vector  # [columns] What is added to the log scales of a mixture that has covered too little.
     recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
     scaler: Scaler
+    extent: Extent
+    totals: Totals
+    counts: Counts
+    wander: Wander
+    recovery: Recovery
     clock: Clock
     finder: Finder
     linear: Linear

@@ -18,6 +18,7 @@ _MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. T
 _FEWEST_PHASES = 2  # One phase would be no cycle.
 _RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
 _GAPS = 9  # The sampling step is the median of so many gaps between rows, so four may be irregular.
+_FEWEST_GAPS = 3  # Before a longer one counts as rows left out.
 _ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
 
 LAST_TIME, STEP, GAPS_SEEN = range(3)  # Entries of `Clock.status`.
@@ -56,6 +57,19 @@ def new_clock(timed: bool, counted: list[int], columns: int) -> Clock:
 def now(c: Clock, time: float) -> float:
     """The row's time. A row with none comes one sampling step after the last."""
     return c.status[LAST_TIME] + c.status[STEP] if math.isnan(time) else time
+
+
+@inline
+def skipped(c: Clock, time: float) -> float:
+    """The sampling steps that passed with no row before `time`. Jitter and long months count for none."""
+    steps = (time - c.status[LAST_TIME]) / c.status[STEP] - 1 if c.status[GAPS_SEEN] >= _FEWEST_GAPS else 0.0
+    return steps if steps > 0.5 else 0.0
+
+
+@inline
+def in_steps(c: Clock, time: float, row: int) -> float:
+    """The time in sampling steps, or without one the row."""
+    return time / c.status[STEP] if c.status[STEP] > 0 and not math.isnan(time) else float(row)
 
 
 @inline
@@ -123,6 +137,20 @@ def set_period(c: Clock, cycle: int, rows: int) -> None:
     c.phases[cycle] = rows
     for j in range(len(c.profile)):
         fill(c.profile[j, c.start[cycle] : c.start[cycle + 1]], np.nan)
+        fill(c.visit[j, cycle], 0.0)
+
+
+@kernel
+def clear(c: Clock, j: int) -> None:
+    """Forget column j's means."""
+    fill(c.profile[j], np.nan)
+    leave(c, j)
+
+
+@kernel
+def leave(c: Clock, j: int) -> None:
+    """Drop the visits that column j has under way."""
+    for cycle in range(len(c.length)):
         fill(c.visit[j, cycle], 0.0)
 
 

@@ -47,6 +47,12 @@ def new_extremes(columns: int) -> Extremes:
     return Extremes(zeros(columns, 5, LANES), np.array(_WEIGHTS))
 
 
+@kernel
+def clear(x: Extremes, j: int) -> None:
+    for entry in range(x.ranges.shape[1]):
+        store(0.0, x.ranges, j, entry)
+
+
 @inline
 def describe(watched: np.ndarray, value: float, usual: float, residual: float) -> None:
     """Fill `watched` [8] with what each of the running means takes from this row."""

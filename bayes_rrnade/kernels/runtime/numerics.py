@@ -15,6 +15,7 @@ FOR_FISHER = 1  # Draws from the model, which estimate its Fisher information.
 FOR_TIES = 2  # Breaking ties for the change detector.
 FOR_PATHS = 3  # A forecast's paths.
 FOR_LOTS = 4  # Whether a classifier's network trains on a row.
+FOR_STEPS = 5  # Where a whole value lies within its step of the cdf.
 
 _SMALLEST_TAIL = 1e-300  # Keeps `probit` finite at 0 and 1, where it gives about ±37.
 
