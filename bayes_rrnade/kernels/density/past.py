@@ -25,9 +25,10 @@ from .state import (
 # The chance a row that a column turns from the plain normal to the network, or back. Holding the worse of
 # the two in reserve costs about so many nats a row, and turning to it costs log(1/chance), about 9.
 _PLAIN_SWITCHING = 1e-4
-# A network that follows the latest rows closely is too sure of the next. While its 90% intervals miss more than
-# `_MISSES` of the values, its log scales are stretched, by this rate for each miss, up to a factor of 1.65.
-_INTERVAL_TAILS, _MISSES, _STRETCH_RATE, _MOST_STRETCH = 0.1, 0.105, 0.01, 0.5
+# The network's log scales are stretched while its 90% intervals miss more than the first share of the values, and
+# shrunk while they miss less than the second: by this rate for each miss, and within these limits.
+_INTERVAL_TAILS, _MOST_MISSES, _FEWEST_MISSES = 0.1, 0.102, 0.09
+_STRETCH_RATE, _LEAST_STRETCH, _MOST_STRETCH = 0.012, -0.15, 0.7
 _LEAST_RESTART = 6.0  # Scales. A smaller fall of a total is a correction, and is learned like any move.
 _FAST_RATE, _SLOW_RATE = 0.3, 0.05  # The means of |z| span about 3 rows and 20: a burst, and a spell.
 
@@ -59,8 +60,9 @@ def _follow_residual(s: Density, j: int) -> None:
     if s.context.example.seen[-1, j] and not s.context.widened[j]:
         trace[PLAIN] = (1 - 2 * _PLAIN_SWITCHING) * (s.work.plain[j] - 0.5)
         if s.has_linear and s.work.tail[j] > 0:
-            missed = s.work.tail[j] < _INTERVAL_TAILS
-            s.stretch[j] = min(max(s.stretch[j] + _STRETCH_RATE * (missed - _MISSES), 0.0), _MOST_STRETCH)
+            wanted = _MOST_MISSES if s.stretch[j] > 0 else _FEWEST_MISSES
+            step = _STRETCH_RATE * ((s.work.tail[j] < _INTERVAL_TAILS) - wanted)
+            s.stretch[j] = min(max(s.stretch[j] + step, _LEAST_STRETCH), _MOST_STRETCH)
 
 
 @kernel
