@@ -127,12 +127,12 @@ class Dense:
         links = np.sqrt(rho)[:, None] * chain.matrix
         return type(self)(links.T @ links), (rho * (slope @ chain.inverse)) @ chain.matrix
 
-    def without(self, element: int, unit: Self) -> tuple[Self, np.ndarray]:
-        """The Schur complement that integrates one element out of a factor, and the others' slopes on it."""
-        column = self.matrix[element]
-        slopes = column / (column[element] + _RIDGE * unit.matrix[element, element])
-        lost = np.outer(column, slopes)
-        return type(self)(self.matrix - (lost + lost.T) / 2), slopes
+    def without(self, element: int) -> Self:
+        """The Schur complement that integrates one element out of a factor. Its row and column are zero."""
+        column = self.matrix[element] / np.sqrt(self.matrix[element, element])
+        matrix = self.matrix - np.outer(column, column)
+        matrix[element] = matrix[:, element] = 0
+        return type(self)(matrix)
 
     def fitted(self, moves: np.ndarray, changes: np.ndarray) -> Self:
         """The symmetric H for which moves·H is nearest to `changes`. Both are (S, n), with S ≥ n."""

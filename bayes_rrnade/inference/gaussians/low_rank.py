@@ -147,14 +147,12 @@ class LowRank:
             self, d=rho * self.d, u=scales * basis * np.sqrt(gains * (rho @ basis**2))
         ), rho * slope
 
-    def without(self, element: int, unit: Self) -> tuple[Self, np.ndarray]:
-        row, own = self.u[element], self.d[element] + 1e-10 * unit.d[element]
+    def without(self, element: int) -> Self:
+        row, own = self.u[element], self.d[element]
         whole = own + row @ row
-        slopes = self.u @ row / whole
-        u = self.u - np.outer(slopes, row) / (1 + np.sqrt(own / whole))
-        d, u[element], slopes[element] = self.d.copy(), 0, 1
-        d[element] = 0
-        return replace(self, d=d, u=u), slopes
+        d, u = self.d.copy(), self.u - np.outer(self.u @ row, row) / (whole + np.sqrt(own * whole))
+        d[element] = u[element] = 0
+        return replace(self, d=d, u=u)
 
     def fitted(self, moves: np.ndarray, changes: np.ndarray) -> Self:
         """From (S, n) with S < n. It is exact for a rank up to 3S/4, and for a diagonal.

@@ -44,9 +44,9 @@ class Normal(NamedTuple):
 
     def reset(self, prior: Any, element: int) -> "Normal":
         """One element has jumped: it goes back to p₀, and the others keep their joint distribution."""
-        slope = prior.precision * (self.mean - prior.mean)
-        learned, follows = self.precision.plus(-prior.precision).without(element, self.precision)
-        return self._rebuilt(prior, learned, slope - follows * slope[element])
+        others = prior.precision * (np.arange(len(self.mean)) != element)
+        learned = self.precision.plus(-others).without(element)
+        return self._rebuilt(prior, learned, others * (self.mean - prior.mean))
 
     def _rebuilt(self, prior: Any, curvature: Matrix, slope: np.ndarray) -> "Normal":
         """p₀ times the factor that has this curvature, and this slope at the present mean."""
