@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-_RIDGE = 1e-10  # Of the diagonal: above rounding error, and under any precision that data can give.
+RIDGE = 1e-10  # Of the diagonal: above rounding error, and under any precision that data can give.
 # Where a matrix should be a precision but has a negative or tiny eigenvalue, a step widens by so much at most.
 _MOST_WIDENING, _BLIND_WIDENING = 64.0, 4.0
 
@@ -122,7 +122,7 @@ class Dense:
         self, rho: np.ndarray, order: np.ndarray, slope: np.ndarray, unit: Self
     ) -> tuple[Self, np.ndarray]:
         """The factor exp(slope·x - xᵀJx/2) as a chain in `order`, with link i raised to the power ρᵢ."""
-        ridge = _RIDGE * unit.diagonal()
+        ridge = RIDGE * unit.diagonal()
         chain = Cholesky(self.matrix + np.diag(ridge), order)
         links = np.sqrt(rho)[:, None] * chain.matrix
         return type(self)(links.T @ links), (rho * (slope @ chain.inverse)) @ chain.matrix

@@ -6,13 +6,18 @@ cut them back to `rank`, and keep the diagonal of those that they drop.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from .dense import Dense
+from .dense import RIDGE, Dense
 
 _NEGLIGIBLE = 1e-6  # A direction that adds less than this share to the diagonal's precision is dropped.
+_CUTS, _GAP = (
+    3,
+    0.01,
+)  # The most and the narrowest gaps in ρ that part groups. Each costs a set of directions.
 
 
 class SymmetricRoot:
@@ -50,6 +55,14 @@ def _principal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(columns.T @ columns)
     kept = np.flatnonzero(values > max(_NEGLIGIBLE, 1e-13 * values.max(initial=0)))[::-1]
     return columns @ (vectors[:, kept] / np.sqrt(values[kept])), values[kept]
+
+
+def _cuts(rho: np.ndarray) -> np.ndarray:
+    """The tops of all groups but the last: below those that keep everything, and at the widest gaps."""
+    levels = np.unique(rho[rho < 1])
+    widest = np.argsort(np.diff(levels))[-_CUTS:]
+    widest = np.sort(widest[np.diff(levels)[widest] > _GAP])
+    return np.append(levels[widest], levels[-1:] if rho.max() >= 1 else [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,12 +153,23 @@ class LowRank:
     def faded(
         self, rho: np.ndarray, order: np.ndarray, slope: np.ndarray, unit: Self
     ) -> tuple[Self, np.ndarray]:
-        """A chain would not keep the rank. Each direction takes the mean ρ of the elements that it spans."""
-        scales = np.sqrt(unit.d)[:, None]
-        basis, gains = _principal(self.u / scales)
-        return replace(
-            self, d=rho * self.d, u=scales * basis * np.sqrt(gains * (rho @ basis**2))
-        ), rho * slope
+        """A chain of single elements would not keep the rank, so its links are groups with much the same ρ.
+
+        Those that keep most come first. The result is a sum of marginals: each adds what its last group keeps
+        beyond the next one.
+        """
+        directions, pull, below, spent = [], np.zeros(len(rho)), 0.0, np.zeros(len(rho))
+        own = np.maximum(self.d, 0) + RIDGE * unit.diagonal()
+        for low, high in pairwise([-np.inf, *_cuts(rho), np.inf]):
+            inside, level = rho > low, rho[(rho > low) & (rho <= high)].max()
+            scaled = self.u[~inside] / own[~inside, None]
+            values, vectors = np.linalg.eigh(self.u[~inside].T @ scaled)
+            shrink = vectors / np.sqrt(1 + np.maximum(values, 0))
+            u = self.u @ shrink * inside[:, None]
+            directions.append(np.sqrt(max(level - below, 0)) * u)
+            pull += (level - below) * (slope * inside - u @ (slope[~inside] @ scaled @ shrink))
+            spent[inside], below = level, level
+        return replace(self, d=rho * self.d, u=np.hstack(directions)), pull + (rho - spent) * slope
 
     def without(self, element: int) -> Self:
         row, own = self.u[element], self.d[element]

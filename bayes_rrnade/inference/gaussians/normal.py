@@ -52,4 +52,4 @@ class Normal(NamedTuple):
         """p₀ times the factor that has this curvature, and this slope at the present mean."""
         precision = curvature.plus(prior.precision)
         pull = slope - prior.precision * (self.mean - prior.mean)
-        return Normal(self.mean + precision.root.solve(pull), precision)
+        return Normal(self.mean + precision.root.solve(pull), precision.trimmed())

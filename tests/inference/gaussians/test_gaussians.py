@@ -23,7 +23,7 @@ def belief(request):
 
     def make(seed):
         rng, rank = np.random.default_rng(seed), 0 if request.param == "diagonal" else 3
-        matrix = LowRank(PRIOR.precision + rng.gamma(1, 2, N), 5 * rng.normal(size=(N, rank)), rank)
+        matrix = LowRank(PRIOR.precision + rng.gamma(1, 2, N), 5 * rng.normal(size=(N, rank)), N * bool(rank))
         return Normal(3 * rng.normal(size=N), matrix.dense() if request.param == "dense" else matrix)
 
     return make
@@ -114,3 +114,19 @@ def test_few_probes_find_a_diagonal_or_a_low_rank_curvature(rank):
     true = LowRank(rng.random(200) * (rank == 0), rng.normal(size=(200, rank)), 48)
     moves = rng.normal(size=(48, 200))
     assert_allclose(whole(true.fitted(moves, true.times(moves))), whole(true), atol=1e-3)
+
+
+def test_forgetting_some_leaves_the_rest_their_marginal(belief):
+    p, vague = belief(0), SimpleNamespace(mean=np.zeros(N), precision=np.full(N, 1e-8))
+    rho = np.array([1, 1, 1, 1, 0.9, 0.2, 0.2])
+    before, after = (np.linalg.inv(whole(q.precision)) for q in (p, p.forget(vague, rho, np.arange(N))))
+    assert_allclose(after[:4, :4], before[:4, :4], atol=1e-5)
+    assert (after.diagonal()[4:] > before.diagonal()[4:]).all()
+
+
+def test_both_forms_forget_alike_where_rho_takes_three_values(belief):
+    p, rho = belief(0), np.array([1, 1, 0.9, 0.9, 0.9, 0.2, 0.2])
+    kept = p.forget(PRIOR, rho, np.arange(N))
+    dense = Normal(p.mean, Dense(whole(p.precision))).forget(PRIOR, rho, np.arange(N))
+    assert_allclose(kept.mean, dense.mean, atol=1e-5)
+    assert_allclose(whole(kept.precision), dense.precision.matrix, atol=1e-5)
