@@ -51,7 +51,7 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
     shifts, precisions = np.split(old["filters"].reshape(-1, 2 * len(shift)), 2, axis=1)
     learned = (np.maximum(each / old["prior"][1] - 1, 0) + 1e-6 for each in (precisions, precision))
     rivals = {"offsets": shifts / precisions - shift / precision, "ratios": np.divide(*learned)}
-    rivals |= {name: old[name] for name in ("sizes", "weights")}
+    rivals |= {name: old[name] for name in ("sizes", "weights")} | {"runs": np.empty((0, 0))}
     return saved._replace(
         facts=facts, arrays=arrays | {f"rivals.{name}": array for name, array in rivals.items()}
     )

@@ -27,13 +27,19 @@ class Rivals(NamedTuple):
     ratios: np.ndarray = _EMPTY  # (K, n) Of the precisions that data have given each link.
     sizes: np.ndarray = _EMPTY  # (K, sites) As in `State`.
     weights: np.ndarray = _EMPTY
+    runs: np.ndarray = _EMPTY  # (any, n) The signs so far that an element has moved alone: see `jumps`.
 
     def embedded(self, places: np.ndarray, size: int) -> "Rivals":
-        if not self.offsets.size:
-            return self
-        offsets, ratios = np.zeros((len(self.offsets), size)), np.ones((len(self.offsets), size))
-        offsets[:, places], ratios[:, places] = self.offsets, self.ratios
-        return self._replace(offsets=offsets, ratios=ratios)
+        def wider(rows: np.ndarray, fill: float) -> np.ndarray:
+            if not rows.size:
+                return rows
+            whole = np.full((len(rows), size), fill)
+            whole[:, places] = rows
+            return whole
+
+        return self._replace(
+            offsets=wider(self.offsets, 0.0), ratios=wider(self.ratios, 1.0), runs=wider(self.runs, 0.0)
+        )
 
 
 class Choice(NamedTuple):
@@ -61,9 +67,11 @@ def inferred(
         return fit.slope - curvature.times(mean - fit.posterior.mean)
 
     counts = np.bincount(site)
-    if policy.by_part and counts.max() > 1:
-        belief, jumped = jumps.find(belief, prior, slope_at(belief.mean), curvature, counts[site])
     seen = fit.used if policy.by_part else np.ones(len(site), bool)
+    if policy.by_part and counts.max() > 1:
+        batch = jumps.Batch(slope_at(belief.mean), curvature, fit.used)
+        belief, jumped, runs = jumps.find(belief, prior, batch, site, rivals.runs)
+        rivals, seen = rivals._replace(runs=runs), seen & ~jumps.suspects(runs, site, seen)
     if not seen.any():
         return Choice(belief, rivals, Info(*np.ones((4, len(counts)))), np.ones(len(site)))
     order = np.argsort(seen, kind="stable")
@@ -116,9 +124,8 @@ def inferred(
         ratios[:, seen] = (np.maximum(precisions - vague, 0) + _NO_DATA) / (
             np.maximum(precision - vague, 0) + _NO_DATA
         )
-        rivals = Rivals(
-            old.offsets + moves(means - mean - links(old.offsets)), ratios, state.sizes, state.weights
-        )
-    stayed = 1 - np.bincount(site, jumped) / np.maximum(touched, 1)
+        offsets = old.offsets + moves(means - mean - links(old.offsets))
+        rivals = Rivals(offsets, ratios, state.sizes, state.weights, rivals.runs)
+    stayed = 1 - np.bincount(site, jumped) / np.maximum(np.bincount(site, fit.used), 1)
     reported = Info(info.rho * stayed, *(each * stayed ** (1 / rows) for each in info[1:]))
     return Choice(kept, rivals, reported, np.where(seen, info.rho[site], 1) * ~jumped)
