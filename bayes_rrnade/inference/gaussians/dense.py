@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 RIDGE = 1e-10  # Of the diagonal: above rounding error, and under any precision that data can give.
-# Where a matrix should be a precision but has a negative or tiny eigenvalue, a step widens by so much at most.
+# Where a would-be precision has a negative or tiny eigenvalue, a step widens by so much at most.
 _MOST_WIDENING, _BLIND_WIDENING = 64.0, 4.0
 
 

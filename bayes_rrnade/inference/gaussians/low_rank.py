@@ -141,7 +141,7 @@ class LowRank:
         return self._cut(self.d)
 
     def as_precision(self, near: Self, least: np.ndarray) -> Self:
-        """The diagonal is estimated with noise, so it is held to `least`, and to an eighth of `near`'s spread."""
+        """The diagonal is noisy, so it is held to `least`, and to an eighth of `near`'s spread."""
         return self._cut(np.maximum(self.d, np.maximum(least, near.d / 64)))
 
     def at_least(self, least: np.ndarray, unit: Self) -> Self:
@@ -201,7 +201,7 @@ class LowRank:
 def _alternate(
     x: np.ndarray, y: np.ndarray, d: np.ndarray, rank: int, rounds: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Fit y = x·d + (low rank) in turns. Returns the error, d, and the mixtures of probes (S, rank) that show the rest."""
+    """Fit y = x·d + (low rank) in turns: the error, d, and the blends of probes (S, rank) for the rest."""
     for _ in range(rounds):
         rest = y - x * d
         quiet, loud = np.hsplit(np.linalg.eigh(rest @ rest.T)[1], [len(x) - rank])

@@ -1,8 +1,8 @@
 """How much of a correlated belief to keep: a policy's choice of ρ, and the prior p̂ that follows from it.
 
 Policies know independent Gaussians. So the belief is written as a chain, each element given those before it,
-whose links x = T(θ - m) are independent standard normals. The policy sees what the batch says of each link, and
-its ρ is applied link by link. The elements that the batch does not touch come first, and so stay as they are.
+whose links x = T(θ - m) are independent standard normals. The policy sees what the batch says of each link,
+and its ρ is applied link by link. Elements that the batch does not touch come first, and so stay as they are.
 """
 
 from typing import NamedTuple
@@ -74,7 +74,8 @@ def inferred(
         rivals, seen = rivals._replace(runs=runs), seen & ~jumps.suspects(runs, site, seen)
     if not seen.any():
         return Choice(belief, rivals, Info(*np.ones((4, len(counts)))), np.ones(len(site)))
-    order = np.argsort(seen, kind="stable")
+    # An intercept comes after its groups: before them, batches would say nothing of its link, nor of its ρ.
+    order = np.lexsort((-counts[site], seen))
     root, after = belief.precision.root_in(order), belief.precision + curvature
 
     def links(move: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def diagonal(covariance: str, values: np.ndarray) -> Matrix:
     """diag(`values`), in the form that `covariance` calls for."""
     if covariance == "full" and len(values) > MOST_FULL:
         raise InputError(
-            f'covariance="full" takes at most {MOST_FULL:,} global values, not {len(values):,}: use "low-rank"'
+            f'covariance="full" takes up to {MOST_FULL:,} global values, not {len(values):,}: use "low-rank"'
         )
     if covariance == "full" or (covariance == "auto" and len(values) <= AUTO_FULL):
         return Dense(np.diag(values))

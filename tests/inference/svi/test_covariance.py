@@ -42,6 +42,14 @@ def hierarchy(group, y, groups=6):
         pyro.sample("y", dist.Normal(level[group], noise), obs=y)
 
 
+def intercept(group, y):
+    shared = pyro.sample("shared", dist.Normal(0.0, 10.0))
+    with pyro.plate("groups", 6):
+        level = pyro.sample("level", dist.Normal(0.0, 5.0))
+    with pyro.plate("rows", len(y)):
+        pyro.sample("y", dist.Normal(shared + level[group], 1.0), obs=y)
+
+
 def correlated(rng, w=(1.0, 2.0, -1.0)):
     x = np.column_stack([np.ones(32), 5 + rng.normal(size=(32, 1)) + 0.3 * rng.normal(size=(32, 2))])
     return x, x @ w + rng.normal(size=32)
@@ -121,6 +129,17 @@ def test_a_jump_too_small_for_one_batch_is_found_over_several(forgetting, seed):
     mean, new_spread = moments(stream)
     assert_allclose(mean, moved, atol=0.5)
     assert (new_spread < 1.15 * spread)[1:].all()
+
+
+@pytest.mark.parametrize("covariance", ["full", "low-rank"])
+def test_absent_groups_outlast_drift_in_others_that_share_their_intercept(covariance):
+    stream, rng = settled(intercept, "learned", covariance)
+    for step in range(25):
+        stream.update(*grouped(rng, LEVELS + step * np.array([0.15, -0.15, 0, 0, 0, 0]), EVERY % 3))
+    draws = stream.posterior()
+    absent = draws["shared"][:, None] + draws["level"][:, 3:]
+    assert_allclose(absent.mean(axis=0), LEVELS[3:], atol=1)
+    assert absent.std(axis=0).max() < 1
 
 
 @pytest.mark.parametrize(("covariance", "groups"), [*((form, 9) for form in FORMS), ("auto", 320)])
