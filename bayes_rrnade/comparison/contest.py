@@ -126,6 +126,7 @@ class _Contest:
         self._recorder = Recorder("", outcome, self._models[LEARNED].settings.time)
         self._totals = dict.fromkeys([*self._models, "average", "naive"], Totals())
         self._series = Bins(2048)
+        self._shown: set[Any] = set()  # The columns that have had a value.
 
     def run(self, frames: Iterable[Any], progress: Callable[[int], None]) -> None:
         pool = ThreadPoolExecutor(threads_for(self._models[LEARNED].settings.engine))
@@ -165,9 +166,14 @@ class _Contest:
             spent = sum(results[member].totals.sums["seconds"] for member in needed)
             counts = {"seconds": spent + time.perf_counter() - began}
             counts["unreadable_values"] = results[LEARNED].totals.sums["unreadable_values"]
-            self._totals[name] += Totals(predictions[name].sums(first) | counts)
-        scores = {name: p.scores(first)[self._score.name].ravel() for name, p in predictions.items()}
+            self._totals[name] += Totals(predictions[name].sums(first, self._shown) | counts)
+        scores = {
+            name: p.scores(first, self._shown)[self._score.name].ravel() for name, p in predictions.items()
+        }
         self._series.add(first + np.arange(len(frame)), scores)  # type: ignore[arg-type]
+        self._shown |= {
+            c for c, band in predictions[LEARNED].bands.items() if not np.isnan(band.actual).all()
+        }
 
     def _averaged(
         self, frame: pd.DataFrame, results: dict[str, Result], predictions: dict[str, Predictions]

@@ -1,6 +1,6 @@
 """One method's predictions for a chunk of rows, and the scores that follow from them."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,20 +22,29 @@ class Predictions(NamedTuple):
             return cls(-result.rows["log_loss"].to_numpy(float), {}, right)
         return cls(result.rows["log_density"].to_numpy(float), bands(frame, result, outcome))
 
-    def scores(self, first_row: int) -> dict[str, np.ndarray]:
-        """The terms of each mean in a summary, [rows] or [columns, rows]. NaN does not count."""
+    def scores(self, first_row: int, shown: Container[Any]) -> dict[str, np.ndarray]:
+        """The terms of each mean in a summary, [rows] or [columns, rows]. NaN does not count.
+
+        Args:
+            first_row: Of the chunk.
+            shown: The columns that had a value before it. Another's first value has no error.
+        """
         if self.right is not None:
             return {"accuracy": self.right, "log_loss": -self.log_score}
         warm = np.where(first_row + np.arange(len(self.log_score)) >= WARM_UP, 1, np.nan)
         shape = len(self.bands), len(warm)
+        errors = np.reshape([np.abs(band.actual - band.median) for band in self.bands.values()], shape)
+        for line, (column, band) in zip(errors, self.bands.items(), strict=True):
+            if column not in shown:
+                line[np.flatnonzero(~np.isnan(band.actual))[:1]] = np.nan
         return {
             "mean_log_density": self.log_score * warm,
             "coverage_90": np.reshape([band.inside() for band in self.bands.values()], shape) * warm,
-            "mae": np.reshape([np.abs(band.actual - band.median) for band in self.bands.values()], shape),
+            "mae": errors,
         }
 
-    def sums(self, first_row: int) -> dict[str, float]:
+    def sums(self, first_row: int, shown: Container[Any]) -> dict[str, float]:
         sums: dict[str, float] = {"rows": len(self.log_score)}
-        for name, terms in self.scores(first_row).items():
+        for name, terms in self.scores(first_row, shown).items():
             sums |= mean_of(name, terms)
         return sums

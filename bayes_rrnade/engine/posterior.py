@@ -83,9 +83,8 @@ def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: n
     """The latest values, and draws from what was predicted of each, given the earlier columns of its row."""
     observed: dict[str, Any] = {}
     predicted: dict[str, Any] = {}
-    for lines, name, bounds in zip(
-        machine.state.recent.transpose(1, 0, 2), columns, machine.bounds(), strict=True
-    ):
+    outcomes = machine.outcomes()._replace(fence=machine.bounds())  # The fence is of one row only.
+    for j, (lines, name) in enumerate(zip(machine.state.recent.transpose(1, 0, 2), columns, strict=True)):
         lines = lines[np.argsort(lines[:, RECENT_ROW])]
         lines = lines[lines[:, RECENT_ROW] > 0]
         if not len(lines):
@@ -96,7 +95,7 @@ def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: n
         chosen = np.arange(len(row)), (u[..., None] > weights.cumsum(axis=1)[:, :-1]).sum(axis=-1)
         z = means[chosen] + spreads[chosen] * normal
         e = z if machine.settings.published else 2 * np.sinh(np.clip(z, -200, 200) / 2)
-        sample = np.clip(location + scale * np.where(v < plain, normal, e), *bounds)
+        sample = outcomes.value(j, location + scale * np.where(v < plain, normal, e))
         name, axis = name.replace("/", "_"), name.replace("/", "_") + "_row"
         rows = {axis: ((axis,), row.astype(np.int64) - 1)}
         observed |= rows | {name: ((axis,), value)}

@@ -52,7 +52,11 @@ class Prediction:
         return self._ask(question, table)[column].reshape(points.shape)
 
     def quantile(self, column: int, levels: Any) -> np.ndarray:
-        return self._marginal(marginals.QUANTILE, column, levels)
+        """They rise with their levels, though each is found to a tolerance."""
+        found = self._marginal(marginals.QUANTILE, column, levels)
+        flat, order = found.reshape(-1), np.argsort(levels, axis=None)
+        flat[order] = np.sort(flat[order])
+        return flat.reshape(found.shape)
 
     def cdf(self, column: int, points: Any) -> np.ndarray:
         return self._marginal(marginals.CDF, column, points)

@@ -72,6 +72,8 @@ def _intervals(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         draws, line = marginals.reach_column(p, chain, j), out[COLUMNS + PER_COLUMN * j :]
         for place, level in _LEVELS:
             line[place] = _bounded(s, j, marginals.quantile(p, chain, j, draws, level))
+        # Where a mixture is nearly a few points, the search for a quantile may stop a little short.
+        line[LOWER], line[UPPER] = min(line[LOWER], line[MEDIAN]), max(line[UPPER], line[MEDIAN])
         value = x[s.modelled[j]]
         line[ERROR] = abs(value - line[MEDIAN]) if s.scaler.warmed[s.modelled[j]] else np.nan
         if math.isnan(value):

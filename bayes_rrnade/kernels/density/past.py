@@ -8,6 +8,7 @@ from ..features import clock, extent, signals, totals, wander
 from ..features.scaling import RESTART, absorb, ready, shift
 from ..monitor import alerts, changes, extremes
 from ..runtime.jit import kernel
+from ..runtime.numerics import fill
 from . import counts, linear, predictive, recovery
 from .predict import GONE, MOST_Z
 from .state import (
@@ -27,8 +28,8 @@ from .state import (
 _PLAIN_SWITCHING = 1e-4
 # The network's log scales are stretched while its 90% intervals miss more than the first share of the values, and
 # shrunk while they miss less than the second: by this rate for each miss, and within these limits.
-_INTERVAL_TAILS, _MOST_MISSES, _FEWEST_MISSES = 0.1, 0.102, 0.09
-_STRETCH_RATE, _LEAST_STRETCH, _MOST_STRETCH = 0.012, -0.15, 0.7
+_INTERVAL_TAILS, _MOST_MISSES, _FEWEST_MISSES = 0.1, 0.102, 0.096
+_STRETCH_RATE, _LEAST_STRETCH, _MOST_STRETCH = 0.012, -0.4, 0.7
 _LEAST_RESTART = 6.0  # Scales. A smaller fall of a total is a correction, and is learned like any move.
 _FAST_RATE, _SLOW_RATE = 0.3, 0.05  # The means of |z| span about 3 rows and 20: a burst, and a spell.
 
@@ -78,12 +79,19 @@ def start_regressions(s: Density, slot: int) -> None:
 
 
 @kernel
+def _leave_level(s: Density, j: int) -> None:
+    """Drop what column j knows only of its level so far: visits under way, records, and its wandering."""
+    clock.leave(s.clock, j)
+    extremes.clear(s.extremes, j)
+    wander.clear(s.wander, j)
+
+
+@kernel
 def _change_kind(s: Density, j: int) -> None:
     """The column has become a running total, or stopped being one: its cycles and records were of the other."""
-    clock.clear(s.clock, j)
-    extremes.clear(s.extremes, j)
+    fill(s.clock.profile[j], np.nan)
+    _leave_level(s, j)
     changes.start_afresh(s.detector, j)
-    wander.clear(s.wander, j)
     s.traces[j, CYCLES] = 0
     for a in range(s.linear.size[j]):
         if s.linear.terms[j, a, signals.KIND] >= signals.USUAL_MOVE:
@@ -132,9 +140,7 @@ def _follow_course(s: Density, j: int, kept: float) -> None:
     if r.probation[j]:
         if recovery.serve(r, j, kept, clock.usual(s.clock, j, context.when[WHEN_PHASES:])):
             recovery.carry_over(r, j, s.scaler, s.modelled[j], s.clock.profile[j])
-            clock.leave(s.clock, j)
-            extremes.clear(s.extremes, j)
-            wander.clear(s.wander, j)
+            _leave_level(s, j)
     elif context.example.seen[-1, j]:
         if context.wandered[j] <= context.clean[j]:
             extremes.extend(s.extremes, j, s.work.watched[j])
@@ -163,7 +169,10 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
     row, warm, value = int(context.when[WHEN_ROW]), context.predictive.warm[j], x[slot]
     s.traces[j, STALE], s.lowest[j] = 0.0, min(s.lowest[j], value)
     counts.note(s.counts, j, value)
-    if recovery.is_back(r, j, value):
+    far = abs(value - context.predictive.location[j]) / s.work.scale[j]
+    if recovery.is_back(r, j, value, far, row):
+        if recovery.carry_back(r, j, s.clock.profile[j]):
+            _leave_level(s, j)
         recovery.come_back(r, j, s.extent, scaler, slot, value)
         start_regressions(s, slot)
         changes.start_afresh(s.detector, j)
@@ -174,7 +183,6 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
         if is_restart(s, j, x):
             kept, context.example.seen[-1, j] = context.predictive.location[j], 0.0
         elif not totals.is_total(s.totals, j):
-            far = abs(value - context.predictive.location[j]) / s.work.scale[j]
             strange = recovery.is_strange(r, j, s.extent, scaler, slot, value, far, row)
             context.example.seen[-1, j] *= not strange  # So the network is not trained on it.
     if warm:

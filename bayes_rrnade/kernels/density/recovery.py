@@ -3,7 +3,8 @@
 A *strange* value is far from its prediction and from all earlier values. It is scored, but teaches nothing
 that lasts. If such values go on, the column warms up again *on probation*: its cycles, its records and its old
 scales are set aside. Should it come back, they are as they were. If not, they are carried over to the new
-level and unit. A column that has had such a spell lately is taken as it comes: that is how it behaves.
+level and unit, and carried back if it soon leaps home. A column that has had such a spell lately is taken as it
+comes: that is how it behaves.
 """
 
 import math
@@ -20,12 +21,13 @@ from ..runtime.records import Ints, Matrix
 _FAR, _OUTSIDE = 12.0, 0.5  # Scales from the prediction, and ranges beyond the range.
 _LEAST_VALUES = 100  # With fewer, a range says too little.
 _LATELY = 3000  # Rows: two days of minutes, so that a nightly spell is learned on its second night.
-PROBATION = 128  # Rows. Enough to measure the new scales. A longer spell is undone by a second carrying over.
+PROBATION = 128  # Rows. Enough to measure the new scales.
 _BACK = 0.25  # Ranges beyond the old range within which a value has come back.
 _OTHER_UNIT = 3.0  # Steps that differ by less are in the same unit.
 # Entries of `Recovery.aside`.
 _LOW, _HIGH, _VALUES, _CENTRE, _SPREAD, _STEP, _COUNT, _ORIGIN, _RESOLUTION = range(9)
 _VALUE_SUM, _USUAL_SUM, _PAIRS = range(3)  # Of `Recovery.sums`.
+_UNIT, _OFFSET = range(2)  # Of `Recovery.carried`.
 
 
 class Recovery(NamedTuple):
@@ -35,14 +37,13 @@ class Recovery(NamedTuple):
     wary_from: Ints  # The row from which a spell is strange again.
     probation: Ints  # Rows left.
     aside: Matrix  # [columns, 9] The extent and the scaler's entries before the spell.
-    sums: (
-        Matrix  # [columns, 3] Over the probation: of the values, of the old means at their phases, and rows.
-    )
+    sums: Matrix  # [columns, 3] Over the probation: of the values, of their phases' old means, and rows.
+    carried: Matrix  # [columns, 2] The a and b of the last carrying over; a is 0 if there is none to undo.
 
 
 def new_recovery(columns: int) -> Recovery:
     counts = (np.zeros(columns, np.int64) for _ in range(3))
-    return Recovery(*counts, np.zeros((columns, 9)), np.zeros((columns, 3)))
+    return Recovery(*counts, *(np.zeros((columns, size)) for size in (9, 3, 2)))
 
 
 @kernel
@@ -56,7 +57,7 @@ def is_strange(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float, 
         aside[_LOW], aside[_HIGH], aside[_VALUES], aside[_ORIGIN] = low, high, e.values[i], s.origin[i]
         aside[_CENTRE], aside[_SPREAD], aside[_STEP] = s.centre[i], s.spread[i], s.step[i]
         aside[_COUNT], aside[_RESOLUTION] = s.count[i], s.resolution[i]
-        r.strange[j], r.wary_from[j] = 1, row + _LATELY
+        r.strange[j], r.wary_from[j], r.carried[j, _UNIT] = 1, row + _LATELY, 0.0
     else:
         r.strange[j] = r.strange[j] + 1 if r.strange[j] and outside else 0
     return r.strange[j] > 0
@@ -70,14 +71,16 @@ def begin_probation(r: Recovery, j: int, e: Extent, s: Scaler, i: int) -> None:
 
 
 @inline
-def is_back(r: Recovery, j: int, value: float) -> bool:
+def is_back(r: Recovery, j: int, value: float, far: float, row: int) -> bool:
+    """Whether a value, `far` scales from its prediction, ends a spell. After the probation that takes a leap."""
     low, high = r.aside[j, _LOW], r.aside[j, _HIGH]
-    return r.probation[j] > 0 and max(value - high, low - value) < _BACK * (high - low)
+    away = r.probation[j] > 0 or (r.carried[j, _UNIT] > 0 and far > _FAR and row < r.wary_from[j])
+    return away and max(value - high, low - value) < _BACK * (high - low)
 
 
 @kernel
 def come_back(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float) -> None:
-    """End the probation with the scales as they were before it."""
+    """End the spell with the scales as they were before it."""
     aside, r.probation[j] = r.aside[j], 0
     e.low[i], e.high[i], e.values[i] = min(aside[_LOW], value), max(aside[_HIGH], value), int(aside[_VALUES])
     s.centre[i], s.spread[i], s.step[i] = aside[_CENTRE], aside[_SPREAD], aside[_STEP]
@@ -105,3 +108,13 @@ def carry_over(r: Recovery, j: int, s: Scaler, i: int, means: np.ndarray) -> Non
     offset = (r.sums[j, _VALUE_SUM] - unit * r.sums[j, _USUAL_SUM]) / pairs if pairs else np.nan
     for at in range(len(means)):
         means[at] = unit * means[at] + offset
+    r.carried[j, _UNIT], r.carried[j, _OFFSET] = unit, offset
+
+
+@kernel
+def carry_back(r: Recovery, j: int, means: np.ndarray) -> bool:
+    """Undo `carry_over`. Returns whether there had been one."""
+    unit, r.carried[j, _UNIT] = r.carried[j, _UNIT], 0.0
+    for at in range(len(means) if unit else 0):
+        means[at] = (means[at] - r.carried[j, _OFFSET]) / unit
+    return unit > 0

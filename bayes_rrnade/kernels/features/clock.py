@@ -141,13 +141,6 @@ def set_period(c: Clock, cycle: int, rows: int) -> None:
 
 
 @kernel
-def clear(c: Clock, j: int) -> None:
-    """Forget column j's means."""
-    fill(c.profile[j], np.nan)
-    leave(c, j)
-
-
-@kernel
 def leave(c: Clock, j: int) -> None:
     """Drop the visits that column j has under way."""
     for cycle in range(len(c.length)):
