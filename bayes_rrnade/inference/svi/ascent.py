@@ -16,8 +16,8 @@ MEMORY = 12  # Pairs kept by L-BFGS.
 _MEAN_TOLERANCE, _SPREAD_TOLERANCE = (1e-3, 1e-5), (0.02, 2e-3)
 _LEAST_SHARE = 1 / 20  # If so short a step of the precisions fails, their targets are noise, and they rest.
 _RESHAPED = 0.25  # Nats a value. After a larger change of the precisions, old gradients no longer compare.
-# A fit has also converged if so many evaluations have gained under so many nats for each global value past the
-# first few. A network creeps along its valleys for long, and predicts no better for it.
+# A fit has also converged if so many evaluations have gained under so many nats for each global value past
+# the first few. A network creeps along its valleys for long, and predicts no better for it.
 _STALL_STEPS, _STALL_GAIN, _FEW = 6, 0.02, 16
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 

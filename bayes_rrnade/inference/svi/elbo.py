@@ -108,4 +108,5 @@ def _evaluate(objective: Objective, guess: Guess) -> Point | None:
         return None
     target.root  # noqa: B018 Rounding may have left it singular.
     targets = Guess(Normal(mean, target), Gaussian(local.mean, ratio * local.precision))
-    return Point(guess, value, gradient, targets, own, others, prior_slope, data[:, :size].any(axis=0))
+    used = np.count_nonzero(data[:, :size], axis=0) > 0
+    return Point(guess, value, gradient, targets, own, others, prior_slope, used)

@@ -25,7 +25,7 @@ class Enumeration(NamedTuple):
     @classmethod
     def of(cls, sites: Mapping[str, Site], names: list[str], plate: str | None) -> "Enumeration":
         """Each site's `sources` are the latents on which its density depends."""
-        names = sorted(names[::-1], key=lambda name: -len(_plates(sites[name])))
+        names = sorted(names, key=lambda name: len(_plates(sites[name])))[::-1]
         choices = {name: _choices(sites[name], plate) for name in names}
         for inner, outer in zip(names, names[1:], strict=False):
             if not _plates(sites[outer]) <= _plates(sites[inner]):
@@ -64,7 +64,7 @@ class Enumeration(NamedTuple):
             terms = [total]
             # The sites outside this one's plates do not depend on it.
             densities = {each: densities[each].unflatten(0, (count, -1))[0] for each in waiting}
-        return per_row(total[0], plate_of(site, plate))
+        return per_row(terms[0][0], plate_of(site, plate))
 
     def check(self, sites: Mapping[str, Site], score: Callable[[Values], Values]) -> None:
         """That a row's density follows its own discrete values alone, as its plate promises."""

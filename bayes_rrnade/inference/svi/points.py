@@ -45,7 +45,13 @@ def point_site(name: str, msg: Any, initial: np.ndarray | None) -> dict[str, Any
         initial = _initial(name, msg, given, constraint)
     elif torch.is_tensor(given) and (shape := tuple(transform.inverse_shape(given.shape))) != initial.shape:
         raise InputError(changed_shape(name, initial.shape, shape))
-    fixed = {"is_observed": False, "scale": 1.0, "mask": None, "cond_indep_stack": (), "infer": {}}
+    fixed: dict[str, Any] = {
+        "is_observed": False,
+        "scale": 1.0,
+        "mask": None,
+        "cond_indep_stack": (),
+        "infer": {},
+    }
     fn = PointPrior(initial, constraint)
     return {"name": name, "fn": fn, "transform": transform, "point": True, "initial": initial, **fixed}
 

@@ -13,7 +13,7 @@ from .search import LARGE, search
 from .survey import Survey
 
 _ALIKE = 0.8  # An inferred ρ is no more exact than this, so batches that it parts by less may be joined.
-_SEARCHED = 256  # Rows. Beyond, a new start was never seen to beat the fit in hand.
+_SEARCHED = 256  # Rows. Beyond, no new start is tried: each costs a whole fit to all the rows.
 _QUICK = 10  # Evaluations. A model whose refits take more is refitted only as its rows double.
 _LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always gain something.
 

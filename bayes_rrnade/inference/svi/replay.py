@@ -2,8 +2,8 @@
 
 A batch is summarised by a Gaussian around the fit of its day. The first fits are poor, and what is summarised
 around them stays wrong: a mixture's component is lost, or a network's units. So each time the rows have
-doubled, all so far are fitted at once, until that changes nothing. The same goes for a posterior that has moved
-far from the last such fit, as one does that forgets nothing on a stream that drifts.
+doubled, all so far are fitted at once, until that changes nothing. The same goes for a posterior that has
+moved far from the last such fit, as one does that forgets nothing on a stream that drifts.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -42,7 +42,7 @@ class Replay(NamedTuple):
     ) -> "Replay | None":
         """None if it is over. `rho` (n,) is what was kept of the earlier batches.
 
-        With `joinable`, which checks a program, the batch is joined to the last if that is the same to the model.
+        With `joinable`, which checks a program, the batch joins the last if that is the same to the model.
         """
         program, rows = density.program, density.found.rows
         values = [*program.args, *program.kwargs.values()]
@@ -98,7 +98,7 @@ class Replay(NamedTuple):
         return np.allclose(list(map(_mark, densities)), self.marks, rtol=1e-5, equal_nan=True)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for i, program in enumerate(self.programs):
             values = {str(j): value for j, value in enumerate(program.args)} | program.kwargs
             found |= {
@@ -140,7 +140,8 @@ class Replay(NamedTuple):
 
         programs = tuple(program(f"replay.{i}", *plain) for i, plain in enumerate(facts["programs"]))
         tuples = {name: tuple(facts[name]) for name in ("shares", "marks", "anchor")}
-        return cls(**facts | tuples | {"programs": programs})
+        fields: dict[str, Any] = facts | tuples | {"programs": programs}
+        return cls(**fields)
 
 
 def _joined(first: Program, first_rows: int, second: Program, second_rows: int) -> Program | None:
