@@ -15,10 +15,10 @@ from models import drifting_regression, hmm, matrix_factorisation, ppca
 ROOT = Path(__file__).parents[2]
 
 
-def after_a_change(model, draw, each=5):
+def after_a_change(model, draw, after=5):
     """Streams with learned and with no forgetting, and the former's lead in nats a row on a new batch."""
     learned, stale = StreamingSVI(model), StreamingSVI(model, "none")
-    for changed in [0] * each + [1] * each:
+    for changed in [0] * 5 + [1] * after:
         batch = draw(changed)
         learned.update(*batch), stale.update(*batch)
     batch = draw(1)
@@ -58,7 +58,8 @@ def test_matrix_factorisation_follows_tastes():
         user, item = rng.integers(20, size=200), rng.integers(15, size=200)
         return user, item, 6 + (tastes[changed] @ traits.T)[user, item] + 0.3 * rng.normal(size=200)
 
-    m, lead = after_a_change(partial(matrix_factorisation.model, users=20, items=15), draw)
+    # Soon after: in a model so far from linear, even a stream that forgets nothing catches up in the end.
+    m, lead = after_a_change(partial(matrix_factorisation.model, users=20, items=15), draw, after=2)
     ratings = m["level"] + m["generosity"][:, None] + m["quality"] + m["taste"] @ m["traits"].T
     assert np.abs(ratings - 6 - tastes[1] @ traits.T).mean() < 0.15 and lead > 0.5
 

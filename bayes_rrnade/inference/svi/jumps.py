@@ -40,13 +40,14 @@ def find(
         slope = batch.slope - batch.curvature.times(trial.mean - belief.mean)
         g = trial.precision.times(after.root.solve(slope))
         h = np.maximum(trial.precision.diagonal() - trial.precision.sandwich(after), 0)
-        odds = (g**2 / (prior.precision + h) - np.log1p(h / prior.precision)) / 2 + chance
-        odds[jumped | ~batch.used] = -np.inf
+        gains = (g**2 / (prior.precision + h) - np.log1p(h / prior.precision)) / 2
+        odds = np.where(batch.used & ~jumped, gains + chance, -np.inf)
         element = int(np.argmax(odds))
         if not odds[element] > 0:
             break
         jumped[element], trial = True, trial.reset(prior, element)
     runs = _extended(runs, g, h, batch.used) * ~jumped
+    jumped &= ~_rather_whole(gains, jumped, batch.used, site)
     odds = np.where(batch.used & (sizes > 1), _alone(runs, site) / 2 + chance, -np.inf)
     if odds.max() > 0:
         jumped[np.argmax(odds)] = True
@@ -61,6 +62,16 @@ def suspects(runs: np.ndarray, site: np.ndarray, used: np.ndarray) -> np.ndarray
     squares, worst = _alone(runs, site) * used, np.zeros(site[-1] + 1)
     np.maximum.at(worst, site, squares)
     return (squares > _SUSPECT) & (squares == worst[site]) & (np.bincount(site, used)[site] > 1)
+
+
+def _rather_whole(gains: np.ndarray, jumped: np.ndarray, used: np.ndarray, site: np.ndarray) -> np.ndarray:
+    """Where a move of the whole site is likelier than that of the one element found (n,). Its ρ then decides.
+
+    A few rows cannot tell a new intercept from a new line. `gains` are in evidence, were an element free too.
+    """
+    others = used & ~jumped
+    odds = np.bincount(site, np.where(others, gains, 0)) + np.log1p(np.bincount(site, others))
+    return ((np.bincount(site, jumped) == 1) & (odds > 0))[site]
 
 
 def _extended(runs: np.ndarray, g: np.ndarray, h: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -172,3 +172,17 @@ def test_copies_of_a_young_stream_go_on_as_it_does_after_a_failed_update(covaria
             each.update(*batch)
         for twin in twins:
             assert_array_equal(twin.posterior()["level"], stream.posterior()["level"])
+
+
+def test_rows_that_cannot_tell_a_new_intercept_from_a_new_line_leave_the_slopes_in_doubt():
+    def line(x, y):
+        w = pyro.sample("w", dist.Normal(0.0, 1.0).expand([3]).to_event(1))
+        with pyro.plate("rows", len(y)):
+            pyro.sample("y", dist.Normal(w[0] + x @ w[1:], 1.0), obs=y)
+
+    stream, rng = StreamingSVI(line), np.random.default_rng(0)
+    for x in rng.normal(size=(20, 16, 2)):
+        stream.update(x, 1 + x[:, 0] + rng.normal(size=16))
+    before = moments(stream, "w")[1]
+    stream.update([0.7, 0.0] + 0.1 * rng.normal(size=(16, 2)), -1 + rng.normal(size=16))
+    assert (moments(stream, "w")[1] > 3 * before).all()
