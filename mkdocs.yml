@@ -68,6 +68,7 @@ nav:
   - Evidence:
       - Benchmarks: benchmarks.md
       - Classification benchmarks: benchmarks-classification.md
+      - Posterior benchmarks: benchmarks-posteriors.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md
       - Data: data.md
