@@ -2,11 +2,13 @@
 
 import copy
 import math
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.density import counts, loop
+from ..kernels.density import counts, effects, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
 from ..kernels.density.predictive import PARENTS, Chain, new_chain, predictive_shapes
@@ -43,17 +45,17 @@ from ..kernels.monitor.extremes import new_extremes
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
-from .legend import Legend, signal_names
+from .legend import Legend, move_regressors, signal_names
 from .machine import TIME, Machine
 from .outcomes import Outcomes
-from .plan import GIVEN, MODELLED, Plan, numbers_in, table
+from .plan import GIVEN, MODELLED, MOST_GIVEN, POOL, Part, Plan, numbers_in, table
+from .pooling import hand_over
 from .prediction import Prediction
 from .state import Packing, arrays
 
 # γ of the network's heads and of its body. Their evidence, being mean-field, favours forgetting too much
 # to choose γ as well as ρ.
 _NETWORK_GAMMAS = (150.0, 600.0)
-_MOST_GIVEN = 64  # Inputs and category values that a column is regressed on. The network reads them all.
 _COPIES_OF_GRAM = 2 * LANES + 1  # Each lane's Gram matrix and its factors, and what the block has added.
 # A path stays within so many spreads of the recent data, and so many usual steps for each row ahead: wider
 # than any sane path goes. A column that has shown no value has no spread, and gets a fixed reach.
@@ -64,7 +66,7 @@ _EXACT_ROWS, _EXACT_OF_STEP, _EXACT_OF_RESOLUTION, _FINE_STEP = 200, 1e-5, 0.2, 
 
 
 def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
-    """Column j's signals. A new part only ever adds to the end of the list."""
+    """Column j's signals. A new part adds to the end of the list. A pool also takes its indicators out."""
     own = plan.modelled[j]
     terms = [(0, signals.ONE), (own, signals.LEVEL), (own, signals.STEP)]
     terms += [
@@ -72,9 +74,13 @@ def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
     ]
     parents = plan.modelled[max(j - PARENTS, 0) : j]
     later = plan.modelled[j + 1 : j + 1 + PARENTS - len(parents)]
-    given = [i for i, part in enumerate(plan.slots) if part.role != MODELLED][:_MOST_GIVEN]
+    pooled = {plan.slots[i].name for i in plan.pools}
+    given = [i for i in plan.given if plan.slots[i].name not in pooled][:MOST_GIVEN]
     lagged = [i for i in given if plan.slots[i].role == GIVEN][: 2 * PARENTS]
-    for i in sorted([*parents, *later, *given]):
+    for i in sorted([*parents, *later, *given, *plan.pools]):
+        if i in plan.pools:
+            terms.append((plan.pools.index(i), signals.LAST_EFFECT))
+            continue
         terms += [(i, signals.MOVE)] * (i in parents) + [(i, signals.GIVEN)] * (i in given)
         terms += [(i, signals.LEVEL)] * (i not in given or i in lagged)
     return terms
@@ -84,7 +90,7 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
     feed, column = plan.waves, 0
     for i, part in enumerate(plan.slots):
         if part.role != MODELLED:
-            feed.append((i, signals.SCALED_GIVEN))
+            feed += [(i, signals.SCALED_GIVEN)] * (part.role != POOL)
             continue
         feed += [(i, signals.SCALED_LAST)] + [(column, signals.RESIDUAL)] * (not plan.settings.published)
         column += 1
@@ -130,10 +136,12 @@ class DensityMachine(Machine):
             numbers_in(layout, example)
             + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
             + coupled
+            + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)
         )
         predictive = predictive_shapes(d, layout.components, layout.own_head > 0)
         shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), *[(d,)] * 7, (d, 2)
-        return layout, Packing(Context(*shapes, example, predictive))  # type: ignore[arg-type,call-arg]
+        pooled = (len(plan.pools),), *[(len(plan.pools), d)] * 3
+        return layout, Packing(Context(*shapes, *pooled, example, predictive))  # type: ignore[arg-type,call-arg]
 
     def _new_chain(self) -> Chain:
         layout, tame = self.layout, not self.settings.published
@@ -172,7 +180,7 @@ class DensityMachine(Machine):
             repeats=self.layout.repeats,
             counters=np.zeros(3, np.int64),
             modelled=modelled,
-            given=np.flatnonzero(column_of < 0),
+            given=np.array(plan.given, np.int64),
             column_of=column_of,
             feed_table=table(_feed(plan)),
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
@@ -187,6 +195,7 @@ class DensityMachine(Machine):
             counts=counts.new_counts(d),
             wander=new_wander(d),
             recovery=new_recovery(d),
+            effects=effects.new_effects(plan.pools, d),
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
             linear=linear,
@@ -218,7 +227,39 @@ class DensityMachine(Machine):
         cuts = np.where(s.counts.whole >= counts.LEAST, s.counts.cut, np.nan)
         return Outcomes(self.bounds(), s.context.fence.copy(), cuts)
 
+    def grow(self, parts: Sequence[Part]) -> None:
+        """Pools come one at a time, since each changes the regressions that the next is handed."""
+        for is_pool, run in groupby(parts, lambda part: part.role == POOL):
+            if is_pool:
+                for part in run:
+                    self._add_pool(part)
+            else:
+                super().grow(list(run))
+
+    def _add_pool(self, part: Part) -> None:
+        old, had = self.state, self.legend()["regressors"]
+        designs = {
+            path: a for path, a in self._named_contexts(self.packing).items() if path.endswith(".design")
+        }
+        super().grow([part])
+        moved = self._named_contexts(self.packing) | designs | {"detector.reference": old.detector.reference}
+        moved |= {"linear.gram": old.linear.gram.copy(), "linear.added": old.linear.added.copy()}
+        hand_over(old, self.state, self.plan, len(self.plan.pools) - 1, moved)
+        own = dict(arrays(self.state))
+        own["linear.gram"][:] = own["linear.added"][:] = 0
+        move_regressors(moved, had, self.legend()["regressors"], own)
+        own["detector.reference"][:] = moved["detector.reference"]
+        self._keep_contexts(list(self.waiting), moved, len(self.batch))
+        self._refresh()
+
+    def crowded_pools(self) -> list[Any]:
+        """The categories that have had to forget a value."""
+        pools = zip(self.plan.pools, self.state.effects.forgotten, strict=True)
+        return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
+
     def _after_growth(self, old: Density) -> None:
+        if len(old.effects.rows) < len(self.plan.pools):
+            return  # `_add_pool` rearranges the regressions.
         make_room(self.state.linear, old.linear.size)
         self._refresh()
 

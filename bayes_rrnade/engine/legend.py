@@ -22,7 +22,7 @@ _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
 _HISTORIES = "recent", "detector.", "finder.", "clock."
 # Parts that an earlier format lacks. They start untrained.
-_SINCE_FORMAT_1 = "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"
+_SINCE_FORMAT_1 = "effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"
 
 
 def signal_names(table: np.ndarray) -> list[str]:
@@ -55,7 +55,7 @@ def translate(
         if old["gammas"][part] != gammas:
             _take_nearest_gammas(arrays, part, old["gammas"][part], gammas)
     if old.get("regressors") != new.get("regressors"):
-        _move_regressors(arrays, old["regressors"], new["regressors"], fresh)
+        move_regressors(arrays, old["regressors"], new["regressors"], fresh)
     if (old["feed"], old["side"]) != (new["feed"], new["side"]):
         _move_network_inputs(arrays, old, new, fresh, layout)
     if old.get("opinions") != new.get("opinions"):
@@ -95,7 +95,7 @@ def _take_nearest_gammas(arrays: Arrays, part: str, old: Sequence[float], new: S
     arrays[weights] = shares / shares.sum(axis=-1, keepdims=True)
 
 
-def _move_regressors(arrays: Arrays, old: list[list[str]], new: list[list[str]], fresh: Arrays) -> None:
+def move_regressors(arrays: Arrays, old: list[list[str]], new: list[list[str]], fresh: Arrays) -> None:
     """A new regressor counts as having been zero so far. The prior and the factors are computed afresh."""
     pairs = list(zip(old, new, strict=True))
     for path in ("linear.gram", "linear.added"):

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ..models.plugins import Plugin
 
 MODELLED, GIVEN, INDICATOR, CLASS = "modelled", "given", "indicator", "class"
+POOL = "pool"  # A category with too many values for indicators. Its slot holds the code of the row's value.
+MOST_GIVEN = 64  # Inputs and indicators that a column is regressed on. The network reads them all.
 MOST_SLOTS, MOST_CLASSES, MOST_BYTES = 10_000, 2_000, 4 * 2**30
 _PRIOR_SCALE = 0.3  # Of each weight around its initial value. The first steps are longer under a wider one.
 _LOGIT_VARIANCE = 4  # Times its square, for the slopes of a column's logits, which range over several nats.
@@ -32,7 +34,7 @@ _WEIGHT_ARRAYS, _EXAMPLE_COPIES = 10, 3  # Flat vectors in the posterior and on 
 
 
 class Part(NamedTuple):
-    """A column, a value of a category, or a class. Parts are listed in the order of their appearance."""
+    """A column, a value of a category, a pool or a class. Parts are listed in order of appearance."""
 
     role: str
     name: Name = ""
@@ -58,6 +60,19 @@ class Plan:
     @cached_property
     def modelled(self) -> list[int]:
         return [i for i, part in enumerate(self.slots) if part.role == MODELLED]
+
+    @cached_property
+    def pools(self) -> list[int]:
+        return [i for i, part in enumerate(self.slots) if part.role == POOL]
+
+    @cached_property
+    def given(self) -> list[int]:
+        return [i for i, part in enumerate(self.slots) if part.role in (GIVEN, INDICATOR)]
+
+    @property
+    def can_pool(self) -> bool:
+        """Whether there is a linear path, to which effects are added."""
+        return not (self.labelled or self.settings.published)
 
     @property
     def classes(self) -> int:

@@ -46,6 +46,8 @@ def network_draws(machine: Machine, draws: int, singly: bool, rng: np.random.Gen
 def _term_name(machine: DensityMachine, index: int, kind: int) -> str:
     if kind == signals.ONE:
         return "intercept"
+    if kind == signals.LAST_EFFECT:
+        return f"last effect of {machine.plan.slots[machine.plan.pools[index]].name}"
     if kind not in _TERMS:
         cycle = (["day", "week"] * (machine.settings.time is not None) + ["period", "long period"])[index]
         return f"{'usual step' if kind == signals.USUAL_MOVE else 'shortfall'} in the {cycle}"

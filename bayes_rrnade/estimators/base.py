@@ -98,6 +98,7 @@ class Estimator(Stored):
     def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
         self._lock = self._new_lock()
         self._machine: Any = self._machine_class(settings, parts)
+        self._told: dict[Any, None] = {}  # The categories of whose limit there has been a warning.
         self._schema = self._schema_of(self._machine)
         self._events: deque[Event] = deque(maxlen=_KEPT)
         self._changes: deque[Event] = deque(maxlen=_KEPT)
@@ -106,7 +107,7 @@ class Estimator(Stored):
         self._parts: list[str | None] | None = None
 
     def _schema_of(self, machine: Machine) -> Schema:
-        return Schema(machine.plan, machine.tail, len(self._own_parts))
+        return Schema(machine.plan, machine.tail, len(self._own_parts), self._told)
 
     @abstractmethod
     def _forgetting_parts(self) -> list[str | None]:

@@ -1,6 +1,7 @@
 """What the density estimator and the regressor share: distributions, forecasts and per-column outputs."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ import pandas as pd
 
 from ..engine.density import DensityOutputs
 from ..engine.plan import MODELLED
+from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
 from ..inference.checks import whole
 from ..threads import locked
 from . import values
-from .base import Estimator, as_frame
+from .base import Estimator, Run, as_frame
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 
@@ -34,6 +36,17 @@ class Continuous(Estimator):
         if self.settings.trainer != "svi":
             network = [None] * len(network)
         return [*(f"linear: {column}" for column in columns if not self.settings.published), *network]
+
+    def _keep_reports(self, stretches: Sequence[tuple[int, np.ndarray]], run: Run | None) -> None:
+        super()._keep_reports(stretches, run)
+        for name in self._machine.crowded_pools():
+            if name not in self._told:
+                self._told[name] = None
+                message = (
+                    f"column {name!r} has more than about {POOL_ROOM:,} values: those that have been absent "
+                    "longest are forgotten, and share the common effect until they are learned again"
+                )
+                warnings.warn(message, stacklevel=2)
 
     @locked
     def forecast(self, horizon: int, xs: Any = None, *, paths: int = 400, seed: int = 0) -> Forecast:

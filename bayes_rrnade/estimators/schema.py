@@ -1,10 +1,12 @@
 """From rows with names to rows of slots.
 
 A column takes its slot when its first value appears, and that value says whether it holds numbers or
-categories. Columns that appear together are ordered by name. Each value of a category gets a 0/1 slot.
+categories. Columns that appear together are ordered by name. Each value of a category gets a 0/1 slot,
+up to a limit. A category that passes it becomes a pool, with one more slot for the code of any of its values.
 """
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..engine.machine import TIME
-from ..engine.plan import GIVEN, INDICATOR, MODELLED, MOST_SLOTS, Part, Plan
+from ..engine.plan import GIVEN, INDICATOR, MODELLED, MOST_GIVEN, MOST_SLOTS, POOL, Part, Plan
+from ..engine.pooling import code_of
 from ..errors import InputError
 from . import values
 
@@ -25,7 +28,8 @@ class Encoded(NamedTuple):
 
 
 def _order(part: Part) -> tuple[Any, ...]:
-    return (1, part.name.casefold(), part.name) if isinstance(part.name, str) else (0, part.name)
+    name = (1, part.name.casefold(), part.name) if isinstance(part.name, str) else (0, part.name)
+    return part.role == POOL, name
 
 
 def _name(name: Any) -> str | int:
@@ -37,16 +41,26 @@ def _name(name: Any) -> str | int:
 
 
 class Schema:
-    def __init__(self, plan: Plan, tail: int, reserved: int) -> None:
-        """The first `reserved` slots are the estimator's own, and if there are any, no column is modelled."""
+    def __init__(self, plan: Plan, tail: int, reserved: int, told: dict[Any, None]) -> None:
+        """The first `reserved` slots are the estimator's own, and if there are any, no column is modelled.
+
+        `told` gathers the categories of which there has been a warning.
+        """
         self.settings, self.size, self.tail = plan.settings, len(plan.slots), tail
         self._all_given, self._time = reserved > 0, plan.settings.time
         self._blank = [math.nan] * (self.size + tail)
         self.numbers: dict[Any, int] = {}
         self.categories: dict[Any, dict[Any, int]] = {}
+        self._pools: dict[Any, int] = {}
+        self._can_pool, self._told = plan.can_pool, told
+        # The indicators that a regression is sure to have room for, and the room that is left.
+        self._regressed = {plan.slots[slot] for slot in plan.given[:MOST_GIVEN]}
+        self._room = max(MOST_GIVEN - len(plan.given), 0)
         for slot, part in enumerate(plan.slots[reserved:], reserved):
             if part.role == INDICATOR:
                 self.categories.setdefault(part.name, {})[part.value] = slot
+            elif part.role == POOL:
+                self._pools[part.name] = slot
             else:
                 self.numbers[part.name] = slot
         # Where all columns hold numbers, one call picks them from a row, in the order of their slots.
@@ -58,6 +72,19 @@ class Schema:
 
     def _is_category(self, name: Any, value: Any) -> bool:
         return name in self.categories or name in self.settings.categories or values.is_word(value)
+
+    def _regressed_after(self, new: Sequence[Part]) -> set[Part]:
+        given = [part for part in new if part.role != MODELLED][: self._room]
+        return self._regressed.union(given) if given else self._regressed
+
+    def _tell_of_sharing(self, name: Any) -> None:
+        if not self._can_pool and name not in self._told:
+            message = (
+                f"column {name!r} has more than {self.settings.max_categories:,} values, and the later ones "
+                "all count as one: raise max_categories to tell them apart"
+            )
+            warnings.warn(message, stacklevel=2)
+            self._told[name] = None
 
     def encode(self, x: Mapping[Any, Any]) -> tuple[Sequence[float], Sequence[Part], int]:
         """One row's slots; the parts for which there is no slot yet; the number of unreadable values."""
@@ -99,7 +126,7 @@ class Schema:
     def _encode_rest(
         self, row: list[float], items: list[tuple[Any, Any]]
     ) -> tuple[list[float], list[Part], int]:
-        new, unreadable = [], 0
+        new, unpooled, unreadable = [], [], 0
         for name, value in items:
             if name == self._time and name is not None:
                 row[TIME] = values.seconds(value, name)
@@ -116,6 +143,14 @@ class Schema:
                     row[slot] = other == text
                 if text not in known and len(known) < self.settings.max_categories:
                     new.append(Part(INDICATOR, _name(name), text))
+                elif text not in known:
+                    self._tell_of_sharing(name)
+                if name in self._pools:
+                    row[self._pools[name]] = code_of(text)
+                elif self._can_pool:
+                    unpooled.append((INDICATOR, name, text))
+        regressed = self._regressed_after(sorted(new, key=_order)) if new else self._regressed
+        new += [Part(POOL, _name(value[1])) for value in unpooled if value not in regressed]
         return row, sorted(new, key=_order), unreadable
 
     def _category_start(self, name: Any, column: pd.Series) -> int | None:
@@ -140,11 +175,12 @@ class Schema:
             raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
         filled: dict[int | Part, np.ndarray] = {}  # By slot, or by the part that is to get one.
         first: dict[Part, int] = {}
+        texts: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
         for name, column in frame.items():
             if name == time and time is not None:
                 filled[TIME] = values.times(column, name)
             elif (start := self._category_start(name, column)) is not None:
-                self._encode_category(name, column, start, filled, first)
+                texts[name] = self._encode_category(name, column, start, filled, first)
             else:
                 numbers, bad = values.numbers(column, name)
                 unreadable += bad
@@ -155,6 +191,8 @@ class Schema:
                     filled[part], first[part] = numbers, int(missing.argmin())
         if time is not None and time not in frame.columns and frame.index.name == time:
             filled[TIME] = values.times(frame.index.to_series(), time)
+        if self._can_pool:
+            self._encode_pools(texts, filled, first)
         parts = sorted(first, key=lambda part: (first[part], _order(part)))
         slots: dict[Any, Any] = {part: slot for slot, part in enumerate(parts, self.size)}
         rows, new = np.full((len(frame), self.size + len(parts) + self.tail), np.nan), dict[int, list[Part]]()
@@ -171,7 +209,8 @@ class Schema:
         start: int,
         filled: dict[int | Part, np.ndarray],
         first: dict[Part, int],
-    ) -> None:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the indicators. Returns each row's place, or -1, among the values found; and those."""
         texts = [None] * start + [values.category(value, name) for value in column.iloc[start:].tolist()]
         codes, found = pd.factorize(np.array(texts, object))
         known, absent = self.categories.get(name, {}), np.where(codes < 0, np.nan, 0.0)
@@ -183,3 +222,24 @@ class Schema:
             elif room > 0:
                 part, room = Part(INDICATOR, _name(name), text), room - 1
                 filled[part], first[part] = absent + (codes == code), int(np.argmax(codes == code))
+            else:
+                self._tell_of_sharing(name)
+        return codes, found
+
+    def _encode_pools(
+        self,
+        texts: dict[Any, tuple[np.ndarray, np.ndarray]],
+        filled: dict[int | Part, np.ndarray],
+        first: dict[Part, int],
+    ) -> None:
+        """A category becomes a pool at its first value that no regression has an indicator for."""
+        regressed = self._regressed_after(sorted(first, key=lambda part: (first[part], _order(part))))
+        for name, (places, found) in texts.items():
+            pool: int | Part | None = self._pools.get(name)
+            if pool is None:
+                beyond = (i for i, text in enumerate(found) if (INDICATOR, name, text) not in regressed)
+                if (place := next(beyond, None)) is None:
+                    continue
+                pool = Part(POOL, _name(name))
+                first[pool] = int(np.argmax(places == place))
+            filled[pool] = np.array([*map(code_of, found), np.nan])[places]

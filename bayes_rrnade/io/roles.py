@@ -17,6 +17,7 @@ from .roster import Column, Roster
 
 ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
 MAX_LISTED_CLASSES = 100
+_FEW_IDS = 32  # An id with no more values is likelier to name streams, for --key, than to have effects.
 _ID = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row|unnamed:? \d+|__index_level_\d+__)|.*[a-z]I[dD]"
 )
@@ -100,11 +101,17 @@ def role_of(name: str, found: Profile, choices: Choices) -> Column:
         return Column("modelled", "--columns")
     if choices.columns:
         return Column("ignored", "not in --columns")
+    if _is_id(name, found) and _FEW_IDS < found.distinct <= found.count / 2 and not choices.label:
+        return Column("category", "an id that repeats")
     return _guess(name, found)
 
 
+def _is_id(name: str, found: Profile) -> bool:
+    return bool(_ID.fullmatch(name)) and (found.kind != "number" or found.whole)
+
+
 def _guess(name: str, found: Profile) -> Column:
-    if _ID.fullmatch(name) and (found.kind != "number" or found.whole):
+    if _is_id(name, found):
         return Column("ignored", "an id")
     if found.kind == "empty":
         return Column("empty", "no value yet; taken up when one comes")

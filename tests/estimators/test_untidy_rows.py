@@ -78,6 +78,7 @@ def test_a_column_that_first_appears_at_row_500_is_used(task):
 
 
 @each_task
+@pytest.mark.filterwarnings("ignore:column 'kind' has more than")
 def test_categories_are_used_as_their_values_arrive_up_to_a_cap(task):
     rng = np.random.default_rng(0)
     kind = np.where(np.arange(1500) < 300, rng.integers(2, size=1500), rng.integers(3, size=1500))
@@ -92,7 +93,7 @@ def test_categories_are_used_as_their_values_arrive_up_to_a_cap(task):
     assert with_kind > without + 0.7
     model = task.cls(max_categories=5)
     task.run(model, frame.assign(kind=[f"id {i}" for i in range(1500)]), y)
-    assert sum(part.name == "kind" for part in model._machine.plan.parts) == 5
+    assert sum(part.name == "kind" and part.value is not None for part in model._machine.plan.parts) == 5
 
 
 @each_task

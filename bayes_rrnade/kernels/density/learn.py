@@ -13,9 +13,9 @@ from ..runtime.jit import kernel
 from ..runtime.numerics import FOR_TIES, clamp, key, uniform
 from ..runtime.simd import load
 from ..runtime.stages import ROW
-from . import linear, linear_forgetting, past
-from .predict import GONE
-from .predictive import ROW_WEIGHT
+from . import effects, linear, linear_forgetting, past
+from .predict import GONE, usual_noise
+from .predictive import PARENTS, ROW_WEIGHT
 from .state import CYCLES, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
 
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
@@ -43,6 +43,8 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     context, work, lin, p = s.context, s.work, s.linear, s.linear.size[j]
     xy, reference = context.design[j], s.detector.reference[j]
     xy[p] = work.kept[j] - context.predictive.last[j]
+    for c in range(len(context.codes)):
+        xy[p] -= context.effect[c, j]
     given, followed = xy[p], 0.0
     for a in range(p):
         i = lin.terms[j, a, signals.INDEX]
@@ -58,6 +60,20 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     work.feedback[j, ROW_WEIGHT] *= share
     share /= 1 + context.leverage[j]
     linear_forgetting.update(lin, j, xy, work.scale[j], load(context.scales, j), share, work.feedback[j])
+
+
+@kernel
+def _learn_effects(s: Density, j: int) -> None:
+    """Show each pool what the regression and the other pools leave of column j's value."""
+    context, p, noise = s.context, s.context.predictive, usual_noise(s, j)
+    value = s.work.kept[j]
+    for i in range(min(j, PARENTS)):
+        value -= p.slope[j, i] * s.work.chain.deviation[j - 1 - i, 0]
+    for c, code in enumerate(context.codes):
+        s.effects.pools[c, j, effects.LAST_EFFECT] = context.effect[c, j]
+        if code != effects.NO_CODE and context.example.seen[-1, j] and not s.recovery.probation[j]:
+            seen, rest = value - context.without[c, j], max(s.work.scale[j] ** 2 - context.doubt[c, j], noise)
+            effects.learn(s.effects, c, j, code, context.when[WHEN_ROW], noise, seen, rest)
 
 
 @kernel
@@ -117,6 +133,8 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
             jumped |= past.follow_value(s, j, x)
         elif not s.late:
             past.fill_in(s, j)
+        if len(context.codes) and not (s.late and math.isnan(value)):
+            _learn_effects(s, j)
         any_seen |= seen[j] > 0
         if s.network.per_column:
             rows[1 + j] += seen[j]  # The body's count comes first, then each head's.
@@ -174,5 +192,12 @@ def advance(s: Density, x: np.ndarray) -> None:
             _renew_reference(s, j)
         if ours:
             linear_forgetting.forget_regression(s.linear, j)
+    for c in range(len(s.effects.rows)):
+        s.effects.rows[c] += 1
+        for j in range(
+            len(s.modelled) if block_ends and effects.is_due(s.effects, c, s.counters[ROW]) else 0
+        ):
+            if not s.recovery.probation[j]:
+                effects.fit(s.effects, c, j, usual_noise(s, j))
     if stale or (ours and block_ends):
         refresh(s)

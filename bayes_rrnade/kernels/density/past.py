@@ -9,7 +9,7 @@ from ..features.scaling import RESTART, absorb, ready, shift
 from ..monitor import alerts, changes, extremes
 from ..runtime.jit import kernel
 from ..runtime.numerics import fill
-from . import counts, linear, predictive, recovery
+from . import counts, effects, linear, predictive, recovery
 from .predict import GONE, MOST_Z
 from .state import (
     CYCLES,
@@ -140,6 +140,7 @@ def _follow_course(s: Density, j: int, kept: float) -> None:
     if r.probation[j]:
         if recovery.serve(r, j, kept, clock.usual(s.clock, j, context.when[WHEN_PHASES:])):
             recovery.carry_over(r, j, s.scaler, s.modelled[j], s.clock.profile[j])
+            effects.rescale(s.effects, j, recovery.carried_unit(r, j))
             _leave_level(s, j)
     elif context.example.seen[-1, j]:
         if context.wandered[j] <= context.clean[j]:
@@ -171,6 +172,8 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
     counts.note(s.counts, j, value)
     far = abs(value - context.predictive.location[j]) / s.work.scale[j]
     if recovery.is_back(r, j, value, far, row):
+        if recovery.carried_unit(r, j):
+            effects.rescale(s.effects, j, 1 / recovery.carried_unit(r, j))
         if recovery.carry_back(r, j, s.clock.profile[j]):
             _leave_level(s, j)
         recovery.come_back(r, j, s.extent, scaler, slot, value)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...models.layout import SIDE, SIDE_FEATURES, WITHIN_ROW
 from ..features import clock, extent, signals, totals, wander
-from ..features.scaling import FLOOR, REACH, guess, ready, scaled, within_reach
+from ..features.scaling import FLOOR, LEAST_SCALE, REACH, guess, ready, scaled, within_reach
 from ..network import heads
 from ..network.layers import unroll
 from ..network.state import open_window
@@ -14,7 +14,7 @@ from ..runtime.jit import kernel
 from ..runtime.numerics import clamp, fill, times_square
 from ..runtime.simd import LANES, load, log, sqrt, store, total
 from ..runtime.stages import ROW
-from . import linear
+from . import effects, linear
 from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN, PARENTS, PARTS, USUAL_SIZE, squash
 from .state import (
     FAST_SIZE,
@@ -36,6 +36,7 @@ _MOST_MOVE = 10  # Usual steps. Bounds an earlier column's predicted move, so er
 # An input one spread beyond all others adds so many times the regression's variance. That variance holds the
 # misfit of a straight line, which is what grows out there.
 _DOUBT_OF_NOVELTY = 9.0
+_MOSTLY_DOUBT = 0.8  # Of the variance, from an effect. The plain normal then gets at least that weight.
 _MOST_PLAIN = 0.999  # The network keeps some weight, for its tails.
 _LEEWAY = (
     8.0  # Scales around a prediction that a gap or a new input explains, which the fence makes room for.
@@ -85,6 +86,8 @@ def _regressors(s: Density, j: int, x: np.ndarray) -> None:
         i, kind, value = s.linear.terms[j, a, signals.INDEX], s.linear.terms[j, a, signals.KIND], 0.0
         if kind == signals.ONE:
             value = 1.0
+        elif kind == signals.LAST_EFFECT:
+            value = s.effects.pools[i, j, effects.LAST_EFFECT]
         elif kind >= signals.USUAL_MOVE:
             value = _seasonal(s, j, i)[kind - signals.USUAL_MOVE]
         elif not ready(scaler, i):
@@ -152,7 +155,8 @@ def _widen(s: Density, j: int, x: np.ndarray, skipped: float) -> None:
     context, p = s.context, s.context.predictive
     context.wandered[j] = wander.excess(s.wander, j, 1 + skipped) if skipped else 0.0
     ignorance = _DOUBT_OF_NOVELTY * context.clean[j] * _novelty(s, j, x)
-    added = context.widened[j] = s.wander.trust[j] * context.wandered[j] + ignorance
+    added = s.wander.trust[j] * context.wandered[j] + ignorance
+    context.widened[j] += added
     if added:
         context.noise[j] += added - ignorance
         p.epistemic[j] += ignorance
@@ -203,10 +207,46 @@ def _linear_path(s: Density, j: int, x: np.ndarray, side: np.ndarray) -> None:
 
 
 @kernel
+def usual_noise(s: Density, j: int) -> float:
+    """The variance σ² against which column j's effects are weighed."""
+    slot, noise = s.modelled[j], s.linear.noise[j]
+    return max(noise if noise else s.scaler.step[slot], FLOOR * s.scaler.resolution[slot], LEAST_SCALE) ** 2
+
+
+@kernel
+def _add_effects(s: Density, j: int) -> None:
+    """Move and widen column j's prediction by the effect of the row's value in each pool.
+
+    On probation they are set aside, like the cycles.
+    """
+    context, p = s.context, s.context.predictive
+    for c in range(len(context.codes)):
+        mean, doubt = effects.predict(s.effects, c, j, context.codes[c], s.counters[ROW], usual_noise(s, j))
+        if s.recovery.probation[j]:
+            mean = doubt = 0.0
+        context.effect[c, j], context.doubt[c, j] = mean, doubt
+        p.location[j] += mean
+        p.scale[j] = math.sqrt(p.scale[j] ** 2 + doubt)
+        if context.codes[c] == effects.NO_CODE:  # No more data would tell which value it was.
+            context.noise[j] += doubt
+        else:
+            p.epistemic[j] += doubt
+        if (
+            doubt > _MOSTLY_DOUBT * p.scale[j] ** 2
+        ):  # The network has learned the shape of the noise, not this.
+            context.widened[j] += doubt
+            p.plain[j] = max(p.plain[j], _MOSTLY_DOUBT)
+    for c in range(len(context.codes)):
+        context.without[c, j] = p.location[j] - context.effect[c, j]
+
+
+@kernel
 def _no_linear_path(s: Density, j: int) -> None:
     """Blank column j's regression. A context may be saved, so it must hold nothing of earlier rows."""
     fill(s.context.design[j], 0.0)
     fill(s.context.scales[j], 0.0)
+    for c in range(len(s.context.codes)):
+        s.context.effect[c, j] = s.context.doubt[c, j] = s.context.without[c, j] = 0.0
     s.context.clean[j] = s.context.leverage[j] = 0.0
 
 
@@ -236,6 +276,8 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
     for cycle in range(len(s.clock.length)):
         context.when[WHEN_PHASES + cycle] = clock.phase(s.clock, cycle, time, row)
     skipped = clock.skipped(s.clock, time)
+    for c, slot in enumerate(s.effects.given):
+        context.codes[c] = effects.NO_CODE if math.isnan(x[slot]) else x[slot]
     open_window(s.network, example)
     signals.encode(s.feed_table, scaler, s.clock, x, time, row, s.residual, -1, example.feed[-1])
     for j in range(len(s.modelled)):
@@ -257,6 +299,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
                 context.carried[j] = totals.carried(s.totals, j, p.last[j], now, skipped)
                 p.last[j] += context.carried[j]
             _linear_path(s, j, x, side)
+            _add_effects(s, j)
             _widen(s, j, x, skipped)
         else:
             _no_linear_path(s, j)

@@ -111,6 +111,11 @@ def carry_over(r: Recovery, j: int, s: Scaler, i: int, means: np.ndarray) -> Non
     r.carried[j, _UNIT], r.carried[j, _OFFSET] = unit, offset
 
 
+@inline
+def carried_unit(r: Recovery, j: int) -> float:
+    return r.carried[j, _UNIT]
+
+
 @kernel
 def carry_back(r: Recovery, j: int, means: np.ndarray) -> bool:
     """Undo `carry_over`. Returns whether there had been one."""

@@ -15,6 +15,7 @@ from ..monitor.extremes import Extremes
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
 from .counts import Counts
+from .effects import Effects
 from .linear import Linear
 from .predictive import Chain, Predictive
 from .recovery import Recovery
@@ -47,6 +48,10 @@ class Context(NamedTuple):
     wandered: Vector  # [columns] The variogram's excess after a gap.
     widened: Vector  # [columns] The variance added for a gap, and for inputs that are new.
     fence: Matrix  # [columns, 2] The limits of any quantile or draw.
+    codes: Vector  # [pools] Of the row's values.
+    effect: Matrix  # [pools, columns] What each adds to the location.
+    doubt: Matrix  # [pools, columns] And to the variance.
+    without: Matrix  # [pools, columns] The location without it, and unfenced.
     example: Example
     predictive: Predictive
 
@@ -90,6 +95,7 @@ class Density(NamedTuple):
     counts: Counts
     wander: Wander
     recovery: Recovery
+    effects: Effects
     clock: Clock
     finder: Finder
     linear: Linear

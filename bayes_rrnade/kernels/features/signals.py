@@ -29,10 +29,12 @@ SINE, COSINE = 9, 10  # Of the row's angle in the cycle.
 RESIDUAL = 11  # The column's last z.
 LAST_LABEL = 12  # Whether the last label was this class.
 
+LAST_EFFECT = 13  # A regressor: what a pool added to the column's last value. The index is the pool.
+
 # What checkpoints call the kinds, in the order above. A kind that changes its meaning needs a new name.
 NAMES = (
     *("one", "level", "step", "given", "move", "usual move", "shortfall"),
-    *("scaled last", "scaled given", "sine", "cosine", "residual", "last label"),
+    *("scaled last", "scaled given", "sine", "cosine", "residual", "last label", "last effect"),
 )
 
 _LABEL_SIZE = 2.0  # A 0/2 indicator of two even classes has unit variance, like the scaled inputs.
