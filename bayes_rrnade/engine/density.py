@@ -38,10 +38,11 @@ from ..kernels.features.cycle_finder import new_finder
 from ..kernels.features.extent import new_extent
 from ..kernels.features.totals import new_totals
 from ..kernels.features.wander import new_wander
-from ..kernels.forgetting import new_forgetting
+from ..kernels.forgetting import LEARNED, new_forgetting
 from ..kernels.monitor.alerts import new_alerts, new_events
 from ..kernels.monitor.changes import new_detector
 from ..kernels.monitor.extremes import new_extremes
+from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
@@ -54,7 +55,8 @@ from .prediction import Prediction
 from .state import Packing, arrays
 
 # γ of the network's heads and of its body. Their evidence, being mean-field, favours forgetting too much
-# to choose γ as well as ρ.
+# to choose γ as well as ρ. The default model leaves that choice to its linear path, and the published one,
+# which has none, to the records of its network's rivals: see `_rival_rhos`.
 _NETWORK_GAMMAS = (150.0, 600.0)
 _COPIES_OF_GRAM = 2 * LANES + 1  # Each lane's Gram matrix and its factors, and what the block has added.
 # A path stays within so many spreads of the recent data, and so many usual steps for each row ahead: wider
@@ -97,6 +99,18 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
     return feed
 
 
+def _rival_rhos(plan: Plan) -> tuple[float, ...]:
+    """Rivals multiply the cost, so only the published model has them, to learn ρ in the compiled engine."""
+    s = plan.settings
+    wanted = s.published and s.engine == "compiled" and s.trainer == "svi" and plan.forgetting[0] == LEARNED
+    return RHOS if wanted else ()
+
+
+def _components(plan: Plan) -> int:
+    """Of a column's predictive mixture: the network's, and as many for each rival."""
+    return plan.settings.components * (1 + len(_rival_rhos(plan)))
+
+
 class DensityOutputs(NamedTuple):
     """Views on lines of output: three of [rows], then six of [rows, columns]."""
 
@@ -132,21 +146,24 @@ class DensityMachine(Machine):
         layout, d = plan.layout(len(_feed(plan))), len(plan.modelled)
         size, example = 1 + max(map(len, self._terms(plan)), default=0), plan.example_shapes(layout)
         coupled = layout.components * d * d * (layout.own_head > 0)
+        rivals = len(_rival_rhos(plan))
         plan.check_size(
             numbers_in(layout, example)
             + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
             + coupled
             + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)
+            + rivals * (len(POSTERIOR) + 2) * layout.size  # With the two gradients on each tape.
         )
-        predictive = predictive_shapes(d, layout.components, layout.own_head > 0)
+        predictive = predictive_shapes(d, _components(plan), layout.own_head > 0)
         shapes = (2 + plan.cycles,), (d, padded(size)), (d, LANES), *[(d,)] * 7, (d, 2)
         pooled = (len(plan.pools),), *[(len(plan.pools), d)] * 3
-        return layout, Packing(Context(*shapes, *pooled, example, predictive))  # type: ignore[arg-type,call-arg]
+        context = Context(*shapes, *pooled, (rivals, plan.state_size), example, predictive)  # type: ignore[arg-type,call-arg]
+        return layout, Packing(context)
 
     def _new_chain(self) -> Chain:
         layout, tame = self.layout, not self.settings.published
         return new_chain(
-            len(self.plan.modelled), layout.components, tame, not layout.side, layout.own_head > 0
+            len(self.plan.modelled), _components(self.plan), tame, not layout.side, layout.own_head > 0
         )
 
     def _allocate(self, context: Any) -> Density:
@@ -173,6 +190,8 @@ class DensityMachine(Machine):
         )
         forgetting = new_forgetting(*plan.forgetting, 1 + self.layout.blocks, _NETWORK_GAMMAS)
         forgetting.belief[:] = forgetting.hyperprior[:] = [[0, 1]] + [[1, 0]] * self.layout.blocks
+        network = plan.new_network(self.layout)
+        rivals, self._pinned_rivals = new_rivals(network, _rival_rhos(plan))
         return Density(
             seed=settings.seed,
             has_linear=not settings.published,
@@ -188,7 +207,7 @@ class DensityMachine(Machine):
             residual=zeros(d),
             stretch=zeros(d),
             traces=zeros(d, 5),
-            recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * settings.components),
+            recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * _components(plan)),
             scaler=plan.new_scaler(),
             extent=new_extent(len(plan.slots)),
             totals=new_totals(d),
@@ -199,8 +218,9 @@ class DensityMachine(Machine):
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
             linear=linear,
-            network=plan.new_network(self.layout),
+            network=network,
             forgetting=forgetting,
+            rivals=rivals,
             detector=new_detector(d, size),
             alerts=new_alerts(settings.alarm_budget, settings.cool_down, d),
             extremes=new_extremes(d),

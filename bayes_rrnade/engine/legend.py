@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.features import signals
+from ..kernels.network.rivals import POSTERIOR
 from ..models.layout import SIDE_FEATURES, Layout
 from .state import FLAT_WEIGHTS
 
@@ -22,7 +23,7 @@ _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
 _HISTORIES = "recent", "detector.", "finder.", "clock."
 # Parts that an earlier format lacks. They start untrained.
-_SINCE_FORMAT_1 = "effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"
+_SINCE_FORMAT_1 = "effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch", "rivals."
 
 
 def signal_names(table: np.ndarray) -> list[str]:
@@ -51,6 +52,8 @@ def translate(
 ) -> Arrays:
     """`saved` as it would be under the legend `new`. `fresh` is an untrained state, and is used up."""
     arrays = {path: array for path, array in fresh.items() if path.startswith(_SINCE_FORMAT_1)} | dict(saved)
+    if "rivals.shares" in fresh and "rivals.shares" not in saved:
+        _start_rivals(arrays)
     for part, gammas in new["gammas"].items():
         if old["gammas"][part] != gammas:
             _take_nearest_gammas(arrays, part, old["gammas"][part], gammas)
@@ -65,6 +68,18 @@ def translate(
         if any(arrays[path].shape != fresh[path].shape for path in paths):
             arrays |= {path: fresh[path] for path in paths}
     return arrays
+
+
+def _start_rivals(arrays: Arrays) -> None:
+    """Each rival takes over what the network has learned, and what it had predicted for the rows that wait."""
+    rivals = len(arrays["rivals.carry"])
+    sources = {f"rivals.{name}": f"network.weights.{name}" for name in (*POSTERIOR, "rows")}
+    sources |= {"rivals.carry": "network.history.carry", "waiting.carries": "waiting.example.carry"}
+    for path, source in sources.items():
+        if source in arrays:
+            arrays[path] = np.repeat(arrays[source][..., None, :], rivals, axis=-2)
+    for path in arrays.keys() & {"waiting.predictive.mixture"}:
+        arrays[path] = np.tile(arrays[path], 1 + rivals)
 
 
 def _matches(old: Sequence[str], new: Sequence[str]) -> tuple[list[int], list[int]]:
@@ -118,7 +133,7 @@ def _move_network_inputs(arrays: Arrays, old: Legend, new: Legend, fresh: Arrays
     hidden = [f"hidden {i}" for i in range(layout.hidden)]
     feed = _matches(["bias", *old["feed"]], ["bias", *new["feed"]])
     side = _matches(["bias", *hidden, *old["side"]], ["bias", *hidden, *new["side"]])
-    for path in FLAT_WEIGHTS:
+    for path in fresh.keys() & FLAT_WEIGHTS:
         for source, target in zip(np.atleast_2d(arrays[path]), np.atleast_2d(fresh[path]), strict=True):
             views = layout.split(target) if target.size else {}
             for name, view in before.split(source).items() if target.size else ():

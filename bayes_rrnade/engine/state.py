@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.network.rivals import POSTERIOR
 from ..kernels.runtime.simd import zeros
 
 # Fields that are not learned: scratch space, and tables that follow from the settings and the columns.
 _REBUILT = frozenset(
     {"tape", "work", "context", "modelled", "given", "column_of", "limits", "bounds", "length", "start"}
     | {"feed_table", "terms", "size", "gammas", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
+    | {"addresses"}
 )
 # The arrays that have an entry for each of the network's weights, in the order of its `Layout`.
 FLAT_WEIGHTS = tuple(
@@ -25,7 +27,7 @@ FLAT_WEIGHTS = tuple(
         "start_precision",
         "moments",
     )
-)
+) + tuple(f"rivals.{name}" for name in POSTERIOR)
 
 
 def arrays(

@@ -14,7 +14,7 @@ from ..runtime.numerics import FOR_FISHER, FOR_PATHS, FOR_STEPS, clamp, copy, ke
 from ..runtime.records import view
 from ..runtime.simd import LANES, first, splat
 from ..runtime.stages import PATH, ROW
-from . import counts, marginals, predictive
+from . import averaging, counts, marginals, predictive
 from .learn import advance, learn, refresh
 from .predict import collect, prepare, run_network
 from .predictive import SCALE
@@ -118,6 +118,7 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
     empty the table of events.
     """
     s, mode, done = view(Density, address), subnormals.flush(), len(rows)
+    averaged = len(s.rivals.addresses) > 0
     if todo & stages.REFRESH:
         refresh(s)
     for i in range(len(rows)):
@@ -126,14 +127,20 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
             prepare(s, x, x[-1])
         if todo & stages.NETWORK:
             run_network(s)
+            if averaged:
+                averaging.run_rivals(s)
         if todo & stages.PREDICT:
             collect(s)
+            if averaged:
+                averaging.average(s)
         if todo & stages.INTERVALS:
             _intervals(s, x, out[i])
         if todo & stages.SIMULATE:
             _simulate(s, x)
         if todo & stages.ADVANCE:
             advance(s, x)
+            if averaged:
+                averaging.advance_rivals(s, s.counters[ROW] % BLOCK == 0)
             if s.counters[ROW] % BLOCK == 0:
                 _report_rho(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
@@ -141,11 +148,15 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
             score(s, x, out[i], todo & stages.LEARN != 0)
         if todo & stages.LEARN:
             learn(s, x, out[i])
+            if averaged:
+                averaging.weigh(s)
         if todo & stages.TRAIN:
             if replay:
                 unroll(s.network, s.context.example)
             random = key(key(s.seed, FOR_FISHER), int(s.context.when[WHEN_ROW]))
             updates.learn(s.network, s.context.example, False, random)
+            if averaged:
+                averaging.train_rivals(s, replay != 0, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
         if crowded(s.work.events):

@@ -12,6 +12,7 @@ from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
+from ..network.rivals import Rivals
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
 from .counts import Counts
@@ -52,6 +53,7 @@ class Context(NamedTuple):
     effect: Matrix  # [pools, columns] What each adds to the location.
     doubt: Matrix  # [pools, columns] And to the variance.
     without: Matrix  # [pools, columns] The location without it, and unfenced.
+    carries: Matrix  # [rivals, state] Each rival's state before the window.
     example: Example
     predictive: Predictive
 
@@ -101,6 +103,7 @@ class Density(NamedTuple):
     linear: Linear
     network: Network
     forgetting: Forgetting
+    rivals: Rivals
     detector: Detector
     alerts: Alerts
     extremes: Extremes
