@@ -82,6 +82,19 @@ def test_the_hierarchical_power_prior_keeps_rho_high_and_drops_it_at_a_jump(poli
     assert rho.loc[2000:].min() < 0.98
 
 
+@pytest.mark.parametrize("settings", [{"forgetting": "mhpp", "trainer": "windowed"}, {"forgetting": "pvb"}])
+@pytest.mark.parametrize("start", ["flat", "late"])
+def test_a_cycle_does_no_harm_to_a_column_that_is_cold_when_a_block_ends(settings, start):
+    frame = noise(0, 400, 2)
+    if start == "flat":
+        frame[:40] = 0.0
+    else:
+        frame.loc[:27, "x001"] = np.nan
+    result = DensityEstimator(period=24, **settings).run(frame)
+    assert np.isfinite(result.rows["log_density"]).all()
+    assert result.summary["mean_log_density"] == pytest.approx(mean_log_density(frame, **settings), abs=0.2)
+
+
 @pytest.mark.parametrize(
     ("tails", "factor", "shift", "direction"), [(None, 1, 2, "up"), (3, 1, -2, "down"), (None, 3, 0, "wider")]
 )

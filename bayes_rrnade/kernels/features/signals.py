@@ -77,7 +77,7 @@ def typical(s: Scaler, own: int, i: int, kind: int) -> float:
     if kind == ONE:
         return 1.0
     if kind >= USUAL_MOVE:
-        return s.step[own]
+        return s.step[own] if s.step[own] else 1.0  # A column has no step before its first value.
     if not ready(s, i):
         return 1.0  # The regressor is 0 for now.
     return s.step[i] if kind == STEP or kind == MOVE else s.spread[i]  # noqa: SIM109
