@@ -32,7 +32,7 @@ from ..kernels.density.state import (
     Density,
     DensityScratch,
 )
-from ..kernels.features import signals
+from ..kernels.features import history, signals
 from ..kernels.features.clock import LAST_TIME, STEP
 from ..kernels.features.cycle_finder import new_finder
 from ..kernels.features.extent import new_extent
@@ -151,6 +151,7 @@ class DensityMachine(Machine):
             numbers_in(layout, example)
             + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
             + coupled
+            + plan.history_rows * (1 + len(plan.kept))
             + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)
             + rivals * (len(POSTERIOR) + 2) * layout.size  # With the two gradients on each tape.
         )
@@ -217,6 +218,7 @@ class DensityMachine(Machine):
             effects=effects.new_effects(plan.pools, d),
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
+            history=history.new_history(plan.history_rows, plan.kept),
             linear=linear,
             network=network,
             forgetting=forgetting,
@@ -278,6 +280,8 @@ class DensityMachine(Machine):
         return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
 
     def _after_growth(self, old: Density) -> None:
+        if len(old.history.lines) != len(self.state.history.lines):
+            history.hand_on(old.history, self.state.history, self.rows_seen)
         if len(old.effects.rows) < len(self.plan.pools):
             return  # `_add_pool` rearranges the regressions.
         make_room(self.state.linear, old.linear.size)
@@ -316,6 +320,11 @@ class DensityMachine(Machine):
         """Of the row that was just predicted."""
         chain, context = self.state.work.chain, self.state.context
         return Prediction(context.predictive._asdict(), chain.tame, chain.joint, context.noise)
+
+    def past(self) -> tuple[np.ndarray, np.ndarray]:
+        """The latest rows, oldest first: their times [rows], and the slots of ``plan.kept`` [rows, kept]."""
+        lines = history.in_order(self.state.history, self.rows_seen)
+        return lines[:, 0], lines[:, 1:]
 
     def fill_times(self, future: np.ndarray) -> np.ndarray:
         """Give each of the rows that has no time one usual step after the last, and return their times."""

@@ -23,7 +23,10 @@ _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
 _HISTORIES = "recent", "detector.", "finder.", "clock."
 # Parts that an earlier format lacks. They start untrained.
-_SINCE_FORMAT_1 = "effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch", "rivals."
+_SINCE_FORMAT_1 = (
+    *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"),
+    *("rivals.", "history."),
+)
 
 
 def signal_names(table: np.ndarray) -> list[str]:

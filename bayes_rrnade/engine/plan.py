@@ -27,6 +27,8 @@ MODELLED, GIVEN, INDICATOR, CLASS = "modelled", "given", "indicator", "class"
 POOL = "pool"  # A category with too many values for indicators. Its slot holds the code of the row's value.
 MOST_GIVEN = 64  # Inputs and indicators that a column is regressed on. The network reads them all.
 MOST_SLOTS, MOST_CLASSES, MOST_BYTES = 10_000, 2_000, 4 * 2**30
+# Rows that are kept for forecasts: twelve weeks of hours, and twice that where one column leaves room for it.
+_HISTORY, _LONE_HISTORY = 2048, 4096
 _PRIOR_SCALE = 0.3  # Of each weight around its initial value. The first steps are longer under a wider one.
 _LOGIT_VARIANCE = 4  # Times its square, for the slopes of a column's logits, which range over several nats.
 _PINNED = 1e12  # The precision that holds a repeat's component on the last value.
@@ -68,6 +70,16 @@ class Plan:
     @cached_property
     def given(self) -> list[int]:
         return [i for i, part in enumerate(self.slots) if part.role in (GIVEN, INDICATOR)]
+
+    @cached_property
+    def kept(self) -> list[int]:
+        """The slots that have a history."""
+        return sorted(self.modelled + self.given[:MOST_GIVEN])
+
+    @property
+    def history_rows(self) -> int:
+        """The published model has none, since its forecasts are the network's own."""
+        return 0 if self.settings.published else _HISTORY if len(self.modelled) > 1 else _LONE_HISTORY
 
     @property
     def can_pool(self) -> bool:

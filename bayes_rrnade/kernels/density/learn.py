@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..features import clock, cycle_finder, extent, signals
+from ..features import clock, cycle_finder, extent, history, signals
 from ..features.scaling import absorb_given, ready, within_reach
 from ..forgetting import BLOCK, EXTERNAL, forget_weights
 from ..monitor import alerts, changes
@@ -124,6 +124,8 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
             _learn_regression(s, j, key(key(key(s.seed, FOR_TIES), row), j))
     if len(s.finder.steps):
         _note_step(s)
+    if s.late:
+        history.keep_target(s.history, row, s.counters[ROW], x[0])
     any_seen = False
     for j in range(len(s.modelled)):
         value = x[s.modelled[j]]
@@ -167,9 +169,11 @@ def _renew_reference(s: Density, j: int) -> None:
 def advance(s: Density, x: np.ndarray) -> None:
     """Time passes by one row, whether or not the modelled values ever come.
 
-    The clock, the hidden state and the inputs' scales move on. At the end of its block, each part forgets.
+    The clock, the history, the hidden state and the inputs' scales move on. At the end of its block, each
+    part forgets.
     """
     clock.tick(s.clock, s.context.when[WHEN_TIME])
+    history.keep_row(s.history, s.counters[ROW], s.context.when[WHEN_TIME], x, s.late)
     close_window(s.network, s.context.example)
     if len(s.finder.steps):
         _seek_cycle(s)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..features.clock import Clock
 from ..features.cycle_finder import Finder
 from ..features.extent import Extent
+from ..features.history import History
 from ..features.scaling import Scaler
 from ..features.totals import Totals
 from ..features.wander import Wander
@@ -100,6 +101,7 @@ class Density(NamedTuple):
     effects: Effects
     clock: Clock
     finder: Finder
+    history: History
     linear: Linear
     network: Network
     forgetting: Forgetting
