@@ -1,4 +1,4 @@
-"""Coverage of the 90% intervals on rough and on wide streams, among the values that are tied with no limit."""
+"""Coverage of the 90% intervals on rough and on wide streams, among the values tied with no limit."""
 
 import argparse
 from collections.abc import Iterator

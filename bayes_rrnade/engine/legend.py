@@ -74,7 +74,7 @@ def translate(
 
 
 def _start_rivals(arrays: Arrays) -> None:
-    """Each rival takes over what the network has learned, and what it had predicted for the rows that wait."""
+    """Each rival takes over what the network has learned, and its predictions for the rows that wait."""
     rivals = len(arrays["rivals.carry"])
     sources = {f"rivals.{name}": f"network.weights.{name}" for name in (*POSTERIOR, "rows")}
     sources |= {"rivals.carry": "network.history.carry", "waiting.carries": "waiting.example.carry"}

@@ -265,7 +265,7 @@ class Machine(ABC):
     def restore(self, saved: Mapping[str, np.ndarray], legend: Legend) -> Self:
         """The inverse of `export`. Raises KeyError or ValueError if the arrays do not fit the plan."""
         own = dict(arrays(self.state))
-        if legend != self.legend() or any(np.shape(saved.get(path)) != own[path].shape for path in own):
+        if legend != self.legend() or any(np.shape(saved.get(path, 0)) != own[path].shape for path in own):
             fresh = type(self)(self.settings, self.plan.parts).export()
             saved = translate(saved, legend, self.legend(), fresh, self.layout)
         for path, array in own.items():

@@ -74,7 +74,7 @@ class Prediction:
         return self._ask(marginals.SAMPLE, rng.standard_normal(shape), rng.random(shape))[:, :count].T
 
     def epistemic_share(self, column: int) -> float:
-        """Of the marginal's variance: the weights' part, over that and the noise. Both are taken with z for e.
+        """Of the marginal's variance: the weights' part, over that and the noise. Both take z for e.
 
         noiseⱼ = its own·(plain + (1 - plain)·Var[z]) + Σᵢ slopeᵢ²·noiseᵢ        i over the parents
         """

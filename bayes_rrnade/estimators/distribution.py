@@ -22,7 +22,7 @@ class Distribution:
     """The joint distribution of the next row. ``dist[column]`` is that column's `Marginal`.
 
     It does not change when the model learns. Mass beyond a column's bounds, or far beyond all its values, is
-    reported at that limit, and a column of whole numbers gets whole quantiles and draws. Densities ignore both.
+    reported at that limit, and whole numbers get whole quantiles and draws. Densities ignore both.
     """
 
     def __init__(self, machine: DensityMachine) -> None:

@@ -57,8 +57,8 @@ class RRNADE:
         """The rows: `x` as given, or so many `rows` drawn one after the other."""
         x, rows = self._checked(x, rows)
         weights = {
-            name: pyro.sample(name, dist.Normal(*map(_tensor, moments)).to_event(moments[0].ndim))
-            for name, moments in self._prior.items()
+            name: pyro.sample(name, dist.Normal(_tensor(mean), _tensor(scale)).to_event(mean.ndim))
+            for name, (mean, scale) in self._prior.items()
         }
         state = carried("state", torch.zeros(self._layout.hidden * (2 if self._layout.cell == "lstm" else 1)))
         if x is None:

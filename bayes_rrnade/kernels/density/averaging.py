@@ -50,7 +50,7 @@ def run_rivals(s: Density) -> None:
 
 @kernel
 def _add_network(s: Density, net: Network, k: int) -> None:
-    """Write network k's components, with the weights shareₖ·β, and add shareₖ·scale²·Σ β·Var[μ] to `epistemic`.
+    """Write network k's components, weighted shareₖ·β, and add shareₖ·scale²·Σ β·Var[μ] to `epistemic`.
 
     A cold column repeats its vague components, which leaves its density as it is.
     """

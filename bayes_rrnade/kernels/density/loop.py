@@ -54,7 +54,7 @@ def _bounded(s: Density, j: int, value: float) -> float:
 
 @kernel
 def _whole_pit(s: Density, j: int, draws: int, value: float) -> float:
-    """A random point of the step that the cdf takes at a whole value, which is uniform if that is calibrated."""
+    """A random point of the step that the cdf takes at a whole value, uniform if that is calibrated."""
     p, chain, below = s.context.predictive, s.work.chain, 0.0
     if _bounded(s, j, -np.inf) < value:
         below, _ = marginals.quick_cdf(p, chain, j, draws, counts.upper_edge(s.counts, j, value - 1))

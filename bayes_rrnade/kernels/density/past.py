@@ -26,8 +26,8 @@ from .state import (
 # The chance a row that a column turns from the plain normal to the network, or back. Holding the worse of
 # the two in reserve costs about so many nats a row, and turning to it costs log(1/chance), about 9.
 _PLAIN_SWITCHING = 1e-4
-# The network's log scales are stretched while its 90% intervals miss more than the first share of the values, and
-# shrunk while they miss less than the second: by this rate for each miss, and within these limits.
+# The network's log scales are stretched while its 90% intervals miss more than the first share of the values,
+# and shrunk while they miss less than the second: by this rate for each miss, and within these limits.
 _INTERVAL_TAILS, _MOST_MISSES, _FEWEST_MISSES = 0.1, 0.102, 0.096
 _STRETCH_RATE, _LEAST_STRETCH, _MOST_STRETCH = 0.012, -0.4, 0.7
 _LEAST_RESTART = 6.0  # Scales. A smaller fall of a total is a correction, and is learned like any move.
@@ -52,7 +52,7 @@ def _follow_cycles(s: Density, j: int, value: float) -> None:
 
 @kernel
 def _follow_residual(s: Density, j: int) -> None:
-    """The plain normal's next weight is its posterior q after a chance ε of switching: ½ + (1 - 2ε)·(q - ½)."""
+    """The plain normal's next weight: its posterior q after a chance ε of switching: ½ + (1 - 2ε)·(q - ½)."""
     trace = s.traces[j]
     s.residual[j] = min(max(s.context.example.z[-1, j], -MOST_Z), MOST_Z)
     size = abs(s.residual[j]) - predictive.USUAL_SIZE
@@ -88,7 +88,7 @@ def _leave_level(s: Density, j: int) -> None:
 
 @kernel
 def _change_kind(s: Density, j: int) -> None:
-    """The column has become a running total, or stopped being one: its cycles and records were of the other."""
+    """The column has become a running total, or stopped being one: its cycles and records are void."""
     fill(s.clock.profile[j], np.nan)
     _leave_level(s, j)
     changes.start_afresh(s.detector, j)
@@ -111,7 +111,7 @@ def _follow_wandering(s: Density, j: int, kept: float) -> None:
 
 @kernel
 def _take_in(s: Density, j: int, value: float, kept: float) -> bool:
-    """Hand the value to the scaler. A total goes on from where it is, however little of its move was learned."""
+    """Hand the value to the scaler. A total goes on from where it is, however little of its move counted."""
     scaler, slot, context = s.scaler, s.modelled[j], s.context
     total = totals.is_total(s.totals, j) and ready(scaler, slot)
     if total and context.carried[j]:
@@ -165,7 +165,7 @@ def _follow_total(s: Density, j: int, value: float, kept: float) -> bool:
 
 @kernel
 def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
-    """Update the running summaries of a column that was seen. Returns whether its regression needs a refresh."""
+    """Update the summaries of a column that was seen. Returns whether its regression needs a refresh."""
     context, scaler, slot, r = s.context, s.scaler, s.modelled[j], s.recovery
     row, warm, value = int(context.when[WHEN_ROW]), context.predictive.warm[j], x[slot]
     s.traces[j, STALE], s.lowest[j] = 0.0, min(s.lowest[j], value)

@@ -148,7 +148,7 @@ def _novelty(s: Density, j: int, x: np.ndarray) -> float:
 
 @kernel
 def _widen(s: Density, j: int, x: np.ndarray, skipped: float) -> None:
-    """Add variance for the `skipped` steps and for new inputs. The network has seen neither, and loses its say.
+    """Add variance for the `skipped` steps and for new inputs. The network, new to both, loses its say.
 
     added = trust·(V(1 + skipped) - V(1)) + doubt·clean·novelty        1 - plain ∝ clean/(clean + added)
     """

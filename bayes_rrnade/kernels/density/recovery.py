@@ -1,10 +1,10 @@
 """Spells of values from another world, such as an hour in the wrong unit, and the way back from them.
 
 A *strange* value is far from its prediction and from all earlier values. It is scored, but teaches nothing
-that lasts. If such values go on, the column warms up again *on probation*: its cycles, its records and its old
-scales are set aside. Should it come back, they are as they were. If not, they are carried over to the new
-level and unit, and carried back if it soon leaps home. A column that has had such a spell lately is taken as it
-comes: that is how it behaves.
+that lasts. If such values go on, the column warms up again *on probation*: its cycles, its records and its
+old scales are set aside. Should it come back, they are as they were. If not, they are carried over to the new
+level and unit, and carried back if it soon leaps home. A column that has had such a spell lately is taken as
+it comes: that is how it behaves.
 """
 
 import math
@@ -48,7 +48,7 @@ def new_recovery(columns: int) -> Recovery:
 
 @kernel
 def is_strange(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float, far: float, row: int) -> bool:
-    """Judge and count a value that lay `far` scales from its prediction. A spell lasts while it stays outside."""
+    """Judge and count a value `far` scales from its prediction. A spell lasts while it stays outside."""
     low, high = extent.ends(e, s, i)
     outside = ready(s, i) and extent.beyond(e, s, i, value) > _OUTSIDE * (high - low)
     begins = outside and far > _FAR and not r.strange[j] and not r.probation[j]
@@ -72,7 +72,7 @@ def begin_probation(r: Recovery, j: int, e: Extent, s: Scaler, i: int) -> None:
 
 @inline
 def is_back(r: Recovery, j: int, value: float, far: float, row: int) -> bool:
-    """Whether a value, `far` scales from its prediction, ends a spell. After the probation that takes a leap."""
+    """Whether a value, `far` scales from its prediction, ends a spell. After probation, that takes a leap."""
     low, high = r.aside[j, _LOW], r.aside[j, _HIGH]
     away = r.probation[j] > 0 or (r.carried[j, _UNIT] > 0 and far > _FAR and row < r.wary_from[j])
     return away and max(value - high, low - value) < _BACK * (high - low)
@@ -91,7 +91,7 @@ def come_back(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float) -
 
 @kernel
 def serve(r: Recovery, j: int, value: float, usual: float) -> bool:
-    """Count a row of the probation, whose phase had the mean `usual` before. Returns whether it was the last."""
+    """Count a row of the probation, whose phase had the mean `usual`. Returns whether it was the last."""
     if not math.isnan(usual):
         r.sums[j, _VALUE_SUM] += value
         r.sums[j, _USUAL_SUM] += usual

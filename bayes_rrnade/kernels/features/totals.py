@@ -76,7 +76,7 @@ def note_reset(t: Totals, j: int, last: float, value: float, now: float) -> None
 
 @kernel
 def carried(t: Totals, j: int, last: float, now: float, skipped: float) -> float:
-    """What a total is expected to move by, apart from this row's increment: in `skipped` steps, or by a reset."""
+    """A total's expected move, apart from this row's increment: in `skipped` steps, or by a reset."""
     overdue = now - t.reset_at[j] - t.reset_after[j]
     if t.regular[j] and -0.5 < overdue < skipped + 0.5:
         return max(overdue, 0.0) * t.rate[j] - last

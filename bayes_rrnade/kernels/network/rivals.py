@@ -49,7 +49,7 @@ def new_rivals(net: Network, rhos: tuple[float, ...]) -> tuple[Rivals, list[Pinn
     pinned = []
     for i, rho in enumerate(rhos):
         own = {name: stack[i] for name, stack in learned.items()}
-        tape = Tape(*(zeros(*array.shape, dtype=array.dtype) for array in net.tape))
+        tape = Tape(*(zeros(*array.shape, dtype=array.dtype.type) for array in net.tape))
         network = net._replace(weights=w._replace(**own, counts=np.zeros_like(w.counts)), tape=tape)
         pinned.append(Pinned(Rival(network, new_forgetting(FIXED, rho, len(w.rows)))))
     rivals = Rivals(
