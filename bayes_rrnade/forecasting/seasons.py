@@ -1,0 +1,119 @@
+"""Which cycles a series has, and their shapes."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from .series import Season, filled, phase_means
+
+_LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
+_MEMORY_TURNS = 12.0  # A turn's weight in the shape falls by e over so many turns.
+_WILD = 2.5  # A value's distance from its phase's median is cut to this multiple of the ninth decile of those.
+_OWN_POWER = 0.5  # A harmonic's power is judged this much by itself, and otherwise by its neighbours.
+_DOUBT = 1.0  # It must pass this multiple of the noise.
+_LEAST_REPEATS = 3  # Of a cycle that nobody named.
+_PEAK_ERRORS, _LEAST_PEAK = 4.0, 0.1  # Its autocorrelation passes so many standard errors, and this value.
+_NEARLY = 0.75  # A cycle's multiples peak too, so a divisor with this share of the top peak is preferred.
+_MOST_MULTIPLE, _MULTIPLE_ERRORS = 12, 1.0  # For a long cycle made of short ones, few lengths compete.
+
+
+def _trend(values: np.ndarray, width: int) -> np.ndarray:
+    """The centred mean over one turn. Within half a turn of either end it goes on as a line."""
+    n, half = len(values), width // 2
+    sums = np.r_[0, np.cumsum(values - values[0])]
+    means = values[0] + (sums[width:] - sums[:-width]) / width
+    centres, reach = np.arange(len(means)) + (width - 1) / 2, min(width, len(means) - 1)
+    slopes = (means[reach] - means[0]) / reach, (means[-1] - means[-1 - reach]) / reach
+    ends = means[0] - slopes[0] * half, means[-1] + slopes[1] * half
+    return np.interp(np.arange(n), np.r_[centres[0] - half, centres, centres[-1] + half], np.r_[ends[0], means, ends[1]])
+
+
+def _medians(table: np.ndarray) -> np.ndarray:
+    """Of each column, leaving out NaN. A column of nothing else gets NaN."""
+    ordered, counts, columns = np.sort(table, axis=0), (~np.isnan(table)).sum(axis=0), np.arange(table.shape[1])
+    return (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+
+
+def _gains(mean: np.ndarray, residuals: np.ndarray, counts: np.ndarray, share: float) -> np.ndarray:
+    """Wiener's gain for each harmonic of `mean`, whose variance is `share` of a single turn's."""
+    freedom = max((counts - 1).clip(0).sum() / len(mean), 1e-9)
+    noise = (np.abs(np.fft.rfft(residuals)[:, 1:]) ** 2).sum(axis=0) / freedom * share
+    power, width = np.abs(np.fft.rfft(mean)[1:]) ** 2, 5 + 2 * (len(mean) // 100)
+    noise = uniform_filter1d(noise, width, mode="reflect").clip(0) + 1e-12 * power.max() + 1e-300
+    ratio = power / noise
+    ratio = _OWN_POWER * ratio + (1 - _OWN_POWER) * uniform_filter1d(ratio, width, mode="reflect")
+    return np.r_[0, 1 - _DOUBT / ratio.clip(_DOUBT)]
+
+
+def shape(values: np.ndarray, season: Season) -> np.ndarray:
+    """The season's part in each place, past and ahead: discounted means by phase, shrunk by harmonic.
+
+    A past place gets the shape of the other turns alone, so that no trial is helped by its own target.
+    """
+    n, turns = len(values), season.turn[len(values) - 1] + 1
+    if np.count_nonzero(~np.isnan(values)) < _LEAST_TURNS * season.length:
+        return np.zeros(len(season.phase))
+    width = min(round(len(season.phase) / (season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length)), n - 1)
+    table, at = np.full((turns, season.length), np.nan), (season.turn[:n], season.phase[:n])
+    table[at] = values - _trend(filled(values), width)
+    known, centre = ~np.isnan(table), _medians(table)
+    distances = np.sort(np.abs(table - centre)[known])
+    reach = _WILD * distances[len(distances) * 9 // 10] or np.inf
+    table = np.where(known, centre + (table - centre).clip(-reach, reach), 0)
+    weights = known * np.exp(np.arange(1 - turns, 1) / max(_MEMORY_TURNS, turns / 200))[:, None]
+    sums, total = (weights * table).sum(axis=0), weights.sum(axis=0) + 1e-300
+    mean, seen = sums / total, known.any(axis=0)
+    share = np.mean(((weights / total) ** 2).sum(axis=0)[seen])
+    gains = _gains(mean, known * (table - mean), known.sum(axis=0), share)
+    rest = total - weights
+    others = np.where(rest > 1e-9 * total, (sums - weights * table) / rest.clip(1e-300), 0)
+    shapes = np.fft.irfft(np.fft.rfft(np.vstack([others, mean])) * gains, season.length)
+    return np.r_[shapes[at], shapes[-1, season.phase[n:]]]
+
+
+def _autocorrelation(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean()
+    reach = np.quantile(np.abs(centred), 0.99) or np.inf  # So that two outliers make no cycle.
+    spectrum = np.fft.rfft(centred.clip(-reach, reach), 2 << len(values).bit_length())
+    products = np.fft.irfft(np.abs(spectrum) ** 2)[: len(values) // _LEAST_REPEATS + 2]
+    return products / (products[0] or 1)
+
+
+def _strongest(values: np.ndarray) -> int:
+    """The period of the clearest cycle, or 0. A slow, noisy one shows only in changes over several places."""
+    n, best = len(values), (1.0, 0)
+    for gap in (g for g in (1, 4, 16, 64) if 12 * g <= n):
+        r = _autocorrelation(values[gap:] - values[:-gap])
+        lags = np.arange(len(r))
+        # Bartlett's standard error, had the changes no memory but that which their overlap gives them.
+        error = np.sqrt((1 + 2 * (r[1 : gap + 1] ** 2).sum()) / n)
+        dipped = np.minimum.accumulate(r) < 0
+        peaks = np.where(dipped & (lags >= 2 * gap) & (r >= np.roll(r, 1)) & (r >= np.roll(r, -1)), r, 0)[:-1]
+        top = int(peaks.argmax()) if len(peaks) else 0
+        if top and (strength := r[top] / max(_PEAK_ERRORS * error, _LEAST_PEAK)) > best[0]:
+            near = np.flatnonzero(peaks > _NEARLY * r[top])
+            best = strength, int(near[np.abs(top - np.round(top / near) * near) <= top // 50][0])
+    return best[1]
+
+
+def _multiple(rest: np.ndarray, short: int) -> int:
+    """The multiple of `short` at which the correlation of what that cycle leaves recovers most, or 0."""
+    r = _autocorrelation(rest[short:] - rest[:-short])[::short][: _MOST_MULTIPLE + 1]
+    if len(r) < 4:
+        return 0
+    best = 3 + int(r[3:].argmax())
+    return best * short if r[best] > _MULTIPLE_ERRORS * np.sqrt(short / len(rest)) else 0
+
+
+def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
+    """At most two cycles: those `named` that the history is long enough for, then any that it shows."""
+    found = sorted({period for period in named if 1 < period <= len(values) / _LEAST_TURNS})[:2]
+    rest = filled(values)
+    rest = rest - rest[0] - (rest[-1] - rest[0]) * np.linspace(0, 1, len(rest))
+    if found:
+        rest = rest - phase_means(rest[:, None], found[-1])[:, 0]
+    if (period := _strongest(rest)) and not any(known % period == 0 for known in found):
+        found = [*found[:1], period]
+        rest = rest - phase_means(rest[:, None], period)[:, 0]
+    if len(found) == 1 and len(named) < 2 and (period := _multiple(rest, found[0])):
+        found.append(period)
+    return tuple(sorted(found))

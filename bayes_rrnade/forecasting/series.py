@@ -1,0 +1,68 @@
+"""One column on a regular grid, as the forecasters see it, and a few operations on such arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import lfilter
+
+
+class Season(NamedTuple):
+    """A cycle that need not have a fixed number of places, such as a month. Arrays are [n + horizon]."""
+
+    length: int  # The number of phases.
+    phase: np.ndarray
+    turn: np.ndarray  # Which repeat of the cycle a place is in, from 0.
+
+    @classmethod
+    def of(cls, length: int, size: int) -> "Season":
+        turn, phase = np.divmod(np.arange(size), length)
+        return cls(length, phase, turn)
+
+
+class Series(NamedTuple):
+    values: np.ndarray  # [n] NaN where missing, but not at either end.
+    horizon: int
+    periods: tuple[int, ...]  # At most two cycles of so many places, the shorter first.
+    dated: tuple[Season, ...]  # The month and the year, where they are no whole number of places.
+    inputs: np.ndarray  # [n + horizon, inputs] None is missing.
+    others: np.ndarray  # [n, others] Columns whose past may tell of this one's future. None is missing.
+    profile: np.ndarray | None  # [n + horizon] The usual values over a cycle too long for the history.
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + self.horizon
+
+
+def filled(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, each missing value becomes the last known one, or else the first, or else 0."""
+    known = ~np.isnan(values)
+    if known.all():
+        return values
+    places = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    source = np.maximum.accumulate(np.where(known, places, known.argmax(axis=0)), axis=0)
+    return np.nan_to_num(np.take_along_axis(values, source, axis=0))
+
+
+def trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
+    """The mean of each value and the `width` - 1 before it, along the first axis."""
+    sums = np.cumsum(values, axis=0)
+    sums[width:] -= sums[:-width].copy()
+    return (sums.T / np.minimum(np.arange(1, len(values) + 1), width)).T
+
+
+def discounted_mean(values: np.ndarray, rho: float, period: int = 1) -> np.ndarray:
+    """Σᵢ ρⁱ·values[t - i·period] / Σᵢ ρⁱ, along the first axis."""
+    n, turns = len(values), -(-len(values) // period)
+    table = np.zeros((turns * period, *values.shape[1:]))
+    table[:n] = values
+    sums = lfilter([1.0], [1.0, -rho], table.reshape(turns, -1), axis=0)
+    return (sums / np.cumsum(rho ** np.arange(turns))[:, None]).reshape(table.shape)[:n]
+
+
+def phase_means(values: np.ndarray, period: int) -> np.ndarray:
+    """For each place of `values` [n, k], the mean of all places in its phase."""
+    n, phase = len(values), np.arange(len(values)) % period
+    table = np.zeros((-(-n // period) * period, values.shape[1]))
+    table[:n] = values
+    sums = table.reshape(-1, period, values.shape[1]).sum(axis=0)
+    return sums[phase] / np.bincount(phase)[phase, None]

@@ -1,0 +1,86 @@
+"""Forecasts from past origins, and the weights that their errors earn."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .series import Series
+
+DENSE = 48  # The latest origins are all tried.
+_SPARSE = 144  # So many more are spread over the rest of the span.
+_MOST_STEPS = 12  # Of those ahead that are tried. The others take after their neighbours.
+_SPAN_ROWS, _SPAN_HORIZONS = 400, 40  # The origins reach back so many places, horizons or short cycles.
+_FADE = 1.5  # An origin's weight falls by e to this power over that span.
+_FIRST_ORIGIN, _FIRST_SHARE = 3, 0.15  # A forecaster has seen so many values, and this share of all.
+# Trials overlap, so n of them at step s count as _TEMPER·n^_GROWTH / s^_OVERLAP independent ones.
+_TEMPER, _GROWTH, _OVERLAP = 1.0, 0.7, 0.3
+_NEIGHBOURS = 1.0  # A step shares its evidence with those within about this distance in log step,
+_POOLED = 0.15  # and this much with every other.
+
+
+class Opinion(NamedTuple):
+    """What one forecaster says."""
+
+    tried: np.ndarray  # [origins, steps]
+    ahead: np.ndarray  # [horizon]
+
+
+class Trials:
+    """The origins and the steps ahead at which forecasters are tried.
+
+    Attributes:
+        origins: [origins] The place of the last value that each trial has seen, ascending.
+        steps: [steps] Ascending from 1.
+        targets: [origins, steps] The places that are forecast.
+        truth: Their values; the last value where there is none.
+        weight: Of each trial, by its age and the origins that it stands for; 0 where there is no truth.
+        count: [steps] The sum of the weights.
+        spread: [horizon, steps] The matrix that interpolates from the steps tried to all steps.
+    """
+
+    def __init__(self, series: Series) -> None:
+        values, n = series.values, len(series.values)
+        span = max(_SPAN_ROWS, _SPAN_HORIZONS * max([series.horizon, *series.periods[:1]]))
+        first = min(max(_FIRST_ORIGIN - 1, int(_FIRST_SHARE * n), n - span), n - 2)
+        edge = max(n - 1 - DENSE, first)
+        stride = max(math.ceil((edge - first) / _SPARSE), 1)
+        while any(math.gcd(stride, period) > 1 for period in series.periods):
+            stride += 1  # So that the origins fall on every phase.
+        self.origins = np.r_[np.arange(edge - stride, first - 1, -stride)[::-1], edge : n - 1]
+        self.steps = _steps(min(series.horizon, max((n - 1 - first) * 2 // 3, 1)))
+        targets = self.origins[:, None] + self.steps
+        self.targets = np.minimum(targets, n - 1)
+        known = (targets < n) & ~np.isnan(values[self.targets])
+        self.truth = np.where(known, values[self.targets], values[-1])
+        stands_for = np.where(self.origins < edge, stride, 1)[:, None]
+        self.weight = known * stands_for * np.exp(-_FADE * (n - 1 - self.targets) / span)
+        self.count = self.weight.sum(axis=0)
+        ahead, tried = np.log(np.arange(1, series.horizon + 1)), np.log(self.steps)
+        self.spread = np.column_stack([np.interp(ahead, tried, unit) for unit in np.eye(len(tried))])
+        self._evidence = _TEMPER * self.count**_GROWTH / self.steps**_OVERLAP
+        near = np.exp(-0.5 * ((tried[:, None] - tried) / _NEIGHBOURS) ** 2) + _POOLED
+        near *= np.sqrt(self.count)[:, None] + 1e-9
+        self._pooling = near / near.sum(axis=0)
+
+    def losses(self, tried: np.ndarray) -> np.ndarray:
+        """The weighted absolute errors [members, steps] of forecasts [members, origins, steps]."""
+        return np.einsum("mos,os->ms", np.abs(tried - self.truth), self.weight)
+
+    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
+        """w ∝ prior·loss^(-evidence), [members, steps]: the posterior under Laplace errors of unknown scale."""
+        floor = 1e-6 * losses.max(axis=0) + 1e-300
+        score = np.log(prior)[:, None] - temper * self._evidence * (np.log(losses + floor) @ self._pooling)
+        weights = np.exp(score - score.max(axis=0))
+        return weights / weights.sum(axis=0)
+
+    def blend(self, opinions: list[Opinion], weights: np.ndarray) -> Opinion:
+        tried, ahead = map(np.array, zip(*opinions, strict=True))
+        return Opinion(np.einsum("mos,ms->os", tried, weights), (ahead * (weights @ self.spread.T)).sum(axis=0))
+
+
+def _steps(last: int) -> np.ndarray:
+    """From 1 to `last`, close together at first."""
+    if last <= _MOST_STEPS:
+        return np.arange(1, last + 1)
+    return np.unique(np.round(np.geomspace(2, last + 1, _MOST_STEPS)).astype(int) - 1)

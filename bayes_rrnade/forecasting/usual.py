@@ -1,0 +1,68 @@
+"""What values have been usual: their discounted quantiles, over all places or at the same phase.
+
+This assumes no shape, so it suits rare counts, and columns that rest at one value or switch between a few.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .series import Series, filled
+from .trials import Opinion, Trials
+
+_MEMORIES = (12, 40, 200)  # In places.
+_PHASE_MEMORY, _LEAST_TURNS = 10, 5  # In turns of a cycle.
+_WINDOW = 2.5  # Memories. Older values are left out.
+_COINCIDENCE = 0.01  # A phase rests at a value if chance would make so long a run of it more seldom.
+_LEAST_RUN = 4
+
+
+def _quantiles(values: np.ndarray, latest: np.ndarray, period: int, memory: int, levels: np.ndarray) -> np.ndarray:
+    """[*latest.shape, levels], of the values at the places `latest`, and whole periods before them."""
+    ages = np.arange(min(int(_WINDOW * memory), len(values) // period + 1))
+    wanted, where = np.unique(latest, return_inverse=True)
+    places = wanted[:, None] - period * ages
+    window = values[places.clip(0)]
+    order = window.argsort(axis=1)
+    weights = np.take_along_axis(np.where(places >= 0, np.exp(-ages / memory), 1e-12), order, axis=1)
+    shares = weights.cumsum(axis=1)
+    lines = np.arange(len(wanted))[:, None]  # Offsets that let one search serve all the lines.
+    found = np.searchsorted((shares / shares[:, -1:] + lines).ravel(), levels + lines)
+    return np.take_along_axis(window, order, axis=1).ravel()[found][where.reshape(latest.shape)]
+
+
+def _last_visits(series: Series, trials: Trials, period: int) -> tuple[np.ndarray, np.ndarray]:
+    """The latest known place in the phase of each trial's target, and in that of each step ahead."""
+    ahead = np.arange(1, series.horizon + 1)
+    return trials.origins[:, None] - -trials.steps % period, len(series.values) - 1 - -ahead % period
+
+
+def quantiles(series: Series, trials: Trials, tried: np.ndarray, ahead: np.ndarray) -> Iterator[Opinion]:
+    """An opinion for each memory, with a last axis for the levels: those in `tried`, and in `ahead`."""
+    values, n = filled(series.values), len(series.values)
+    choices = [(1, memory) for memory in _MEMORIES if memory == _MEMORIES[0] or 2 * n > memory]
+    choices += [(period, _PHASE_MEMORY) for period in series.periods if n >= _LEAST_TURNS * period]
+    for period, memory in choices:
+        visits = zip(_last_visits(series, trials, period), (tried, ahead), strict=True)
+        yield Opinion(*(_quantiles(values, latest, period, memory, levels) for latest, levels in visits))
+
+
+def resting(series: Series, trials: Trials) -> Opinion:
+    """The value at which each target's phase has come to rest, as a solar panel's nights do; else NaN."""
+    values, n = filled(series.values), len(series.values)
+    found = Opinion(np.full(trials.targets.shape, np.nan), np.full(series.horizon, np.nan))
+    _, kinds, counts = np.unique(values, return_inverse=True, return_counts=True)
+    share = counts[kinds] / n
+    for period in series.periods if counts.max() >= _LEAST_RUN else ():
+        turns = -(-n // period)
+        same = np.zeros(turns * period, bool)
+        same[period:n] = (values[period:] == values[:-period]) & ~np.isnan(series.values[period:])
+        turn = np.arange(turns)[:, None]
+        began = np.maximum.accumulate(np.where(same.reshape(turns, period), 0, turn), axis=0)
+        run = (turn - began + 1).ravel()[:n]
+        rests = (run >= _LEAST_RUN) & (share**run < _COINCIDENCE) & (share * n >= 2 * run - (share == share.max()) * run)
+        steps = trials.steps, np.arange(1, series.horizon + 1)
+        for part, latest, step in zip(found, _last_visits(series, trials, period), steps, strict=True):
+            latest = latest.clip(0)
+            np.copyto(part, values[latest], where=rests[latest] & (step <= run[latest] * period))
+    return found
