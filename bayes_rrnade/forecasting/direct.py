@@ -1,6 +1,6 @@
 """A ridge regression for each step ahead, on the latest values, those a season back, and the inputs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from .series import Series, discounted_mean, filled, trailing_mean
 from .trials import Opinion, Trials
 
 _LEAST_ROWS = 150  # Beyond the longest lag.
-_SQUASH = 2.0  # Values further than so many mean deviations from the median are squashed by asinh.
-_RIDGE = 3.0  # In rows, as if so many had shown no effect of each feature.
+_SQUASH = 1.0  # Values further than so many mean deviations from the median are squashed by asinh.
+_ROUGH_ROWS = 800
+_CAUSAL=1
+_RIDGE2=1e-6
+_RIDGE = 200.0  # In rows, as if so many had shown no effect of each feature.
 _FOLDS = 5  # Each stretch of trials is forecast by a fit to the other rows.
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
 _HUBER = 0.5  # The second fit weighs down residuals beyond so many mean residuals.
@@ -22,7 +25,7 @@ _LONG_PROFILE = 0.75
 class _Block(NamedTuple):
     """Features that are all read at one place: the origin or the target, so many whole turns back."""
 
-    table: np.ndarray  # [places, features]
+    table: np.ndarray  # [features, places]
     of_target: bool
     period: int  # Go back in turns of this length until the target would be known. 0 for not at all.
     levelled: int  # The first so many features are in the series' units, and are taken less its level.
@@ -35,7 +38,7 @@ def _lagged(values: np.ndarray, lag: int) -> np.ndarray:
 def _blocks(z: np.ndarray, x: np.ndarray, others: np.ndarray, periods: tuple[int, ...]) -> list[_Block]:
     def block(own: list[np.ndarray], given: list[np.ndarray], of_target: bool, period: int = 0) -> _Block:
         table = np.column_stack([*own, *(part[: len(own[0])] if own else part for part in given)])
-        return _Block(table.astype(np.float32), of_target, period, len(own))
+        return _Block(np.ascontiguousarray(table.T, np.float32), of_target, period, len(own))
 
     few, short = x[:, :_MOST_LAGGED], periods[0] if periods else 8
     widths = sorted({4, max(short // 2, 2), 2 * short, 7 * short, 28 * short})
@@ -52,15 +55,19 @@ def _blocks(z: np.ndarray, x: np.ndarray, others: np.ndarray, periods: tuple[int
     return [*blocks, block(latest, [few, given_level, others], False)]
 
 
-def _design(blocks: list[_Block], level: np.ndarray, origins: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-    """[rows, features], where `origins` and `steps` broadcast to [rows]."""
-    parts = []
-    for table, of_target, period, levelled in blocks:
-        back = -(-steps // period) * period if period else 0
-        part = table[np.maximum(origins + steps * of_target - back, 0)]
-        part[:, :levelled] -= level[origins, None]
-        parts.append(part)
-    return np.hstack(parts)
+def _design(blocks: list[_Block], level: np.ndarray, origins: np.ndarray | range, steps: Any) -> np.ndarray:
+    """[features + 1, rows], with room for the target. A range of origins with one step is the quick way."""
+    table, at = np.empty((sum(len(block.table) for block in blocks) + 1, len(origins)), np.float32), 0
+    level = level[origins.start : origins.stop] if isinstance(origins, range) else level[origins]
+    for features, of_target, period, levelled in blocks:
+        shift = steps * of_target - (-(-steps // period) * period if period else 0)
+        if isinstance(origins, range):
+            table[at : at + len(features)] = features[:, origins.start + shift : origins.stop + shift]
+        else:
+            table[at : at + len(features)] = features[:, np.maximum(origins + shift, 0)]
+        table[at : at + levelled] -= level
+        at += len(features)
+    return table
 
 
 def _solve(grams: np.ndarray, ridge: np.ndarray) -> np.ndarray:
@@ -68,18 +75,19 @@ def _solve(grams: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     return np.linalg.solve(grams[..., :-1, :-1] + np.diag(ridge), grams[..., :-1, -1:])[..., 0]
 
 
-def _fit(table: np.ndarray, weight: np.ndarray, edges: np.ndarray, gap: int) -> np.ndarray:
+def _fit(table: np.ndarray, weight: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """[folds + 1, features]: without each stretch of rows between `edges`, and last with all rows."""
-    rough = table[::3] * np.sqrt(weight[::3, None])
-    gram = 3.0 * (rough.T @ rough).astype(float)
-    ridge = np.full(len(gram) - 1, _RIDGE * gram[-1, -1] / weight.sum() + 1e-9) + 1e-5 * np.diag(gram)[:-1]
-    size = np.abs(table @ np.r_[_solve(gram, ridge), -1].astype(np.float32))
+    stride = 1 + len(weight) // _ROUGH_ROWS
+    rough = table[:, ::stride] * np.sqrt(weight[::stride])
+    gram = (rough @ rough.T).astype(float)
+    ridge = 1e-3 * np.diag(gram)[:-1] + 1e-9
+    size = np.abs(np.r_[_solve(gram, ridge), -1].astype(np.float32) @ table)
     typical = float(size @ weight / weight.sum()) + 1e-12
-    ridge = _RIDGE * typical**2 * 10 + 1e-6 * np.diag(gram)[:-1] + 1e-9
-    table = table * np.sqrt(weight / np.maximum(size / (_HUBER * typical), 1))[:, None]
-    grams = np.array([part.T @ part for part in np.split(table, edges)], float)
+    table *= np.sqrt(weight / np.maximum(size / (_HUBER * typical), 1))
+    grams = np.array([part @ part.T for part in np.split(table, edges, axis=1)], float)
     total = grams.sum(axis=0)
-    return _solve(np.concatenate([total - grams[1:], total[None]]), ridge)
+    ridge = _RIDGE * typical**2 + _RIDGE2 * np.diag(total)[:-1] + 1e-9
+    return _solve(np.concatenate([total - grams[1:], total[None]]) if not _CAUSAL else grams.cumsum(axis=0), ridge)
 
 
 def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> Opinion | None:
@@ -87,8 +95,9 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
     values, n = series.values, len(series.values)
     periods = tuple(period for period in series.periods if 3 * period <= n)
     start = max(periods, default=8)
+    last = trials.steps[-1]
     known = ~np.isnan(values)
-    if known[start + trials.steps[-1] :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
+    if known[start + 2 * last :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
         return None
     centre = np.median(values[known])
     unit = _SQUASH * np.abs(values[known] - centre).mean() or 1.0
@@ -100,16 +109,21 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
     fade = (known * np.exp(np.linspace(-_FADE, 0, n))).astype(np.float32)
     tried, fits = np.empty(trials.targets.shape), []
     for s, step in enumerate(trials.steps.tolist()):
-        origins = np.arange(start, n - step)
-        target = (z[origins + step] - level[origins]).astype(np.float32)
-        table = np.column_stack([_design(blocks, level, origins, step), target])
-        rows = (trials.origins - start).clip(0, len(origins) - 1)
+        origins = range(start + step, n - step)
+        table, targets = _design(blocks, level, origins, step), slice(origins.start + step, n)
+        table[-1] = z[targets] - level[origins.start : origins.stop]
+        rows = (trials.origins - origins.start).clip(0, len(origins) - 1)
         edges = np.linspace(rows[0], len(origins), _FOLDS + 1)[:-1].astype(int)
-        betas = _fit(table, fade[origins + step], edges, step)
-        fold = np.searchsorted(edges, rows, "right") - 1
-        tried[:, s] = (table[rows, :-1] * betas[fold]).sum(axis=1) + level[origins[rows]]
+        betas = _fit(table, fade[targets], edges)
+        design = _design(blocks, level, np.minimum(trials.origins, origins.stop - 1), step)[:-1]
+        tried[:, s] = (design.T * betas[np.searchsorted(edges, rows, "right") - 1]).sum(axis=1)
         fits.append(betas[-1])
-    design = _design(blocks, level, np.full(series.horizon, n - 1), np.arange(1, series.horizon + 1))
-    ahead = (design * (trials.spread @ np.array(fits))).sum(axis=1) + level[-1]
+    tried += level[trials.origins, None]
+    # A step between those fitted is the next of them, from an earlier origin.
+    steps = np.arange(1, last + 1)
+    which = np.searchsorted(trials.steps, steps)
+    earlier = n - 1 + steps - trials.steps[which]
+    design = _design(blocks, level, earlier, trials.steps[which])[:-1]
+    ahead = (design.T * np.array(fits)[which]).sum(axis=1) + level[earlier]
     low, high = z.min() - 1, z.max() + 1
     return Opinion(*(centre + unit * np.sinh(part.clip(low, high)) for part in (tried, ahead)))

@@ -14,7 +14,7 @@ _JUDGED = np.array([15, 20, 24, 28, 33])  # Those at which trials are scored: ab
 _SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
 _DIRECT_PRIOR = np.array([1, 1, 1, 1, 1.0])
 _USUAL_PRIOR = np.array([1, 0.3, 0.1, 0.05, 0.05])
-_DIRECT_TEMPER, _USUAL_TEMPER = 1.0, 1.0
+_DIRECT_TEMPER, _USUAL_TEMPER = 1.0, 2.0
 FORECASTERS = ("filters", "regression", "usual values")
 
 
@@ -44,6 +44,7 @@ def marginals(series: Series, low: float, high: float) -> Marginals:
     if (second := direct.regress(series, trials)) is not None:
         losses = trials.losses(_mixtures(centre.tried, second.tried))
         regressed = _SHARES @ trials.weigh(losses, _DIRECT_PRIOR, _DIRECT_TEMPER)
+        second = second._replace(ahead=np.r_[second.ahead, centre.ahead[len(second.ahead) :]])
         centre = trials.blend([centre, second], np.array([1 - regressed, regressed]))
     rest = usual.resting(series, trials)
     moving = Opinion(*map(np.isnan, rest))

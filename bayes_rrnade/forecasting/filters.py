@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.runtime.jit import entry
+from ..kernels.runtime.jit import entry, inline
+from ..kernels.runtime.simd import LANES, Lanes, absolute, if_less, maximum, minimum, put, splat, take, total
 
 # The lines of a bank's table. Each has an entry for every filter.
 LEVEL_GAIN, PASSING_GAIN, DECAY, TREND_GAIN, DAMPING, TREND_SHARE, SHORT_GAIN, LONG_GAIN, REACH = range(9)
 # The lines of its state. The two seasons' phases follow.
 LEVEL, TREND, PASSING, SIZE, PHASES = range(5)
 _SIZE_GAIN = 0.1  # Of the mean absolute error, against which an error is cut.
-_TREND_DOUBT = 1.0  # The trend starts as if so many steps had shown none.
+_SETTLED = 5  # Values, before that mean is trusted.
 
 
 class Ahead(NamedTuple):
@@ -24,6 +25,38 @@ class Ahead(NamedTuple):
     def of(cls, table: np.ndarray, steps: np.ndarray) -> "Ahead":
         phi, h = table[DAMPING], steps[:, None]
         return cls(table[TREND_SHARE] * phi * (1 - phi**h) / (1 - phi), table[DECAY] ** h)
+
+
+@inline
+def _step(
+    value: float, seen: int, table: np.ndarray, trend: np.ndarray, state: np.ndarray, phases: tuple[int, int], f: int
+) -> Lanes:
+    """Show the `seen`-th value to eight filters from the f-th on, and return their errors.
+
+    Each part moves by its gain times the error, which for the lasting parts is cut at `REACH` mean errors. No
+    gain is below that of a plain mean of all that was seen.
+    """
+    short, long = state[phases[0]], state[phases[1]]
+    level, slope, size = take(state[LEVEL], f), take(state[TREND], f), take(state[SIZE], f)
+    moved, passing = take(trend, f) * slope, take(table[DECAY], f) * take(state[PASSING], f)
+    error = splat(0.0)
+    if not np.isnan(value):
+        cut = error = value - level - moved - passing - take(short, f) - take(long, f)
+        if seen > _SETTLED:
+            reach = if_less(0.0, size, take(table[REACH], f) * size, np.inf)
+            cut = minimum(maximum(error, -reach), reach)
+        gain, passing_gain = maximum(take(table[LEVEL_GAIN], f), 1 / seen), take(table[PASSING_GAIN], f)
+        moved += gain * cut
+        passing += (1 - gain) * passing_gain * error
+        left = (1 - gain) * (1 - passing_gain) * cut
+        put(take(short, f) + take(table[SHORT_GAIN], f) * left, short, f)
+        put(take(long, f) + take(table[LONG_GAIN], f) * left, long, f)
+        if seen > 1:
+            put(slope + maximum(take(table[TREND_GAIN], f), 1 / seen) * (moved - slope), state[TREND], f)
+            put(size + max(_SIZE_GAIN, 1 / (seen - 1)) * (absolute(cut) - size), state[SIZE], f)
+    put(level + moved, state[LEVEL], f)
+    put(passing, state[PASSING], f)
+    return error
 
 
 @entry(
@@ -51,51 +84,31 @@ def run(
 
         ŷ[t+h] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]
 
-    Each part moves by its gain times the error. The level's and the seasons' error is cut at `REACH` mean
-    errors. A first pass adds each filter's weighted absolute errors to `by_filter` [steps, filters]. A pass
+    A first pass adds each filter's weighted absolute errors to `by_filter` [steps, filters]. A pass
     that is `blending` reads weights there, and writes the blend's forecasts to `tried` [origins, steps] and
     its one-step `errors` [n].
     """
-    level, slope, rest, size = state[LEVEL], state[TREND], state[PASSING], state[SIZE]
     filters, seen, o = table.shape[1], 0, 0
     for t in range(len(y)):
-        first, second = state[PHASES + t % short], state[PHASES + short + t % long]
-        known = not np.isnan(y[t])
-        seen += known
-        least, least_trend = 1 / max(seen, 1), 1 / (seen - 1 + _TREND_DOUBT) if seen > 1 else 0.0
-        value, blend = y[t], 0.0
-        for f in range(filters):
-            expected = level[f] + trend[0, f] * slope[f]
-            rest[f] *= table[DECAY, f]
-            error = value - expected - rest[f] - first[f] - second[f] if known else 0.0
-            reach = table[REACH, f] * size[f] if seen > 5 and size[f] > 0 else np.inf
-            cut = min(max(error, -reach), reach)
-            size[f] += max(_SIZE_GAIN, least_trend) * (abs(cut) - size[f]) if known and seen > 1 else 0.0
-            gain = max(table[LEVEL_GAIN, f], least)
-            moved = expected + gain * cut - level[f]
-            level[f] += moved
-            slope[f] += max(table[TREND_GAIN, f], least_trend) * (moved - slope[f]) if known else 0.0
-            rest[f] += (1 - gain) * table[PASSING_GAIN, f] * error
-            left = (1 - gain) * (1 - table[PASSING_GAIN, f]) * cut
-            first[f] += table[SHORT_GAIN, f] * left
-            second[f] += table[LONG_GAIN, f] * left
-            blend += by_filter[0, f] * error
-        if blending:
-            errors[t] = blend if known and seen > 1 else np.nan
-        if o < len(origins) and origins[o] == t:
-            for s in range(len(steps)):
-                at = t + steps[s]
-                first, second = state[PHASES + at % short], state[PHASES + short + at % long]
-                a, b, line, actual, counted, blend = trend[s], passing[s], by_filter[s], truth[o, s], weight[o, s], 0.0
+        seen += not np.isnan(y[t])
+        phases, blend = (PHASES + t % short, PHASES + short + t % long), splat(0.0)
+        for f in range(0, filters, LANES):
+            blend += take(by_filter[0], f) * _step(y[t], seen, table, trend[0], state, phases, f)
+        errors[t] = total(blend) if seen > 1 and not np.isnan(y[t]) else np.nan
+        if o == len(origins) or origins[o] != t:
+            continue
+        for s in range(len(steps)):
+            at, line, blend = t + steps[s], by_filter[s], splat(0.0)
+            first, second = state[PHASES + at % short], state[PHASES + short + at % long]
+            for f in range(0, filters, LANES):
+                guess = take(state[LEVEL], f) + take(trend[s], f) * take(state[TREND], f)
+                guess += take(passing[s], f) * take(state[PASSING], f) + take(first, f) + take(second, f)
                 if blending:
-                    for f in range(filters):
-                        blend += line[f] * (level[f] + a[f] * slope[f] + b[f] * rest[f] + first[f] + second[f])
-                    tried[o, s] = blend
-                elif counted > 0:
-                    for f in range(filters):
-                        guess = level[f] + a[f] * slope[f] + b[f] * rest[f] + first[f] + second[f]
-                        line[f] += counted * abs(guess - actual)
-            o += 1
+                    blend += take(line, f) * guess
+                else:
+                    put(take(line, f) + weight[o, s] * absolute(guess - truth[o, s]), line, f)
+            tried[o, s] = total(blend)
+        o += 1
 
 
 def forecast(table: np.ndarray, state: np.ndarray, short: int, long: int, n: int, horizon: int) -> np.ndarray:

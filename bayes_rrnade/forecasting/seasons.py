@@ -13,7 +13,8 @@ _DOUBT = 1.0  # It must pass this multiple of the noise.
 _LEAST_REPEATS = 3  # Of a cycle that nobody named.
 _PEAK_ERRORS, _LEAST_PEAK = 4.0, 0.1  # Its autocorrelation passes so many standard errors, and this value.
 _NEARLY = 0.75  # A cycle's multiples peak too, so a divisor with this share of the top peak is preferred.
-_MOST_MULTIPLE, _MULTIPLE_ERRORS = 12, 1.0  # For a long cycle made of short ones, few lengths compete.
+_MOST_MULTIPLE, _MULTIPLE_ERRORS = 14, 3.0  # For a long cycle made of short ones, few lengths compete.
+_DAY, _WEEK = 24, 7  # A cycle of so many places or more is often a day, so that its week is worth a try.
 
 
 def _trend(values: np.ndarray, width: int) -> np.ndarray:
@@ -98,10 +99,9 @@ def _strongest(values: np.ndarray) -> int:
 def _multiple(rest: np.ndarray, short: int) -> int:
     """The multiple of `short` at which the correlation of what that cycle leaves recovers most, or 0."""
     r = _autocorrelation(rest[short:] - rest[:-short])[::short][: _MOST_MULTIPLE + 1]
-    if len(r) < 4:
-        return 0
-    best = 3 + int(r[3:].argmax())
-    return best * short if r[best] > _MULTIPLE_ERRORS * np.sqrt(short / len(rest)) else 0
+    if len(r) > 3 and r[3:].max() > _MULTIPLE_ERRORS * np.sqrt(short / len(rest)):
+        return short * (3 + int(np.argmax(r[3:] > _NEARLY * r[3:].max())))
+    return _WEEK * short * (short >= _DAY and len(rest) >= _LEAST_REPEATS * _WEEK * short)
 
 
 def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
@@ -111,7 +111,8 @@ def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
     rest = rest - rest[0] - (rest[-1] - rest[0]) * np.linspace(0, 1, len(rest))
     if found:
         rest = rest - phase_means(rest[:, None], found[-1])[:, 0]
-    if (period := _strongest(rest)) and not any(known % period == 0 for known in found):
+    # A cycle whose shape changes leaves peaks near its own multiples.
+    if (period := _strongest(rest)) and all(abs(period - max(round(period / p), 1) * p) > p / 8 for p in found):
         found = [*found[:1], period]
         rest = rest - phase_means(rest[:, None], period)[:, 0]
     if len(found) == 1 and len(named) < 2 and (period := _multiple(rest, found[0])):

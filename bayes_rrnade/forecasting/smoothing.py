@@ -23,7 +23,7 @@ _LONG_SEASON_GAINS = {(0.5, 0.0): 0.3, (1.0, 0.0): 0.3, (0.2, 0.3): 0.3}
 _LONG_SERIES = 200  # Places, before the filters for long series are tried.
 _REACH, _CUT_BELOW = 3.0, 0.3  # Filters with a lower level's gain cut their errors at so many mean errors.
 _NEGLIGIBLE = 0.003  # Of the largest weight.
-_LOG_PRIOR, _RAW_PRIOR = 1.0, 0.3  # Of the logs against the values, and of no seasons against all.
+_LOG_PRIOR, _RAW_PRIOR = 0.4, 0.3  # Of the logs against the values, and of no seasons against all.
 _VIEW_TEMPER = 1.0
 _LOG_REACH = 3.0  # A forecast of the logs stays within so many nats of those seen.
 

@@ -69,7 +69,8 @@ class Trials:
 
     def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
         """w ∝ prior·loss^(-evidence), [members, steps]: the posterior under Laplace errors of unknown scale."""
-        floor = 1e-6 * losses.max(axis=0) + 1e-300
+        losses = np.fmin(losses, 1e300)  # A filter may be unstable.
+        floor = 1e-6 * np.sort(losses, axis=0)[len(losses) // 2] + 1e-300
         score = np.log(prior)[:, None] - temper * self._evidence * (np.log(losses + floor) @ self._pooling)
         weights = np.exp(score - score.max(axis=0))
         return weights / weights.sum(axis=0)

@@ -14,7 +14,7 @@ _MEMORIES = (12, 40, 200)  # In places.
 _PHASE_MEMORY, _LEAST_TURNS = 10, 5  # In turns of a cycle.
 _WINDOW = 2.5  # Memories. Older values are left out.
 _COINCIDENCE = 0.01  # A phase rests at a value if chance would make so long a run of it more seldom.
-_LEAST_RUN = 4
+_LEAST_RUN, _COMMON = 5, 0.2  # The run has so many turns, and its value is 0 or has this share of all.
 
 
 def _quantiles(values: np.ndarray, latest: np.ndarray, period: int, memory: int, levels: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ def resting(series: Series, trials: Trials) -> Opinion:
         turn = np.arange(turns)[:, None]
         began = np.maximum.accumulate(np.where(same.reshape(turns, period), 0, turn), axis=0)
         run = (turn - began + 1).ravel()[:n]
-        rests = (run >= _LEAST_RUN) & (share**run < _COINCIDENCE) & (share * n >= 2 * run - (share == share.max()) * run)
+        rests = (run >= _LEAST_RUN) & (share**run < _COINCIDENCE) & ((values == 0) | (share > _COMMON))
         steps = trials.steps, np.arange(1, series.horizon + 1)
         for part, latest, step in zip(found, _last_visits(series, trials, period), steps, strict=True):
             latest = latest.clip(0)
