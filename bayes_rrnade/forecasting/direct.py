@@ -12,6 +12,12 @@ _LEAST_ROWS = 150  # Beyond the longest lag.
 _SQUASH = 1.0  # Values further than so many mean deviations from the median are squashed by asinh.
 _ROUGH_ROWS = 800
 _CAUSAL=1
+_KAPPA=0
+_FLOOR=.1
+_X='e'
+_XS=2
+_CW=0
+_VW=0
 _RIDGE2=1e-6
 _RIDGE = 200.0  # In rows, as if so many had shown no effect of each feature.
 _FOLDS = 5  # Each stretch of trials is forecast by a fit to the other rows.
@@ -99,12 +105,25 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
     known = ~np.isnan(values)
     if known[start + 2 * last :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
         return None
-    centre = np.median(values[known])
-    unit = _SQUASH * np.abs(values[known] - centre).mean() or 1.0
+    centre = np.median(values[known][-_CW:])
+    unit = _SQUASH * np.abs(values[known][-_CW:] - centre).mean() or 1.0
     z = np.arcsinh((filled(values) - centre) / unit)
     others = series.others - trailing_mean(series.others, start)
     others = np.arcsinh(others / (np.abs(others).mean(axis=0) + 1e-300)) / 2
-    blocks = _blocks(z, terms(values, series) / 2, others, periods)
+    x = terms(values, series) / _XS
+    if 'e' in _X and x.shape[1]:
+        from .effects import effect
+        e = effect(z, series); e = e / (e[:n].std() + 1e-12) / _XS
+        x = np.column_stack([e, *(np.clip(e - k, 0, None) for k in np.quantile(e[:n], [.15, .5, .85])), x])
+    if 'p' in _X and x.shape[1] and periods:
+        a = 2 * np.pi * np.arange(len(x)) / periods[0]
+        x = np.column_stack([x, x[:, :2] * np.sin(a)[:, None], x[:, :2] * np.cos(a)[:, None]])
+    if 'l' in _X and x.shape[1]:
+        x = np.column_stack([x, x[np.minimum(np.arange(len(x)) + 2, len(x) - 1), :2]])
+    if 'w' in _X and periods:
+        a = 2 * np.pi * np.arange(len(x)) / periods[0]
+        x = np.column_stack([x, *(f(k * a) / 2 for f in (np.sin, np.cos) for k in (1, 2, 3))])
+    blocks = _blocks(z, x, others, periods)
     level = trailing_mean(z, periods[0] if periods else 1).astype(np.float32)
     fade = (known * np.exp(np.linspace(-_FADE, 0, n))).astype(np.float32)
     tried, fits = np.empty(trials.targets.shape), []
@@ -114,7 +133,10 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
         table[-1] = z[targets] - level[origins.start : origins.stop]
         rows = (trials.origins - origins.start).clip(0, len(origins) - 1)
         edges = np.linspace(rows[0], len(origins), _FOLDS + 1)[:-1].astype(int)
-        betas = _fit(table, fade[targets], edges)
+        w = fade[targets]
+        if _KAPPA and periods:
+            w = w * (_FLOOR + np.exp(_KAPPA * (np.cos(2 * np.pi * (n - 1 - np.arange(origins.start, origins.stop)) / periods[0]) - 1))).astype(np.float32)
+        betas = _fit(table, w, edges)
         design = _design(blocks, level, np.minimum(trials.origins, origins.stop - 1), step)[:-1]
         tried[:, s] = (design.T * betas[np.searchsorted(edges, rows, "right") - 1]).sum(axis=1)
         fits.append(betas[-1])

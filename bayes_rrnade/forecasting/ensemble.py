@@ -13,7 +13,7 @@ SCORES = np.linspace(-3.6, 3.6, 49)  # A distribution is held as its quantiles a
 _JUDGED = np.array([15, 20, 24, 28, 33])  # Those at which trials are scored: about 0.1, 0.3, 0.5, 0.7 and 0.9.
 _SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
 _DIRECT_PRIOR = np.array([1, 1, 1, 1, 1.0])
-_USUAL_PRIOR = np.array([1, 0.3, 0.1, 0.05, 0.05])
+_USUAL_ODDS, _TIED_ODDS = -4.0, 18.0
 _DIRECT_TEMPER, _USUAL_TEMPER = 1.0, 2.0
 FORECASTERS = ("filters", "regression", "usual values")
 
@@ -56,7 +56,9 @@ def marginals(series: Series, low: float, high: float) -> Marginals:
     plain_tried, plain_ahead = map(np.array, zip(*usual.quantiles(series, trials, levels[_JUDGED], levels), strict=True))
     weights = trials.weigh(_pinball(trials, plain_tried), np.ones(len(plain_tried)))
     losses = _pinball(trials, _mixtures(tried, np.einsum("mosq,ms->osq", plain_tried, weights)))
-    share = trials.spread @ (_SHARES @ trials.weigh(losses, _USUAL_PRIOR, _USUAL_TEMPER))
+    tied = np.mean(series.values[~np.isnan(series.values)] == np.nanmin(series.values))
+    prior = np.exp(_SHARES * (_USUAL_ODDS + _TIED_ODDS * tied))
+    share = trials.spread @ (_SHARES @ trials.weigh(losses, prior, _USUAL_TEMPER))
     ahead += share[:, None] * (np.einsum("mhq,mh->hq", plain_ahead, weights @ trials.spread.T) - ahead)
 
     ahead, share = np.where(moving.ahead[:, None], ahead, rest.ahead[:, None]), np.where(moving.ahead, share, 1)
