@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = """
-    errors threads aliases checkpoint loading stored models inference.checks inference.forgetting settings
+    errors calendar threads aliases checkpoint loading stored models inference.checks inference.forgetting settings
     inference kernels.runtime kernels engine estimators conjugate keyed river sklearn spark io report
     comparison job cli __main__
 """.split()  # noqa: SIM905

@@ -1,0 +1,5 @@
+"""The calendar that a series keeps: its step, the times at which it lives, and the times that come next."""
+
+from .grid import Grid, lay_out
+
+__all__ = ["Grid", "lay_out"]
