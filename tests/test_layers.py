@@ -11,8 +11,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = """
-    errors calendar threads aliases checkpoint loading stored models inference.checks inference.forgetting settings
-    inference kernels.runtime kernels engine estimators conjugate keyed river sklearn spark io report
+    errors calendar threads aliases checkpoint loading stored models inference.checks inference.forgetting
+    settings inference kernels.runtime kernels engine estimators conjugate keyed river sklearn spark io report
     comparison job cli __main__
 """.split()  # noqa: SIM905
 MODULES = {

@@ -29,7 +29,7 @@ def forecast(
     written = {"--json": "-" if as_json else None, "--out": out, "--checkpoint": checkpoint}
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
-    with opened(Job(*given, checkpoint=checkpoint), warn) as session:
+    with opened(Job(*given, checkpoint=checkpoint, time_series=True), warn) as session:
         known = known_inputs(session.stream, future, horizon)
         recorder, keyed_by = recorder_for(session) if report else None, session.plan.choices.key
         if recorder and known is not None and keyed_by in known:

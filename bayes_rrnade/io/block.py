@@ -52,6 +52,19 @@ def from_rows(source: Source, names: list[str], rows: Sequence[Sequence[str]], l
     return Block(source, cells, np.array(lines, np.int64))
 
 
+def joined(blocks: Sequence[Block]) -> Block:
+    """The rows of all, as if from the first one's source."""
+    names = dict.fromkeys(name for block in blocks for name in block.cells)
+    cells = {name: _concatenated([block.column(name) for block in blocks]) for name in names}
+    return replace(blocks[0], cells=cells, lines=np.concatenate([block.lines for block in blocks]))
+
+
+def _concatenated(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(pa.string()) for part in parts]
+    return pa.concat_arrays(parts)
+
+
 def bad_line(source: Source, line: int, problem: str) -> InputError | None:
     """The error for a line that is not a row, or None where the user asked to skip such lines."""
     if not source.spelling.skip_bad_lines:

@@ -106,6 +106,11 @@ def role_of(name: str, found: Profile, choices: Choices) -> Column:
     return _guess(name, found)
 
 
+def may_name_series(name: str) -> bool:
+    """The hours of a day, or the weeks of a year, are no series."""
+    return not _CALENDAR.fullmatch(names.fold(name))
+
+
 def _is_id(name: str, found: Profile) -> bool:
     return bool(_ID.fullmatch(name)) and (found.kind != "number" or found.whole)
 

@@ -15,13 +15,15 @@ import pyarrow.compute as pc
 
 from ..errors import InputError
 from . import names, numbers, roles, text
-from .block import Block, as_text, mask
+from .block import Block, as_text, joined, mask
 from .formats import read_blocks
 from .notes import Notes, listed, quoted
 from .options import SAMPLE_ROWS, Choices, Spelling
+from .ordering import is_newest_first, oldest_first
 from .profile import profile
 from .roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from .source import Source
+from .time_watch import TimeWatch
 from .watch import Watch
 
 SAMPLE_BYTES = 2**26
@@ -34,6 +36,8 @@ class Stream:
     Opening reads the first rows and makes the `plan`, unless one is given. Iterating gives data frames of
     the columns in use: float64 with NaN for numbers, str and None for text, one datetime64 column for the
     time. Only the first `rows` rows are read. If the input is `growing`, its half-written last line waits.
+    Rows that must be a `time_series` are turned round if a file has the newest first, and are refused if
+    they mix several series without a key.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class Stream:
         rows: int | None = None,
         plan: Roster | None = None,
         growing: bool = False,
+        time_series: bool = False,
         warn: Callable[[str], None] | None = None,
     ) -> None:
         self.notes = Notes(warn)
@@ -52,11 +57,12 @@ class Stream:
         self.sources[-1].growing = growing
         self._rows, self._parsed = rows, 0
         self._spelled: dict[str, str] = {}  # a file's name for a column -> the plan's
-        self._blocks = self._read()
+        self._blocks, self._time_series = self._read(), time_series
         self.plan = plan or self._make_plan(choices or Choices())
         self._source: Source | None = None
         self._numbers = numbers.NumberReader()
         self._watch = Watch(self.plan)
+        self._time_watch = TimeWatch(self.plan, time_series)
 
     @property
     def expected_rows(self) -> float | None:
@@ -76,6 +82,17 @@ class Stream:
 
     def blocks(self) -> Iterator[Block]:
         """The raw cells, with an empty block whenever a pipe is idle."""
+        if self._time_series and self.plan.clock:
+            return oldest_first(self._first_rows(), self._newest_first)
+        return self._first_rows()
+
+    def _newest_first(self, head: Block) -> bool:
+        found = is_newest_first(*_times_and_keys(self.plan, _quiet(self._renamed(head, self.plan.columns))))
+        if found:
+            self.notes.warn("turned", f"{head.source.name} has the newest row first: it is read from its end")
+        return found
+
+    def _first_rows(self) -> Iterator[Block]:
         left = self._rows
         for block in self._blocks:
             yield block[:left]
@@ -105,6 +122,8 @@ class Stream:
         }
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
         self._watch.look(block, frame)
+        if plan.time:
+            self._time_watch.look(block, values[plan.time], values.get(plan.choices.key or ""))
         return frame
 
     def _read(self) -> Iterator[Block]:
@@ -124,11 +143,15 @@ class Stream:
         names.check_width(len(known), first[0].source.name)
         # Columns that only a later file has are taken up when that file begins.
         wanted = known if not first[0].has_header else first[0].cells
-        cells = {name: _joined([block.column(name) for block in first]) for name in wanted}
-        sample = replace(first[0], cells=cells, lines=np.concatenate([block.lines for block in first]))
+        sample = joined(first)
+        sample = replace(sample, cells={name: sample.column(name) for name in wanted})
         again = (replace(source, notes=Notes()) for source in self.sources if not source.live)
         later = (self._renamed(block, known) for source in again for block in read_blocks(source))
-        return self._assign(sample[:SAMPLE_ROWS], choices, later)
+        plan = self._assign(sample[:SAMPLE_ROWS], choices, later)
+        if self._time_series and plan.clock:  # Refuse a mix before any other advice is given.
+            head = _quiet(sample[: self._rows][:SAMPLE_ROWS])
+            TimeWatch(plan, one_series=True).look(head, *_times_and_keys(plan, head))
+        return plan
 
     def _assign(self, sample: Block, choices: Choices, later: Iterable[Block]) -> Roster:
         return roles.make_plan(sample, choices, later)
@@ -196,7 +219,11 @@ class Stream:
                 self.notes.warn(("new", name), message)
 
 
-def _joined(parts: list[pa.Array]) -> pa.Array:
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.string()) for part in parts]
-    return pa.concat_arrays(parts)
+def _quiet(block: Block) -> Block:
+    """For a look ahead. What is wrong with its cells is told when their turn comes."""
+    return replace(block, source=replace(block.source, notes=Notes()))
+
+
+def _times_and_keys(plan: Roster, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
+    assert plan.clock
+    return plan.clock.read(block), text.read_keys(block, plan.choices.key) if plan.choices.key else None

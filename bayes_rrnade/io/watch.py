@@ -31,17 +31,14 @@ def sentinel(values: np.ndarray) -> float | None:
 
 
 class Watch:
-    """Looks at each frame for sentinels, for columns that outgrow their roles, and at the order in time."""
+    """Looks at each frame for sentinels, and for columns that outgrow their roles."""
 
     def __init__(self, plan: Roster) -> None:
         self._plan = plan
-        self._latest: dict[str, np.datetime64] = {}  # by key
 
     def look(self, block: Block, frame: pd.DataFrame) -> None:
         self._sentinels(block, frame)
         self._outgrown_roles(block, frame)
-        if self._plan.time and "backwards" not in block.source.notes:
-            self._time_order(block, frame, self._plan.time)
 
     def _sentinels(self, block: Block, frame: pd.DataFrame) -> None:
         suspects = defaultdict(list)
@@ -66,18 +63,3 @@ class Watch:
                 if all(map(numbers.is_number, recent)):
                     message = f"{block.source.name}: {quoted(name)} began as text, and now holds numbers"
                     block.source.notes.warn(("role", name), f"{message}. Give its words to --missing")
-
-    def _time_order(self, block: Block, frame: pd.DataFrame, time: str) -> None:
-        rows = np.flatnonzero(frame[time].notna())
-        stamps = frame[time].to_numpy()[rows]
-        key = self._plan.choices.key
-        keys = frame[key].to_numpy()[rows] if key else np.zeros(len(rows), int)
-        for value, own in pd.Series(stamps).groupby(keys).indices.items():
-            series = np.r_[self._latest.get(str(value), stamps[own[0]]), stamps[own]]
-            self._latest[str(value)] = series[-1]
-            if (back := series[1:] < series[:-1]).any():
-                block.source.notes.warn(
-                    "backwards",
-                    f"{block.at(rows[own[back.argmax()]], time)}: time runs backwards. Rows are learned in "
-                    "the order given: sort them, or give --key if several streams are mixed",
-                )

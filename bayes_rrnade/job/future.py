@@ -47,7 +47,8 @@ def read_future(
     wanted = [*given_columns(plan), *plan.having("time", "key")]
     own = copy.deepcopy(plan)
     own.choices = replace(plan.choices, target=None, columns=tuple(wanted))
-    stream = Stream([path], None, replace(spelling, names=(), skip_lines=None), plan=own, warn=warn)
+    spelling = replace(spelling, names=(), skip_lines=None)
+    stream = Stream([path], None, spelling, plan=own, time_series=True, warn=warn)
     blocks = [block for block in stream.blocks() if len(block)]
     present = {names.find(name, wanted) for block in blocks for name in block.cells} - {None}
     if not present:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -40,6 +41,9 @@ class Job:
     events: str | None = None
     checkpoint: str | None = None
     save_every: float = 30.0
+    time_series: bool = (
+        False  # Turn round a file with the newest row first; refuse mixed series without a key.
+    )
 
     def lasting_options(self) -> dict[str, Any]:
         """The options given, the estimator's apart, that shape what a checkpoint has learned."""
@@ -69,13 +73,12 @@ class Session:
         self._outputs: dict[str, Output] = {}
         self._step, self._next_save, self._unsaved = 32, time.monotonic() + job.save_every, False
         choices = settings.configured(job.choices, job.settings)
+        read = partial(Stream, job.files, rows=job.rows, time_series=job.time_series, warn=warn)
         if job.checkpoint and self.resumed:
             self.model, self.saved = _load(job, job.checkpoint, choices)
-            spelling, plan = self.saved.spelling(job.spelling), self.saved.plan
-            self.stream = Stream(job.files, None, spelling, rows=job.rows, plan=plan, growing=True, warn=warn)
+            self.stream = read(None, self.saved.spelling(job.spelling), plan=self.saved.plan, growing=True)
         else:
-            growing = bool(job.checkpoint)
-            self.stream = Stream(job.files, choices, job.spelling, rows=job.rows, growing=growing, warn=warn)
+            self.stream = read(choices, job.spelling, growing=bool(job.checkpoint))
             self.model = settings.build(self.stream.plan, job.settings)
             self.saved = Saved(self.stream.plan, job.lasting_options(), storable(self.model.settings))
         self.plan = self.saved.plan
