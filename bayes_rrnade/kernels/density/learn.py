@@ -172,7 +172,8 @@ def advance(s: Density, x: np.ndarray) -> None:
     The clock, the history, the hidden state and the inputs' scales move on. At the end of its block, each
     part forgets.
     """
-    clock.tick(s.clock, s.context.when[WHEN_TIME])
+    if clock.tick(s.clock, s.context.when[WHEN_TIME]):
+        past.change_step(s)
     history.keep_row(s.history, s.counters[ROW], s.context.when[WHEN_TIME], x, s.late)
     close_window(s.network, s.context.example)
     if len(s.finder.steps):

@@ -99,6 +99,15 @@ def _change_kind(s: Density, j: int) -> None:
 
 
 @kernel
+def change_step(s: Density) -> None:
+    """Rows now come at another pace: what was measured in steps is void."""
+    for j in range(len(s.modelled)):
+        _leave_level(s, j)
+        changes.start_afresh(s.detector, j)
+        s.traces[j, CYCLES] = s.totals.reset_at[j] = s.totals.regular[j] = 0.0
+
+
+@kernel
 def _follow_wandering(s: Density, j: int, kept: float) -> None:
     context, step = s.context, s.clock.status[clock.STEP]
     if context.wandered[j]:
@@ -143,9 +152,11 @@ def _follow_course(s: Density, j: int, kept: float) -> None:
             effects.rescale(s.effects, j, recovery.carried_unit(r, j))
             _leave_level(s, j)
     elif context.example.seen[-1, j]:
-        if context.wandered[j] <= context.clean[j]:
+        gap, total = context.wandered[j] > context.clean[j], totals.is_total(s.totals, j)
+        if not gap:
             extremes.extend(s.extremes, j, s.work.watched[j])
-            _follow_cycles(s, j, kept - context.predictive.last[j] * totals.is_total(s.totals, j))
+        if not (gap and total):  # A level is good after any gap: else no Monday would follow a weekend.
+            _follow_cycles(s, j, kept - context.predictive.last[j] * total)
         _follow_wandering(s, j, kept)
 
 
@@ -157,6 +168,9 @@ def _follow_total(s: Density, j: int, value: float, kept: float) -> bool:
         now = clock.in_steps(s.clock, when[WHEN_TIME], int(when[WHEN_ROW]))
         totals.note_reset(s.totals, j, s.scaler.raw[slot], value, now)
         wander.break_off(s.wander, j)
+    skipped = clock.just_skipped(s.clock, when[WHEN_TIME])
+    if skipped > 0 and totals.is_total(s.totals, j):
+        totals.note_gap(s.totals, j, value - s.scaler.raw[slot], skipped)
     changed = totals.note_move(s.totals, j, s.scaler, slot, value)
     if changed:
         _change_kind(s, j)

@@ -300,7 +300,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
                 p.last[j] += context.carried[j]
             _linear_path(s, j, x, side)
             _add_effects(s, j)
-            _widen(s, j, x, skipped)
+            _widen(s, j, x, 0.0 if totals.rests_in_gaps(s.totals, j) else skipped)
         else:
             _no_linear_path(s, j)
         if p.warm[j] and len(side):

@@ -18,6 +18,7 @@ _MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. T
 _FEWEST_PHASES = 2  # One phase would be no cycle.
 _RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
 _GAPS = 9  # The sampling step is the median of so many gaps between rows, so four may be irregular.
+_ALIKE = 1.2  # Gaps within this ratio are one step: months differ by 1.11.
 _FEWEST_GAPS = 3  # Before a longer one counts as rows left out.
 _ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
 
@@ -30,7 +31,7 @@ class Clock(NamedTuple):
     length: Vector  # [cycles] In seconds or rows. A counted cycle's present length is in `phases`.
     start: Ints  # [cycles + 1] Each cycle's stretch of `profile`.
     phases: Ints  # [cycles] 0 until the sampling step is known, and for a cycle shorter than two steps.
-    gaps: Vector  # [_GAPS] The first gaps between rows, in seconds.
+    gaps: Vector  # [_GAPS] A ring of the latest gaps between rows, in seconds.
     status: Vector  # The last time, the sampling step, the number of gaps.
     profile: Matrix  # [columns, all phases] NaN where never visited.
     visit: Array3  # [columns, cycles, 3] The phase now being visited, and the sum and count of its values.
@@ -59,10 +60,22 @@ def now(c: Clock, time: float) -> float:
     return c.status[LAST_TIME] + c.status[STEP] if math.isnan(time) else time
 
 
-@inline
+@kernel
 def skipped(c: Clock, time: float) -> float:
     """The sampling steps that passed with no row before `time`. Jitter and long months count for none."""
-    steps = (time - c.status[LAST_TIME]) / c.status[STEP] - 1 if c.status[GAPS_SEEN] >= _FEWEST_GAPS else 0.0
+    return _skipped_in(c, time - c.status[LAST_TIME])
+
+
+@kernel
+def just_skipped(c: Clock, time: float) -> float:
+    """As `skipped`, once the row has passed; 0 if a later one has too."""
+    gap = c.gaps[(int(c.status[GAPS_SEEN]) + _GAPS - 1) % _GAPS]
+    return _skipped_in(c, gap) * (time == c.status[LAST_TIME])
+
+
+@inline
+def _skipped_in(c: Clock, gap: float) -> float:
+    steps = gap / c.status[STEP] - 1 if c.status[GAPS_SEEN] >= _FEWEST_GAPS else 0.0
     return steps if steps > 0.5 else 0.0
 
 
@@ -133,7 +146,7 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
 
 @kernel
 def set_period(c: Clock, cycle: int, rows: int) -> None:
-    """Start a counted cycle afresh, at a length of `rows`."""
+    """Start a cycle afresh with `rows` phases, which for a counted one is its length."""
     c.phases[cycle] = rows
     for j in range(len(c.profile)):
         fill(c.profile[j, c.start[cycle] : c.start[cycle + 1]], np.nan)
@@ -148,13 +161,41 @@ def leave(c: Clock, j: int) -> None:
 
 
 @kernel
-def tick(c: Clock, time: float) -> None:
-    """Note a row's time. The first gaps set the sampling step, and then each timed cycle's phases."""
+def tick(c: Clock, time: float) -> bool:
+    """Note a row's time. Returns whether the sampling step has changed since the first gaps set it."""
     gap, known = time - c.status[LAST_TIME], int(c.status[GAPS_SEEN])
     c.status[LAST_TIME] = time
-    if gap > 0 and known < _GAPS:
-        c.gaps[known] = gap
-        c.status[STEP], c.status[GAPS_SEEN] = median(c.gaps[: known + 1]), known + 1
-        for cycle in range(c.timed if known + 1 == _GAPS else 0):
-            phases = min(c.length[cycle] / c.status[STEP] + 0.5, c.start[cycle + 1] - c.start[cycle])
-            c.phases[cycle] = int(phases) if phases >= _FEWEST_PHASES else 0
+    if not gap > 0:
+        return False
+    c.gaps[known % _GAPS], c.status[GAPS_SEEN] = gap, known + 1
+    changed = known >= _GAPS and not _alike(gap, c.status[STEP]) and _has_taken_over(c, gap)
+    if known < _GAPS or changed:
+        c.status[STEP] = median(c.gaps[: min(known + 1, _GAPS)])
+    if known + 1 == _GAPS or changed:
+        _cut_phases(c)
+    return changed
+
+
+@kernel
+def _alike(gap: float, other: float) -> bool:
+    return gap < _ALIKE * other and other < _ALIKE * gap
+
+
+@kernel
+def _has_taken_over(c: Clock, gap: float) -> bool:
+    """Whether the latest gaps are like `gap`, all but one: a night, say."""
+    others = 0
+    for other in c.gaps:
+        others += not _alike(gap, other)
+    return others <= 1
+
+
+@kernel
+def _cut_phases(c: Clock) -> None:
+    """Fit each timed cycle to the step. Phases that are finer than a new step still serve, and are kept."""
+    for cycle in range(c.timed):
+        phases = int(min(c.length[cycle] / c.status[STEP] + 0.5, c.start[cycle + 1] - c.start[cycle]))
+        if phases < _FEWEST_PHASES:
+            set_period(c, cycle, 0)
+        elif phases > c.phases[cycle]:
+            set_period(c, cycle, phases)

@@ -10,6 +10,7 @@ from .scaling import MEMORY, Scaler
 
 _LEAST_MOVES = 16  # In one direction. Noise makes so many in a row once in 17!, and a random walk in 2¹⁵.
 _MOST_AGAINST = 0.07  # The share of moves that may go the other way: a daily reset of an hourly counter.
+_LEAST_RESTS = 3  # After so many gaps without a move, gaps are taken for closing hours.
 _RESET_TO = 0.25  # A total that falls to less than this share of itself has been reset.
 # A smaller difference of two moves is rounding: of single precision in the move, or of double in the value.
 _ROUNDING_OF_MOVE, _ROUNDING_OF_VALUE = 1e-5, 1e-14
@@ -27,6 +28,7 @@ class Totals(NamedTuple):
     reset_at: Vector  # When it last went back to about zero, in steps; 0 for never.
     reset_after: Vector  # How long after the time before.
     regular: Vector  # 1 if that was as long as the last time.
+    rests: Vector  # The latest gaps in a row through which it stood still.
 
 
 def new_totals(columns: int) -> Totals:
@@ -75,12 +77,25 @@ def note_reset(t: Totals, j: int, last: float, value: float, now: float) -> None
 
 
 @kernel
+def note_gap(t: Totals, j: int, move: float, skipped: float) -> None:
+    """A total has rested if its `move` over a gap is nearer to one step's than to that of all the steps."""
+    if move * t.rate[j] >= 0:
+        t.rests[j] = t.rests[j] + 1 if abs(move) < (1 + skipped / 2) * abs(t.rate[j]) else 0.0
+
+
+@kernel
+def rests_in_gaps(t: Totals, j: int) -> bool:
+    return is_total(t, j) and t.rests[j] >= _LEAST_RESTS
+
+
+@kernel
 def carried(t: Totals, j: int, last: float, now: float, skipped: float) -> float:
     """A total's expected move, apart from this row's increment: in `skipped` steps, or by a reset."""
+    rate = 0.0 if t.rests[j] >= _LEAST_RESTS else t.rate[j]
     overdue = now - t.reset_at[j] - t.reset_after[j]
     if t.regular[j] and -0.5 < overdue < skipped + 0.5:
-        return max(overdue, 0.0) * t.rate[j] - last
-    return skipped * t.rate[j]
+        return max(overdue, 0.0) * rate - last
+    return skipped * rate
 
 
 @inline
