@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .rulers import Ruler
-from .units import DAY, MONTH, middle, nearest
+from .units import DAY, MONTH, SECOND, WEEK, as_index, from_index, from_seconds, middle, nearest
 
 Rule = Callable[[np.ndarray], np.ndarray]  # From months to a day in each.
 _JUDGED = 24  # The latest rows, from which the day of the month is told.
@@ -101,3 +101,13 @@ def monthly_ruler(times: np.ndarray, usual: int) -> Ruler | None:
     if equal >= _NEAR_SHARE and (np.mean(off == 0) < equal or (halves and middle(gaps) == 14)):
         return None
     return ruler if np.mean(off <= _NEAR_DAYS) >= _NEAR_SHARE else None
+
+
+def step_before(time: float, step: float) -> float:
+    """The time a `step` earlier, both in seconds. A step of about whole months is taken to be just that."""
+    months = round(step * SECOND / MONTH)
+    if not months or abs(step * SECOND / MONTH - months) > _OFF_STEP or step * SECOND == 4 * WEEK:
+        return time - step
+    stamp = as_index(from_seconds(np.array([time])))
+    earlier = stamp - (pd.offsets.MonthEnd(months) if stamp[0].is_month_end else pd.DateOffset(months=months))
+    return float(from_index(earlier)[0] / SECOND)

@@ -6,16 +6,40 @@ import numpy as np
 import pandas as pd
 
 from .rulers import Ruler
-from .units import HOUR, as_index, from_index
+from .units import DAY, HOUR, as_index, from_index
 
 Zone = datetime.tzinfo | str | None
+_SKIP = pd.Timedelta(hours=1)  # Moves a time that the clock never showed.
 
 
-def localize(times: np.ndarray, zone: Zone) -> pd.DatetimeIndex:
-    """Wall-clock times in the order of their rows. A repeated time is the later once the clock went back."""
-    back = np.concatenate([[False], times[1:] <= np.maximum.accumulate(times)[:-1]])
-    went_back = np.maximum.accumulate(np.where(back, times, times.min() - 2 * HOUR))
-    return as_index(times).tz_localize(zone, times - went_back >= HOUR, pd.Timedelta(hours=1))
+def name_of(zone: object) -> str | None:
+    """Such as "Europe/Berlin", for a zone of zoneinfo, pytz or dateutil. None for a fixed offset."""
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return name or getattr(zone, "_filename", "").partition("zoneinfo/")[2] or None
+
+
+def is_known(name: str) -> bool:
+    try:
+        pd.Timestamp(0, tz=name)
+    except (KeyError, ValueError, OSError, IndexError):
+        return False
+    return True
+
+
+def localize(times: np.ndarray, zone: Zone, after: int | None = None) -> pd.DatetimeIndex:
+    """Wall-clock times in the order of their rows, which come `after` a time in UTC.
+
+    A time that the clock shows twice is the second once the rows go back, or if the first is too early.
+    """
+    index = as_index(times)
+    first, second = (index.tz_localize(zone, np.full(len(times), early), _SKIP) for early in (True, False))
+    twice = np.flatnonzero(from_index(first) != from_index(second))
+    late = np.zeros(len(times), bool)
+    for night in np.split(twice, np.flatnonzero(np.abs(np.diff(times[twice])) > DAY) + 1):
+        late[night[1:]] = np.logical_or.accumulate(np.diff(times[night]) <= 0)
+    if after is not None:
+        late |= from_index(first) <= after
+    return first.where(~late, second)
 
 
 def following(ruler: Ruler, past: np.ndarray, count: int, zone: Zone) -> np.ndarray:

@@ -74,6 +74,8 @@ def _on_own_model(
     choices = source.choices()
     for name in (name for name, _ in choices.named() if name != "categories"):
         raise InputError(f"--{name} does not apply with --model: the function's parameters name its columns")
+    if source.zone:
+        raise InputError("--zone does not apply with --model: its dates are days since the first, in UTC")
     for name in (name.replace("_", "-") for name in settings if name != "seed"):
         raise InputError(f"--{name} does not apply with --model: it is a setting of the built-in estimators")
     with model_file.loaded(*code) as function:

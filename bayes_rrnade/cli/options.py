@@ -61,7 +61,7 @@ class Input:
     inputs: Annotated[Names, _column("--inputs", "A,B", "Condition on these, and never score them.")] = None
     categories: Annotated[Names, _column("--categories", "A,B", "Take these as text, not numbers.")] = None
     ignore: Annotated[Names, _column("--ignore", "A,B", "Leave these out.")] = None
-    time: Annotated[Names, _column("--time", "A[,B]", "The time, or a date and a time of day.")] = None
+    time: Annotated[Names, _column("--time", "A[,B]", "The time, in one column or in several.")] = None
     rows: Annotated[int | None, option("--rows", "N", "Read only the first N rows.", min=1)] = None
     missing: Annotated[Names, _reading("--missing", "VALUE", "A value that means missing. Repeatable.")] = (
         None
@@ -74,6 +74,7 @@ class Input:
     skip_lines: Annotated[int | None, _reading("--skip-lines", "N", "Lines above the header.", min=0)] = None
     skip_bad_lines: Annotated[bool, _reading("--skip-bad-lines", None, "Pass over malformed lines.")] = False
     exact_text: Annotated[bool, _reading("--exact-text", None, "Keep labels exactly as written.")] = False
+    zone: Annotated[Text, _reading("--zone", "NAME", "The time zone, such as `Europe/Berlin`.")] = None
 
     def choices(self, key: str | None = None) -> Choices:
         lists = self.time, self.columns, self.inputs, self.categories, self.ignore
@@ -91,6 +92,7 @@ class Input:
             missing=tuple(self.missing or ()),
             exact_text=self.exact_text,
             skip_bad_lines=self.skip_bad_lines,
+            zone=self.zone,
         )
 
 

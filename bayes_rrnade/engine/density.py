@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..calendar import step_before
 from ..kernels.density import counts, effects, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
@@ -47,7 +48,7 @@ from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
 from .legend import Legend, move_regressors, signal_names
-from .machine import TIME, Machine
+from .machine import Machine
 from .outcomes import Outcomes
 from .plan import GIVEN, MODELLED, MOST_GIVEN, POOL, Part, Plan, numbers_in, table
 from .pooling import hand_over
@@ -65,6 +66,7 @@ _PATH_SPREADS, _PATH_STEPS, _COLD_REACH = 10, 2, 30
 # A target is an exact function of the inputs if, after so many rows to settle in, the noise is under
 # that share of a step or of the resolution. Steps of few resolutions could be rounding alone.
 _EXACT_ROWS, _EXACT_OF_STEP, _EXACT_OF_RESOLUTION, _FINE_STEP = 200, 1e-5, 0.2, 5
+_FEWEST_TIMES = 3  # That show a step: the gap between two may be a weekend.
 
 
 def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
@@ -326,12 +328,19 @@ class DensityMachine(Machine):
         lines = history.in_order(self.state.history, self.rows_seen)
         return lines[:, 0], lines[:, 1:]
 
-    def fill_times(self, future: np.ndarray) -> np.ndarray:
-        """Give each of the rows that has no time one usual step after the last, and return their times."""
+    def past_times(self) -> np.ndarray:
+        """The times of `past`. Where too few were kept to show a step, the clock's own stands in.
+
+        That is so after a checkpoint of the first release, and for the published model, which gets two.
+        """
+        times = self.past()[0] if self.plan.history_rows else np.full(2, np.nan)
         last, step = self.state.clock.status[[LAST_TIME, STEP]]
-        for row in future:
-            row[TIME] = last = last + step if np.isnan(row[TIME]) else row[TIME]
-        return future[:, TIME]
+        kept = max(int(np.sum(~np.isnan(times))), 1)
+        if not np.isnan(last):
+            times[-1] = last
+        if step > 0 and kept < min(len(times), _FEWEST_TIMES):
+            times[-kept - 1] = step_before(times[-kept], step)
+        return times
 
     def _fences(self, horizon: int) -> np.ndarray:
         """The bounds, drawn in to what no sane path leaves: a wide band, plus a usual step at every row."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
+from ..calendar import years
 from ..engine import BLOCK, stages
 from ..engine.machine import TIME, Machine
 from ..engine.plan import Part
@@ -20,7 +21,7 @@ from ..inference.forgetting import PolicySpec
 from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
 from ..threads import locked
-from . import events
+from . import events, values
 from .result import Report, Reports, Totals, forgetting_table
 from .schema import Encoded, Schema
 
@@ -104,6 +105,7 @@ class Estimator(Stored):
         self._changes: deque[Event] = deque(maxlen=_KEPT)
         self._reports: deque[Report] = deque(maxlen=_KEPT)
         self._unreadable = 0
+        self._zone: str | None = None  # Of the latest time that had one.
         self._parts: list[str | None] | None = None
 
     def _schema_of(self, machine: Machine) -> Schema:
@@ -188,6 +190,7 @@ class Estimator(Stored):
         """
         machine = self._machine
         if not later and machine.predicted is not None and self._schema.same(x, machine.predicted):
+            self._note_zone(x)
             return machine, stages.ADVANCE
         row, new, unreadable = self._schema.encode(x)
         if new or later:
@@ -196,8 +199,13 @@ class Estimator(Stored):
             self._grow(new)
             row = self._schema.encode(x)[0]
         self._unreadable += unreadable
+        self._note_zone(x)
         machine.put_row(*row)
         return machine, stages.OBSERVE
+
+    def _note_zone(self, x: Row) -> None:
+        if (name := self._machine.settings.time) is not None:
+            self._zone = values.zone(x.get(name)) or self._zone
 
     def _collect(self, run: Run | None = None, time_of: Callable[[int], float] | None = None) -> list[Event]:
         """Take the machine's new events and reports of ρ."""
@@ -240,6 +248,8 @@ class Estimator(Stored):
     def _play(self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, start: int, stop: int) -> None:
         """Rows `start` to `stop`, with the model growing wherever something new appears."""
         rows = encoded.rows
+        if encoded.zones is not None:
+            self._zone = next(filter(None, encoded.zones[start:stop][::-1]), self._zone)
         edges = [start, *(row for row in encoded.new if start < row < stop), stop]
         for low, high in zip(edges, edges[1:], strict=False):
             if low < high and low in encoded.new:
@@ -276,6 +286,7 @@ class Estimator(Stored):
             "changes": list(self._changes),
             "reports": {"rows": [report.row for report in self._reports], "parts": names},
             "unreadable": self._unreadable,
+            "zone": self._zone,
         }
         return checkpoint.Checkpoint(self._kind().__name__, facts, self._machine.export() | {"reports": rho})
 
@@ -296,6 +307,9 @@ class Estimator(Stored):
         self._events.extend(facts["events"])
         self._changes.extend(facts["changes"])
         self._unreadable = facts["unreadable"]
+        self._zone = facts.get("zone")
+        if "zone" not in facts and years.names_years(name := self.settings.time):  # Once taken as seconds.
+            self._machine.reread_times(lambda time: values.seconds(time, name))
         for row, rho in zip(facts["reports"]["rows"], saved.arrays["reports"], strict=False):
             present = ~np.isnan(rho[:, 0])
             self._reports.append(Report(row, rho[present], names[present].tolist()))

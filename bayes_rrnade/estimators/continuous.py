@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..calendar import lay_out
 from ..engine.density import DensityOutputs
+from ..engine.machine import TIME
 from ..engine.plan import MODELLED
 from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
@@ -67,17 +69,18 @@ class Continuous(Estimator):
         frame = pd.DataFrame(index=range(horizon)) if xs is None else as_frame(xs).iloc[:horizon]
         if len(frame) < horizon:
             raise InputError(f"a forecast of {horizon} steps needs as many rows of inputs, not {len(frame)}")
-        future, new, _ = self._schema.encode_frame(frame)
+        future, new, *_ = self._schema.encode_frame(frame)
         parts = [part for at_row in new.values() for part in at_row]
         if unknown := [p.name for p in parts if p.role == MODELLED or p.name not in self._schema.categories]:
             raise InputError(f"the model has never seen the input {unknown[0]!r}")
         if parts:
             machine = copy.deepcopy(machine)
             machine.grow(parts)
-        times = machine.fill_times(future)
+        grid = lay_out(machine.past_times(), future[:, TIME], self._zone)
         index: pd.Index = pd.RangeIndex(self.rows_seen, self.rows_seen + horizon, name="row")
-        if not np.isnan(times).any():
-            index = pd.DatetimeIndex([values.timestamp(time) for time in times], name=self.settings.time)
+        if isinstance(grid.index, pd.DatetimeIndex):
+            index = grid.index.rename(self.settings.time)
+            future[:, TIME] = values.times(index.to_series(), None)
         draws = machine.simulate(future, paths, whole(seed, "seed", 0) % 2**31 * 2**32)
         return Forecast(draws, self._watched(), index)
 

@@ -25,6 +25,11 @@ class Encoded(NamedTuple):
     rows: np.ndarray  # [n, slots + tail], with slots for all the new parts too.
     new: dict[int, list[Part]]  # By the row at which they appear.
     unreadable: int
+    zones: np.ndarray | None = None  # [n] The name of each time's zone, if any has one.
+
+    def part(self, rows: slice) -> "Encoded":
+        """Of rows that bring nothing new."""
+        return Encoded(self.rows[rows], {}, 0, None if self.zones is None else self.zones[rows])
 
 
 def _order(part: Part) -> tuple[Any, ...]:
@@ -168,7 +173,7 @@ class Schema:
 
     def encode_frame(self, frame: pd.DataFrame) -> Encoded:
         """As `encode` on each row in turn."""
-        time, unreadable = self._time, 0
+        time, unreadable, zones = self._time, 0, None
         if len(frame.columns) > MOST_SLOTS:
             raise InputError(f"{len(frame.columns):,} columns exceed the limit of {MOST_SLOTS:,}")
         if frame.columns.has_duplicates:
@@ -178,7 +183,7 @@ class Schema:
         texts: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
         for name, column in frame.items():
             if name == time and time is not None:
-                filled[TIME] = values.times(column, name)
+                filled[TIME], zones = values.times(column, name), values.zones_of(column)
             elif (start := self._category_start(name, column)) is not None:
                 texts[name] = self._encode_category(name, column, start, filled, first)
             else:
@@ -190,7 +195,8 @@ class Schema:
                     part = self._number_part(name)
                     filled[part], first[part] = numbers, int(missing.argmin())
         if time is not None and time not in frame.columns and frame.index.name == time:
-            filled[TIME] = values.times(frame.index.to_series(), time)
+            column = frame.index.to_series()
+            filled[TIME], zones = values.times(column, time), values.zones_of(column)
         if self._can_pool:
             self._encode_pools(texts, filled, first)
         parts = sorted(first, key=lambda part: (first[part], _order(part)))
@@ -200,7 +206,7 @@ class Schema:
             rows[:, slots.get(place, place)] = numbers
         for part in parts:
             new.setdefault(first[part], []).append(part)
-        return Encoded(rows, new, unreadable)
+        return Encoded(rows, new, unreadable, zones)
 
     def _encode_category(
         self,

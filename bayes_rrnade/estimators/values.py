@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..calendar import years, zones
 from ..errors import InputError
 
 LARGEST = 1e100  # Squares of anything larger would overflow.
@@ -62,10 +63,15 @@ def category(value: Any, name: Any) -> str | None:
 
 
 def seconds(value: Any, name: Any) -> float:
-    """Seconds since 1970 by the wall clock, which is what daily cycles follow. Numbers are taken as such."""
+    """Seconds since 1970 by the wall clock, which is what daily cycles follow.
+
+    Numbers are taken as such, except in a column that is named for years.
+    """
     if is_missing(value):
         return math.nan
     try:
+        if isinstance(value, Real | str) and _is_year(value, name):
+            return years.from_years(np.array([float(value)])).astype(np.int64).item() / 1e6
         if isinstance(value, Real):
             return (_EPOCH + datetime.timedelta(seconds=float(value)) - _EPOCH).total_seconds()
         stamp = pd.Timestamp(
@@ -78,6 +84,26 @@ def seconds(value: Any, name: Any) -> float:
         raise InputError(
             f"column {name!r}: {value!r} is not a time; give datetimes, ISO 8601 text or seconds since 1970"
         ) from None
+
+
+def _is_year(value: Real | str, name: Any) -> bool:
+    if isinstance(value, str) and not (len(value) < 8 and value.strip().isdecimal()):
+        return False
+    return years.FIRST_YEAR <= float(value) <= years.LAST_YEAR and years.names_years(name)
+
+
+def zone(value: Any) -> str | None:
+    """The name of a time's zone, if it has one."""
+    tzinfo = getattr(value, "tzinfo", None)
+    return None if tzinfo is None else zones.name_of(tzinfo)
+
+
+def zones_of(column: pd.Series) -> np.ndarray | None:
+    """`zone` on a whole column, or None if no row has one."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return np.where(column.isna(), None, np.array(zones.name_of(column.dtype.tz), object))  # type: ignore[call-overload]
+    found = [zone(value) for value in column.tolist()] if column.dtype == object else []
+    return np.array(found, object) if any(found) else None
 
 
 def timestamp(time: float) -> pd.Timestamp:

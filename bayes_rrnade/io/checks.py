@@ -48,6 +48,8 @@ def check_plan(sample: Block, plan: Roster, profiles: dict[str, Profile]) -> Non
                 f"the target {quoted(choices.target)} is an exact function of {others} in its own row, so "
                 "the scores will flatter. Leave out with --ignore what is not known beforehand",
             )
+    if plan.wall.zone and (not plan.clock or plan.clock.unit == times.COUNT):
+        raise InputError(f"--zone: {sample.source.name} has no column of dates. Name it with --time")
     if plan.clock and plan.clock.unit == times.COUNT:
         notes.warn(
             "count", f"--time: {quoted(plan.time)} holds {times.COUNT}. --period names a cycle in rows"

@@ -18,7 +18,8 @@ _TRIPLE = re.compile(r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})\.?")
 _MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 _CLOCK = (
     r"(?P<hour>[0-9]{1,2})[:.](?P<minute>[0-5][0-9])(?:[:.](?P<second>[0-6][0-9](?:[.,][0-9]+)?))?"
-    r" ?(?P<half>[AaPp][Mm])? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]{2})?)?"
+    r" ?(?P<half>[AaPp][Mm])? ?(?P<utc>Z|UTC|GMT)?"
+    r"(?:(?P<sign>[+-])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]{2})?)?"
 )
 _STAMP = rf"^(?P<date>.*?[0-9].*?)(?:(?:,? +|[T_:]){_CLOCK})?$"
 
@@ -64,18 +65,25 @@ def date_parts(text: pa.Array) -> list[str]:
 
 def stamps(text: pa.Array, order: str) -> np.ndarray:
     """Dates with or without a time of day; NaT for other cells. Times with an offset come out in UTC."""
+    return stamps_and_offsets(text, order)[0]
+
+
+def stamps_and_offsets(text: pa.Array, order: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """With the `stamps`, each one's offset in seconds or NaN; None if there is none at all."""
     with suppress(pa.ArrowInvalid):
-        return text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True)
+        return text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True), None
     parts = pc.extract_regex(text, _STAMP)
     words, index = distinct(_field(parts, "date"))
     days = np.array([day(word, order) for word in words], "datetime64[D]")[index]
-    return days.astype(TIME) + duration(_seconds(parts))
+    seconds, offsets = _seconds(parts)
+    return days.astype(TIME) + duration(seconds), offsets
 
 
-def clock_seconds(text: pa.Array) -> np.ndarray:
-    """Seconds since midnight; NaN for cells that are no time of day."""
+def clock_seconds(text: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
+    """Seconds since midnight, NaN for cells that are no time of day; and offsets, as for stamps."""
     parts = pc.extract_regex(text, f"^{_CLOCK}$")
-    return np.where(mask(parts.is_valid()), _seconds(parts), np.nan)
+    seconds, offsets = _seconds(parts)
+    return np.where(mask(parts.is_valid()), seconds, np.nan), offsets
 
 
 def duration(seconds: np.ndarray) -> np.ndarray:
@@ -87,7 +95,7 @@ def _field(parts: pa.StructArray, name: str) -> pa.Array:
     return pc.struct_field(parts, name).fill_null("")
 
 
-def _seconds(parts: pa.StructArray) -> np.ndarray:
+def _seconds(parts: pa.StructArray) -> tuple[np.ndarray, np.ndarray | None]:
     def number(name: str) -> np.ndarray:
         digits = pc.utf8_lpad(pc.replace_substring(_field(parts, name), ",", "."), 1, "0")
         return digits.cast(pa.float64()).to_numpy()
@@ -96,4 +104,6 @@ def _seconds(parts: pa.StructArray) -> np.ndarray:
     hour = np.where(mask(pc.equal(half, "")), hour, hour % 12 + 12 * mask(pc.equal(half, "pm")))
     sign = np.where(mask(pc.equal(_field(parts, "sign"), "-")), -1, 1)
     offset = sign * (3600 * number("hours") + 60 * number("minutes"))
-    return np.where(hour <= 24, 3600 * hour + 60 * number("minute") + number("second") - offset, np.nan)
+    seconds = np.where(hour <= 24, 3600 * hour + 60 * number("minute") + number("second") - offset, np.nan)
+    stated = mask(pc.not_equal(_field(parts, "sign"), "")) | mask(pc.not_equal(_field(parts, "utc"), ""))
+    return seconds, np.where(stated, offset, np.nan) if stated.any() else None

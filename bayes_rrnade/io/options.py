@@ -23,6 +23,7 @@ class Spelling:
     missing: tuple[str, ...] = ()
     exact_text: bool = False
     skip_bad_lines: bool = False
+    zone: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
@@ -31,10 +32,18 @@ class Spelling:
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         if self.dates not in (None, "dmy", "mdy", "ymd"):
             raise InputError(f"--dates takes dmy, mdy or ymd, not {self.dates!r}")
+        if self.zone is not None and not _is_zone(self.zone):
+            raise InputError(f"--zone takes a time zone's name, such as Europe/Berlin, not {self.zone!r}")
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise InputError(f"--encoding: {self.encoding!r} is not a known text encoding") from None
+
+
+def _is_zone(name: str) -> bool:
+    from ..calendar.zones import is_known  # Not before it is needed: `--help` does without pandas.
+
+    return is_known(name)
 
 
 @dataclass(frozen=True)
@@ -55,8 +64,8 @@ class Choices:
             raise InputError("give --label (classes) or --target (a number), not both")
         if empty := [option for option, name in self.named() if not name.strip()]:
             raise InputError(f"--{empty[0]} needs a column's name")
-        if len(self.time) > 2:
-            raise InputError("--time takes one column, or two: a date and a time of day")
+        if len(self.time) > 6:
+            raise InputError("--time takes at most six columns: year, month, day, hour, minute and second")
 
     @property
     def outcome(self) -> str | None:

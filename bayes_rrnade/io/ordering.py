@@ -15,11 +15,16 @@ from .options import SAMPLE_ROWS
 _FALLING = 0.8  # The share of steps in time that go back. In shuffled rows it is a half.
 
 
-def is_newest_first(times: np.ndarray, keys: np.ndarray | None = None) -> bool:
+def steps_in_time(times: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
+    """From each row to the next of its key."""
     timed = ~np.isnat(times)
     series = np.zeros(timed.sum(), int) if keys is None else pd.factorize(keys[timed])[0]
     order = np.argsort(series, kind="stable")
-    steps = np.diff(times[timed][order]).astype(np.int64)[np.diff(series[order]) == 0]
+    return np.diff(times[timed][order]).astype(np.int64)[np.diff(series[order]) == 0]
+
+
+def is_newest_first(times: np.ndarray, keys: np.ndarray | None) -> bool:
+    steps = steps_in_time(times, keys)
     return bool(np.sum(steps < 0) > _FALLING * np.sum(steps != 0))
 
 

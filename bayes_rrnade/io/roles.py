@@ -7,16 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import InputError
-from . import checks, names, text, times
+from . import checks, names, parts, text, times
 from .block import Block
 from .notes import listed, quoted
 from .options import SAMPLE_ROWS, Choices
+from .ordering import steps_in_time
 from .profile import Profile, profile
 from .relations import exact_sums
 from .roster import Column, Roster
+from .series import naming_columns
 
 ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
 MAX_LISTED_CLASSES = 100
+_FEWEST_TIMES = 3  # Calendar codes that make fewer are no time.
+_IN_ORDER = 0.9  # Nor are they, if a smaller share of their steps goes one way.
 _FEW_IDS = 32  # An id with no more values is likelier to name streams, for --key, than to have effects.
 _ID = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|index|idx|row|unnamed:? \d+|__index_level_\d+__)|.*[a-z]I[dD]"
@@ -58,10 +62,12 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Roster
     present = dict.fromkeys([*sample.cells, *(name for _, name in choices.named())])
     profiles = {name: profile(sample, name) for name in present}
     plan = Roster(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})
-    if time := list(choices.time) or _find_time(plan, profiles):
+    if time := list(choices.time) or _find_time(plan, profiles) or _find_parts(plan, sample):
         plan.clock = times.find_clock(sample, time, later)
-        plan.columns[time[0]] = Column("time", plan.clock.describe())
-        plan.columns |= {name: Column("time", "the time of day") for name in time[1:]}
+        plan.columns |= {name: Column("time", plan.clock.describe()) for name in time}
+        if not plan.clock.parts:
+            plan.columns |= {name: Column("time", "the time of day") for name in time[1:]}
+    plan.wall.zone = sample.source.spelling.zone
     if not choices.outcome and not choices.columns:
         _leave_unscored(plan, profiles)
     checks.check_plan(sample, plan, profiles)
@@ -161,6 +167,24 @@ def _find_time(plan: Roster, profiles: dict[str, Profile]) -> list[str]:
     return [day, *clocks[:1]] if whole_days else [day]
 
 
+def _find_parts(plan: Roster, sample: Block) -> list[str]:
+    """Years, with any months, days and hours, if the rows are in their order. A car's year is no time."""
+    named, key = {name for _, name in plan.choices.named()}, plan.choices.key
+    for way in () if plan.choices.columns else parts.candidates(n for n in sample.cells if n not in named):
+        found = parts.read(sample, way)
+        if np.isnat(found).mean() > 1 - _IN_ORDER or len(np.unique(found)) < _FEWEST_TIMES:
+            continue
+        others = {n: c for n, c in sample.cells.items() if n not in way.values() and may_name_series(n)}
+        others.pop(plan.choices.outcome or "", None)
+        keys = text.read_keys(sample, key) if key else None
+        steps = steps_in_time(found, keys)
+        steps = steps[steps != 0] if "day" in way else steps  # Rows may share a day, but hardly a year.
+        in_order = max(np.sum(steps > 0), np.sum(steps < 0)) > _IN_ORDER * len(steps)
+        if in_order or naming_columns(found, others):
+            return list(way.values())
+    return []
+
+
 def _leave_unscored(plan: Roster, profiles: dict[str, Profile]) -> None:
     """Flags, calendar codes and exact sums would flatter a density: condition on them, or leave them out."""
     known = {}
@@ -172,5 +196,5 @@ def _leave_unscored(plan: Roster, profiles: dict[str, Profile]) -> None:
             known[name] = Column("input", "a flag: 0 or 1")
     if len(known) < len(plan.having("modelled")):
         plan.columns |= known
-    for total, parts in exact_sums({name: profiles[name].values for name in plan.having("modelled")}).items():
-        plan.columns[total] = Column("ignored", f"the {'sum' if parts[1:] else 'copy'} of {listed(parts)}")
+    for total, terms in exact_sums({name: profiles[name].values for name in plan.having("modelled")}).items():
+        plan.columns[total] = Column("ignored", f"the {'sum' if terms[1:] else 'copy'} of {listed(terms)}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from .options import Choices
 from .times import Clock
+from .wall_clock import WallClock
 
 NUMBER_ROLES = ("modelled", "input", "target")
 TEXT_ROLES = ("category", "label")
@@ -27,6 +28,7 @@ class Roster:
     decimal: str | None = None
     scored: list[str] = field(default_factory=list)  # the modelled columns, as at the start
     classes: list[str] = field(default_factory=list)  # the labels of the first rows
+    wall: WallClock = field(default_factory=WallClock)
 
     def having(self, *roles: str) -> list[str]:
         return [name for name, column in self.columns.items() if column.role in roles]
@@ -48,4 +50,5 @@ class Roster:
         choices = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["choices"].items()}
         columns = {name: Column(**saved["columns"][name]) for name in saved["order"]}
         clock = Clock(**saved["clock"]) if saved["clock"] else None
-        return cls(Choices(**choices), columns, clock, saved["decimal"], saved["scored"], saved["classes"])  # type: ignore[arg-type]
+        rest = saved["decimal"], saved["scored"], saved["classes"], WallClock(**saved.get("wall", {}))
+        return cls(Choices(**choices), columns, clock, *rest)  # type: ignore[arg-type]

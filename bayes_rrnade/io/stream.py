@@ -35,9 +35,9 @@ class Stream:
 
     Opening reads the first rows and makes the `plan`, unless one is given. Iterating gives data frames of
     the columns in use: float64 with NaN for numbers, str and None for text, one datetime64 column for the
-    time. Only the first `rows` rows are read. If the input is `growing`, its half-written last line waits.
-    Rows that must be a `time_series` are turned round if a file has the newest first, and are refused if
-    they mix several series without a key.
+    time (see `wall_clock`). Only the first `rows` rows are read. If the input is `growing`, its half-written
+    last line waits. Rows that must be a `time_series` are turned round if a file has the newest first, and
+    are refused if they mix several series without a key.
     """
 
     def __init__(
@@ -115,15 +115,19 @@ class Stream:
             )
         for name in plan.having("key"):
             values[name] = text.read_keys(block, name)
-        if plan.clock:
-            values[plan.clock.columns[0]] = plan.clock.read(block)
+        reading = plan.clock.reading(block) if plan.clock else None
+        if reading and plan.time:
+            values[plan.time] = reading.times
         series = {
             n: pd.Series(values[n], dtype=values[n].dtype, copy=False) for n in plan.columns if n in values
         }
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
         self._watch.look(block, frame)
-        if plan.time:
-            self._time_watch.look(block, values[plan.time], values.get(plan.choices.key or ""))
+        if reading and plan.time:
+            keys = values.get(plan.choices.key or "")
+            self._time_watch.look(block, reading.times, keys)
+            if (wall := plan.wall.follow(reading, keys)) is not None:
+                frame[plan.time], frame.index = wall, pd.DatetimeIndex(reading.times)
         return frame
 
     def _read(self) -> Iterator[Block]:

@@ -1,20 +1,23 @@
 """The stream's time: how it is written, found out once, and then read block by block."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..calendar import years
 from ..errors import InputError
-from . import dates, numbers
+from . import dates, numbers, parts
 from .block import Block, as_text, distinct, mask
 from .dates import ORDERS, TIME
+from .wall_clock import Reading
 
 EPOCH = np.datetime64(0, "us")
 COUNT = "plain numbers, taken as seconds"
+YEARS = "years"
 SERIAL = "spreadsheet day numbers"
 _DIGITS = {"yyyymmdd": "%Y%m%d", "yyyymmddhh": "%Y%m%d%H", "yyyymmddhhmm": "%Y%m%d%H%M"}
 _DIGITS |= {"yyyymmddhhmmss": "%Y%m%d%H%M%S", "yyyy": "%Y", "yyyymm": "%Y%m"}
@@ -24,37 +27,49 @@ _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 @dataclass
 class Clock:
-    """The time's one or two columns, and their spelling."""
+    """The time's columns, and their spelling."""
 
     columns: list[str]
     unit: str | None = None  # for numbers; None for dates in text
     order: str | None = None  # None until a date has needed one
     hours: bool = False  # the second column holds hours, not a time of day in text
+    parts: list[str] = field(default_factory=list)  # what the columns hold, if year, month and so on
 
     def describe(self) -> str:
+        if self.parts:
+            return ", ".join(self.parts)
         return self.unit or "dates" + (f", {_ORDER_WORDS[self.order]}" if self.order else "")
 
     def read(self, block: Block) -> np.ndarray:
-        """The rows' times, NaT where there is none."""
+        """The rows' times, NaT where there is none. Those with an offset are in UTC."""
+        return self.reading(block).times
+
+    def reading(self, block: Block) -> Reading:
         name = self.columns[0]
         text = as_text(block.column(name))
-        times = _from_numbers(_numbers(text), self.unit) if self.unit else self._from_text(block, text)
+        if self.parts:
+            times, offsets = parts.read(block, dict(zip(self.parts, self.columns, strict=True))), None
+        elif self.unit:
+            times = _from_numbers(_numbers(text), self.unit)
+            offsets = np.zeros(len(times)) if self.unit in _SINCE_1970 else None
+        else:
+            times, offsets = self._from_text(block, text)
         block.unreadable(name, _unread(block, text, np.isnat(times)), f"a time ({self.describe()})")
-        for name in self.columns[1:]:
+        for name in () if self.parts else self.columns[1:]:
             text = as_text(block.column(name))
-            seconds = 3600 * _numbers(text) if self.hours else dates.clock_seconds(text)
+            seconds, own = (3600 * _numbers(text), None) if self.hours else dates.clock_seconds(text)
             if self.hours:
                 seconds[(seconds < 0) | (seconds > 86_400)] = np.nan
             block.unreadable(name, _unread(block, text, np.isnan(seconds)), "a time of day")
-            times = times + dates.duration(seconds)
-        return times
+            times, offsets = times + dates.duration(seconds), offsets if own is None else own
+        return Reading(times, offsets)
 
-    def _from_text(self, block: Block, text: pa.Array) -> np.ndarray:
+    def _from_text(self, block: Block, text: pa.Array) -> Reading:
         name = self.columns[0]
         self.order = block.source.spelling.dates or self.order
         if self.order is None and not mask(pc.match_substring_regex(text, "^([0-9]{4}|$)")).all():
             self.order = settle_order(block, name, len(self.columns) > 1)
-        times = dates.stamps(text, self.order or "dmy")
+        times, offsets = dates.stamps_and_offsets(text, self.order or "dmy")
         if self.order and np.isnat(times).any():
             other = "dmy" if self.order == "mdy" else "mdy"
             if (clash := np.isnat(times) & ~np.isnat(dates.stamps(text, other))).any():
@@ -63,19 +78,21 @@ class Clock:
                     f"being read with the {_ORDER_WORDS[self.order]}. "
                     f"If all do, start again with --dates {other}"
                 )
-        return times
+        return Reading(times, offsets)
 
 
 def find_clock(sample: Block, columns: list[str], later: Iterable[Block]) -> Clock:
     """How `columns` spell the time. `later` blocks are read only while the order of day and month is open."""
     clock, text = Clock(columns), as_text(sample.column(columns[0]))
+    if len(columns) > 1 and _are_parts(sample, columns):
+        return _clock_of_parts(sample, columns)
     words = [word for word in distinct(text)[0][:200] if word.casefold() not in numbers.NO_NUMBER]
     if sum(map(dates.is_date, words)) >= len(words) / 2:
         clock.order = sample.source.spelling.dates or settle_order(
             sample, columns[0], len(columns) > 1, later
         )
     elif sum(map(numbers.is_number, words)) >= len(words) / 2:
-        clock.unit = unit_of(_numbers(text))
+        clock.unit = unit_of(_numbers(text), columns[0])
     else:
         raise InputError(
             f"--time: {sample.at(0, columns[0])} is not a date such as 2024-01-31 18:00, nor a number. "
@@ -85,17 +102,34 @@ def find_clock(sample: Block, columns: list[str], later: Iterable[Block]) -> Clo
         text = as_text(sample.column(name))
         hours = _numbers(text)
         clock.hours = bool(np.isfinite(hours).mean() > 0.5 and np.mean(hours > 24) < 0.05)
-        if not clock.hours and np.isnan(dates.clock_seconds(text)).mean() > 0.5:
+        if not clock.hours and np.isnan(dates.clock_seconds(text)[0]).mean() > 0.5:
             raise InputError(f"--time: {sample.at(0, name)} is not a time of day, nor an hour from 0 to 24")
     return clock
 
 
-def unit_of(values: np.ndarray) -> str:
-    """What a column of numbers counts, judged by their size."""
+def _are_parts(sample: Block, columns: list[str]) -> bool:
+    first = unit_of(_numbers(as_text(sample.column(columns[0]))), columns[0])
+    return len(columns) > 2 or first in (YEARS, "yyyy") or years.names_years(columns[1])
+
+
+def _clock_of_parts(sample: Block, columns: list[str]) -> Clock:
+    named = parts.as_given(columns)
+    if (unread := np.isnat(parts.read(sample, named))).mean() > 0.5:
+        raise InputError(
+            f"--time: {sample.at(unread.argmax(), named['year'])} and the cells beside it are not the "
+            f"{', '.join(named)} of a time. A year has four digits"
+        )
+    return Clock(list(named.values()), parts=list(named))
+
+
+def unit_of(values: np.ndarray, name: str = "") -> str:
+    """What a column of numbers counts, judged by their size, and years by its name too."""
     values = values[np.isfinite(values)]
     if not len(values):
         return COUNT
     middle = float(np.median(values))
+    if years.names_years(name) and years.FIRST_YEAR <= middle <= years.LAST_YEAR:
+        return YEARS
     for unit in _DIGITS:
         if 1.7 < middle / 10 ** (len(unit) - 1) < 2.2 and np.isnat(_from_numbers(values, unit)).mean() < 0.01:
             return unit
@@ -159,6 +193,8 @@ def _from_numbers(values: np.ndarray, unit: str) -> np.ndarray:
     if unit in _DIGITS:
         digits = [f"{v:.0f}" if v.is_integer() and len(f"{v:.0f}") == len(unit) else None for v in values]
         return pd.to_datetime(pd.Series(digits), format=_DIGITS[unit], errors="coerce").to_numpy(TIME)
+    if unit == YEARS:
+        return years.from_years(values)
     if unit == SERIAL:
         return np.datetime64("1899-12-30", "us") + dates.duration(np.round(values * 86_400))
     return EPOCH + dates.duration(values / _SINCE_1970.get(unit, 1))

@@ -1,20 +1,26 @@
 """Forecasts from a job's model, and the file of known inputs that they may use."""
 
 import copy
+import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..errors import InputError
 from ..estimators.forecast import Forecast
 from ..io import names
+from ..io.dates import TIME
 from ..io.notes import listed
 from ..io.options import Spelling
 from ..io.roster import Column, Roster
 from ..io.stream import Stream
+from ..io.wall_clock import file_times
 from .results import as_given
+
+LOCAL_TIME = "local_time"
 
 
 def given_columns(plan: Roster) -> list[str]:
@@ -57,7 +63,7 @@ def read_future(
     own.columns |= {name: Column("ignored", "") for name in own.columns if name not in present}
     if own.clock and not present.issuperset(own.clock.columns):
         own.clock = None
-    return pd.concat(map(stream.convert, blocks), ignore_index=True)
+    return pd.concat(map(stream.convert, blocks))
 
 
 def forecast_table(
@@ -66,12 +72,12 @@ def forecast_table(
     """The quantiles, one line a step and key; and one key with its forecast: `shown`, or else the first."""
     plan = stream.plan
     key, tables, kept = plan.choices.key, [], None
-    for value, drawn in _forecasts(key, model, horizon, known):
+    for value, given, drawn in _forecasts(key, model, horizon, known):
         if plan.choices.target:
             drawn = replace(drawn, columns=[plan.choices.target])
         table = drawn.quantiles().reset_index()
         if plan.time in table.columns and plan.time:
-            table[plan.time] = as_given(plan, table[plan.time])
+            _date(table, plan, plan.time, value or "", given)
         if key:
             table.insert(0, f"input_{key}" if key in table else key, value)
         tables.append(table)
@@ -84,13 +90,32 @@ def forecast_table(
     return pd.concat(tables, ignore_index=True), *kept
 
 
+def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.DataFrame | None) -> None:
+    """Turn the model's times into the file's. Those with an offset are in UTC, and get `local_time` too."""
+    ahead = table[time].to_numpy(TIME)
+    times, offsets = plan.wall.in_utc(key, ahead)
+    if offsets is None:
+        table[time] = as_given(plan, table[time])
+        return
+    if given is not None and time in given and isinstance(given.index, pd.DatetimeIndex):
+        stated = file_times(given[: len(table)], time).to_numpy(TIME)
+        later = np.nan_to_num((stated - times) / np.timedelta64(1, "s"))
+        times, offsets = np.where(np.isnat(stated), times, stated), offsets - later
+    table[time] = times
+    zones = (datetime.timezone(datetime.timedelta(seconds=offset)) for offset in offsets)
+    local = (t.tz_localize("UTC").tz_convert(zone) for t, zone in zip(table[time], zones, strict=True))
+    table[LOCAL_TIME] = [stamp.isoformat() for stamp in local]
+
+
 def _forecasts(
     key: str | None, model: Any, horizon: int, known: pd.DataFrame | None
-) -> Iterator[tuple[Any, Forecast]]:
+) -> Iterator[tuple[Any, pd.DataFrame | None, Forecast]]:
+    """Each key, its known rows, and its forecast."""
     if key is None:
-        yield None, model.forecast(horizon, known)
+        yield None, known, model.forecast(horizon, known)
         return
     own = dict(iter(known.groupby(key))) if known is not None and key in known else None
     for value in model.keys():  # noqa: SIM118
         if own is None or value in own:
-            yield value, model.forecast(value, horizon, known if own is None else own[value])
+            given = known if own is None else own[value]
+            yield value, given, model.forecast(value, horizon, given)

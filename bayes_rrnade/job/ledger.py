@@ -16,6 +16,7 @@ from ..io.formats import read_blocks
 from ..io.notes import Notes
 from ..io.source import Source
 from ..io.stream import Stream
+from ..io.wall_clock import file_times
 from .fingerprints import row_prints, running_digests
 from .overlap import TAIL, Mark, keep_new, rows_through_tail
 
@@ -166,12 +167,13 @@ class Ledger:
         time, key = stream.plan.time, stream.plan.choices.key
         if not time:
             return frame
-        new = keep_new(self.marks, frame[key] if key else repeat(""), frame[time].to_numpy(), prints, number)
+        times = file_times(frame, time)
+        new = keep_new(self.marks, frame[key] if key else repeat(""), times.to_numpy(), prints, number)
         if not new.all():
             self.skipped += int((~new).sum())
             stream.notes.warn(
                 ("overlap", source.path),
-                f"{source.name} goes back to {frame[time][~new].iloc[0]}, which the checkpoint is past: "
+                f"{source.name} goes back to {times[~new].iloc[0]}, which the checkpoint is past: "
                 "its rows are skipped up to the first new one",
             )
         return frame[new]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..io import times
 from ..io.roster import Roster
+from ..io.wall_clock import file_times
 
 _PER_COLUMN = ("median", "lower", "upper", "score")
 
@@ -16,6 +17,22 @@ def as_given(plan: Roster, stamps: pd.Series) -> pd.Series:
     """Times for output: plain numbers again, if that is what the file had."""
     counted = plan.clock and plan.clock.unit == times.COUNT
     return (stamps - times.EPOCH).dt.total_seconds() if counted else stamps
+
+
+def with_file_times(plan: Roster, frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows as results show them: numbered from 0, and with UTC for times that have an offset."""
+    shown = frame.reset_index(drop=True)
+    if plan.time:
+        shown[plan.time] = file_times(frame, plan.time).to_numpy()
+    return shown
+
+
+def date_events(events: Iterable[dict[str, Any]], stamps: pd.Series, first_row: int) -> None:
+    """Give events the `stamps` of their rows in place of the model's wall clock."""
+    for event in events:
+        row = event.get("stream_row", event["row"]) - first_row
+        if event["time"] is not None and 0 <= row < len(stamps) and pd.notna(stamp := stamps.iloc[row]):
+            event["time"] = stamp.isoformat()
 
 
 def out_table(plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

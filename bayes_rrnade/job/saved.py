@@ -34,7 +34,10 @@ class Saved:
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
         job = extra["job"]
-        return cls(**job | {"plan": Roster.from_dict(job["plan"]), "ledger": Ledger.from_dict(job["ledger"])})
+        plan, ledger = Roster.from_dict(job["plan"]), Ledger.from_dict(job["ledger"])
+        if "wall" not in job["plan"]:
+            plan.wall.learned_in_utc = {key: mark.time for key, mark in ledger.marks.items()}
+        return cls(**job | {"plan": plan, "ledger": ledger})
 
     def remember(self, option: str, position: dict[str, Any]) -> None:
         others = [other for other in self.positions.get(option, []) if other["path"] != position["path"]]

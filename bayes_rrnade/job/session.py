@@ -47,7 +47,8 @@ class Job:
 
     def lasting_options(self) -> dict[str, Any]:
         """The options given, the estimator's apart, that shape what a checkpoint has learned."""
-        given = {"missing": list(self.spelling.missing), "exact_text": self.spelling.exact_text}
+        spelling = self.spelling
+        given = {"missing": list(spelling.missing), "exact_text": spelling.exact_text, "zone": spelling.zone}
         given = {name: value for name, value in given.items() if value}
         delay = {} if self.delay is None else {"delay": self.delay}
         return given | delay
@@ -134,13 +135,16 @@ class Session:
 
     def _learn(self, frame: pd.DataFrame) -> Any:
         began = time.monotonic()
-        frame = frame.reset_index(drop=True)
+        shown = results.with_file_times(self.plan, frame)
+        frame, first_row = frame.reset_index(drop=True), self.model.rows_seen
         late = {"delay": self._delay} if self.plan.choices.outcome else {}
         with self.stream.notes.taking_warnings():
             result = self.model.run(*settings.arguments(self.plan, frame), **late)
+        if self.plan.time:
+            results.date_events(result.events, shown[self.plan.time], first_row)
         self.totals, self.rows = self.totals + result.totals, self.rows + len(frame)
         if "out" in self._outputs:
-            self._outputs["out"].write_rows(*results.out_table(self.plan, frame, result.rows))
+            self._outputs["out"].write_rows(*results.out_table(self.plan, shown, result.rows))
         if "events" in self._outputs:
             self._outputs["events"].write_objects(results.named_events(self.plan, result.events))
         self._unsaved = True

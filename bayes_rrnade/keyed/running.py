@@ -151,7 +151,7 @@ class _Spread:
     def play(self, _: Run, todo: int, encoded: Encoded, out: np.ndarray, start: int, stop: int) -> None:
         def task(members: range) -> list[tuple[Track, int]]:
             with self._shelf.benches.lend(self._group[0].packed.parts) as bench:
-                return [self._play_key(bench, i, todo, encoded.rows, out) for i in members]
+                return [self._play_key(bench, i, todo, encoded, out) for i in members]
 
         cuts = [0, *np.flatnonzero(np.diff(self._edges[:-1] // _TASK_ROWS)) + 1, len(self._group)]
         for played in _in_threads(task, [range(*ends) for ends in pairwise(cuts)], self._threads):
@@ -159,13 +159,13 @@ class _Spread:
             self.refused += sum(refused for _, refused in played)
 
     def _play_key(
-        self, bench: Any, i: int, todo: int, rows: np.ndarray, out: np.ndarray
+        self, bench: Any, i: int, todo: int, encoded: Encoded, out: np.ndarray
     ) -> tuple[Track, int]:
         stream, span = self._group[i], slice(self._edges[i], self._edges[i + 1])
         packed = self._shelf.get(stream.key)
         model = bench.unpack(packed)
         run = Run(model._machine)
-        model._play(run, todo, Encoded(rows[span], {}, 0), out[span], 0, len(stream.positions))
+        model._play(run, todo, encoded.part(span), out[span], 0, len(stream.positions))
         self._shelf.models[stream.key] = bench.repack(model, packed)
         refused = int(run.totals(model._machine, 0, {}).sums["refused_updates"])
         return Track(stream.key, stream.positions, run.first_row, run.events, run.reports), refused
