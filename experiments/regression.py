@@ -14,12 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .forecasts import TARGETS, times
 from .markdown import header, line
 from .streams import read
 
+TARGETS = {"ETTh1": "OT", "bike_hour": "cnt"}
 UNSCORED = 168  # The first week, in which some lags do not exist.
 PEERS = ("River linear", "River linear on steps", "River ARF", "River ARF on steps")
+
+
+def times(frame: pd.DataFrame) -> pd.Series:
+    """Of ETTh1 or of bike_hour."""
+    if "date" in frame:
+        return pd.to_datetime(frame["date"])
+    return pd.to_datetime(frame["dteday"], format="%m/%d/%y") + pd.to_timedelta(frame["hr"], unit="h")
 
 
 def task(data: Path, name: str, rows: int | None) -> tuple[pd.DataFrame, pd.Series]:
