@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import aliases
 
 if TYPE_CHECKING:
+    from .backtesting import backtest as backtest
     from .checkpoint import read_extra as read_extra
     from .comparison import compare as compare
     from .errors import CheckpointError as CheckpointError
@@ -35,6 +36,7 @@ _HOMES = {
     "RRNADE": "models.rrnade",
     "Regressor": "estimators.regressor",
     "StreamingSVI": "inference.svi",
+    "backtest": "backtesting",
     "carried": "models.carrying",
     "compare": "comparison",
     "load": "loading",

@@ -26,6 +26,7 @@ MODULES = {
 }
 # What users are handed but never build, by its module.
 RETURNED = {
+    "Backtest": "backtesting.outcome",
     "Comparison": "comparison.outcome",
     "Distribution": "estimators.distribution",
     "Forecast": "estimators.forecast",

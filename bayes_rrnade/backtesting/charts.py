@@ -78,5 +78,7 @@ def draw_examples(figure: Any, examples: Sequence[tuple[str, Example]], methods:
 
 def _place(example: Example) -> str:
     whose = "" if example.key is None else f" of {short(example.key)}"
-    when = "" if np.isnan(example.time) else f", {timestamp(example.time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    when = (
+        "" if np.isnan(example.time) else f", {timestamp(example.time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    )
     return f"{short(example.column)}{whose} after {example.origin:,} rows{when}"

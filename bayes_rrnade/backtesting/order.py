@@ -48,7 +48,9 @@ class Order:
         if not (found := [suspects[text] for text in naming_columns(times, cells, keys)]):
             return
         names = found if self._key is None else [self._key, *found]
-        advice = "Join these columns into one, and give that as key" if names[1:] else f"Give key={names[0]!r}"
+        advice = (
+            "Join these columns into one, and give that as key" if names[1:] else f"Give key={names[0]!r}"
+        )
         raise InputError(
             f"the rows hold several series, told apart by {listed(names)}. {advice}. "
             f"If they are one series, name {listed(found)} in inputs"

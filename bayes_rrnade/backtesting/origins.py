@@ -75,8 +75,6 @@ class Schedule:
         rows = max(lengths.values())
         has = f"the longest series has {rows:,}" if len(lengths) > 1 else f"there are {rows:,}"
         fits = (rows - LEAST_ERRORS) // 2
-        return InputError(
-            f"too little history: a backtest {self.horizon:,} steps ahead needs {self.least_rows:,} rows, and "
-            + has
-            + (f". Give more rows, or a horizon of at most {fits:,}" if fits > 0 else "")
-        )
+        needs = f"a horizon of {self.horizon:,} needs {self.least_rows:,} rows"
+        advice = f". Give more rows, or a horizon of at most {fits:,}" if fits > 0 else ""
+        return InputError(f"too little history for a backtest: {needs}, and {has}{advice}")

@@ -99,4 +99,7 @@ class Backtest:
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return [line | {name: _number(line[name]) for name in FIGURES} for line in table.reset_index().to_dict("records")]
+    return [
+        line | {name: _number(line[name]) for name in FIGURES}
+        for line in table.reset_index().to_dict("records")
+    ]

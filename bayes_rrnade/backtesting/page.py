@@ -17,15 +17,17 @@ _MOST_EXAMPLES = 3  # Columns of the latest forecast.
 
 
 def _table(head: str, lines: Mapping[Any, np.ndarray], methods: Sequence[str]) -> Markup:
-    heads = [join([title, Markup("<br>"), tag("small", name)]) for title in TITLES.values() for name in methods]
+    heads = [
+        join([title, Markup("<br>"), tag("small", name)]) for title in TITLES.values() for name in methods
+    ]
     body = [(tag("b", short(label)), *cells(sums, methods)) for label, sums in lines.items()]
     return table([head, *heads], body, "numbers")
 
 
 def _by_step(tally: Tally, findings: Findings) -> Markup:
     text = (
-        f"{findings.scope}. MASE is the absolute error, over the mean change from one season to the next before the "
-        "origin. The quantile loss is on the same scale, and judges the spread too. Lower is better."
+        f"{findings.scope}. MASE is the absolute error, over the mean change in a season (or else in a step) "
+        "before the origin. The quantile loss is on that scale, and judges the spread too. Lower is better."
     )
     picture = chart("Scores by step ahead", 3.2, draw_steps, tally)
     return section("By step ahead", text, picture, _table("steps", findings.bands, tally.methods))
@@ -36,7 +38,9 @@ def _examples(tally: Tally) -> Markup:
     if tally.worst and all(tally.worst is not example for _, example in examples):
         examples.append(("Worst", tally.worst))
     picture = chart("Forecasts", 0.7 + 1.9 * len(examples), draw_examples, examples, tally.methods)
-    return section("Forecasts, and what came", "Each was made from the rows left of the dotted line.", picture)
+    return section(
+        "Forecasts, and what came", "Each was made from the rows left of the dotted line.", picture
+    )
 
 
 def _over_time(tally: Tally) -> Markup:
@@ -58,7 +62,7 @@ def _parts(kind: str, sums: Mapping[Any, np.ndarray], methods: Sequence[str]) ->
     behind = sum(lag(label) > 0 for label in sums)
     text = (
         f"A baseline has the lower MASE on {behind:,} of the {len(sums):,}. "
-        f"{'These are the' if len(shown) < len(sums) else 'First come the'} {kind}s where the model does worst."
+        f"The {len(shown)} below begin with the one where the model does worst."
     )
     return section(f"By {kind}", text, _table(kind, {label: sums[label] for label in shown}, methods))
 

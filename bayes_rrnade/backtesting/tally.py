@@ -104,4 +104,6 @@ class Tally:
     def _example(self, key: Any, trial: Trial, j: int, mase: float) -> Example:
         past = trial.past[-np.clip(2 * self.horizon, *_SHOWN_ROWS) :, j].copy()
         guesses = {name: Guess(g.point[:, j], g.quantiles[:, :, j]) for name, g in trial.guesses.items()}
-        return Example(key, trial.columns[j], trial.origin, trial.time, mase, past, trial.actual[:, j], guesses)
+        return Example(
+            key, trial.columns[j], trial.origin, trial.time, mase, past, trial.actual[:, j], guesses
+        )

@@ -82,7 +82,9 @@ class Judge:
         mase, loss = self.over(baseline, MASE), self.over(baseline, LOSS)
         if math.isnan(mase.mean + loss.mean):
             return f"{_title(baseline).capitalize()} made no error."
-        return f"Its MASE is {_times(mase)} that of {_title(baseline)}, and its quantile loss {_times(loss)}."
+        return (
+            f"Against {_title(baseline)}, the MASE is {_times(mase)}, and the quantile loss {_times(loss)}."
+        )
 
     def _on_steps(self) -> list[str]:
         """Where a baseline that is behind on the whole is ahead."""
@@ -100,12 +102,12 @@ class Judge:
             remark = ": they are too narrow"
         elif found.lower > _NOMINAL and found.mean > _NOMINAL + _NEAR:
             remark = ": they are too wide, unless many values are equal"
-        return f"Its 80% intervals held {found.mean:.0%} of the values{remark}."
+        return f"The model's 80% intervals held {found.mean:.0%} of the values{remark}."
 
 
 def _times(found: Estimate) -> str:
     interval = "" if math.isnan(found.lower) else f" (95% interval {found.lower:.2f} to {found.upper:.2f})"
-    return f"{found.mean:.2f} times{interval}"
+    return f"{found.mean:.2f} times as large{interval}"
 
 
 def _steps(steps: np.ndarray) -> str:

@@ -10,6 +10,7 @@ import typer
 
 from .. import __version__
 from ..errors import InputError
+from .backtest import backtest
 from .compare import compare
 from .console import say, showing_log
 from .demo import demo
@@ -22,6 +23,7 @@ app.command()(flattened(demo))
 app.command()(flattened(run))
 app.command()(flattened(compare, hidden=["trainer"]))
 app.command()(flattened(forecast, hidden=["label"]))
+app.command()(flattened(backtest, hidden=["label"]))
 
 
 def _show_version(asked: bool) -> None:

@@ -80,14 +80,14 @@ def compare(
         if score not in (None, SCORE.name):
             raise InputError(f"score must be {SCORE.name} here, not {score!r}")
         own = ModelContest(model, BATCH if batch is None else batch, methods(grid), settings)
-        own.run(_frames(frame, None, "label")[0], progress)
+        own.run(frames_of(frame, None, "label")[0], progress)
         return own.finish()
     if batch is not None:
         raise InputError("batch applies only to your own model: give model too")
     kind = Classifier if label is not None else Regressor if target is not None else DensityEstimator
     if score is not None and score not in _SCORES[kind]:
         raise InputError(f"score must be {' or '.join(_SCORES[kind])} here, not {score!r}")
-    frames, outcome = _frames(
+    frames, outcome = frames_of(
         frame, target if label is None else label, "target" if label is None else "label"
     )
     contest = _Contest(kind, outcome, score or _SCORES[kind][0], methods(grid), settings)
@@ -95,7 +95,7 @@ def compare(
     return contest.finish()
 
 
-def _frames(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
+def frames_of(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
     """Frames that hold the labels or targets, and the name of that column."""
     if isinstance(given, Iterator) or (isinstance(given, list | tuple) and given):
         rest = iter(given)

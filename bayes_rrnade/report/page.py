@@ -74,12 +74,16 @@ def write_page(
     """`notes` are shown as warnings, and a `forecast`, which is that of the drawn key, at the top."""
     kind = "Comparison of forgetting" if ranking else "Run" if forecast is None else "Forecast"
     title = title or recorder.title or "A stream"
+    write_html(path, kind, title, notes, _body(recorder, ranking, forecast))
+
+
+def write_html(path: StrPath, kind: str, title: str, notes: Sequence[str], parts: Sequence[Markup]) -> None:
     style = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
     body = tag(
         "main",
         tag("header", tag("p", f"bayes-rrnade · {kind}"), tag("h1", title)),
         *(tag("p", tag("b", "Warning: "), note, kind="warning") for note in notes),
-        *_body(recorder, ranking, forecast),
+        *parts,
         tag("footer", f"Made by bayes-rrnade {__version__}. This page holds values from the data."),
     )
     head = tag("head", _HEAD, tag("title", f"{title} · {kind}"), tag("style", style))
