@@ -52,6 +52,7 @@ nav:
   - Guides:
       - Densities and anomalies: densities.md
       - Forecasts and regression: forecasts.md
+      - Backtests: backtests.md
       - Classification: classification.md
       - Comparing forgetting: comparing.md
       - Your own model: own-model.md

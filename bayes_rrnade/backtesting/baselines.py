@@ -9,6 +9,7 @@ from ..calendar import lay_out
 
 LEVELS = np.arange(1, 10) / 10
 LEAST_ERRORS = 8  # From which deciles are taken.
+ROUNDING = 1e-9  # A change or an error of this share of the usual one is none.
 _MOST_ERRORS = 1024  # The latest, so that the spread follows a stream that drifts.
 
 
@@ -34,8 +35,11 @@ class Past:
         return len(self.values) - _lags(len(self._distances), season) >= LEAST_ERRORS
 
     def scale(self, season: int) -> np.ndarray:
-        """Each column's mean absolute change over a season; NaN if there was none."""
-        change = pd.DataFrame(self.values).diff(season).abs().mean().to_numpy()
+        """Each column's mean absolute change in a season; if it had none, in a step; failing that, NaN."""
+        seasonal, single = (
+            pd.DataFrame(self.values).diff(lag).abs().mean().to_numpy() for lag in (season, 1)
+        )
+        change = np.where(seasonal > ROUNDING * np.nan_to_num(single), seasonal, single)
         return np.where(change > 0, change, np.nan)
 
     def repeat(self, season: int) -> Guess:

@@ -16,15 +16,17 @@ from ..io.roles import may_name_series
 from ..io.series import naming_columns
 
 _AROUND = 1_000  # Rows on either side of a turn of time, which show it to be the start of another series.
+_SHUFFLED = 0.2  # The share of steps in time that go back. A few late rows stay under it.
 
 
 class Order:
-    """Finds out whether the newest row comes first, and refuses rows that mix several series."""
+    """Finds out whether the newest row comes first, and refuses rows that are shuffled or mix series."""
 
     def __init__(self, time: Any, key: Any, meant: Collection[Any]) -> None:
         """The `meant` columns have roles, and are not suspected of naming series."""
-        self._time, self._key, self._meant = time, key, {time, key, *meant}
+        self._time, self._key, self._meant = time, key, meant
         self.newest_first = False
+        self.remarks: list[str] = []
         self._before: pd.DataFrame | None = None
 
     def look(self, piece: pd.DataFrame) -> None:
@@ -32,14 +34,28 @@ class Order:
             return
         rows = piece if self._before is None else pd.concat([self._before, piece], ignore_index=True)
         times = (values.times(rows[self._time], self._time) * 1e6).astype("datetime64[us]")
-        if self._before is None:
-            keys = None if self._key is None else rows[self._key].to_numpy()[:SAMPLE_ROWS]
-            self.newest_first = is_newest_first(times[:SAMPLE_ROWS], keys)
+        shuffled = self._before is None and self._judge_the_start(
+            rows.iloc[:SAMPLE_ROWS], times[:SAMPLE_ROWS]
+        )
         self._before = rows.tail(2 * _AROUND)
         steps = np.diff(times) / np.timedelta64(-1 if self.newest_first else 1, "s")
         if (steps <= 0).any():
             start = 0 if self._key is not None else max(int(np.argmax(steps <= 0)) - _AROUND, 0)
             self._refuse_a_mix(rows.iloc[start:], times[start:])
+        if shuffled:
+            raise InputError(
+                f"the rows are not in the order of {self._time!r}, so a backtest would learn from the "
+                "future: sort them"
+            )
+
+    def _judge_the_start(self, rows: pd.DataFrame, times: np.ndarray) -> bool:
+        """Find out which way time runs. Returns whether it runs in neither."""
+        keys = np.zeros(len(rows)) if self._key is None else rows[self._key].to_numpy()
+        self.newest_first = is_newest_first(times, keys)
+        steps = pd.Series(times).groupby(keys, sort=False).diff().dropna()
+        if self.newest_first:
+            self.remarks.append("The newest row came first: the rows were taken from their end.")
+        return not self.newest_first and (steps < pd.Timedelta(0)).mean() > _SHUFFLED
 
     def _refuse_a_mix(self, rows: pd.DataFrame, times: np.ndarray) -> None:
         suspects = {str(n): n for n in rows.columns if n not in self._meant and may_name_series(str(n))}

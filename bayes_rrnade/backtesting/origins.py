@@ -16,6 +16,8 @@ MOST_STEPS = 10_000  # The baselines go through the past once for each step.
 ORIGINS = 100  # Of one series.
 SHARED_ORIGINS = 300  # Of all keys together, though each has at least one.
 MOST_KEYS = 500
+# Those three shrink in proportion for a forecast of more values (steps times columns), down to this share.
+_CHEAP_VALUES, _LEAST_SHARE = 100, 0.2
 _GOLDEN = (math.sqrt(5) - 1) / 2  # The fractions of its multiples keep step with no cycle.
 
 
@@ -43,16 +45,17 @@ class Schedule:
     def least_rows(self) -> int:
         return self.least_history + self.horizon
 
-    def lay(self, lengths: Mapping[Any, int]) -> dict[Any, Sequence[int]]:
+    def lay(self, lengths: Mapping[Any, int], columns: int = 1) -> dict[Any, Sequence[int]]:
         """The origins of each series that is tested, in order."""
         keys = [key for key, rows in lengths.items() if rows >= self.least_rows]
         if not keys:
             raise self._too_short(lengths)
         if self.every:
             return {key: self._regular(lengths[key], self.every) for key in keys}
-        if self.origins is None and len(keys) > MOST_KEYS:
-            keys = [keys[i * len(keys) // MOST_KEYS] for i in range(MOST_KEYS)]
-        count = self.origins or min(max(SHARED_ORIGINS // len(keys), 1), ORIGINS)
+        share = min(max(_CHEAP_VALUES / (self.horizon * columns), _LEAST_SHARE), 1)
+        if self.origins is None and len(keys) > (most := round(share * MOST_KEYS)):
+            keys = [keys[i * len(keys) // most] for i in range(most)]
+        count = self.origins or max(round(share * min(SHARED_ORIGINS / len(keys), ORIGINS)), 1)
         return {key: self._spread(lengths[key], count, i * count) for i, key in enumerate(keys)}
 
     def _first(self, rows: int) -> int:

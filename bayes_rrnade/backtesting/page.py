@@ -55,14 +55,15 @@ def _parts(kind: str, sums: Mapping[Any, np.ndarray], methods: Sequence[str]) ->
         return Markup()
 
     def lag(label: Any) -> float:
-        own, *baselines = np.nan_to_num(means(sums[label])[:, MASE])
+        own, *baselines = np.nan_to_num(means(sums[label])[: len(methods), MASE])
         return own - min(baselines)
 
     shown = sorted(sums, key=lag, reverse=True)[:_MOST_LINES]
-    behind = sum(lag(label) > 0 for label in sums)
+    mase = means(np.array(list(sums.values())))[:, : len(methods), MASE]
+    wins = (f"{name} on {(mase[:, 0] < mase[:, i]).sum():,}" for i, name in enumerate(methods) if i)
     text = (
-        f"A baseline has the lower MASE on {behind:,} of the {len(sums):,}. "
-        f"The {len(shown)} below begin with the one where the model does worst."
+        f"Of {len(sums):,} {kind}s, the model has a lower MASE than the {', and than '.join(wins)}. "
+        f"The {len(shown)} below begin with the one where it does worst."
     )
     return section(f"By {kind}", text, _table(kind, {label: sums[label] for label in shown}, methods))
 

@@ -40,7 +40,7 @@ def backtest(
         target: To forecast one column with all others known: its name, or the values for a single frame.
         key: The column that says which series a row belongs to. Each series has a model of its own.
         origins: How many forecasts to make of each series, spread over its later half. By default 100, and
-            fewer where there are many keys.
+            fewer for many keys, steps or columns.
         every: Forecast every so many rows instead, back from the last rows; with `origins`, that many times.
         season: The steps in a season, for seasonal naive and MASE's scale. By default the `period`, or the
             shortest of the day, the week and the year that the times allow.
@@ -52,20 +52,21 @@ def backtest(
     task = Task(schedule.horizon, target, None if season is None else whole(season, "season", 1), settings)
     chosen = task.model().settings
     roles = _roles(time=chosen.time, key=key, target=target)
-    order = Order(chosen.time, key, [target, *chosen.inputs, *chosen.categories])
+    named = {*roles.values(), *chosen.inputs, *chosen.categories}
+    order = Order(chosen.time, key, named)
     with TemporaryFile() as file:
         spool = Spool(_with_columns(frames, roles), key, order, file)
         if not spool.lengths:
             raise InputError("there are no rows to backtest on")
-        laid = schedule.lay(spool.lengths)
+        laid = schedule.lay(spool.lengths, max(len(spool.columns - named), 1) if target is None else 1)
         tally = _play(task, spool, laid, progress or (lambda rows: None))
     if not tally.seasons:
         raise InputError(
             "there is nothing to score: no column of numbers both changes before an origin and has a value "
             "after it"
         )
-    remarks = ["The newest row came first: the rows were taken from their end."] * order.newest_first
-    return Backtest(tally, spool.lengths.total(), remarks + _left_out(schedule, spool.lengths, len(laid)))
+    remarks = [*order.remarks, *_left_out(schedule, spool.lengths, len(laid))]
+    return Backtest(tally, spool.lengths.total(), remarks)
 
 
 def _roles(**given: Any) -> dict[str, Any]:

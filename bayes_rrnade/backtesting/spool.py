@@ -19,9 +19,11 @@ class Spool:
 
     def __init__(self, frames: Iterable[pd.DataFrame], key: Any, order: Order, file: IO[bytes]) -> None:
         self.lengths: Counter[Any] = Counter()
+        self.columns: set[Any] = set()
         self._key, self._order, self._file, self._starts = key, order, file, []
         for piece in _pieces(frames):
             self.lengths.update({name: len(rows) for name, rows in self._places(piece).items()})
+            self.columns |= set(piece.columns)
             order.look(piece)
             self._starts.append(file.tell())
             pickle.dump(piece, file)

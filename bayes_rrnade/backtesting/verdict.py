@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from .baselines import ROUNDING
 from .series import LAST, METHODS, MODEL
 from .tally import COVERAGE, LOSS, MASE, VALUES, Tally, means
 
@@ -24,8 +25,6 @@ class Estimate(NamedTuple):
 
 def ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
     """Σabove / Σbelow, of blocks in order. Neighbours may be correlated, since their forecasts overlap."""
-    if not below.any():
-        return Estimate(math.nan, math.nan, math.nan)
     mean, count = float(above.sum() / below.sum()), len(below)
     if count < LEAST_BLOCKS:
         return Estimate(mean, math.nan, math.nan)
@@ -47,7 +46,12 @@ class Judge:
 
     def over(self, baseline: str, figure: int) -> Estimate:
         """The model's score over the baseline's: under 1 is better."""
+        if self._is_exact(baseline, figure):
+            return Estimate(math.nan, math.nan, math.nan)
         return ratio(self._blocks[:, _OWN, figure], self._blocks[:, METHODS.index(baseline), figure])
+
+    def _is_exact(self, method: str, figure: int) -> bool:
+        return means(self._tally.total)[METHODS.index(method), figure] < ROUNDING
 
     def verdict(self) -> list[str]:
         """Sentences, the main one first."""
@@ -62,8 +66,8 @@ class Judge:
 
     def _outcome(self, baseline: str) -> str:
         found = self.over(baseline, MASE)
-        if math.isnan(found.mean):  # The baseline made no error.
-            return "loses to" if self._tally.total[_OWN, MASE] else "ties with"
+        if self._is_exact(baseline, MASE):
+            return "ties with" if self._is_exact(MODEL, MASE) else "loses to"
         if found.upper < 1 and found.mean <= 1 - _SLIGHT:
             return "beats"
         return "loses to" if found.lower > 1 and found.mean >= 1 + _SLIGHT else "ties with"
@@ -80,8 +84,10 @@ class Judge:
 
     def _on_scores(self, baseline: str) -> str:
         mase, loss = self.over(baseline, MASE), self.over(baseline, LOSS)
-        if math.isnan(mase.mean + loss.mean):
+        if self._is_exact(baseline, MASE):
             return f"{_title(baseline).capitalize()} made no error."
+        if self._is_exact(baseline, LOSS):  # As on a straight line: the same error every time.
+            return f"Against {_title(baseline)}, which has no quantile loss, the MASE is {_times(mase)}."
         return (
             f"Against {_title(baseline)}, the MASE is {_times(mase)}, and the quantile loss {_times(loss)}."
         )

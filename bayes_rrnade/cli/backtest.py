@@ -11,7 +11,7 @@ from .tables import show_plan
 if TYPE_CHECKING:
     from ..backtesting import Backtest
 
-_ORIGINS = "Forecasts of each series, spread over its later half: 100 by default, fewer with many keys."
+_ORIGINS = "Forecasts of each series, spread over its later half: at most 100 by default."
 _EVERY = "Forecast every N rows instead, back from the last rows."
 _SEASON = "Steps in seasonal naive's season. By default `--period`, or found from the times."
 
