@@ -64,10 +64,10 @@ class Judge:
         )
         return ["There are too few forecasts to tell.", need, *details]
 
-    def _outcome(self, baseline: str) -> str:
-        found = self.over(baseline, MASE)
-        if self._is_exact(baseline, MASE):
-            return "ties with" if self._is_exact(MODEL, MASE) else "loses to"
+    def _outcome(self, baseline: str, figure: int = MASE) -> str:
+        if self._is_exact(baseline, figure):
+            return "ties with" if self._is_exact(MODEL, figure) else "loses to"
+        found = self.over(baseline, figure)
         if found.upper < 1 and found.mean <= 1 - _SLIGHT:
             return "beats"
         return "loses to" if found.lower > 1 and found.mean >= 1 + _SLIGHT else "ties with"
@@ -80,7 +80,13 @@ class Judge:
             for verb in ("loses to", "ties with", "beats")
             if verb in outcomes.values()
         ]
-        return f"The model {', and '.join(parts)}."
+        worse = [
+            _title(baseline)
+            for baseline in self._baselines
+            if self._outcome(baseline, LOSS) == "loses to" != self._outcome(baseline)
+        ]
+        but = f" by MASE, but loses to {' and '.join(worse)} by quantile loss" if worse else ""
+        return f"The model {', and '.join(parts)}{but}."
 
     def _on_scores(self, baseline: str) -> str:
         mase, loss = self.over(baseline, MASE), self.over(baseline, LOSS)

@@ -39,11 +39,13 @@ PARTS = {
 def _figure(value: float) -> str:
     if np.isnan(value):
         return ""
-    return f"{value:,.0f}" if value >= 100 or value == 0 else f"{value:.{3 if value >= 0.1 else 4}f}"
+    return (
+        f"{value:,.0f}" if value >= 100 or isinstance(value, int) else f"{value:.{3 if value >= 0.1 else 4}f}"
+    )
 
 
 def _text(table: pd.DataFrame) -> str:
-    return markdown(table.astype(float).map(_figure).reset_index())
+    return markdown(table.map(_figure).reset_index())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

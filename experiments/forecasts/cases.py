@@ -62,4 +62,4 @@ def known_inputs(data: Path, every: int) -> pd.DataFrame:
             cells = chosen & np.isin(np.arange(1, horizon + 1), range(first, last + 1))
             means = {name: pd.Series(error[cells]).mean() for name, error in errors.items()}
             lines[f"{days}, {first} to {last}"] = {"values": cells.sum()} | means
-    return pd.DataFrame(lines).T.rename_axis("days, steps ahead")
+    return pd.DataFrame.from_dict(lines, orient="index").rename_axis("days, steps ahead")

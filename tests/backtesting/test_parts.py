@@ -56,14 +56,16 @@ def test_the_last_values_intervals_widen_and_cover_a_random_walk():
     assert width[15] / width[0] == pytest.approx(4, rel=0.1)
 
 
-def verdict(errors, width=1.28, origins=200):
+def verdict(errors, width=1, origins=200):
     """Of methods whose errors are normal, with these standard deviations."""
     rng, places = np.random.default_rng(0), range(0, 10 * origins, 10)
     tally, zeros = Tally(4, {None: places}), np.zeros((4, 1))
     for origin in places:
         points = (sd * rng.normal(size=(4, 1)) for sd in errors)
-        spread = np.linspace(-width, width, len(LEVELS))[:, None, None]
+        spread = np.linspace(-1.28, 1.28, len(LEVELS))[:, None, None]
         guesses = {name: Guess(p, p + spread) for name, p in zip(METHODS, points, strict=True)}
+        own = guesses["model"].point
+        guesses["model"] = Guess(own, own + width * spread)
         tally.add(None, Trial(origin, np.nan, ["y"], [], 7, zeros, np.ones(1), zeros, guesses))
     return Judge(tally).verdict()
 
@@ -83,8 +85,9 @@ def test_the_verdict_admits_ties_and_losses(errors, headline):
 
 def test_the_verdict_judges_the_intervals_and_needs_evidence():
     assert verdict((1, 2, 2))[-1].endswith("of the values.")
-    assert "too narrow" in verdict((1, 2, 2), width=0.5)[-1]
+    assert "too narrow" in verdict((1, 2, 2), width=0.4)[-1]
     assert "too wide" in verdict((1, 2, 2), width=3)[-1]
+    assert verdict((1, 2, 9), width=9)[0].endswith("by MASE, but loses to the last value by quantile loss.")
     assert verdict((1, 9, 9), origins=4)[0] == "There are too few forecasts to tell."
 
 
