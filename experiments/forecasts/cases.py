@@ -14,7 +14,7 @@ from .sets import Protocol, load
 # standardised by the first four, and the sixth to the twentieth are scored.
 ETT_FITTED, ETT_FIRST, ETT_END = 4 * 720, 5 * 720, 20 * 720
 ETT_HORIZONS = 24, 48
-YEAR_AHEAD = Protocol(horizon=365, season=365, dated=True)
+YEAR_AHEAD = Protocol(horizon=365, season=364, dated=True)  # 52 weeks, so that weekdays match.
 VIC_SCORED = 365 * 48  # The last year, of half-hours.
 VIC_STEPS = (1, 24), (25, 48), (49, 144), (145, 336)  # Wide enough for each to have several holidays.
 STRIDE = 53  # Between origins. It is prime, so they fall on every time of the day and day of the week.
@@ -36,8 +36,9 @@ def far_ahead(data: Path, every: int) -> pd.DataFrame:
 
 
 def year_ahead(data: Path) -> pd.DataFrame:
-    """The last 365 rows of peyton_manning, from one origin."""
-    series = load(data, "peyton_manning")
+    """The last 365 days of peyton_manning, from one origin. The days that it lacks are rows without a value."""
+    (frame,) = load(data, "peyton_manning")
+    series = [frame.astype({"time": "datetime64[ns]"}).set_index("time").asfreq("D").reset_index()]
     found = {name: measure(METHODS[name], series, YEAR_AHEAD) for name in ("ours", "seasonal naive")}
     table = pd.DataFrame(found).T.rename_axis("method")
     table.loc["seasonal naive", "coverage_80"] = np.nan

@@ -138,6 +138,12 @@ def test_untidy_rows_are_scored_where_they_can_be():
     assert json.loads(json.dumps(found.summary, allow_nan=False))["by_column"][-1]["mase"] is None
 
 
+def test_the_season_follows_the_wall_clock_through_summer_time():
+    time = pd.date_range("2024-10-18", periods=240, freq="h", tz="Europe/Berlin")
+    frame = pd.DataFrame({"time": time, "open": (time.hour >= 8) * 1.0})
+    assert quick(frame, 12, every=8).table.loc["seasonal naive", "mase"] == 0
+
+
 def test_an_exact_season_is_a_loss_or_a_tie_and_no_division_by_zero():
     frame = pd.DataFrame({"y": np.sin(np.arange(200) * np.pi / 3)})
     found = backtest(frame, 2, period=6, origins=8)
