@@ -1,5 +1,6 @@
 """Draws from a machine's posterior and from its recent predictions, as ArviZ wants them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -81,16 +82,16 @@ def _regressions(
     }
 
 
-def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: np.random.Generator) -> Groups:
-    """The latest values, and draws from what was predicted of each, given the earlier columns of its row."""
-    observed: dict[str, Any] = {}
-    predicted: dict[str, Any] = {}
+def recent_draws(
+    machine: DensityMachine, draws: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each column: its latest rows, their values, and draws [draws, rows] from what was predicted of each,
+    given the earlier columns of its row.
+    """
     outcomes = machine.outcomes()._replace(fence=machine.bounds())  # The fence is of one row only.
-    for j, (lines, name) in enumerate(zip(machine.state.recent.transpose(1, 0, 2), columns, strict=True)):
+    for j, lines in enumerate(machine.state.recent.transpose(1, 0, 2)):
         lines = lines[np.argsort(lines[:, RECENT_ROW])]
         lines = lines[lines[:, RECENT_ROW] > 0]
-        if not len(lines):
-            continue
         row, value, location, scale, plain = lines[:, :RECENT_MIXTURE].T
         weights, means, spreads = np.split(lines[:, RECENT_MIXTURE:], 3, axis=1)
         normal, u, v = rng.standard_normal((draws, len(row))), *rng.random((2, draws, len(row)))
@@ -98,8 +99,17 @@ def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: n
         z = means[chosen] + spreads[chosen] * normal
         e = z if machine.settings.published else 2 * np.sinh(np.clip(z, -200, 200) / 2)
         sample = outcomes.value(j, location + scale * np.where(v < plain, normal, e))
+        yield row.astype(np.int64) - 1, value, sample
+
+
+def _predictions(machine: DensityMachine, columns: list[str], draws: int, rng: np.random.Generator) -> Groups:
+    observed: dict[str, Any] = {}
+    predicted: dict[str, Any] = {}
+    for name, (row, value, sample) in zip(columns, recent_draws(machine, draws, rng), strict=True):
+        if not len(row):
+            continue
         name, axis = name.replace("/", "_"), name.replace("/", "_") + "_row"
-        rows = {axis: ((axis,), row.astype(np.int64) - 1)}
+        rows = {axis: ((axis,), row)}
         observed |= rows | {name: ((axis,), value)}
         predicted |= rows | {name: as_draws(sample, [axis])}
     return {"observed_data": observed, "posterior_predictive": predicted} if observed else {}

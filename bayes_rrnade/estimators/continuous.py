@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..calendar import lay_out
+from ..engine import forecasts
 from ..engine.density import DensityOutputs
 from ..engine.machine import TIME
 from ..engine.plan import MODELLED
@@ -62,6 +63,7 @@ class Continuous(Estimator):
             seed: The same seed gives the same draws.
         """
         machine, horizon, paths = self._machine, whole(horizon, "horizon", 1), whole(paths, "paths", 1)
+        seed = whole(seed, "seed", 0)
         if horizon * paths * (len(machine.plan.slots) + machine.tail) > _MOST_DRAWS:
             raise InputError(
                 f"{paths:,} paths of {horizon:,} steps exceed the limit of {_MOST_DRAWS:,} numbers"
@@ -81,8 +83,8 @@ class Continuous(Estimator):
         if isinstance(grid.index, pd.DatetimeIndex):
             index = grid.index.rename(self.settings.time)
             future[:, TIME] = values.times(index.to_series(), None)
-        draws = machine.simulate(future, paths, whole(seed, "seed", 0) % 2**31 * 2**32)
-        return Forecast(draws, self._watched(), index)
+        draws, shares = forecasts.forecast(machine, grid, future, paths, seed)
+        return Forecast(draws, self._watched(), index, shares)
 
     @locked
     def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..forecasting import FORECASTERS
+
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
@@ -21,15 +23,29 @@ class Forecast:
     paths: np.ndarray
     columns: list[Any]
     index: pd.Index
+    _shares: np.ndarray | None = None  # [steps, columns, forecasters]
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """Which forecasters carry the weight: one line for each column and step ahead, which adds up to 1."""
+        lines = pd.MultiIndex.from_product([self.columns, range(1, len(self) + 1)], names=["column", "step"])
+        shares = (
+            None if self._shares is None else self._shares.transpose(1, 0, 2).reshape(-1, len(FORECASTERS))
+        )
+        return pd.DataFrame(shares, lines, FORECASTERS, float)
+
+    def _like_paths(self, table: np.ndarray) -> np.ndarray:
+        """Rounded in the columns whose draws are all whole. The last axis is the columns."""
+        return np.where((self.paths == self.paths.round()).all(axis=(0, 1)), table.round(), table)
 
     def quantiles(self, levels: Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)) -> pd.DataFrame:
         """One line a step, under `index`, with columns such as ``price_q05`` and ``price_q50``."""
-        table = np.quantile(self.paths, levels, axis=0, method="weibull").transpose(1, 2, 0)
+        table = self._like_paths(np.quantile(self.paths, levels, axis=0, method="weibull")).transpose(1, 2, 0)
         names = [f"{column}_q{round(100 * level, 9):02g}" for column in self.columns for level in levels]
         return pd.DataFrame(table.reshape(len(self.index), len(names)), self.index, names)
 
     def median(self) -> pd.DataFrame:
-        return pd.DataFrame(np.median(self.paths, axis=0), self.index, self.columns)
+        return pd.DataFrame(self._like_paths(np.median(self.paths, axis=0)), self.index, self.columns)
 
     def __len__(self) -> int:
         return len(self.index)

@@ -2,3 +2,5 @@
 
 Every forecaster is tried from past origins, and gets its weight from its errors at the step in question.
 """
+
+FORECASTERS = "filters", "regression", "usual values", "network"

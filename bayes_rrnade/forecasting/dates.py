@@ -29,5 +29,7 @@ def dated_seasons(times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season,
     first, last = np.searchsorted(turn, turn), np.searchsorted(turn, turn, "right") - 1
     place = np.arange(len(turn)) - first
     place[turn == 0] += (days[0] - months[0]).astype(np.int64) * length // 365
-    ends = (np.arange(len(turn)) == last) & ((turn < turn[-1]) | ((days + 1).astype("datetime64[M]") > months))
+    ends = (np.arange(len(turn)) == last) & (
+        (turn < turn[-1]) | ((days + 1).astype("datetime64[M]") > months)
+    )
     return _season(phases, np.where(ends, phases - 1, place.clip(0, phases - 2)), months), year

@@ -4,22 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .effects import terms
+from .effects import effect, terms
 from .series import Series, discounted_mean, filled, trailing_mean
 from .trials import Opinion, Trials
 
 _LEAST_ROWS = 150  # Beyond the longest lag.
 _SQUASH = 1.0  # Values further than so many mean deviations from the median are squashed by asinh.
 _ROUGH_ROWS = 800
-_CAUSAL=1
-_KAPPA=0
-_FLOOR=.1
-_X='e'
-_XS=2
-_CW=0
-_VW=0
-_RIDGE2=1e-6
-_RIDGE = 200.0  # In rows, as if so many had shown no effect of each feature.
+_KNOTS = (0.15, 0.5, 0.85)
+_RECENT = 1500
+_RIDGE = 120.0  # In rows, as if so many had shown no effect of each feature.
 _FOLDS = 5  # Each stretch of trials is forecast by a fit to the other rows.
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
 _HUBER = 0.5  # The second fit weighs down residuals beyond so many mean residuals.
@@ -55,9 +49,16 @@ def _blocks(z: np.ndarray, x: np.ndarray, others: np.ndarray, periods: tuple[int
         rhos = _PROFILES if period == short else (_LONG_PROFILE,)
         means = [discounted_mean(z, rho, period) for rho in rhos]
         given = [few, discounted_mean(few, rhos[-1], period)]
-        around = [_lagged(z, 1), _lagged(means[0], 1), _lagged(z, period), trailing_mean(z, max(short // 4, 3))]
+        around = [
+            _lagged(z, 1),
+            _lagged(means[0], 1),
+            _lagged(z, period),
+            trailing_mean(z, max(short // 4, 3)),
+        ]
         blocks.append(block([z, *means, *around], given, True, period))
-        blocks.append(block([z, _lagged(z, 1), *means, level, trailing_mean(means[-1], short)], [], False, period))
+        blocks.append(
+            block([z, _lagged(z, 1), *means, level, trailing_mean(means[-1], short)], [], False, period)
+        )
     return [*blocks, block(latest, [few, given_level, others], False)]
 
 
@@ -91,12 +92,20 @@ def _fit(table: np.ndarray, weight: np.ndarray, edges: np.ndarray) -> np.ndarray
     typical = float(size @ weight / weight.sum()) + 1e-12
     table *= np.sqrt(weight / np.maximum(size / (_HUBER * typical), 1))
     grams = np.array([part @ part.T for part in np.split(table, edges, axis=1)], float)
-    total = grams.sum(axis=0)
-    ridge = _RIDGE * typical**2 + _RIDGE2 * np.diag(total)[:-1] + 1e-9
-    return _solve(np.concatenate([total - grams[1:], total[None]]) if not _CAUSAL else grams.cumsum(axis=0), ridge)
+    ridge = _RIDGE * typical**2 + 1e-6 * np.diag(grams.sum(axis=0))[:-1] + 1e-9
+    return _solve(grams.cumsum(axis=0), ridge)
 
 
-def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> Opinion | None:
+def _inputs(z: np.ndarray, series: Series) -> np.ndarray:
+    """Their joint effect, which may bend as a supply curve does, and then their own terms."""
+    x, joint = terms(z, series), effect(z, series)
+    if not (size := joint[: len(z)].std()):
+        return x
+    knots = np.quantile(joint[: len(z)], _KNOTS)
+    return np.column_stack([joint / size, (joint[:, None] - knots).clip(0) / size, x])
+
+
+def regress(series: Series, trials: Trials) -> Opinion | None:
     """None if the series is too short."""
     values, n = series.values, len(series.values)
     periods = tuple(period for period in series.periods if 3 * period <= n)
@@ -105,24 +114,12 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
     known = ~np.isnan(values)
     if known[start + 2 * last :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
         return None
-    centre = np.median(values[known][-_CW:])
-    unit = _SQUASH * np.abs(values[known][-_CW:] - centre).mean() or 1.0
+    centre = np.median(values[known][-_RECENT:])
+    unit = _SQUASH * np.abs(values[known][-_RECENT:] - centre).mean() or 1.0
     z = np.arcsinh((filled(values) - centre) / unit)
     others = series.others - trailing_mean(series.others, start)
     others = np.arcsinh(others / (np.abs(others).mean(axis=0) + 1e-300)) / 2
-    x = terms(values, series) / _XS
-    if 'e' in _X and x.shape[1]:
-        from .effects import effect
-        e = effect(z, series); e = e / (e[:n].std() + 1e-12) / _XS
-        x = np.column_stack([e, *(np.clip(e - k, 0, None) for k in np.quantile(e[:n], [.15, .5, .85])), x])
-    if 'p' in _X and x.shape[1] and periods:
-        a = 2 * np.pi * np.arange(len(x)) / periods[0]
-        x = np.column_stack([x, x[:, :2] * np.sin(a)[:, None], x[:, :2] * np.cos(a)[:, None]])
-    if 'l' in _X and x.shape[1]:
-        x = np.column_stack([x, x[np.minimum(np.arange(len(x)) + 2, len(x) - 1), :2]])
-    if 'w' in _X and periods:
-        a = 2 * np.pi * np.arange(len(x)) / periods[0]
-        x = np.column_stack([x, *(f(k * a) / 2 for f in (np.sin, np.cos) for k in (1, 2, 3))])
+    x = _inputs(z, series) / 2
     blocks = _blocks(z, x, others, periods)
     level = trailing_mean(z, periods[0] if periods else 1).astype(np.float32)
     fade = (known * np.exp(np.linspace(-_FADE, 0, n))).astype(np.float32)
@@ -133,10 +130,7 @@ def regress(series: Series, trials: Trials, dated: np.ndarray | None = None) -> 
         table[-1] = z[targets] - level[origins.start : origins.stop]
         rows = (trials.origins - origins.start).clip(0, len(origins) - 1)
         edges = np.linspace(rows[0], len(origins), _FOLDS + 1)[:-1].astype(int)
-        w = fade[targets]
-        if _KAPPA and periods:
-            w = w * (_FLOOR + np.exp(_KAPPA * (np.cos(2 * np.pi * (n - 1 - np.arange(origins.start, origins.stop)) / periods[0]) - 1))).astype(np.float32)
-        betas = _fit(table, w, edges)
+        betas = _fit(table, fade[targets], edges)
         design = _design(blocks, level, np.minimum(trials.origins, origins.stop - 1), step)[:-1]
         tried[:, s] = (design.T * betas[np.searchsorted(edges, rows, "right") - 1]).sum(axis=1)
         fits.append(betas[-1])

@@ -6,7 +6,7 @@ from .series import Series, filled, phase_means
 
 _ROWS_A_TERM = 60  # Inputs get bends only while there are so many rows for each term.
 _KNOTS = (0.3, 0.7)  # The quantiles at which they bend.
-_MEMORIES = (0.0, 0.5, 0.8)  # The autocorrelations that the noise may have.
+_MEMORIES = (0.0, 0.5, 0.9)  # The autocorrelations that the noise may have.
 _FADE = 2.0  # A row's weight falls by e to this power over the history.
 _REACH = 6.0  # Standard deviations beyond the inputs seen, past which an effect grows no more.
 _SWEEPS = 4
@@ -51,7 +51,9 @@ def effect(y: np.ndarray, series: Series) -> np.ndarray:
         return np.zeros(series.size)
     table, known = np.column_stack([x[:n], filled(y)]), ~np.isnan(y)
     for period in [p for p in series.periods if 4 * p <= n][-1:]:
-        table -= phase_means(table * known[:, None], period) / phase_means(1.0 * known[:, None], period).clip(1e-9)
+        table -= phase_means(table * known[:, None], period) / phase_means(1.0 * known[:, None], period).clip(
+            1e-9
+        )
     weight = np.exp(np.linspace(-_FADE, 0, n))[1:] * known[1:]
     fits = [_fit(table[1:] - rho * table[:-1] * known[:-1, None], weight) for rho in _MEMORIES]
     return x @ min(fits, key=lambda fit: fit[0])[1]

@@ -29,7 +29,13 @@ class Ahead(NamedTuple):
 
 @inline
 def _step(
-    value: float, seen: int, table: np.ndarray, trend: np.ndarray, state: np.ndarray, phases: tuple[int, int], f: int
+    value: float,
+    seen: int,
+    table: np.ndarray,
+    trend: np.ndarray,
+    state: np.ndarray,
+    phases: tuple[int, int],
+    f: int,
 ) -> Lanes:
     """Show the `seen`-th value to eight filters from the f-th on, and return their errors.
 

@@ -7,7 +7,9 @@ from .series import Season, filled, phase_means
 
 _LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
 _MEMORY_TURNS = 12.0  # A turn's weight in the shape falls by e over so many turns.
-_WILD = 2.5  # A value's distance from its phase's median is cut to this multiple of the ninth decile of those.
+_WILD = (
+    2.5  # A value's distance from its phase's median is cut to this multiple of the ninth decile of those.
+)
 _OWN_POWER = 0.5  # A harmonic's power is judged this much by itself, and otherwise by its neighbours.
 _DOUBT = 1.0  # It must pass this multiple of the noise.
 _LEAST_REPEATS = 3  # Of a cycle that nobody named.
@@ -25,12 +27,18 @@ def _trend(values: np.ndarray, width: int) -> np.ndarray:
     centres, reach = np.arange(len(means)) + (width - 1) / 2, min(width, len(means) - 1)
     slopes = (means[reach] - means[0]) / reach, (means[-1] - means[-1 - reach]) / reach
     ends = means[0] - slopes[0] * half, means[-1] + slopes[1] * half
-    return np.interp(np.arange(n), np.r_[centres[0] - half, centres, centres[-1] + half], np.r_[ends[0], means, ends[1]])
+    return np.interp(
+        np.arange(n), np.r_[centres[0] - half, centres, centres[-1] + half], np.r_[ends[0], means, ends[1]]
+    )
 
 
 def _medians(table: np.ndarray) -> np.ndarray:
     """Of each column, leaving out NaN. A column of nothing else gets NaN."""
-    ordered, counts, columns = np.sort(table, axis=0), (~np.isnan(table)).sum(axis=0), np.arange(table.shape[1])
+    ordered, counts, columns = (
+        np.sort(table, axis=0),
+        (~np.isnan(table)).sum(axis=0),
+        np.arange(table.shape[1]),
+    )
     return (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
 
 
@@ -53,7 +61,12 @@ def shape(values: np.ndarray, season: Season) -> np.ndarray:
     n, turns = len(values), season.turn[len(values) - 1] + 1
     if np.count_nonzero(~np.isnan(values)) < _LEAST_TURNS * season.length:
         return np.zeros(len(season.phase))
-    width = min(round(len(season.phase) / (season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length)), n - 1)
+    width = min(
+        round(
+            len(season.phase) / (season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length)
+        ),
+        n - 1,
+    )
     table, at = np.full((turns, season.length), np.nan), (season.turn[:n], season.phase[:n])
     table[at] = values - _trend(filled(values), width)
     known, centre = ~np.isnan(table), _medians(table)
@@ -112,7 +125,9 @@ def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
     if found:
         rest = rest - phase_means(rest[:, None], found[-1])[:, 0]
     # A cycle whose shape changes leaves peaks near its own multiples.
-    if (period := _strongest(rest)) and all(abs(period - max(round(period / p), 1) * p) > p / 8 for p in found):
+    if (period := _strongest(rest)) and all(
+        abs(period - max(round(period / p), 1) * p) > p / 8 for p in found
+    ):
         found = [*found[:1], period]
         rest = rest - phase_means(rest[:, None], period)[:, 0]
     if len(found) == 1 and len(named) < 2 and (period := _multiple(rest, found[0])):

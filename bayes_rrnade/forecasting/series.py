@@ -26,7 +26,7 @@ class Series(NamedTuple):
     dated: tuple[Season, ...]  # The month and the year, where they are no whole number of places.
     inputs: np.ndarray  # [n + horizon, inputs] None is missing.
     others: np.ndarray  # [n, others] Columns whose past may tell of this one's future. None is missing.
-    profile: np.ndarray | None  # [n + horizon] The usual values over a cycle too long for the history.
+    profiles: list[np.ndarray]  # [n + horizon] The usual values over each cycle too long for the history.
 
     @property
     def size(self) -> int:

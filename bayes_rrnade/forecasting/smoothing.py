@@ -83,7 +83,7 @@ def explained(y: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:
     return part, dated
 
 
-def _views(y: np.ndarray, series: Series, profile: np.ndarray | None) -> Iterator[tuple[np.ndarray, float]]:
+def _views(y: np.ndarray, series: Series, profiles: list[np.ndarray]) -> Iterator[tuple[np.ndarray, float]]:
     """What may be taken out of `y` before it is filtered, with its prior weight."""
     part, dated = explained(y, series)
     yield np.zeros(series.size), _RAW_PRIOR if part.any() else 1.0
@@ -91,14 +91,14 @@ def _views(y: np.ndarray, series: Series, profile: np.ndarray | None) -> Iterato
         yield part, 1.0
     if dated.any():
         yield part + dated, 1.0
-    if profile is not None:
+    for profile in profiles:
         yield profile + explained(y - profile[: len(y)], series)[0], 1.0
 
 
 def smooth(series: Series, trials: Trials) -> Smoothed:
     values, n = series.values, len(series.values)
     found, priors = [], []
-    for part, prior in _views(values, series, series.profile):
+    for part, prior in _views(values, series, series.profiles):
         centre = values[0] - part[0]
         (tried, ahead), errors, response = _filter(values - part[:n] - centre, series, trials, trials.weight)
         opinion = Opinion(tried + part[trials.targets] + centre, ahead + part[n:] + centre)
@@ -107,11 +107,17 @@ def smooth(series: Series, trials: Trials) -> Smoothed:
     if np.nanmin(values) > 0:
         logs = np.log(values)
         reach = np.nanmin(logs) - _LOG_REACH, np.nanmax(logs) + _LOG_REACH
-        for part, prior in _views(logs, series, None):
-            (tried, ahead), errors, response = _filter(logs - part[:n], series, trials, trials.weight * trials.truth)
-            opinion = Opinion(*(np.exp(a.clip(*reach)) for a in (tried + part[trials.targets], ahead + part[n:])))
+        for part, prior in _views(logs, series, []):
+            (tried, ahead), errors, response = _filter(
+                logs - part[:n], series, trials, trials.weight * trials.truth
+            )
+            opinion = Opinion(
+                *(np.exp(a.clip(*reach)) for a in (tried + part[trials.targets], ahead + part[n:]))
+            )
             found.append(Smoothed(opinion, values - np.exp((logs - errors).clip(*reach)), response))
             priors.append(prior * _LOG_PRIOR)
     opinions, errors, responses = zip(*found, strict=True)
-    weights = trials.weigh(trials.losses(np.array([o.tried for o in opinions])), np.array(priors), _VIEW_TEMPER)
+    weights = trials.weigh(
+        trials.losses(np.array([o.tried for o in opinions])), np.array(priors), _VIEW_TEMPER
+    )
     return Smoothed(trials.blend(list(opinions), weights), weights[:, 0] @ errors, weights[:, 0] @ responses)

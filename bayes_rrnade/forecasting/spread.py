@@ -47,14 +47,17 @@ def _terms(series: Series, trials: Trials, centre: Opinion, errors: np.ndarray) 
     sums = np.bincount(phase.ravel(), (missed * (weight > 0)).ravel(), period)
     width = 1 + 2 * (period // 20)
     sums, visits = (width * uniform_filter1d(a, width, mode="wrap") for a in (sums, visits))
-    doubt = _PHASE_DOUBT * max(visits.mean() / width / (n / period), 1) 
+    doubt = _PHASE_DOUBT * max(visits.mean() / width / (n / period), 1)
     by_phase = np.log((sums + doubt) / (visits + doubt))
     parts = (
         (rough[trials.origins, None], centre.tried, phase),
         (rough[-1], centre.ahead, np.arange(n, series.size) % period),
     )
     return Opinion(
-        *(np.stack(np.broadcast_arrays(r, _relative(c.clip(0), level), by_phase[p]), axis=-1) for r, c, p in parts)
+        *(
+            np.stack(np.broadcast_arrays(r, _relative(c.clip(0), level), by_phase[p]), axis=-1)
+            for r, c, p in parts
+        )
     )
 
 
@@ -90,7 +93,12 @@ def _shape(z: np.ndarray, weight: np.ndarray, trials_worth: float, levels: np.nd
 
 
 def around(
-    series: Series, trials: Trials, centre: Opinion, smoothed: Smoothed, counted: np.ndarray, levels: np.ndarray
+    series: Series,
+    trials: Trials,
+    centre: Opinion,
+    smoothed: Smoothed,
+    counted: np.ndarray,
+    levels: np.ndarray,
 ) -> tuple[Opinion, np.ndarray]:
     """The scale of each error, and the shape's quantiles at `levels`. Only the trials `counted` count."""
     n, errors, weight = len(series.values), trials.truth - centre.tried, trials.weight * counted
@@ -111,4 +119,6 @@ def around(
     tried = factors.tried * np.exp(ratio) * theory[trials.steps - 1]
     ahead = factors.ahead * np.exp(trials.spread @ ratio) * theory * margin
     used = weight > 0
-    return Opinion(tried, ahead), _shape((errors / tried)[used], weight[used], worth.sum() ** 0.5 * worth.max() ** 0.5, levels)
+    return Opinion(tried, ahead), _shape(
+        (errors / tried)[used], weight[used], worth.sum() ** 0.5 * worth.max() ** 0.5, levels
+    )

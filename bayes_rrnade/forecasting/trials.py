@@ -77,7 +77,9 @@ class Trials:
 
     def blend(self, opinions: list[Opinion], weights: np.ndarray) -> Opinion:
         tried, ahead = map(np.array, zip(*opinions, strict=True))
-        return Opinion(np.einsum("mos,ms->os", tried, weights), (ahead * (weights @ self.spread.T)).sum(axis=0))
+        return Opinion(
+            np.einsum("mos,ms->os", tried, weights), (ahead * (weights @ self.spread.T)).sum(axis=0)
+        )
 
 
 def _steps(last: int) -> np.ndarray:

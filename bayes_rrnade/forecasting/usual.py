@@ -17,7 +17,9 @@ _COINCIDENCE = 0.01  # A phase rests at a value if chance would make so long a r
 _LEAST_RUN, _COMMON = 5, 0.2  # The run has so many turns, and its value is 0 or has this share of all.
 
 
-def _quantiles(values: np.ndarray, latest: np.ndarray, period: int, memory: int, levels: np.ndarray) -> np.ndarray:
+def _quantiles(
+    values: np.ndarray, latest: np.ndarray, period: int, memory: int, levels: np.ndarray
+) -> np.ndarray:
     """[*latest.shape, levels], of the values at the places `latest`, and whole periods before them."""
     ages = np.arange(min(int(_WINDOW * memory), len(values) // period + 1))
     wanted, where = np.unique(latest, return_inverse=True)

@@ -1,0 +1,112 @@
+"""A machine's forecast: from its history where that serves, and otherwise from its network, a row at a time."""
+
+import numpy as np
+
+from ..calendar import Grid
+from ..forecasting import FORECASTERS, paths
+from ..forecasting.columns import LEAST_VALUES, Column, Table, outlook
+from ..forecasting.ensemble import JUDGED_LEVELS, LEVELS, NETWORK, NextRow
+from ..forecasting.profiles import Profile
+from ..forecasting.series import Season
+from ..kernels.features import clock
+from ..kernels.runtime import stages
+from .density import DensityMachine
+from .plan import INDICATOR, MOST_GIVEN
+from .posterior import recent_draws
+
+_MOST_SHARED = 0.1  # Of the rows may share their time with another. More are no single series.
+_GATHERED = 512  # Rows of history, or half of all, that a model stored without any needs first.
+_PROFILE_TURNS = 2, 4  # A cycle's profile is used if it has made so many turns, and the history holds fewer.
+_RECENT_DRAWS = 200
+
+
+def _serves(machine: DensityMachine, grid: Grid, rows: np.ndarray) -> bool:
+    plan, places = machine.plan, grid.places[grid.places >= 0]
+    if not (plan.history_rows and len(places)) or plan.pools or len(plan.given) > MOST_GIVEN:
+        return False
+    if len(places) < machine.rows_seen and len(rows) and np.isnan(rows[0]).all():
+        if len(rows) - np.isnan(rows).all(axis=1).argmin() < min(_GATHERED, machine.rows_seen / 2):
+            return False
+    shared = (len(p) - len(np.unique(p)) > 1 + _MOST_SHARED * len(p) for p in (places, grid.ahead))
+    return not any(shared) and grid.ahead.min() >= places.max()
+
+
+def _profiles(machine: DensityMachine, grid: Grid, n: int, size: int) -> list[Profile]:
+    c, found = machine.state.clock, []
+    for cycle in np.flatnonzero(c.phases):
+        if cycle < c.timed:
+            turns = grid.times / c.length[cycle]
+        else:
+            turns = (machine.rows_seen - n + np.arange(size)) / c.phases[cycle]
+        held = turns[n - 1] - turns[0]
+        if (
+            len(turns) == size
+            and 0 < held < _PROFILE_TURNS[1]
+            and held * machine.rows_seen / n >= _PROFILE_TURNS[0]
+        ):
+            turn, phase = np.divmod((turns * c.phases[cycle] + clock._ROUNDING) // 1, c.phases[cycle])
+            season = Season(int(c.phases[cycle]), phase.astype(int), (turn - turn[0]).astype(int))
+            found.append(Profile(season, c.profile[:, c.start[cycle] :][:, : season.length], clock._RATE))
+    return found
+
+
+def _table(
+    machine: DensityMachine, grid: Grid, rows: np.ndarray, future: np.ndarray, ahead: np.ndarray
+) -> Table:
+    plan, used = machine.plan, grid.places >= 0
+    n, size = grid.places.max() + 1, ahead.max() + 1
+    lines = np.full((size, len(plan.kept)), np.nan)
+    lines[grid.places[used]] = rows[used]
+    for k, slot in enumerate(plan.kept):
+        if plan.slots[slot].role == INDICATOR:  # It had no slot before its value first came.
+            lines[: np.isnan(lines[:, k]).argmin() or n * np.isnan(lines[0, k]), k] = 0
+    # A place that is skipped takes the inputs of the next one that is asked for.
+    order = np.argsort(ahead, kind="stable")
+    lines[n:] = future[order[np.searchsorted(ahead[order], np.arange(n, size))]][:, plan.kept]
+    modelled = np.isin(plan.kept, plan.modelled)
+    times = np.r_[grid.times, grid.times[-1:]][:size]
+    profiles = _profiles(machine, grid, n, size)
+    return Table(lines[:n, modelled], lines[:, ~modelled], times, grid.cycles, plan.settings.period, profiles)
+
+
+def _next_rows(machine: DensityMachine, grid: Grid, row: np.ndarray) -> list[NextRow]:
+    """What the network says of `row`, and what it said of the latest rows."""
+    machine.put_row(*row)
+    machine.step(stages.READ)
+    prediction, outcomes, found = machine.prediction(), machine.outcomes(), []
+    for j, (rows, _, draws) in enumerate(recent_draws(machine, _RECENT_DRAWS, np.random.default_rng(0))):
+        kept = rows >= machine.rows_seen - len(grid.places)
+        places = grid.places[rows[kept] - machine.rows_seen]
+        tried = np.sort(draws[:, kept], axis=0)[(JUDGED_LEVELS * _RECENT_DRAWS).astype(int)].T
+        back = grid.places.max() - places
+        found.append(
+            NextRow(back[places >= 0], tried[places >= 0], outcomes.value(j, prediction.quantile(j, LEVELS)))
+        )
+    return found
+
+
+def forecast(
+    machine: DensityMachine, grid: Grid, future: np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`count` paths [paths, steps, columns], and the forecasters' weights [steps, columns, forecasters]."""
+    rows, columns, bounds = machine.past()[1], len(machine.plan.modelled), machine.bounds()
+    weights, outlooks = np.zeros((len(future), columns, len(FORECASTERS))), {}
+    weights[..., NETWORK] = 1
+    if _serves(machine, grid, rows):
+        n = grid.places.max() + 1
+        ahead = np.maximum(grid.ahead, n)
+        table, steps = _table(machine, grid, rows, future, ahead), ahead - ahead.max() - 1
+        next_rows = _next_rows(machine, grid, future[0]) if ahead[0] == n else [None] * columns
+        for j in np.flatnonzero(np.count_nonzero(~np.isnan(table.values), axis=0) >= LEAST_VALUES):
+            outlooks[j] = outlook(
+                table, j, Column(*bounds[j], machine.state.totals.regular[j] > 0, next_rows[j])
+            )
+            weights[:, j] = outlooks[j].marginals.weights[steps]
+    if len(outlooks) < columns or not columns:
+        drawn = machine.simulate(future, count, seed % 2**31 * 2**32)
+    else:
+        drawn = np.empty((count, len(future), columns))
+    if outlooks:
+        rng, chosen = np.random.default_rng([machine.settings.seed, machine.rows_seen, seed]), list(outlooks)
+        drawn[..., chosen] = paths.draw(list(outlooks.values()), steps, count, rng).clip(*bounds[chosen].T)
+    return drawn, weights

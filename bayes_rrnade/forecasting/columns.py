@@ -1,0 +1,142 @@
+"""From a table of past rows to each column's distribution at each step ahead."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import ensemble, seasons
+from .dates import dated_seasons
+from .ensemble import Marginals, NextRow
+from .profiles import Profile, usual_values
+from .series import Series, filled
+
+LEAST_VALUES = 5  # Of a column. Fewer leave no trials to learn a spread from.
+_MOST_PATTERNS = 3  # Of inputs that are missing ahead, each of which costs a forecast.
+_MOST_OTHERS = 4  # Neighbouring columns whose latest values a column is regressed on.
+# A spell so many times further out than the bulk is wide is a fault, unless there have been more of them.
+_WILD, _MOST_SPELLS = 10, 3
+# A total has gone one way for so many places, and before that at most this share of its moves went against.
+_TOTAL_PLACES, _MOST_AGAINST, _LEAST_MOVES = 100, 0.02, 3
+_RESET_TO = 0.25  # A fall to this share of a total is a restart, which does not count against it.
+_FENCE = 3.0  # No quantile is further from the values than so many times their range, or more for a far step.
+
+
+class Table(NamedTuple):
+    """Rows on a regular grid of n past places, and those ahead. NaN is missing."""
+
+    values: np.ndarray  # [n, columns]
+    inputs: np.ndarray  # [n + horizon, inputs]
+    times: np.ndarray  # [n + horizon] In seconds.
+    cycles: tuple[float, ...]  # Of the calendar, in places.
+    period: int | None  # Named by the user.
+    profiles: list[Profile]
+
+
+class Column(NamedTuple):
+    """What is known of a column beyond its values."""
+
+    low: float
+    high: float
+    resets: bool  # It is a total that goes back to zero at regular times.
+    next_row: NextRow | None
+
+
+class Outlook(NamedTuple):
+    """The distribution of a column, or of a total's increments, from its last known value on."""
+
+    marginals: Marginals
+    total: float | None  # The value that the increments add to.
+    whole: bool
+
+
+def _without_faults(values: np.ndarray) -> np.ndarray:
+    """Lone spikes, and spells in a wrong unit that have ended, are taken as missing."""
+    low, high = np.quantile(values[~np.isnan(values)], [0.1, 0.9])
+    wild = np.abs(filled(values) - (low + high) / 2) > _WILD * (high - low)
+    spells = np.count_nonzero(np.diff(wild.astype(int), prepend=0) > 0)
+    if high == low or spells > _MOST_SPELLS or np.count_nonzero(~wild & ~np.isnan(values)) < 4 * LEAST_VALUES:
+        return values
+    wild[np.flatnonzero(~wild)[-1] :] = False
+    return np.where(wild, np.nan, values)
+
+
+def _direction(values: np.ndarray) -> int:
+    """1 or -1 for a running total, and otherwise 0."""
+    known = values[~np.isnan(values)]
+    moves = np.diff(known)
+    for sign in (1, -1) if len(moves) >= _TOTAL_PLACES else ():
+        against, along = sign * moves < 0, np.count_nonzero(sign * moves > 0)
+        fell = against & ~(np.abs(known[1:]) < _RESET_TO * known[:-1])
+        if (
+            along >= _LEAST_MOVES
+            and against.sum() <= _MOST_AGAINST * along
+            and not fell[-_TOTAL_PLACES:].any()
+        ):
+            return sign
+    return 0
+
+
+def _patterns(known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of the inputs to use and the steps to use them for, from which are `known` [steps, inputs]."""
+    if (known == known[0]).all():
+        return [(known[0], np.ones(len(known), bool))]
+    kinds, kind, counts = np.unique(known, axis=0, return_inverse=True, return_counts=True)
+    pairs = [(kinds[k], kind.ravel() == k) for k in np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]]
+    rest = ~np.any([steps for _, steps in pairs], axis=0)
+    return pairs + ([(known[rest].all(axis=0), rest)] if rest.any() else [])
+
+
+def _marginals(
+    table: Table, j: int, values: np.ndarray, column: Column, profiles: list[np.ndarray]
+) -> Marginals:
+    n, size = table.values.shape[0], len(table.times)
+    first, last = np.flatnonzero(~np.isnan(values))[[0, -1]]
+    past, unit = (
+        slice(first, last + 1),
+        2.0 ** np.frexp(np.nanmax(np.abs(values)))[1],
+    )  # So no square overflows.
+    values, dated = values[past] / unit, dated_seasons(table.times[first:], table.cycles)
+    named = [int(cycle) for cycle in table.cycles[: -1 if dated else None] if cycle.is_integer()]
+    periods = seasons.periods(values, [table.period, *named] if table.period else named)
+    neighbours = sorted(range(table.values.shape[1]), key=lambda i: abs(i - j))[1 : 1 + _MOST_OTHERS]
+    inputs, found = filled(table.inputs)[first:], None
+    next_row = column.next_row if last == n - 1 else None
+    for usable, steps in _patterns(~np.isnan(table.inputs[n:])):
+        others = np.hstack([filled(table.values[past, neighbours]), inputs[: len(values), ~usable]])
+        series = Series(
+            values,
+            size - 1 - last,
+            periods,
+            dated,
+            inputs[:, usable],
+            others[:, :_MOST_OTHERS],
+            [profile[first:] / unit for profile in profiles],
+        )
+        new = ensemble.marginals(
+            series, column.low / unit, column.high / unit, next_row and next_row.over(unit)
+        )
+        found, steps = found or new, n - 1 - last + np.flatnonzero(steps)
+        found.quantiles[steps], found.weights[steps] = new.quantiles[steps], new.weights[steps]
+    assert found is not None
+    low, high = np.nanmin(values), np.nanmax(values)
+    reach = _FENCE * (high - low) * (1 + np.arange(1, size - last)[:, None] / len(values))
+    errors = np.full(n, np.nan)
+    errors[past] = found.errors
+    return found._replace(quantiles=found.quantiles.clip(low - reach, high + reach) * unit, errors=errors)
+
+
+def outlook(table: Table, j: int, column: Column) -> Outlook:
+    """Of column j, which has at least `LEAST_VALUES` values."""
+    values = table.values[:, j]
+    known = values[~np.isnan(values)]
+    whole = bool((known == np.round(known)).all())
+    if not column.resets and (sign := _direction(values)):
+        moves, last = np.r_[np.nan, np.diff(values)], np.flatnonzero(~np.isnan(values))[-1]
+        moves[sign * moves < 0] = np.nan
+        if np.count_nonzero(~np.isnan(moves)) >= LEAST_VALUES:
+            limits = (0.0, np.inf) if sign > 0 else (-np.inf, 0.0)
+            found = _marginals(table, j, _without_faults(moves), Column(*limits, False, None), [])
+            since = slice(last + 1 - len(table.times), None)
+            return Outlook(found._replace(quantiles=found.quantiles[since]), known[-1], whole)
+    values = _without_faults(values)
+    return Outlook(_marginals(table, j, values, column, usual_values(table.profiles, j, values)), None, whole)
