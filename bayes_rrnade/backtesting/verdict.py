@@ -31,7 +31,8 @@ def ratio(above: np.ndarray, below: np.ndarray) -> Estimate:
     rest = above - mean * below
     variance = (rest @ rest + 2 * max(rest[1:] @ rest[:-1], 0)) * count / (count - 1)
     margin = float(special.stdtrit(count - 1, 0.975) * math.sqrt(variance) / below.sum())
-    return Estimate(mean, max(mean - margin, 0.0), mean + margin)
+    factor = math.exp(margin / mean) if mean else 1.0  # A ratio errs by a factor, and never falls under 0.
+    return Estimate(mean, mean / factor, mean * factor)
 
 
 def _title(baseline: str) -> str:

@@ -36,7 +36,7 @@ def far_ahead(data: Path, every: int) -> pd.DataFrame:
 
 
 def year_ahead(data: Path) -> pd.DataFrame:
-    """The last 365 days of peyton_manning, from one origin. The days that it lacks are rows without a value."""
+    """The last 365 days of peyton_manning, from one origin. The days that it lacks are empty rows."""
     (frame,) = load(data, "peyton_manning")
     series = [frame.astype({"time": "datetime64[ns]"}).set_index("time").asfreq("D").reset_index()]
     found = {name: measure(METHODS[name], series, YEAR_AHEAD) for name in ("ours", "seasonal naive")}
