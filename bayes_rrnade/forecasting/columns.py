@@ -97,7 +97,8 @@ def _marginals(
     )  # So no square overflows.
     values, dated = values[past] / unit, dated_seasons(table.times[first:], table.cycles)
     named = [int(cycle) for cycle in table.cycles[: -1 if dated else None] if cycle.is_integer()]
-    periods = seasons.periods(values, [table.period, *named] if table.period else named)
+    undated = values - sum(seasons.shape(values, season)[: len(values)] for season in dated)
+    periods = seasons.periods(undated, [table.period, *named] if table.period else named)
     neighbours = sorted(range(table.values.shape[1]), key=lambda i: abs(i - j))[1 : 1 + _MOST_OTHERS]
     inputs, found = filled(table.inputs)[first:], None
     next_row = column.next_row if last == n - 1 else None

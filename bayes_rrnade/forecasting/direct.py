@@ -13,6 +13,7 @@ _SQUASH = 1.0  # Values further than so many mean deviations from the median are
 _ROUGH_ROWS = 800
 _KNOTS = (0.15, 0.5, 0.85)
 _RECENT = 1500
+_OTHERS=1.0
 _RIDGE = 120.0  # In rows, as if so many had shown no effect of each feature.
 _FOLDS = 5  # Each stretch of trials is forecast by a fit to the other rows.
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
@@ -105,6 +106,13 @@ def _inputs(z: np.ndarray, series: Series) -> np.ndarray:
     return np.column_stack([joint / size, (joint[:, None] - knots).clip(0) / size, x])
 
 
+def _others(values: np.ndarray, width: int) -> np.ndarray:
+    """Other columns' latest values and steps, and their distance from their own level."""
+    centred = values - values.mean(axis=0)
+    parts = np.hstack([centred, values - _lagged(values, 1), centred - trailing_mean(centred, width)])
+    return np.arcsinh(parts / np.tile(2 * np.abs(centred).mean(axis=0) + 1e-300, 3)) * _OTHERS
+
+
 def regress(series: Series, trials: Trials) -> Opinion | None:
     """None if the series is too short."""
     values, n = series.values, len(series.values)
@@ -117,10 +125,8 @@ def regress(series: Series, trials: Trials) -> Opinion | None:
     centre = np.median(values[known][-_RECENT:])
     unit = _SQUASH * np.abs(values[known][-_RECENT:] - centre).mean() or 1.0
     z = np.arcsinh((filled(values) - centre) / unit)
-    others = series.others - trailing_mean(series.others, start)
-    others = np.arcsinh(others / (np.abs(others).mean(axis=0) + 1e-300)) / 2
     x = _inputs(z, series) / 2
-    blocks = _blocks(z, x, others, periods)
+    blocks = _blocks(z, x, _others(series.others, start), periods)
     level = trailing_mean(z, periods[0] if periods else 1).astype(np.float32)
     fade = (known * np.exp(np.linspace(-_FADE, 0, n))).astype(np.float32)
     tried, fits = np.empty(trials.targets.shape), []

@@ -45,7 +45,7 @@ def _pinball(trials: Trials, tried: np.ndarray) -> np.ndarray:
     """The weighted losses [members, steps] of quantiles [members, origins, steps, levels]."""
     errors = trials.truth[..., None] - tried
     loss = errors @ JUDGED_LEVELS - np.minimum(errors, 0) @ np.ones(len(_JUDGED))
-    return np.einsum("mos,os->ms", loss, trials.weight).clip(0)
+    return trials.sums(loss).clip(0)
 
 
 def _mixtures(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def _step(
 
 @entry(
     "void(float64[::1], float64[:, ::1], int64, int64, int64[::1], int64[::1], float64[:, ::1], float64[:, ::1],"
-    " float64[:, ::1], float64[:, ::1], boolean, float64[:, ::1], float64[:, ::1], float64[:, ::1], float64[::1])"
+    " float64[:, ::1], float64[:, ::1], int64, boolean, float64[:, ::1], float64[:, ::1], float64[:, ::1], float64[::1])"
 )
 def run(
     y: np.ndarray,
@@ -80,6 +80,7 @@ def run(
     passing: np.ndarray,
     truth: np.ndarray,
     weight: np.ndarray,
+    recent: int,
     blending: bool,
     state: np.ndarray,
     by_filter: np.ndarray,
@@ -90,7 +91,7 @@ def run(
 
         ŷ[t+h] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]
 
-    A first pass adds each filter's weighted absolute errors to `by_filter` [steps, filters]. A pass
+    A first pass adds each filter's weighted absolute errors to `by_filter` [2·steps, filters]: to the second half from the origin `recent` on. A pass
     that is `blending` reads weights there, and writes the blend's forecasts to `tried` [origins, steps] and
     its one-step `errors` [n].
     """
@@ -104,7 +105,7 @@ def run(
         if o == len(origins) or origins[o] != t:
             continue
         for s in range(len(steps)):
-            at, line, blend = t + steps[s], by_filter[s], splat(0.0)
+            at, line, blend = t + steps[s], by_filter[s + len(steps) * (o >= recent and not blending)], splat(0.0)
             first, second = state[PHASES + at % short], state[PHASES + short + at % long]
             for f in range(0, filters, LANES):
                 guess = take(state[LEVEL], f) + take(trend[s], f) * take(state[TREND], f)

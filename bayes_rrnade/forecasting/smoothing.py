@@ -25,6 +25,7 @@ _REACH, _CUT_BELOW = 3.0, 0.3  # Filters with a lower level's gain cut their err
 _NEGLIGIBLE = 0.003  # Of the largest weight.
 _LOG_PRIOR, _RAW_PRIOR = 0.4, 0.3  # Of the logs against the values, and of no seasons against all.
 _VIEW_TEMPER = 1.0
+_RESPONSE_TEMPER = 4.0
 _LOG_REACH = 3.0  # A forecast of the logs stays within so many nats of those seen.
 
 
@@ -59,17 +60,18 @@ def _filter(y: np.ndarray, series: Series, trials: Trials, weight: np.ndarray) -
     def run(table: np.ndarray, by_filter: np.ndarray, blending: bool) -> np.ndarray:
         state = np.zeros((filters.PHASES + short + long, table.shape[1]))
         asked = trials.origins, trials.steps, *filters.Ahead.of(table, trials.steps), truth, weight
-        filters.run()(y, table, short, long, *asked, blending, state, by_filter, tried, errors)
+        filters.run()(y, table, short, long, *asked, trials.recent, blending, state, by_filter, tried, errors)
         return state
 
-    losses = np.zeros((len(trials.steps), len(prior)))
-    run(table, losses, False)
-    weights = trials.weigh(losses.T, prior)
+    losses = np.zeros((2, len(trials.steps), len(prior)))
+    run(table, losses.reshape(-1, len(prior)), False)
+    weights, sharp = (trials.weigh(losses.transpose(0, 2, 1), prior, temper) for temper in (1, _RESPONSE_TEMPER))
+    kept = sharp[:, 0] > _NEGLIGIBLE * sharp[:, 0].max()
+    response = np.average(filters.responses(table[:, kept], short, long, n, series.horizon), 1, sharp[kept, 0])
     kept = (weights > _NEGLIGIBLE * weights.max(axis=0)).any(axis=1)
     table, weights = table[:, kept].copy(), (weights[kept] / weights[kept].sum(axis=0)).T.copy()
     state, by_step = run(table, weights, True), trials.spread @ weights
     ahead = (filters.forecast(table, state, short, long, n, series.horizon) * by_step).sum(axis=1)
-    response = filters.responses(table, short, long, n, series.horizon) @ weights[0]
     return Smoothed(Opinion(tried, ahead), errors, response)
 
 

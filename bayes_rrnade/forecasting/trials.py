@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .series import Series
 
@@ -15,6 +16,7 @@ _FADE = 1.5  # An origin's weight falls by e to this power over that span.
 _FIRST_ORIGIN, _FIRST_SHARE = 3, 0.15  # A forecaster has seen so many values, and this share of all.
 # Trials overlap, so n of them at step s count as _TEMPER·n^_GROWTH / s^_OVERLAP independent ones.
 _TEMPER, _GROWTH, _OVERLAP = 1.0, 0.7, 0.3
+_RECENT, _CHANGE_ODDS = 0.1, -2.5  # The share of the span that is recent, and the log odds of a change before it.
 _NEIGHBOURS = 1.0  # A step shares its evidence with those within about this distance in log step,
 _POOLED = 0.15  # and this much with every other.
 
@@ -36,6 +38,7 @@ class Trials:
         truth: Their values; the last value where there is none.
         weight: Of each trial, by its age and the origins that it stands for; 0 where there is no truth.
         count: [steps] The sum of the weights.
+        recent: The first of the recent origins.
         spread: [horizon, steps] The matrix that interpolates from the steps tried to all steps.
     """
 
@@ -58,28 +61,53 @@ class Trials:
         self.count = self.weight.sum(axis=0)
         ahead, tried = np.log(np.arange(1, series.horizon + 1)), np.log(self.steps)
         self.spread = np.column_stack([np.interp(ahead, tried, unit) for unit in np.eye(len(tried))])
-        self._evidence = _TEMPER * self.count**_GROWTH / self.steps**_OVERLAP
+        self.recent = int(np.searchsorted(self.origins, n - 1 - span * _RECENT - self.steps[-1] // 2))
+        self._counts = np.array([part.sum(axis=0) for part in np.split(self.weight, [self.recent])])
         near = np.exp(-0.5 * ((tried[:, None] - tried) / _NEIGHBOURS) ** 2) + _POOLED
         near *= np.sqrt(self.count)[:, None] + 1e-9
         self._pooling = near / near.sum(axis=0)
 
-    def losses(self, tried: np.ndarray) -> np.ndarray:
-        """The weighted absolute errors [members, steps] of forecasts [members, origins, steps]."""
-        return np.einsum("mos,os->ms", np.abs(tried - self.truth), self.weight)
+    def sums(self, losses: np.ndarray) -> np.ndarray:
+        """From [members, origins, steps], the weighted sums [2, members, steps]: older origins, then recent."""
+        parts = zip(np.split(losses, [self.recent], axis=1), np.split(self.weight, [self.recent]), strict=True)
+        return np.array([np.einsum("mos,os->ms", *part) for part in parts])
 
-    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
-        """w ∝ prior·loss^(-evidence), [members, steps]: the posterior under Laplace errors of unknown scale."""
+    def losses(self, tried: np.ndarray) -> np.ndarray:
+        """The `sums` of the absolute errors of forecasts [members, origins, steps]."""
+        return self.sums(np.abs(tried - self.truth))
+
+    def _likelihood(self, losses: np.ndarray, count: np.ndarray, temper: float) -> np.ndarray:
+        """log loss^(-evidence), which is that of Laplace errors of unknown scale."""
         losses = np.fmin(losses, 1e300)  # A filter may be unstable.
         floor = 1e-6 * np.sort(losses, axis=0)[len(losses) // 2] + 1e-300
-        score = np.log(prior)[:, None] - temper * self._evidence * (np.log(losses + floor) @ self._pooling)
-        weights = np.exp(score - score.max(axis=0))
-        return weights / weights.sum(axis=0)
+        return -temper * _TEMPER * count**_GROWTH / self.steps**_OVERLAP * (np.log(losses + floor) @ self._pooling)
+
+    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
+        """The members' posterior [members, steps], from their `losses`.
+
+        The older trials are forgotten as far as the recent ones are likelier without them.
+        """
+        prior = np.log(prior / prior.sum())[:, None]
+        weights = _softmax(prior + self._likelihood(losses.sum(axis=0), self.count, temper))[0]
+        if self._counts[0, 0] < self._counts[1, 0]:
+            return weights
+        older, recent = (self._likelihood(*part, temper) for part in zip(losses, self._counts, strict=True))
+        afresh, changed = _softmax(prior + recent)
+        same = _softmax(prior + older + recent)[1] - _softmax(prior + older)[1]
+        return weights + expit(changed - same + _CHANGE_ODDS) * (afresh - weights)
 
     def blend(self, opinions: list[Opinion], weights: np.ndarray) -> Opinion:
         tried, ahead = map(np.array, zip(*opinions, strict=True))
         return Opinion(
             np.einsum("mos,ms->os", tried, weights), (ahead * (weights @ self.spread.T)).sum(axis=0)
         )
+
+
+def _softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the first axis: the shares, and the log of their divisor."""
+    top = scores.max(axis=0)
+    weights = np.exp(scores - top)
+    return weights / weights.sum(axis=0), top + np.log(weights.sum(axis=0))
 
 
 def _steps(last: int) -> np.ndarray:

@@ -37,7 +37,7 @@ def plain(y, gain, passing_gain, decay, trend_gain, damping, share, short_gain, 
 def run(y, table, truth, weight, by_filter, blending):
     state, tried, errors = np.zeros((filters.PHASES + SHORT + LONG, table.shape[1])), 0 * truth, 0 * y
     asked = ORIGINS, STEPS, *filters.Ahead.of(table, STEPS), truth, weight
-    filters.run()(y, table, SHORT, LONG, *asked, blending, state, by_filter, tried, errors)
+    filters.run()(y, table, SHORT, LONG, *asked, 3, blending, state, by_filter, tried, errors)
     return state, tried, errors
 
 
@@ -51,10 +51,11 @@ def case():
 
 def test_losses_and_blends_are_those_of_the_filters_run_singly(case):
     y, table, truth, weight = case
-    each, losses = np.array([plain(y, *line) for line in table.T]), np.zeros((3, 11))
+    each, losses = np.array([plain(y, *line) for line in table.T]), np.zeros((6, 11))
     run(*case, losses, False)
-    np.testing.assert_allclose(losses.T, (np.abs(each[:, ORIGINS] - truth) * weight).sum(axis=1))
-    shares = losses / losses.sum(axis=1, keepdims=True)
+    missed = np.abs(each[:, ORIGINS] - truth) * weight
+    np.testing.assert_allclose(losses.T, np.hstack([missed[:, :3].sum(axis=1), missed[:, 3]]))
+    shares = losses[:3] / losses[:3].sum(axis=1, keepdims=True)
     state, tried, errors = run(*case, shares, True)
     blend = np.einsum("fts,sf->ts", each, shares)
     np.testing.assert_allclose(tried, blend[ORIGINS])
