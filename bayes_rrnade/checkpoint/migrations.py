@@ -39,7 +39,8 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
     facts |= {"structure": facts["structure"] | {"points": []}, "carried": {}, "replay": None}
     shift, precision = np.split(old["natural"], 2)
     arrays = {name: old[name] for name in ("prior", "history.rows", "history.values")}
-    for part, mean, diagonal in [("state", shift / precision, precision), ("posterior", *old["posterior"])]:
+    moments = {"state": (shift / precision, precision), "posterior": tuple(old["posterior"])}
+    for part, (mean, diagonal) in moments.items():
         arrays |= {
             f"{part}.mean": mean,
             f"{part}.diagonal": diagonal,
