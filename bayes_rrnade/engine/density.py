@@ -96,7 +96,9 @@ def _feed(plan: Plan) -> list[tuple[int, int]]:
         if part.role != MODELLED:
             feed += [(i, signals.SCALED_GIVEN)] * (part.role != POOL)
             continue
-        feed += [(i, signals.SCALED_LAST)] + [(column, signals.RESIDUAL)] * (not plan.settings.published)
+        feed.append((i, signals.SCALED_LAST))
+        if not plan.settings.published:
+            feed += [(column, signals.RESIDUAL), (i, signals.SCALED_STEP)]
         column += 1
     return feed
 

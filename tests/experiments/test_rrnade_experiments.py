@@ -6,8 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from experiments.drifts import drifting
 from experiments.markdown import markdown
-from experiments.rrnade import ablations, baselines, data, densities, protocol, runs, tables
+from experiments.rrnade import (
+    ablations,
+    baselines,
+    data,
+    densities,
+    forgetting,
+    parts,
+    protocol,
+    runs,
+    tables,
+)
 
 pytest.importorskip("river")
 
@@ -82,3 +93,25 @@ def test_the_hmms_true_density_is_hmmlearns():
 def test_the_manual_shows_the_recorded_results(table):
     recorded = markdown(tables.compare(tables.open_log(runs.RESULTS).read(), table))
     assert recorded in (runs.FIGURES / "rrnade-paper.md").read_text(encoding="utf-8")
+
+
+def test_the_table_of_forgetting_resumes(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(forgetting, "streams", lambda data: [("gradual", drifting("gradual", 0, 300, 2))])
+    arguments, path = ["--data", "unused", "--out", str(tmp_path)], tmp_path / "rrnade_forgetting.csv"
+    forgetting.main(arguments)
+    whole, printed = path.read_text(), capsys.readouterr().out
+    assert "| gradual |" in printed and "nan" not in printed
+    path.write_text("".join(whole.splitlines(keepends=True)[:-1]))
+    forgetting.main(arguments)
+    assert path.read_text() == whole and capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize(("switch", "matters"), [(parts.nothing, True), (parts.state, False)])
+def test_a_state_that_is_switched_off_has_no_say(switch, matters):
+    frame = drifting("gradual", 0, 500, 2)
+    models = [parts.without(switch, frame[:1]) for _ in range(2)]
+    for model in models:
+        model.run(frame[1:])
+    models[1]._machine.state.network.history.carry[:] += 1
+    first, second = (model.log_prob_one(frame.iloc[-1].to_dict()) for model in models)
+    assert (abs(first - second) > 1e-6) == matters

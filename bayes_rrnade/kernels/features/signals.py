@@ -30,11 +30,13 @@ RESIDUAL = 11  # The column's last z.
 LAST_LABEL = 12  # Whether the last label was this class.
 
 LAST_EFFECT = 13  # A regressor: what a pool added to the column's last value. The index is the pool.
+SCALED_STEP = 14  # asinh of the slot's last step, in usual steps.
 
 # What checkpoints call the kinds, in the order above. A kind that changes its meaning needs a new name.
 NAMES = (
     *("one", "level", "step", "given", "move", "usual move", "shortfall"),
     *("scaled last", "scaled given", "sine", "cosine", "residual", "last label", "last effect"),
+    "scaled step",
 )
 
 _LABEL_SIZE = 2.0  # A 0/2 indicator of two even classes has unit variance, like the scaled inputs.
@@ -62,6 +64,8 @@ def encode(
             feed[k] = scaled(s, i, s.last[i])
         elif kind == SCALED_GIVEN:
             feed[k] = scaled(s, i, x[i])
+        elif kind == SCALED_STEP:
+            feed[k] = math.asinh((s.last[i] - s.before[i]) / s.step[i]) if ready(s, i) else 0.0
         elif kind == RESIDUAL:
             feed[k] = residual[i]
         elif kind == LAST_LABEL:
