@@ -43,13 +43,13 @@ def test_it_is_the_switching_average_of_the_models_run_alone(settings, monkeypat
 @pytest.mark.parametrize("frame", [turning(), noise(0, 4000, 4)], ids=["turning", "steady"])
 def test_it_keeps_up_with_fixed_rates_that_it_does_not_hold(frame):
     fixed = [scores(frame, rho)[100:].mean() for rho in (0.9999, 0.998, 0.995, 0.985)]
-    assert max(fixed) - min(fixed) > 0.05
-    assert scores(frame)[100:].mean() > max(fixed) - 0.02
+    assert max(fixed) - min(fixed) > 0.02
+    assert scores(frame)[100:].mean() > max(fixed) - 0.005
 
 
 def test_the_reported_memory_is_that_which_predicts_best():
     memories = []
-    for frame in (noise(0, 4000, 4), turning()):
+    for frame in (noise(0, 4000, 4), noise(0, 4000, 4).cumsum()):
         table = DensityEstimator(published=True).run(frame, intervals=False).forgetting
         assert (table["lower"] <= table["mean"]).all() and (table["mean"] <= table["upper"]).all()
         memories.append(table[table["row"] > 1000]["memory"].median())

@@ -128,6 +128,17 @@ def test_a_gap_widens_by_what_the_column_wanders(kind):
     assert rows["width"][after + 1].max() < 5
 
 
+def test_a_gap_does_not_loosen_a_column_from_the_one_it_follows():
+    rng = np.random.default_rng(7)
+    frame = timed(np.cumsum(rng.normal(size=3000)))
+    frame["w"] = 2 * frame["v"] + rng.normal(0, 0.3, 3000)
+    frame = frame[(frame.index < 2000) | (frame.index % 100 >= 9)]
+    scores = DensityEstimator(time="at").run(frame).rows["log_density"].to_numpy()
+    after = np.flatnonzero(frame["at"].diff() > pd.Timedelta("1h"))
+    # The walk alone costs log √10 = 1.15 nats more. Widening `w` by all its wandering would cost 2.5 again.
+    assert scores[after + 2].mean() - scores[after].mean() < 2.5
+
+
 @pytest.mark.parametrize("rate", [0.03, 0.5, 4.0])
 def test_counts_are_whole_with_the_right_mass_on_zero(rate):
     model, result, rows = run(timed(np.random.default_rng(8).poisson(rate, 1500), "D"))

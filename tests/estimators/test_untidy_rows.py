@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bayes_rrnade import Classifier, DensityEstimator, Regressor
@@ -217,6 +217,7 @@ cells = st.one_of(st.none(), st.floats(), st.integers(-3, 3), st.floats(-1e-200,
 
 @each_task
 @given(rows=st.lists(st.tuples(cells, cells), min_size=1, max_size=12), repeats=st.integers(1, 20))
+@example(rows=[(0.0, 0.0), (0.0, 0.0), (1.0, 1.0), (1e-200, 1e-200)], repeats=2)
 def test_any_numbers_give_finite_scores(task, rows, repeats):
     frame = pd.DataFrame(rows * repeats, columns=["a", "b"], dtype=object)
     result = task.run(task.cls(), frame, frame["b"] if task.cls is Regressor else np.arange(len(frame)) % 3)

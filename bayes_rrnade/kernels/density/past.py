@@ -10,7 +10,7 @@ from ..monitor import alerts, changes, extremes
 from ..runtime.jit import kernel
 from ..runtime.numerics import fill
 from . import counts, effects, linear, predictive, recovery
-from .predict import GONE, MOST_Z
+from .predict import GONE, MOST_Z, own_wandering
 from .state import (
     CYCLES,
     FAST_SIZE,
@@ -112,7 +112,9 @@ def _follow_wandering(s: Density, j: int, kept: float) -> None:
     context, step = s.context, s.clock.status[clock.STEP]
     if context.wandered[j]:
         error = kept - context.predictive.location[j]
-        wander.judge(s.wander, j, error * error, context.clean[j], context.wandered[j])
+        for i in range(min(j, predictive.PARENTS)):
+            error -= context.predictive.slope[j, i] * s.work.chain.deviation[j - 1 - i, 0]
+        wander.judge(s.wander, j, error * error, context.clean[j], own_wandering(s, j))
     if step > 0:
         drift = s.totals.rate[j] if totals.is_total(s.totals, j) else 0.0
         wander.note(s.wander, j, kept, context.when[WHEN_TIME], step, drift)
@@ -209,6 +211,7 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
     changed = s.has_linear and scaler.warmed[slot] > 0 and not strange and _follow_total(s, j, value, kept)
     if r.strange[j] == RESTART:
         recovery.begin_probation(r, j, s.extent, scaler, slot)
+        changes.settle(s.detector, j, row)
     if not r.strange[j]:
         extent.extend(s.extent, scaler, slot, value)
     turned = _take_in(s, j, value, kept)

@@ -36,6 +36,7 @@ _MOST_MOVE = 10  # Usual steps. Bounds an earlier column's predicted move, so er
 # An input one spread beyond all others adds so many times the regression's variance. That variance holds the
 # misfit of a straight line, which is what grows out there.
 _DOUBT_OF_NOVELTY = 9.0
+_LEAST_OWN = 0.03  # Of a column's wandering. What its parents leave is a difference of rough estimates.
 _MOSTLY_DOUBT = 0.8  # Of the variance, from an effect. The plain normal then gets at least that weight.
 _MOST_PLAIN = 0.999  # The network keeps some weight, for its tails.
 _LEEWAY = (
@@ -147,15 +148,24 @@ def _novelty(s: Density, j: int, x: np.ndarray) -> float:
 
 
 @kernel
+def own_wandering(s: Density, j: int) -> float:
+    """The variance of column j's wandering in this row's gap, less what it takes over from its parents."""
+    wandered = own = s.context.wandered[j]
+    for i in range(min(j, PARENTS) if wandered else 0):
+        own -= times_square(s.context.wandered[j - 1 - i], s.context.predictive.slope[j, i])
+    return max(own, _LEAST_OWN * wandered)
+
+
+@kernel
 def _widen(s: Density, j: int, x: np.ndarray, skipped: float) -> None:
     """Add variance for the `skipped` steps and for new inputs. The network, new to both, loses its say.
 
-    added = trust·(V(1 + skipped) - V(1)) + doubt·clean·novelty        1 - plain ∝ clean/(clean + added)
+    added = trust·own wandering + doubt·clean·novelty        1 - plain ∝ clean/(clean + added)
     """
     context, p = s.context, s.context.predictive
     context.wandered[j] = wander.excess(s.wander, j, 1 + skipped) if skipped else 0.0
     ignorance = _DOUBT_OF_NOVELTY * context.clean[j] * _novelty(s, j, x)
-    added = s.wander.trust[j] * context.wandered[j] + ignorance
+    added = s.wander.trust[j] * own_wandering(s, j) + ignorance
     context.widened[j] += added
     if added:
         context.noise[j] += added - ignorance

@@ -41,7 +41,7 @@ _SPREAD_PER_DEVIATION = 0.75  # The second largest of eight normal deviations is
 _CONSTANT_SPREAD = 1e-3  # A constant's spread shrinks as 1/count, to this share of its size.
 _SPIKE = 1e-6  # A move this much finer than any before shows that all a flat column knew was a spike.
 _ROUNDING = 1e-15  # A smaller relative move is a few units in the last place of a float64.
-_NEGLIGIBLE = 1e-90  # Smaller sizes and moves count as 0.
+NEGLIGIBLE = 1e-90  # Smaller sizes and moves count as 0.
 LEAST_SCALE = 1e-95  # Stands in for a scale of 0. Its square and its inverse square are far within float64.
 
 
@@ -136,7 +136,7 @@ def _warm_up(s: Scaler, i: int, value: float) -> None:
         top, second = max(top, deviation), max(second, min(top, deviation))
     spread = max(_SPREAD_PER_DEVIATION * second, FLOOR * s.resolution[i])
     if len(values) == 1 or spread == 0:  # A constant has no scale but its size.
-        spread = (abs(centre) if abs(centre) > _NEGLIGIBLE else 1.0) * max(1 / s.count[i], _CONSTANT_SPREAD)
+        spread = (abs(centre) if abs(centre) > NEGLIGIBLE else 1.0) * max(1 / s.count[i], _CONSTANT_SPREAD)
     s.origin[i] = s.centre[i] = centre
     s.spread[i] = s.step[i] = spread
     s.last[i] = s.before[i] = within_reach(s, i, value)
@@ -154,7 +154,7 @@ def absorb(s: Scaler, i: int, value: float, kept: float) -> bool:
     move = abs(value - s.raw[i]) if s.warmed[i] else 0.0
     s.streak[i] = s.streak[i] + 1 if was_ready and kept != value else 0
     restart = s.streak[i] == RESTART
-    if move > _ROUNDING * abs(value) + _NEGLIGIBLE:
+    if move > _ROUNDING * abs(value) + NEGLIGIBLE:
         restart |= s.spread[i] < s.resolution[i] and move < _SPIKE * s.resolution[i]
         if s.resolution[i] == 0 or move < s.resolution[i]:
             s.resolution[i] = move

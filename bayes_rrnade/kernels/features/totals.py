@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.jit import inline, kernel
 from ..runtime.records import Vector
-from .scaling import MEMORY, Scaler
+from .scaling import MEMORY, NEGLIGIBLE, Scaler
 
 _LEAST_MOVES = 16  # In one direction. Noise makes so many in a row once in 17!, and a random walk in 2¹⁵.
 _MOST_AGAINST = 0.07  # The share of moves that may go the other way: a daily reset of an hourly counter.
@@ -48,7 +48,7 @@ def note_move(t: Totals, j: int, s: Scaler, slot: int, value: float) -> bool:
     distance from the value two rows back, and for a total, which never comes back, that of two increments.
     """
     move = value - s.raw[slot]
-    least = _ROUNDING_OF_MOVE * abs(move) + _ROUNDING_OF_VALUE * abs(value)
+    least = _ROUNDING_OF_MOVE * abs(move) + _ROUNDING_OF_VALUE * abs(value) + NEGLIGIBLE
     back, bend = abs(move + t.move[j]), abs(move - t.move[j])
     if bend > least and (t.finest[j] == 0 or bend < t.finest[j]):
         t.finest[j] = bend

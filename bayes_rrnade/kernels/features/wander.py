@@ -22,10 +22,11 @@ _MEMORY = 64  # Stretches, or gaps, over which an estimate is averaged.
 _LEAST_SAMPLES = 4  # A lag with fewer is extrapolated from shorter ones.
 _CAUTION = 4.0  # V from n stretches counts 1 + 4/n times, as a Student t would widen it.
 _PRIOR_GAPS = 4.0  # The weight of the starting trust of 1.
+_HASTE = 2.0  # That start fades as 1/gaps², not as 1/gaps.
 _LEAST_TRUST, _MOST_SURPRISE = 1e-4, 9.0  # One gap raises the trust as an error of 3 scales at most would.
 # Under that trust the gaps are evidently a habit, such as weekends. Only about so many latest then count,
 # so that the starting trust, which may be a thousand times too much, dies out.
-_HABIT, _HABIT_MEMORY = 0.3, 4.0
+_HABIT, _HABIT_MEMORY = 0.3, 12.0
 
 
 class Wander(NamedTuple):
@@ -97,4 +98,5 @@ def judge(w: Wander, j: int, square: float, usual: float, wandered: float) -> No
     weight = (wandered / (usual + wandered)) ** 2
     w.gaps[j] = min(w.gaps[j] + weight, _HABIT_MEMORY if w.trust[j] < _HABIT else _MEMORY)
     shown = (min(square, _MOST_SURPRISE * expected) - usual) / wandered
-    w.trust[j] = max(w.trust[j] + weight * (shown - w.trust[j]) / (_PRIOR_GAPS + w.gaps[j]), _LEAST_TRUST)
+    rate = _HASTE * weight / (_PRIOR_GAPS + w.gaps[j])
+    w.trust[j] = max(w.trust[j] + rate * (shown - w.trust[j]), _LEAST_TRUST)

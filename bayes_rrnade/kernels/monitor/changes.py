@@ -140,6 +140,14 @@ def start_afresh(d: Detector, j: int) -> None:
 
 
 @kernel
+def settle(d: Detector, j: int, row: int) -> None:
+    """Column j has left its range for good: report now what is suspected, since its residuals start anew."""
+    evidence, direction = _strongest(d.sums[j, OWN])
+    if evidence > _INVOLVED:
+        d.sums[j, OWN, direction], d.due[0] = max(evidence, _THRESHOLD + 1), row
+
+
+@kernel
 def report_change(d: Detector, events: Events, row: int) -> None:
     """If a suspected change is due and still holds, announce its columns and start their tests afresh.
 
