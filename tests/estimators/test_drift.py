@@ -178,3 +178,13 @@ def test_a_large_jump_is_reported_once(seed):
     assert [change["columns"] for change in DensityEstimator().run(frame, intervals=False).changes] == [
         ["x001"]
     ]
+
+
+def test_a_shift_does_not_hide_the_next():
+    """Wherever in a block the first one falls."""
+    counts = []
+    for offset in range(16):
+        frame = noise(offset, 1600, 1)
+        frame.loc[600 + offset : 1200, "x000"] += 6
+        counts.append(len(DensityEstimator().run(frame, intervals=False).changes))
+    assert counts == [2] * 16

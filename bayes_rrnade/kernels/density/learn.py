@@ -143,6 +143,10 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
     for group in range(1 if s.network.per_column else len(rows)):
         rows[group] += any_seen
     keep_targets(s.network, context.example, s.counters[ROW] - 1 - row)
+    for j in range(len(s.linear.size)):
+        if changes.has_shifted(s.detector, j, row):
+            linear_forgetting.restart_slowest(s.linear, j)
+            jumped = True
     changes.report_change(s.detector, events, row)
     if out[OBSERVED]:
         alerts.check_score(s.alerts, events, row, out[ROW_SCORE], s.work.surprise)

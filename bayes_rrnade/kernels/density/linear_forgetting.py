@@ -212,3 +212,20 @@ def forget_regression(lin: Linear, j: int) -> None:
             store(0.0, lin.added, j, a, b)
     store(rho * load(lin.rows, j) + lin.added_rows[j], lin.rows, j)
     lin.added_rows[j], lin.decay[j] = 0.0, 1.0
+
+
+@kernel
+def restart_slowest(lin: Linear, j: int) -> None:
+    """Empty the slowest lane after a shift of level, and lend its weight to the next.
+
+    Fitted across the shift, it would take the column for a random walk for good. It is the detector's
+    reference, and would hide every later shift.
+    """
+    if lin.mode != LEARNED:
+        return
+    for a in range(lin.size[j] + 1):
+        for b in range(a + 1):
+            lin.gram[j, a, b, -1] = 0.0
+    lin.rows[j, -1] = 0.0
+    trust = lin.trust[j, LOCATION]
+    trust[-2], trust[-1] = trust[-2] + trust[-1] - SWITCHING[-1], SWITCHING[-1]

@@ -19,7 +19,7 @@ from ..runtime.simd import LANES, count_less, load, zeros
 from .alerts import CHANGE, Events, announce
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
-_TESTS = len(DIRECTIONS)
+_TESTS, _UP, _DOWN = len(DIRECTIONS), 0, 1
 OWN, GIVEN = range(2)  # A column's two residuals: on its own, and given the earlier columns of the row.
 
 _RECENT = 256  # Residuals among which a new one is ranked. More give finer ranks, from a staler past.
@@ -145,6 +145,12 @@ def settle(d: Detector, j: int, row: int) -> None:
     evidence, direction = _strongest(d.sums[j, OWN])
     if evidence > _INVOLVED:
         d.sums[j, OWN, direction], d.due[0] = max(evidence, _THRESHOLD + 1), row
+
+
+@kernel
+def has_shifted(d: Detector, j: int, row: int) -> bool:
+    """Whether this row's report will be of a move up or down in column j."""
+    return 0 < d.due[0] <= row and max(d.sums[j, OWN, _UP], d.sums[j, OWN, _DOWN]) > _THRESHOLD
 
 
 @kernel
