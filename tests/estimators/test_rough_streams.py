@@ -130,7 +130,7 @@ def test_a_gap_widens_by_what_the_column_wanders(kind):
 
 def test_a_gap_does_not_loosen_a_column_from_the_one_it_follows():
     rng = np.random.default_rng(7)
-    frame = timed(np.cumsum(rng.normal(size=3000)))
+    frame = timed(np.cumsum(rng.normal(size=3000)), "h")
     frame["w"] = 2 * frame["v"] + rng.normal(0, 0.3, 3000)
     frame = frame[(frame.index < 2000) | (frame.index % 100 >= 9)]
     scores = DensityEstimator(time="at").run(frame).rows["log_density"].to_numpy()
