@@ -14,7 +14,6 @@ from ..markdown import header, line
 from ..streams import DENSITIES, LABELLED, read
 
 FIXED = ("none", "0.9997", "0.999", "0.997", "0.99")
-OTHERS = ("0.9999", "0.998", "0.995", "0.98")  # Between and beyond the rates that the model holds itself.
 SEEDS, ROWS = range(3), 20_000
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -36,8 +35,8 @@ def scores(frame: pd.DataFrame, policy: str, seed: int) -> dict[str, float]:
     return {"mean": result.summary["mean_log_density"], "trimmed": rows[rows >= rows.quantile(0.01)].mean()}
 
 
-def lead(medians: pd.Series, rivals: Sequence[str]) -> str:
-    return f"{medians['learned'] - medians[list(rivals)].max():+.3f}"
+def lead(medians: pd.Series) -> str:
+    return f"{medians['learned'] - medians[list(FIXED)].max():+.3f}"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -47,15 +46,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     args = parser.parse_args(arguments)
     args.out.mkdir(parents=True, exist_ok=True)
     log = Log(args.out / "rrnade_forgetting.csv", ["stream", "forgetting", "seed"])
-    header("stream", "learned", *FIXED, "lead", "trimmed", "other ρ")
+    header("stream", "learned", *FIXED, "lead", "trimmed")
     for name, frame in streams(args.data):
-        for policy, seed in product(("learned", *FIXED, *OTHERS), SEEDS):
+        for policy, seed in product(("learned", *FIXED), SEEDS):
             if (name, policy, seed) not in log:
                 log.add((name, policy, seed), **scores(frame, policy, seed))
         runs = log.read()
         medians = runs[runs["stream"] == name].groupby("forgetting")[["mean", "trimmed"]].median()
         mean = medians["mean"]
-        leads = lead(mean, FIXED), lead(medians["trimmed"], FIXED), lead(mean, OTHERS)
+        leads = lead(mean), lead(medians["trimmed"])
         line(name, *(f"{mean[policy]:.2f}" for policy in ("learned", *FIXED)), *leads)
 
 
