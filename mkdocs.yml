@@ -52,6 +52,7 @@ nav:
   - Guides:
       - Densities and anomalies: densities.md
       - Forecasts and regression: forecasts.md
+      - Time: time.md
       - Backtests: backtests.md
       - Classification: classification.md
       - Comparing forgetting: comparing.md

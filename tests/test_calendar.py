@@ -165,6 +165,15 @@ def test_the_clocks_change_wherever_the_past_ends(zone, night, freq):
         np.testing.assert_array_equal(grid.times[grid.ahead], seconds(grid.index))
 
 
+@pytest.mark.parametrize("freq", ["2h", "6h", "D"])
+@pytest.mark.parametrize("kept_in", ["UTC", None])
+def test_longer_steps_keep_to_the_clock_that_they_have_kept_to(freq, kept_in):
+    times = pd.date_range("2023-01-01 01:00", "2023-11-02", freq=freq, tz=kept_in)
+    times = times.tz_convert("Europe/Rome").tz_localize(None) if kept_in else times
+    past = times[times < "2023-10-27"]
+    assert list(grid_of(past, len(times) - len(past), "Europe/Rome").index) == list(times[len(past) :])
+
+
 def test_a_step_of_about_months_is_months():
     later, earlier = seconds(["2023-03-01", "2023-02-28"]), seconds(["2023-02-01", "2022-11-30"])
     assert [step_before(later[0], 31 * 86_400), step_before(later[1], 91 * 86_400)] == list(earlier)

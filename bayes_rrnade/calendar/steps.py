@@ -37,8 +37,9 @@ def last_change(gaps: np.ndarray, usual: int) -> int:
     """How many of the first gaps are from before the step became `usual`."""
     odd = np.cumsum(~alike(gaps, usual))
     before = int(np.argmax(2 * odd - np.arange(len(gaps)))) + 1
-    changed = _FEWEST_BEFORE <= before <= len(gaps) - _AGREEING and odd[before - 1] >= _ODD_BEFORE * before
-    return before if changed else 0
+    odd_since = odd[-1] - odd[before - 1]
+    holds = len(gaps) - before - odd_since >= max(_AGREEING, 2 * odd_since)
+    return before if holds and before >= _FEWEST_BEFORE and odd[before - 1] >= _ODD_BEFORE * before else 0
 
 
 def round_step(gap: int) -> int:

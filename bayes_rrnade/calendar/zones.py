@@ -44,10 +44,29 @@ def localize(times: np.ndarray, zone: Zone, after: int | None = None) -> pd.Date
 
 def following(ruler: Ruler, past: np.ndarray, count: int, zone: Zone) -> np.ndarray:
     """The wall-clock times of the `count` steps after the `past` rows, of which the last is the newest."""
+    if zone is not None:
+        wall = (_as_the_clock_shows if ruler.step <= HOUR else _steady_in_utc)(ruler, past, count, zone)
+        if len(wall) == count:
+            return wall
+    return ruler.time(ruler.number(past[-1:]) + 1 + np.arange(count))
+
+
+def _steady_in_utc(ruler: Ruler, past: np.ndarray, count: int, zone: Zone) -> np.ndarray:
+    """No times, unless the past's steps have ignored a change of the clocks."""
+    if (np.diff(past) % ruler.step).any():
+        instants = from_index(localize(past, zone))
+        if not (np.diff(instants) % ruler.step).any():
+            return _wall(instants[-1] + ruler.step * np.arange(1, count + 1), zone)
+    return past[:0]
+
+
+def _wall(instants: np.ndarray, zone: Zone) -> np.ndarray:
+    return from_index(as_index(instants).tz_localize("UTC").tz_convert(zone).tz_localize(None))
+
+
+def _as_the_clock_shows(ruler: Ruler, past: np.ndarray, count: int, zone: Zone) -> np.ndarray:
+    """Each place comes as often as the clock shows its time: never, once or twice."""
     last = int(ruler.number(past[-1:])[0])
-    if zone is None or ruler.step > HOUR:
-        return ruler.time(last + 1 + np.arange(count))
-    # Each place comes as often as the clock shows its time: never, once or twice.
     hour = HOUR // ruler.step + 1
     spare = min(hour, count + len(past))
     places = as_index(ruler.time(last + np.arange(-spare, count + spare + 1)))
@@ -56,6 +75,4 @@ def following(ruler: Ruler, past: np.ndarray, count: int, zone: Zone) -> np.ndar
     ]
     instants = np.unique(np.concatenate([from_index(each) for each in passes]))
     now = from_index(localize(ruler.time(ruler.number(past[-2 * hour :])), zone))[-1]
-    coming = as_index(instants[instants > now][:count]).tz_localize("UTC").tz_convert(zone)
-    wall = from_index(coming.tz_localize(None))
-    return wall if len(wall) == count else following(ruler, past, count, None)
+    return _wall(instants[instants > now][:count], zone)

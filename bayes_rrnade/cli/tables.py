@@ -74,8 +74,8 @@ def show_summary(summary: dict[str, Any]) -> None:
 def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> None:
     """The first steps of the first few columns: medians, with their 90% intervals."""
     places = [name for name in table.columns[:2] if not re.search(r"_q\d\d$", name)]
-    if "local_time" in table and table["local_time"].notna().all():
-        places[-1] = "local_time"
+    if (local := f"local_{places[-1]}") in table and table[local].notna().all():
+        places[-1] = local
     rows = [(*map(str, places), *(f"{name} (90% interval)" for name in columns[:2]))]
     for line in table[:most].to_dict("records"):
         ranges = (

@@ -11,9 +11,7 @@ from .block import as_text
 
 _MIXED = 0.2  # The share of rows that come no later than an earlier one. Two series make it a half.
 _FEWEST_MIXED = 3
-_LEFT_OVER = (
-    0.02  # Of those, the share that may stay so within the series: a row sent twice, a clock put back.
-)
+_LEFT_OVER = 0.02  # Of those, the share that may stay so within the series, such as rows sent twice.
 _FEWEST_ROWS = 2  # In a series, on average.
 _MOST_PAIRED = 8  # Columns that are tried two at a time.
 

@@ -20,8 +20,6 @@ from ..io.stream import Stream
 from ..io.wall_clock import file_times
 from .results import as_given
 
-LOCAL_TIME = "local_time"
-
 
 def given_columns(plan: Roster) -> list[str]:
     """The columns that a forecast is conditioned on."""
@@ -91,7 +89,7 @@ def forecast_table(
 
 
 def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.DataFrame | None) -> None:
-    """Turn the model's times into the file's. Those with an offset are in UTC, and get `local_time` too."""
+    """Turn the model's times into the file's. Those with an offset are in UTC, and get a local column too."""
     ahead = table[time].to_numpy(TIME)
     times, offsets = plan.wall.in_utc(key, ahead)
     if offsets is None:
@@ -104,7 +102,7 @@ def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.Data
     table[time] = times
     zones = (datetime.timezone(datetime.timedelta(seconds=offset)) for offset in offsets)
     local = (t.tz_localize("UTC").tz_convert(zone) for t, zone in zip(table[time], zones, strict=True))
-    table[LOCAL_TIME] = [stamp.isoformat() for stamp in local]
+    table[f"local_{time}"] = [stamp.isoformat() for stamp in local]
 
 
 def _forecasts(

@@ -41,9 +41,8 @@ class Job:
     events: str | None = None
     checkpoint: str | None = None
     save_every: float = 30.0
-    time_series: bool = (
-        False  # Turn round a file with the newest row first; refuse mixed series without a key.
-    )
+    # Whether to turn round a file with the newest row first, and to refuse several series without a key.
+    time_series: bool = False
 
     def lasting_options(self) -> dict[str, Any]:
         """The options given, the estimator's apart, that shape what a checkpoint has learned."""

@@ -86,7 +86,7 @@ def test_a_forecast_across_a_change_of_the_clocks(cli, times, end):
     for options in (f"--zone {CHICAGO}", "--future future.csv"):
         table = ahead(cli, options, 5)
         assert list(pd.to_datetime(table["at"])) == utc(coming)
-        assert list(table["local_time"]) == [time.isoformat() for time in coming]
+        assert list(table["local_at"]) == [time.isoformat() for time in coming]
     write(office(times)[:end].assign(at=times[:end].tz_localize(None)))
     assert list(pd.to_datetime(ahead(cli, f"--zone {CHICAGO}", 5)["at"])) == list(coming.tz_localize(None))
 
@@ -96,7 +96,7 @@ def test_each_key_keeps_its_own_offset_through_a_restart(cli):
     write(pd.concat([office(own).assign(site=site) for site, own in times.items()]))
     cli("run in.csv --key site --checkpoint job")
     table = ahead(cli, "--checkpoint job", 1)
-    assert list(table["local_time"]) == ["2023-11-03T00:00:00-05:00", "2023-11-03T10:30:00+05:30"]
+    assert list(table["local_at"]) == ["2023-11-03T00:00:00-05:00", "2023-11-03T10:30:00+05:30"]
     assert set(table["at"]) == {"2023-11-03T05:00:00"}
 
 
@@ -120,7 +120,7 @@ def test_a_job_of_the_first_release_goes_on_and_follows_summer_time(cli, start):
     assert written("out.csv") == utc(SPRING[600:-3])
     errors = pd.read_csv("out.csv")["load_median"] - office(SPRING)["load"][600:-3].to_numpy()
     assert errors.abs().max() < 10
-    assert list(ahead(cli, "--checkpoint job")["local_time"]) == [time.isoformat() for time in SPRING[-3:]]
+    assert list(ahead(cli, "--checkpoint job")["local_at"]) == [time.isoformat() for time in SPRING[-3:]]
 
 
 def test_compare_takes_offsets(cli):
