@@ -245,3 +245,11 @@ def test_a_counter_may_rest_at_night_or_run_on(runs_at_night):
     total = np.cumsum(rng().poisson(100, len(HOURS)) * (day | runs_at_night))[day]
     errors = (learned(HOURS[day], total)[1].rows["y_median"] - total).abs()
     assert errors[HOURS[day].hour == 9][-30:].mean() < (100 if runs_at_night else 15)
+
+
+def test_a_gap_does_not_loosen_the_tie_between_two_columns():
+    days, (moves, errors) = every("B", 600), rng().normal(size=(2, 600))
+    frame = pd.DataFrame({"at": days, "a": moves.cumsum(), "b": 5 * moves.cumsum() + 0.1 * errors})
+    scores = DensityEstimator(time="at").run(frame).rows["log_density"][300:]
+    mondays = days.dayofweek[300:] == 0
+    assert scores[mondays].mean() > scores[~mondays].mean() - 0.5

@@ -103,9 +103,7 @@ SAME = {
     "month names": dated("%b %d, %Y %H:%M"),
     "short month names": dated("%d-%b-%y %H:%M"),
     "utc": dated("%Y-%m-%dT%H:%M:%S.000Z"),
-    "offset": TRUTH.assign(when=TRUTH["when"].dt.tz_localize("UTC").dt.tz_convert("-05:30")).to_csv(
-        index=False
-    ),
+    "offset": TRUTH.assign(when=TRUTH["when"].dt.tz_localize("-05:30")).to_csv(index=False),
     "json lines": TRUTH.to_json(orient="records", lines=True, date_format="iso"),
     "parquet": parquet(TRUTH),
     "gzipped parquet": gzip.compress(parquet(TRUTH)),
