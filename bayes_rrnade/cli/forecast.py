@@ -6,7 +6,7 @@ from typing import Annotated
 from .console import warn
 from .options import Checkpoint, Input, Json, Key, Model, Report, Text, option
 from .run import learn, recorder_for, status
-from .tables import show_forecast, show_summary
+from .tables import show_forecast, show_summary, show_weights
 
 
 def forecast(
@@ -38,10 +38,11 @@ def forecast(
     if session.signal:
         return status(session)
     shown = recorder.drawn_key if recorder else None
-    table, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
+    table, weights, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
     summary = session.summary()
     show_summary(summary)
     show_forecast(table, paths.columns)
+    show_weights(weights)
     if out:
         with closing(Output(out, [])) as output:
             output.write_rows(table, list(table.columns))
@@ -53,5 +54,7 @@ def forecast(
         fan = paths if whose == recorder.drawn_key else None
         write_page(report, recorder, forecast=fan, notes=summary["warnings"])
     if as_json:
-        print(strict_json(summary | {"forecast": table.to_dict("records")}))
+        print(
+            strict_json(summary | {"forecast": table.to_dict("records"), "weights": weights.to_dict("index")})
+        )
     return 0

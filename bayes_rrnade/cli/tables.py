@@ -89,6 +89,13 @@ def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> 
         console().print("This is the beginning; --out and --json have every step and column.")
 
 
+def show_weights(weights: "pd.DataFrame") -> None:
+    shares = weights.mean().sort_values(ascending=False)
+    listed = ", ".join(f"{name} {share:.0%}" for name, share in shares.items() if round(100 * share, 0) > 0)
+    if listed:
+        console().print(f"The forecasters' weights: {listed}.")
+
+
 def show_comparison(comparison: "Comparison") -> None:
     from rich import box
     from rich.table import Table

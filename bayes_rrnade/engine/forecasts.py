@@ -1,4 +1,4 @@
-"""A machine's forecast: from its history where that serves, and otherwise from its network, a row at a time."""
+"""A machine's forecast: from its history where that serves, and otherwise from its network, row by row."""
 
 import numpy as np
 
@@ -21,12 +21,14 @@ _RECENT_DRAWS = 200
 
 
 def _serves(machine: DensityMachine, grid: Grid, rows: np.ndarray) -> bool:
+    """Whether the history `rows` is of one series, and is enough to forecast from."""
     plan, places = machine.plan, grid.places[grid.places >= 0]
     if not (plan.history_rows and len(places)) or plan.pools or len(plan.given) > MOST_GIVEN:
         return False
-    if len(places) < machine.rows_seen and len(rows) and np.isnan(rows[0]).all():
-        if len(rows) - np.isnan(rows).all(axis=1).argmin() < min(_GATHERED, machine.rows_seen / 2):
-            return False
+    empty = np.isnan(rows).all(axis=1)  # As are the rows from before a model of format 1 was opened.
+    gathered = len(rows) - empty.argmin()
+    if len(places) < machine.rows_seen and empty[0] and gathered < min(_GATHERED, machine.rows_seen / 2):
+        return False
     shared = (len(p) - len(np.unique(p)) > 1 + _MOST_SHARED * len(p) for p in (places, grid.ahead))
     return not any(shared) and grid.ahead.min() >= places.max()
 
@@ -44,9 +46,11 @@ def _profiles(machine: DensityMachine, grid: Grid, n: int, size: int) -> list[Pr
             and 0 < held < _PROFILE_TURNS[1]
             and held * machine.rows_seen / n >= _PROFILE_TURNS[0]
         ):
-            turn, phase = np.divmod((turns * c.phases[cycle] + clock._ROUNDING) // 1, c.phases[cycle])
+            turn, phase = np.divmod((turns * c.phases[cycle] + clock.ROUNDING) // 1, c.phases[cycle])
             season = Season(int(c.phases[cycle]), phase.astype(int), (turn - turn[0]).astype(int))
-            found.append(Profile(season, c.profile[:, c.start[cycle] :][:, : season.length], clock._RATE))
+            found.append(
+                Profile(season, c.profile[:, c.start[cycle] :][:, : season.length], clock.PROFILE_RATE)
+            )
     return found
 
 
@@ -59,7 +63,7 @@ def _table(
     lines[grid.places[used]] = rows[used]
     for k, slot in enumerate(plan.kept):
         if plan.slots[slot].role == INDICATOR:  # It had no slot before its value first came.
-            lines[: np.isnan(lines[:, k]).argmin() or n * np.isnan(lines[0, k]), k] = 0
+            lines[: np.argmin(np.r_[np.isnan(lines[:n, k]), False]), k] = 0
     # A place that is skipped takes the inputs of the next one that is asked for.
     order = np.argsort(ahead, kind="stable")
     lines[n:] = future[order[np.searchsorted(ahead[order], np.arange(n, size))]][:, plan.kept]
@@ -97,9 +101,11 @@ def forecast(
         ahead = np.maximum(grid.ahead, n)
         table, steps = _table(machine, grid, rows, future, ahead), ahead - ahead.max() - 1
         next_rows = _next_rows(machine, grid, future[0]) if ahead[0] == n else [None] * columns
-        for j in np.flatnonzero(np.count_nonzero(~np.isnan(table.values), axis=0) >= LEAST_VALUES):
+        enough = np.count_nonzero(~np.isnan(table.values), axis=0) >= LEAST_VALUES
+        for j in np.flatnonzero(enough).tolist():
+            low, high = bounds[j]
             outlooks[j] = outlook(
-                table, j, Column(*bounds[j], machine.state.totals.regular[j] > 0, next_rows[j])
+                table, j, Column(low, high, machine.state.totals.regular[j] > 0, next_rows[j])
             )
             weights[:, j] = outlooks[j].marginals.weights[steps]
     if len(outlooks) < columns or not columns:

@@ -85,7 +85,7 @@ def _regressions(
 def recent_draws(
     machine: DensityMachine, draws: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each column: its latest rows, their values, and draws [draws, rows] from what was predicted of each,
+    """For each column: its latest rows, their values, and draws [draws, rows] from each one's prediction,
     given the earlier columns of its row.
     """
     outcomes = machine.outcomes()._replace(fence=machine.bounds())  # The fence is of one row only.

@@ -91,10 +91,8 @@ def _marginals(
 ) -> Marginals:
     n, size = table.values.shape[0], len(table.times)
     first, last = np.flatnonzero(~np.isnan(values))[[0, -1]]
-    past, unit = (
-        slice(first, last + 1),
-        2.0 ** np.frexp(np.nanmax(np.abs(values)))[1],
-    )  # So no square overflows.
+    past = slice(first, last + 1)
+    unit = 2.0 ** np.frexp(np.nanmax(np.abs(values)))[1]  # So that no square overflows.
     values, dated = values[past] / unit, dated_seasons(table.times[first:], table.cycles)
     named = [int(cycle) for cycle in table.cycles[: -1 if dated else None] if cycle.is_integer()]
     undated = values - sum(seasons.shape(values, season)[: len(values)] for season in dated)

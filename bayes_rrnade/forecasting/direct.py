@@ -9,18 +9,18 @@ from .series import Series, discounted_mean, filled, trailing_mean
 from .trials import Opinion, Trials
 
 _LEAST_ROWS = 150  # Beyond the longest lag.
-_SQUASH = 1.0  # Values further than so many mean deviations from the median are squashed by asinh.
-_ROUGH_ROWS = 800
-_KNOTS = (0.15, 0.5, 0.85)
-_RECENT = 1500
-_OTHERS=1.0
+_RECENT = 1500  # The places whose median and mean deviation are the centre and unit of asinh's squashing.
+_ROUGH_ROWS = 800  # A sample of so many rows serves the first fit, which only finds the outliers.
+_KNOTS = (0.15, 0.5, 0.85)  # The quantiles of the inputs' joint effect at which it may bend.
 _RIDGE = 120.0  # In rows, as if so many had shown no effect of each feature.
-_FOLDS = 5  # Each stretch of trials is forecast by a fit to the other rows.
+_FOLDS = 5  # Each of so many stretches of trials is forecast by a fit to the rows before it.
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
 _HUBER = 0.5  # The second fit weighs down residuals beyond so many mean residuals.
 _MOST_LAGGED = 8  # Of the inputs' terms, those that also get lags.
-_PROFILES = (0.6, 0.9)  # ρ a turn, of the means by phase.
-_LONG_PROFILE = 0.75
+_PROFILES, _LONG_PROFILE = (
+    (0.6, 0.9),
+    0.75,
+)  # ρ a turn, of the means by phase in the short cycle, and the long.
 
 
 class _Block(NamedTuple):
@@ -84,7 +84,7 @@ def _solve(grams: np.ndarray, ridge: np.ndarray) -> np.ndarray:
 
 
 def _fit(table: np.ndarray, weight: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """[folds + 1, features]: without each stretch of rows between `edges`, and last with all rows."""
+    """[folds + 1, features]: from the rows before each of `edges`, and last from all rows."""
     stride = 1 + len(weight) // _ROUGH_ROWS
     rough = table[:, ::stride] * np.sqrt(weight[::stride])
     gram = (rough @ rough.T).astype(float)
@@ -110,7 +110,7 @@ def _others(values: np.ndarray, width: int) -> np.ndarray:
     """Other columns' latest values and steps, and their distance from their own level."""
     centred = values - values.mean(axis=0)
     parts = np.hstack([centred, values - _lagged(values, 1), centred - trailing_mean(centred, width)])
-    return np.arcsinh(parts / np.tile(2 * np.abs(centred).mean(axis=0) + 1e-300, 3)) * _OTHERS
+    return np.arcsinh(parts / np.tile(2 * np.abs(centred).mean(axis=0) + 1e-300, 3))
 
 
 def regress(series: Series, trials: Trials) -> Opinion | None:
@@ -123,7 +123,7 @@ def regress(series: Series, trials: Trials) -> Opinion | None:
     if known[start + 2 * last :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
         return None
     centre = np.median(values[known][-_RECENT:])
-    unit = _SQUASH * np.abs(values[known][-_RECENT:] - centre).mean() or 1.0
+    unit = np.abs(values[known][-_RECENT:] - centre).mean() or 1.0
     z = np.arcsinh((filled(values) - centre) / unit)
     x = _inputs(z, series) / 2
     blocks = _blocks(z, x, _others(series.others, start), periods)

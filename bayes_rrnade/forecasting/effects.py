@@ -13,7 +13,7 @@ _SWEEPS = 4
 
 
 def terms(y: np.ndarray, series: Series) -> np.ndarray:
-    """The inputs standardised, [n + horizon, terms]. Numbers may bend, and flags may change a cycle's size."""
+    """The inputs standardised, [n + horizon, terms]. Numbers may bend, and flags may resize a cycle."""
     n, x = len(y), series.inputs
     x = x[:, np.ptp(x[:n], axis=0) > 0]
     columns = [x]

@@ -10,17 +10,16 @@ from .series import Series
 from .trials import Opinion, Trials
 
 SCORES = np.linspace(-3.6, 3.6, 49)  # A distribution is held as its quantiles at these normal scores.
-_JUDGED = np.array(
-    [15, 20, 24, 28, 33]
-)  # Those at which trials are scored: about 0.1, 0.3, 0.5, 0.7 and 0.9.
-_SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
-_DIRECT_PRIOR = np.array([1, 1, 1, 1, 1.0])
-_USUAL_ODDS, _TIED_ODDS = -4.0, 18.0
-_CARRY = 0
-_DIRECT_TEMPER, _USUAL_TEMPER = 1.0, 2.0
+_JUDGED = np.array([15, 20, 24, 28, 33])  # Where trials are scored: near 0.1, 0.3, 0.5, 0.7 and 0.9.
 LEVELS, JUDGED_LEVELS = ndtr(SCORES), ndtr(SCORES[_JUDGED])
-NETWORK = FORECASTERS.index("network")
-_NETWORK_PRIOR, _NETWORK_TEMPER, _NETWORK_ROWS = np.array([1, 1, 1, 0.5, 0.2]), 0.5, 100
+NETWORK, _USUAL = FORECASTERS.index("network"), FORECASTERS.index("usual values")
+_SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
+# The prior log odds of the usual values, and their rise with the share of values that are tied at the lowest.
+_USUAL_ODDS, _TIED_ODDS = -4.0, 18.0
+_USUAL_TEMPER = 2.0  # Their evidence counts double, so that it can overcome those odds.
+_NETWORK_PRIOR = np.array([1, 1, 1, 0.5, 0.2])  # Of its shares. Alone it is seldom the best.
+_NETWORK_TEMPER = 0.5  # Its record is a sample of draws, so it counts half.
+_NETWORK_ROWS = 100  # With fewer it has hardly left its prior.
 
 
 class NextRow(NamedTuple):
@@ -65,50 +64,50 @@ def _network_share(series: Series, trials: Trials, tried: np.ndarray, next_row: 
     return float(_SHARES @ weights / weights.sum())
 
 
+def _centre(series: Series, trials: Trials, filtered: Opinion) -> tuple[Opinion, np.ndarray]:
+    """The filters' medians blended with the regression's, and the latter's share [horizon]."""
+    second = direct.regress(series, trials)
+    if second is None:
+        return filtered, np.zeros(series.horizon)
+    losses = trials.losses(_mixtures(filtered.tried, second.tried))
+    share = _SHARES @ trials.weigh(losses, np.ones(len(_SHARES)))
+    second = second._replace(ahead=np.r_[second.ahead, filtered.ahead[len(second.ahead) :]])
+    reached = np.arange(series.horizon) < trials.steps[-1]
+    return trials.blend([filtered, second], np.array([1 - share, share])), trials.spread @ share * reached
+
+
+def _with_usual(series: Series, trials: Trials, shaped: Opinion) -> tuple[Opinion, np.ndarray]:
+    """The quantiles `shaped` blended with those of the usual values, and the latter's share [horizon]."""
+    tried, ahead = map(np.array, zip(*usual.quantiles(series, trials, JUDGED_LEVELS, LEVELS), strict=True))
+    weights = trials.weigh(_pinball(trials, tried), np.ones(len(tried)))
+    tried = np.einsum("mosq,ms->osq", tried, weights)
+    ahead = np.einsum("mhq,mh->hq", ahead, weights @ trials.spread.T)
+    tied = np.mean(series.values[~np.isnan(series.values)] == np.nanmin(series.values))
+    prior = np.exp(_SHARES * (_USUAL_ODDS + _TIED_ODDS * tied))
+    share = _SHARES @ trials.weigh(_pinball(trials, _mixtures(shaped.tried, tried)), prior, _USUAL_TEMPER)
+    tried, share = shaped.tried + share[:, None] * (tried - shaped.tried), trials.spread @ share
+    return Opinion(tried, shaped.ahead + share[:, None] * (ahead - shaped.ahead)), share
+
+
 def marginals(series: Series, low: float, high: float, next_row: NextRow | None = None) -> Marginals:
     """`low` and `high` are the column's bounds."""
-    trials, levels = Trials(series), ndtr(SCORES)
+    trials = Trials(series)
     smoothed = smoothing.smooth(series, trials)
-    centre, regressed = smoothed.opinion, np.zeros(len(trials.steps))
-    if (second := direct.regress(series, trials)) is not None:
-        losses = trials.losses(_mixtures(centre.tried, second.tried))
-        regressed = _SHARES @ trials.weigh(losses, _DIRECT_PRIOR, _DIRECT_TEMPER)
-        second = second._replace(ahead=np.r_[second.ahead, centre.ahead[len(second.ahead) :]])
-        centre = trials.blend([centre, second], np.array([1 - regressed, regressed]))
+    centre, regressed = _centre(series, trials, smoothed.opinion)
     rest = usual.resting(series, trials)
     moving = Opinion(*map(np.isnan, rest))
     centre = Opinion(
         *(np.where(m, c.clip(low, high), r) for m, c, r in zip(moving, centre, rest, strict=True))
     )
-    scale, shape = spread.around(series, trials, centre, smoothed, moving.tried, levels)
-    tried = (centre.tried[..., None] + (moving.tried * scale.tried)[..., None] * shape[_JUDGED]).clip(
-        low, high
-    )
-    ahead = (centre.ahead[:, None] + scale.ahead[:, None] * shape).clip(low, high)
-
-    plain_tried, plain_ahead = map(
-        np.array, zip(*usual.quantiles(series, trials, levels[_JUDGED], levels), strict=True)
-    )
-    weights = trials.weigh(_pinball(trials, plain_tried), np.ones(len(plain_tried)))
-    plain = np.einsum("mosq,ms->osq", plain_tried, weights)
-    tied = np.mean(series.values[~np.isnan(series.values)] == np.nanmin(series.values))
-    prior = np.exp(_SHARES * (_USUAL_ODDS + _TIED_ODDS * tied))
-    share = _SHARES @ trials.weigh(_pinball(trials, _mixtures(tried, plain)), prior, _USUAL_TEMPER)
-    tried, share = tried[:, 0] + share[0] * (plain - tried)[:, 0], trials.spread @ share
-    ahead += share[:, None] * (np.einsum("mhq,mh->hq", plain_ahead, weights @ trials.spread.T) - ahead)
-    regressed = trials.spread @ regressed * (np.arange(series.horizon) < trials.steps[-1])
-    shares = np.column_stack([(1 - share) * (1 - regressed), (1 - share) * regressed, share, 0 * share])
-    if next_row and (share := _network_share(series, trials, tried, next_row)):
-        middle = len(SCORES) // 2
-        ahead[1:] += (
-            share
-            * (next_row.ahead[middle] - ahead[0, middle])
-            * smoothed.response[1:, None].clip(0, 1)
-            * _CARRY
-        )
+    scale, shape = spread.around(series, trials, centre, smoothed, moving.tried, LEVELS)
+    tried = centre.tried[..., None] + (moving.tried * scale.tried)[..., None] * shape[_JUDGED]
+    ahead = centre.ahead[:, None] + scale.ahead[:, None] * shape
+    (tried, ahead), plain = _with_usual(series, trials, Opinion(tried.clip(low, high), ahead.clip(low, high)))
+    shares = np.column_stack([(1 - plain) * (1 - regressed), (1 - plain) * regressed, plain, 0 * plain])
+    if next_row and (share := _network_share(series, trials, tried[:, 0], next_row)):
         ahead[0] += share * (next_row.ahead - ahead[0])
         shares[0] *= 1 - share
         shares[0, NETWORK] = share
     ahead = np.where(moving.ahead[:, None], ahead.clip(low, high), rest.ahead[:, None])
-    shares[~moving.ahead] = 0, 0, 1, 0
+    shares[~moving.ahead] = np.eye(len(FORECASTERS))[_USUAL]
     return Marginals(ahead, shares, smoothed.errors, smoothed.response)

@@ -65,9 +65,12 @@ def _step(
     return error
 
 
+_LINE, _TABLE, _PLACES = "float64[::1]", "float64[:, ::1]", "int64[::1]"
+
+
 @entry(
-    "void(float64[::1], float64[:, ::1], int64, int64, int64[::1], int64[::1], float64[:, ::1], float64[:, ::1],"
-    " float64[:, ::1], float64[:, ::1], int64, boolean, float64[:, ::1], float64[:, ::1], float64[:, ::1], float64[::1])"
+    f"void({_LINE}, {_TABLE}, int64, int64, {_PLACES}, {_PLACES}, {_TABLE}, {_TABLE}, {_TABLE}, {_TABLE},"
+    f" int64, boolean, {_TABLE}, {_TABLE}, {_TABLE}, {_LINE})"
 )
 def run(
     y: np.ndarray,
@@ -91,9 +94,9 @@ def run(
 
         ŷ[t+h] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]
 
-    A first pass adds each filter's weighted absolute errors to `by_filter` [2·steps, filters]: to the second half from the origin `recent` on. A pass
-    that is `blending` reads weights there, and writes the blend's forecasts to `tried` [origins, steps] and
-    its one-step `errors` [n].
+    A first pass adds each filter's weighted absolute errors to `by_filter` [2·steps, filters]: to its second
+    half from the origin `recent` on. A pass that is `blending` reads weights there, and writes the blend's
+    forecasts to `tried` [origins, steps] and its one-step `errors` [n].
     """
     filters, seen, o = table.shape[1], 0, 0
     for t in range(len(y)):
@@ -105,7 +108,11 @@ def run(
         if o == len(origins) or origins[o] != t:
             continue
         for s in range(len(steps)):
-            at, line, blend = t + steps[s], by_filter[s + len(steps) * (o >= recent and not blending)], splat(0.0)
+            at, line, blend = (
+                t + steps[s],
+                by_filter[s + len(steps) * (o >= recent and not blending)],
+                splat(0.0),
+            )
             first, second = state[PHASES + at % short], state[PHASES + short + at % long]
             for f in range(0, filters, LANES):
                 guess = take(state[LEVEL], f) + take(trend[s], f) * take(state[TREND], f)

@@ -12,7 +12,7 @@ _CUT = 4.0  # Mean errors. A larger one counts as this much.
 
 
 def _loadings(outlooks: list[Outlook]) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's shock is loadings·(common shocks) + own·(its own shock): [columns, factors], [columns]."""
+    """A column's shock is loadings·(common shocks) + own·(its own shock): [columns, factors], [columns]."""
     if len(outlooks) == 1:
         return np.zeros((1, 0)), np.ones(1)
     errors = np.array([outlook.marginals.errors[-_RECENT:] for outlook in outlooks])
@@ -41,7 +41,7 @@ def _values(outlook: Outlook, shocks: np.ndarray, rng: np.random.Generator) -> n
 
 
 def draw(outlooks: list[Outlook], steps: np.ndarray, paths: int, rng: np.random.Generator) -> np.ndarray:
-    """[paths, steps, columns]. `steps` are counted back from the end of the outlooks, where -1 is the last."""
+    """[paths, steps, columns]. `steps` count back from the end of the outlooks, where -1 is the last."""
     loadings, own = _loadings(outlooks)
     longest = max(len(outlook.marginals.quantiles) for outlook in outlooks)
     common, drawn = rng.standard_normal((longest, paths, loadings.shape[1])), []

@@ -1,4 +1,4 @@
-"""The filters' forecast: on the values and on their logs, with and without what seasons and inputs explain."""
+"""The filters' forecast: on values and on logs, with and without what seasons and inputs explain."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -24,8 +24,8 @@ _LONG_SERIES = 200  # Places, before the filters for long series are tried.
 _REACH, _CUT_BELOW = 3.0, 0.3  # Filters with a lower level's gain cut their errors at so many mean errors.
 _NEGLIGIBLE = 0.003  # Of the largest weight.
 _LOG_PRIOR, _RAW_PRIOR = 0.4, 0.3  # Of the logs against the values, and of no seasons against all.
-_VIEW_TEMPER = 1.0
-_RESPONSE_TEMPER = 4.0
+_VIEW_TEMPER = 0.5  # A season is fitted to the very trials that judge it, so their evidence counts half.
+_RESPONSE_TEMPER = 4.0  # Vague weights would make the errors of plain noise seem to last.
 _LOG_REACH = 3.0  # A forecast of the logs stays within so many nats of those seen.
 
 
@@ -40,7 +40,7 @@ def _bank(periods: int, long_series: bool) -> tuple[np.ndarray, np.ndarray]:
     """The table [9, filters] and the prior [filters]."""
     gains = _SEASON_GAINS | (_LONG_SEASON_GAINS if long_series else {})
     gains = {pair: p for pair, p in gains.items() if not any(pair[periods:])}
-    lines = []
+    lines: list[tuple[float, ...]] = []
     for season, p in gains.items():
         for (level, q), (trend, r) in product(_LEVELS.items(), _TRENDS.items()):
             if not (level == 1 and any(season)) and not (level < 0.1 and trend[0]):
@@ -65,9 +65,13 @@ def _filter(y: np.ndarray, series: Series, trials: Trials, weight: np.ndarray) -
 
     losses = np.zeros((2, len(trials.steps), len(prior)))
     run(table, losses.reshape(-1, len(prior)), False)
-    weights, sharp = (trials.weigh(losses.transpose(0, 2, 1), prior, temper) for temper in (1, _RESPONSE_TEMPER))
+    weights, sharp = (
+        trials.weigh(losses.transpose(0, 2, 1), prior, temper) for temper in (1, _RESPONSE_TEMPER)
+    )
     kept = sharp[:, 0] > _NEGLIGIBLE * sharp[:, 0].max()
-    response = np.average(filters.responses(table[:, kept], short, long, n, series.horizon), 1, sharp[kept, 0])
+    response = np.average(
+        filters.responses(table[:, kept], short, long, n, series.horizon), 1, sharp[kept, 0]
+    )
     kept = (weights > _NEGLIGIBLE * weights.max(axis=0)).any(axis=1)
     table, weights = table[:, kept].copy(), (weights[kept] / weights[kept].sum(axis=0)).T.copy()
     state, by_step = run(table, weights, True), trials.spread @ weights

@@ -18,11 +18,9 @@ _ROUGH_ROWS = 12  # The memory of the roughness, in places, or the short cycle's
 _PHASE_DOUBT = 8.0  # A phase's errors are pooled with so many ordinary ones.
 _STEP_DOUBT = 20.0  # Independent trials at which a step's own errors count as much as the filters' theory.
 _OPTIMISM = 2.0  # Trials flatter the forecasters that they chose: by this much over the number of trials,
-_UNSEEN = 0.5  # and by this times the step over the length of the history.
-_WIDEN = 1.0
+_UNSEEN = 1.0  # and by this times the step over the length of the history.
 _FREEDOM, _SHAPE_DOUBT = 5, 60.0  # The shape's prior is Student's t, and counts as so many trials.
 _CUT = 6.0  # Scales. A larger error counts as this much.
-_BIAS = 0.0
 _T_SIZE = 0.949  # The mean of |t| at that freedom.
 
 
@@ -87,7 +85,7 @@ def _shape(z: np.ndarray, weight: np.ndarray, trials_worth: float, levels: np.nd
     prior, order = stdtrit(_FREEDOM, levels) / _T_SIZE, z.argsort()
     z, weight = z[order], weight[order]
     shares = (weight.cumsum() - weight / 2) / weight.sum()
-    seen = np.interp(levels, shares, z) - (1 - _BIAS) * np.interp(0.5, shares, z)
+    seen = np.interp(levels, shares, z) - np.interp(0.5, shares, z)
     worth = trials_worth * (10 * np.minimum(levels, 1 - levels)).clip(0, 1)
     return np.maximum.accumulate(prior + (seen - prior) * worth / (worth + _SHAPE_DOUBT))
 
@@ -115,7 +113,7 @@ def around(
     common = trust @ ratio / trust.sum()
     ratio = common + (ratio - common) * count / (count + _STEP_DOUBT + 1e-300)
     steps = np.arange(1, series.horizon + 1)
-    margin = _WIDEN * (1 + _OPTIMISM / (count[0] + 1)) * (1 + _UNSEEN * np.minimum(steps / n, 1))
+    margin = (1 + _OPTIMISM / (count[0] + 1)) * (1 + _UNSEEN * np.minimum(steps / n, 1))
     tried = factors.tried * np.exp(ratio) * theory[trials.steps - 1]
     ahead = factors.ahead * np.exp(trials.spread @ ratio) * theory * margin
     used = weight > 0

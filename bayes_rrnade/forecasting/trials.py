@@ -16,7 +16,7 @@ _FADE = 1.5  # An origin's weight falls by e to this power over that span.
 _FIRST_ORIGIN, _FIRST_SHARE = 3, 0.15  # A forecaster has seen so many values, and this share of all.
 # Trials overlap, so n of them at step s count as _TEMPER·n^_GROWTH / s^_OVERLAP independent ones.
 _TEMPER, _GROWTH, _OVERLAP = 1.0, 0.7, 0.3
-_RECENT, _CHANGE_ODDS = 0.1, -2.5  # The share of the span that is recent, and the log odds of a change before it.
+_RECENT, _CHANGE_ODDS = 0.1, -2.5  # The span's recent share, and the log odds of a change before it.
 _NEIGHBOURS = 1.0  # A step shares its evidence with those within about this distance in log step,
 _POOLED = 0.15  # and this much with every other.
 
@@ -68,8 +68,10 @@ class Trials:
         self._pooling = near / near.sum(axis=0)
 
     def sums(self, losses: np.ndarray) -> np.ndarray:
-        """From [members, origins, steps], the weighted sums [2, members, steps]: older origins, then recent."""
-        parts = zip(np.split(losses, [self.recent], axis=1), np.split(self.weight, [self.recent]), strict=True)
+        """From [members, origins, steps], weighted sums [2, members, steps]: older origins, then recent."""
+        parts = zip(
+            np.split(losses, [self.recent], axis=1), np.split(self.weight, [self.recent]), strict=True
+        )
         return np.array([np.einsum("mos,os->ms", *part) for part in parts])
 
     def losses(self, tried: np.ndarray) -> np.ndarray:
@@ -80,7 +82,13 @@ class Trials:
         """log loss^(-evidence), which is that of Laplace errors of unknown scale."""
         losses = np.fmin(losses, 1e300)  # A filter may be unstable.
         floor = 1e-6 * np.sort(losses, axis=0)[len(losses) // 2] + 1e-300
-        return -temper * _TEMPER * count**_GROWTH / self.steps**_OVERLAP * (np.log(losses + floor) @ self._pooling)
+        return (
+            -temper
+            * _TEMPER
+            * count**_GROWTH
+            / self.steps**_OVERLAP
+            * (np.log(losses + floor) @ self._pooling)
+        )
 
     def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
         """The members' posterior [members, steps], from their `losses`.

@@ -4,7 +4,7 @@ import copy
 import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -64,12 +64,19 @@ def read_future(
     return pd.concat(map(stream.convert, blocks))
 
 
+class Forecasts(NamedTuple):
+    table: pd.DataFrame  # The quantiles, one line a step and key.
+    weights: pd.DataFrame  # The forecasters' mean weights, one line a column.
+    key: Any  # One key,
+    drawn: Forecast  # and its forecast.
+
+
 def forecast_table(
     stream: Stream, model: Any, horizon: int, known: pd.DataFrame | None, shown: Any = None
-) -> tuple[pd.DataFrame, Any, Forecast]:
-    """The quantiles, one line a step and key; and one key with its forecast: `shown`, or else the first."""
+) -> Forecasts:
+    """The key whose paths are kept is `shown`, or else the first."""
     plan = stream.plan
-    key, tables, kept = plan.choices.key, [], None
+    key, tables, weights, kept = plan.choices.key, [], [], None
     for value, given, drawn in _forecasts(key, model, horizon, known):
         if plan.choices.target:
             drawn = replace(drawn, columns=[plan.choices.target])
@@ -79,13 +86,15 @@ def forecast_table(
         if key:
             table.insert(0, f"input_{key}" if key in table else key, value)
         tables.append(table)
+        weights.append(drawn.weights.groupby("column", sort=False).mean())
         if kept is None or value == shown:
             kept = value, drawn
     if kept is None:
         raise InputError(f"--future has none of the model's values of {key!r}")
     if known is not None and key in known and (new := [v for v in known[key].unique() if v not in model]):
         stream.notes.warn("new keys", f"--future: no forecast for {listed(new)}, of which no row was learned")
-    return pd.concat(tables, ignore_index=True), *kept
+    mean_weights = pd.concat(weights).groupby("column", sort=False).mean()
+    return Forecasts(pd.concat(tables, ignore_index=True), mean_weights, *kept)
 
 
 def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.DataFrame | None) -> None:

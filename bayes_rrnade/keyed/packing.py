@@ -95,7 +95,10 @@ class Bench:
         if not machine.shares_arrays_with(self._blank._machine):
             return pack(model)
         prior = b"".join(self._prior)
-        old.learned[:] = bytearray().join(self._learned)
+        target, start = memoryview(old.learned), 0
+        for view in self._learned:
+            target[start : start + len(view)] = view
+            start += len(view)
         prior = old.prior if prior == old.prior else prior
         return Packed(old.parts, prior, old.learned, _own(vars(model)), machine.waiting, machine.batch)
 

@@ -4,6 +4,7 @@
 
     sets     twelve public sets, against the best published figure of each (sets.py has the sources)
     peers    a fixed sample of each set, beside statsforecast's AutoETS and amazon/chronos-bolt-small
+    ablation that sample, without each forecaster in turn
     far      ETTh2 at 24 and 48 steps, beside the last value
     year     peyton_manning a year ahead, beside seasonal naive
     inputs   vic_elec with and without its inputs, on holidays and other days
@@ -21,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 from ..markdown import markdown
-from . import accuracy, cases, cost
+from . import ablation, accuracy, cases, cost
 from .methods import METHODS
 from .sets import SETS
 
@@ -29,6 +30,7 @@ RESULTS = Path(__file__).parents[1] / "results"
 PARTS = {
     "sets": lambda args: accuracy.against_published(args.data, args.results, args.sets, args.every),
     "peers": lambda args: accuracy.beside_peers(args.data, args.results, args.sets, args.methods),
+    "ablation": lambda args: ablation.without_each(args.data, args.sets),
     "far": lambda args: cases.far_ahead(args.data, args.every),
     "year": lambda args: cases.year_ahead(args.data),
     "inputs": lambda args: cases.known_inputs(args.data, args.every),

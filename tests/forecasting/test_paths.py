@@ -24,7 +24,9 @@ def autoregression(rng, rows, phi):
 def test_a_sum_over_steps_has_the_spread_of_the_true_process(phi):
     paths = learned(autoregression(np.random.default_rng(0), 3000, phi)).forecast(20, paths=2000).paths
     true = np.sqrt((np.cumsum(float(phi) ** np.arange(20)) ** 2).sum())
-    assert 0.8 < paths.sum(axis=(1, 2)).std() / true < (1.25 if phi else 1.7)  # The level is not known either.
+    assert (
+        0.8 < paths.sum(axis=(1, 2)).std() / true < (1.25 if phi else 1.7)
+    )  # The level is not known either.
 
 
 def test_columns_move_together_as_they_have():

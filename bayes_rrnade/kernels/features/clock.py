@@ -16,11 +16,11 @@ from ..runtime.records import Array3, Ints, Matrix, Vector
 DAY, WEEK = 86_400.0, 604_800.0  # Seconds.
 _MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. They bound the state's size.
 _FEWEST_PHASES = 2  # One phase would be no cycle.
-_RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
+PROFILE_RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
 _GAPS = 9  # The sampling step is the median of so many gaps between rows, so four may be irregular.
 _ALIKE = 1.2  # Gaps within this ratio are one step: months differ by 1.11.
 _FEWEST_GAPS = 3  # Before a longer one counts as rows left out.
-_ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
+ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
 
 LAST_TIME, STEP, GAPS_SEEN = range(3)  # Entries of `Clock.status`.
 _PHASE, _SUM, _COUNT = range(3)  # Entries of `Clock.visit`.
@@ -99,7 +99,7 @@ def phase(c: Clock, cycle: int, time: float, row: int) -> int:
     position = turn(c, cycle, time, row)
     if c.phases[cycle] == 0 or math.isnan(position):
         return -1
-    return c.start[cycle] + int(position * c.phases[cycle] + _ROUNDING) % c.phases[cycle]
+    return c.start[cycle] + int(position * c.phases[cycle] + ROUNDING) % c.phases[cycle]
 
 
 @kernel
@@ -137,7 +137,7 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
         return
     if at != visit[_PHASE] and visit[_COUNT] > 0:
         mean, old = visit[_SUM] / visit[_COUNT], c.profile[j, int(visit[_PHASE])]
-        c.profile[j, int(visit[_PHASE])] = mean if math.isnan(old) else old + _RATE * (mean - old)
+        c.profile[j, int(visit[_PHASE])] = mean if math.isnan(old) else old + PROFILE_RATE * (mean - old)
         visit[_SUM] = visit[_COUNT] = 0.0
     visit[_PHASE] = at
     visit[_SUM] += value
