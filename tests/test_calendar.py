@@ -39,13 +39,13 @@ REGULAR = {
     "days": (DAYS, (7, YEAR)),
     "business days": (every("B"), (5, 5 * YEAR / 7)),
     "two weeks of business days": (every("B", 16), (5, 5 * YEAR / 7)),
-    "six days a week": (DAYS[DAYS.dayofweek != 6], (6, 6 * YEAR / 7)),
-    "Sunday to Thursday": (DAYS[~DAYS.dayofweek.isin([4, 5])], (5, 5 * YEAR / 7)),
-    "Mondays and Thursdays": (DAYS[DAYS.dayofweek.isin([0, 3])], (2, 2 * YEAR / 7)),
+    "six days a week": (DAYS[DAYS.day_of_week != 6], (6, 6 * YEAR / 7)),
+    "Sunday to Thursday": (DAYS[~DAYS.day_of_week.isin([4, 5])], (5, 5 * YEAR / 7)),
+    "Mondays and Thursdays": (DAYS[DAYS.day_of_week.isin([0, 3])], (2, 2 * YEAR / 7)),
     "office hours": (every("bh", 200), (8, 40, 40 * YEAR / 7)),
     "morning and evening": (HOURS[HOURS.hour.isin([8, 18])], (2, 14, 2 * YEAR)),
     "short Saturdays": (
-        HOURS[(HOURS.hour > 8) & (HOURS.hour < np.array([18] * 5 + [13, 0])[HOURS.dayofweek])],
+        HOURS[(HOURS.hour > 8) & (HOURS.hour < np.array([18] * 5 + [13, 0])[HOURS.day_of_week])],
         (49, 7 * YEAR),
     ),
     "weeks": (every("W-WED"), (YEAR / 7,)),
@@ -90,7 +90,7 @@ def test_an_outage_is_no_closing_time():
 
 
 def test_a_rare_sunday_opening_is_left_out():
-    times = DAYS[(DAYS.dayofweek != 6) | (DAYS == "2022-12-18")]
+    times = DAYS[(DAYS.day_of_week != 6) | (DAYS == "2022-12-18")]
     grid = grid_of(times)
     assert list(times[grid.places < 0]) == [pd.Timestamp("2022-12-18")]
     assert grid.cycles[0] == 6
@@ -233,8 +233,8 @@ def test_the_cycles_of_the_next_row_follow_a_new_step():
 
 def test_a_monday_is_learned_though_it_follows_a_gap():
     days = every("B", 400)
-    values = np.array([90, 40, 40, 40, 10])[days.dayofweek] + rng().normal(0, 2, 400)
-    mondays = learned(days, values)[1].rows[days.dayofweek == 0][-20:]
+    values = np.array([90, 40, 40, 40, 10])[days.day_of_week] + rng().normal(0, 2, 400)
+    mondays = learned(days, values)[1].rows[days.day_of_week == 0][-20:]
     assert (mondays["y_median"] - 90).abs().mean() < 3
     assert (mondays["y_upper"] - mondays["y_lower"]).mean() < 15
 
@@ -251,5 +251,5 @@ def test_a_gap_does_not_loosen_the_tie_between_two_columns():
     days, (moves, errors) = every("B", 600), rng().normal(size=(2, 600))
     frame = pd.DataFrame({"at": days, "a": moves.cumsum(), "b": 5 * moves.cumsum() + 0.1 * errors})
     scores = DensityEstimator(time="at").run(frame).rows["log_density"][300:]
-    mondays = days.dayofweek[300:] == 0
+    mondays = days.day_of_week[300:] == 0
     assert scores[mondays].mean() > scores[~mondays].mean() - 0.5

@@ -95,7 +95,9 @@ def _marginals(
     unit = 2.0 ** np.frexp(np.nanmax(np.abs(values)))[1]  # So that no square overflows.
     values, dated = values[past] / unit, dated_seasons(table.times[first:], table.cycles)
     named = [int(cycle) for cycle in table.cycles[: -1 if dated else None] if cycle.is_integer()]
-    undated = values - sum(seasons.shape(values, season)[: len(values)] for season in dated)
+    undated = values
+    for season in dated:
+        undated = undated - seasons.shape(undated, season)[: len(values)]
     periods = seasons.periods(undated, [table.period, *named] if table.period else named)
     neighbours = sorted(range(table.values.shape[1]), key=lambda i: abs(i - j))[1 : 1 + _MOST_OTHERS]
     inputs, found = filled(table.inputs)[first:], None

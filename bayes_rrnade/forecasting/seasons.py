@@ -7,9 +7,7 @@ from .series import Season, filled, phase_means
 
 _LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
 _MEMORY_TURNS = 12.0  # A turn's weight in the shape falls by e over so many turns.
-_WILD = (
-    2.5  # A value's distance from its phase's median is cut to this multiple of the ninth decile of those.
-)
+_WILD = 2.5  # Distances from a phase's median are cut to this multiple of their ninth decile.
 _OWN_POWER = 0.5  # A harmonic's power is judged this much by itself, and otherwise by its neighbours.
 _DOUBT = 1.0  # It must pass this multiple of the noise.
 _LEAST_REPEATS = 3  # Of a cycle that nobody named.
@@ -34,11 +32,8 @@ def _trend(values: np.ndarray, width: int) -> np.ndarray:
 
 def _medians(table: np.ndarray) -> np.ndarray:
     """Of each column, leaving out NaN. A column of nothing else gets NaN."""
-    ordered, counts, columns = (
-        np.sort(table, axis=0),
-        (~np.isnan(table)).sum(axis=0),
-        np.arange(table.shape[1]),
-    )
+    ordered, counts = np.sort(table, axis=0), (~np.isnan(table)).sum(axis=0)
+    columns = np.arange(table.shape[1])
     return (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
 
 
@@ -61,12 +56,8 @@ def shape(values: np.ndarray, season: Season) -> np.ndarray:
     n, turns = len(values), season.turn[len(values) - 1] + 1
     if np.count_nonzero(~np.isnan(values)) < _LEAST_TURNS * season.length:
         return np.zeros(len(season.phase))
-    width = min(
-        round(
-            len(season.phase) / (season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length)
-        ),
-        n - 1,
-    )
+    in_all = season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length
+    width = min(round(len(season.phase) / in_all), n - 1)  # The places in one turn.
     table, at = np.full((turns, season.length), np.nan), (season.turn[:n], season.phase[:n])
     table[at] = values - _trend(filled(values), width)
     known, centre = ~np.isnan(table), _medians(table)

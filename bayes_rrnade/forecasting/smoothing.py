@@ -24,7 +24,6 @@ _LONG_SERIES = 200  # Places, before the filters for long series are tried.
 _REACH, _CUT_BELOW = 3.0, 0.3  # Filters with a lower level's gain cut their errors at so many mean errors.
 _NEGLIGIBLE = 0.003  # Of the largest weight.
 _LOG_PRIOR, _RAW_PRIOR = 0.4, 0.3  # Of the logs against the values, and of no seasons against all.
-_VIEW_TEMPER = 0.5  # A season is fitted to the very trials that judge it, so their evidence counts half.
 _RESPONSE_TEMPER = 4.0  # Vague weights would make the errors of plain noise seem to last.
 _LOG_REACH = 3.0  # A forecast of the logs stays within so many nats of those seen.
 
@@ -123,7 +122,5 @@ def smooth(series: Series, trials: Trials) -> Smoothed:
             found.append(Smoothed(opinion, values - np.exp((logs - errors).clip(*reach)), response))
             priors.append(prior * _LOG_PRIOR)
     opinions, errors, responses = zip(*found, strict=True)
-    weights = trials.weigh(
-        trials.losses(np.array([o.tried for o in opinions])), np.array(priors), _VIEW_TEMPER
-    )
+    weights = trials.weigh(trials.losses(np.array([o.tried for o in opinions])), np.array(priors))
     return Smoothed(trials.blend(list(opinions), weights), weights[:, 0] @ errors, weights[:, 0] @ responses)

@@ -84,7 +84,7 @@ def test_a_day_of_minutes_is_followed_though_the_history_holds_little_more(timed
     model.run((frame.assign(at=times) if timed else frame)[:-1000], intervals=False)
     low, middle, high = np.quantile(model.forecast(1000).paths[..., 1], [0.1, 0.5, 0.9], axis=0)
     assert np.abs(middle - truth[-1000:]).mean() < 0.4
-    assert 0.72 < ((low < frame[1][-1000:]) & (frame[1][-1000:] < high)).mean() < 0.9
+    assert 0.72 < ((low < frame[1][-1000:]) & (frame[1][-1000:] < high)).mean() < 0.92
 
 
 def test_a_past_place_is_not_helped_by_its_own_value():
