@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from . import FORECASTERS, direct, smoothing, spread, usual
+from . import FORECASTERS, departures, direct, smoothing, spread, usual
 from .series import Series
 from .trials import Opinion, Trials
 
 SCORES = np.linspace(-3.6, 3.6, 49)  # A distribution is held as its quantiles at these normal scores.
 _JUDGED = np.array([15, 20, 24, 28, 33])  # Where trials are scored: near 0.1, 0.3, 0.5, 0.7 and 0.9.
 LEVELS, JUDGED_LEVELS = ndtr(SCORES), ndtr(SCORES[_JUDGED])
-NETWORK, _USUAL = FORECASTERS.index("network"), FORECASTERS.index("usual values")
+_FILTERS, _USUAL, NETWORK = map(FORECASTERS.index, ("filters", "usual values", "network"))
 _SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
 # The prior log odds of the usual values, and their rise with the share of values that are tied at the lowest.
 _USUAL_ODDS, _TIED_ODDS = -4.0, 18.0
@@ -110,4 +110,6 @@ def marginals(series: Series, low: float, high: float, next_row: NextRow | None 
         shares[0, NETWORK] = share
     ahead = np.where(moving.ahead[:, None], ahead.clip(low, high), rest.ahead[:, None])
     shares[~moving.ahead] = np.eye(len(FORECASTERS))[_USUAL]
-    return Marginals(ahead, shares, smoothed.errors, smoothed.response)
+    ahead, stays = departures.held(series.values, ahead, LEVELS)
+    shares += stays[:, None] * (np.eye(len(FORECASTERS))[_FILTERS] - shares)  # One is the last value.
+    return Marginals(ahead.clip(low, high), shares, smoothed.errors, smoothed.response)

@@ -84,6 +84,16 @@ def test_a_meter_goes_one_way_at_its_own_rate(kind):
     assert sign * (paths[:, -1].mean() - values[-1]) == pytest.approx(50 * moves.mean(), rel=0.3)
 
 
+@pytest.mark.parametrize("step", [40, -40])
+@pytest.mark.parametrize(("rows", "stays"), [(1, False), (3, True), (20, True)])
+def test_a_step_without_precedent_is_expected_to_last_but_a_spike_is_not(step, rows, stays):
+    rng = np.random.default_rng(0)
+    values = 50 + rng.normal(size=1500) * (rng.random(1500) < 0.3)
+    values[-rows:] += step
+    medians = learned(values).forecast(48).median().to_numpy()
+    assert np.abs(medians[3:] - 50 - step * stays).max() < 4
+
+
 def test_a_slow_wave_is_no_meter():
     paths = learned(np.sin(np.arange(3200) * 2 * np.pi / 1000)).forecast(300).paths
     assert np.median(paths[:, -1]) < 0.5
