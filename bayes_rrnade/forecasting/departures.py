@@ -22,7 +22,7 @@ def _departure(values: np.ndarray) -> tuple[float, float]:
 
 
 def held(values: np.ndarray, quantiles: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`quantiles` [horizon, levels] with their medians kept from falling back, and by what share [horizon]."""
+    """`quantiles` [horizon, levels] with medians kept from falling back, and by what share [horizon]."""
     for side in (1, -1):
         counts, floor = _departure(side * values[~np.isnan(values)])
         if counts:
