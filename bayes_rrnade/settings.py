@@ -17,6 +17,7 @@ Name = str | int  # Of a column.
 Config = str | os.PathLike[str] | Mapping[str, Any]
 TARGET = "target"  # What a regressor calls its modelled column.
 EXPERTS = ("network", "memory", "linear", "labels")  # Of a classifier.
+DIRECTIONS = {"up": 1, "down": -1, "both": 0}  # In which a column can have an incident.
 
 _CHOICES = {
     "trainer": ("svi", "windowed"),
@@ -67,12 +68,17 @@ class Settings:
     max_waiting: int = 10_000
     memory: int = 4096
     experts: tuple[str, ...] = EXPERTS
+    watch: tuple[Name, ...] = ()
+    direction: Mapping[Name, str] = field(default_factory=dict)
+    min_deviation: Mapping[Name, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._set("forgetting", resolve(self.forgetting))
         self._set("bounds", _bounds(self.bounds))
         self._set("cell", "second-order" if self.cell in ("2rnn", "second_order") else self.cell)
-        for name in ("inputs", "categories"):
+        self._set("direction", _by_column("direction", self.direction, _direction))
+        self._set("min_deviation", _by_column("min_deviation", self.min_deviation, _deviation))
+        for name in ("inputs", "categories", "watch"):
             self._set(name, _names(name, getattr(self, name)))
         self._set("experts", _experts(self.experts))
         for name, choices in _CHOICES.items():
@@ -118,7 +124,8 @@ class Settings:
     def describe(self) -> dict[str, Any]:
         """As JSON values. A cell or head of the user's own is given as None."""
         values = {f.name: getattr(self, f.name) for f in fields(self)}
-        values |= {"forgetting": self.forgetting.describe(), "bounds": list(self.bounds.items())}
+        values |= {"forgetting": self.forgetting.describe()}
+        values |= {name: list(values[name].items()) for name in ("bounds", "direction", "min_deviation")}
         return {name: None if callable(value) else value for name, value in values.items()}
 
 
@@ -142,6 +149,27 @@ def _experts(value: Any) -> tuple[str, ...]:
     if not names or any(name not in EXPERTS for name in names):
         raise InputError(f"experts must be one or more of {', '.join(EXPERTS)}, not {value!r}")
     return tuple(name for name in EXPERTS if name in names)
+
+
+def _by_column(setting: str, given: Any, read: Callable[[Any, Any], Any]) -> dict[Name, Any]:
+    """A lone value is that of a regressor's target."""
+    try:
+        pairs = {TARGET: given} if isinstance(given, str | Real) else dict(given)
+    except (TypeError, ValueError):
+        raise InputError(f"{setting} must map columns to values, not {given!r}") from None
+    return {name: read(name, pairs[name]) for name in _names(setting, pairs)}
+
+
+def _direction(name: Name, value: Any) -> str:
+    if not isinstance(value, str) or value.lower() not in DIRECTIONS:
+        raise InputError(f"direction of {name!r} must be up, down or both, not {value!r}")
+    return value.lower()
+
+
+def _deviation(name: Name, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"min_deviation of {name!r} must be a number of 0 or more, not {value!r}")
+    return float(value)
 
 
 def _bounds(given: Any) -> dict[Name, tuple[float | None, float | None]]:

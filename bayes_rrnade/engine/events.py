@@ -16,13 +16,18 @@ class Finding(NamedTuple):
     column: int  # Its place among the modelled columns.
     strength: float  # Its share of an anomaly, the nats of evidence for a change, or the length of a run.
     since: int
-    detail: float | str  # An anomaly's score, or a change's direction.
+    detail: float | str  # An anomaly's score, a change's direction, or an incident's id.
+    value: float
+    expected: float
+    note: int
 
 
 def findings(table: np.ndarray) -> list[Finding]:
     found = []
-    for row, code, column, strength, since, detail in table.tolist():
+    for row, code, column, strength, since, detail, value, expected, note in table.tolist():
         kind = KINDS[int(code)]
         detail = DIRECTIONS[int(detail)] if kind == "change" else detail
-        found.append(Finding(int(row), kind, int(column), strength, int(since), detail))
+        found.append(
+            Finding(int(row), kind, int(column), strength, int(since), detail, value, expected, int(note))
+        )
     return found

@@ -9,25 +9,49 @@ import numpy as np
 from ..engine.events import Finding
 from .values import timestamp
 
+_STATES = "open", "closed"
+_REASONS = "recovered", "new normal", "no data"
+
+
+def _anomaly(lines: list[Finding]) -> dict[str, Any]:
+    return {"score": lines[0].detail, "shares": [line.strength for line in lines]}
+
+
+def _change(lines: list[Finding]) -> dict[str, Any]:
+    directions = [line.detail for line in lines]
+    return {"since": lines[0].since, "directions": directions, "evidence": lines[0].strength}
+
+
+def _run(lines: list[Finding]) -> dict[str, Any]:
+    return {"since": lines[0].since}
+
+
+def _incident(lines: list[Finding]) -> dict[str, Any]:
+    first = lines[0]
+    fields = {"state": first.kind, "id": int(first.detail), "since": first.since}
+    fields |= {"values": [line.value for line in lines], "expected": [line.expected for line in lines]}
+    return fields | ({"reason": _REASONS[first.note]} if first.kind == "closed" else {})
+
+
+_FIELDS = {"anomaly": _anomaly, "change": _change} | dict.fromkeys(_STATES, _incident)
+
+
+def _event_of(finding: Finding) -> tuple[int, str, Any]:
+    return finding.row, finding.kind, finding.kind in _STATES and finding.detail
+
 
 def decode(
     found: Iterable[Finding], columns: Sequence[Any], time_of: Callable[[int], float]
 ) -> list[dict[str, Any]]:
-    """One event for each row and kind, with its strongest column first."""
+    """One event for each row and kind, or incident, with its strongest column first."""
     events = []
-    for (row, kind), group in groupby(found, key=lambda finding: (finding.row, finding.kind)):
-        _, _, indices, strengths, since, details = zip(*sorted(group, key=lambda f: -f.strength), strict=True)
-        time = time_of(row)
-        event: dict[str, Any] = {"kind": kind, "row": row}
+    for _, group in groupby(found, key=_event_of):
+        lines = sorted(group, key=lambda finding: -finding.strength)
+        row, kind, time = lines[0].row, lines[0].kind, time_of(lines[0].row)
+        event: dict[str, Any] = {"kind": "incident" if kind in _STATES else kind, "row": row}
         event["time"] = None if np.isnan(time) else timestamp(time).isoformat()
-        event["columns"] = [columns[index] for index in indices]
-        if kind == "anomaly":
-            event |= {"score": details[0], "shares": list(strengths)}
-        else:
-            event["since"] = since[0]
-        if kind == "change":
-            event |= {"directions": list(details), "evidence": strengths[0]}
-        events.append(event)
+        event["columns"] = [columns[line.column] for line in lines]
+        events.append(event | _FIELDS.get(kind, _run)(lines))
     return events
 
 

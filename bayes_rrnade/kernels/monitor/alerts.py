@@ -8,21 +8,24 @@ import numpy as np
 from ..runtime.jit import kernel
 from ..runtime.records import Ints, Ints3, Matrix, Vector
 
-KINDS = ("anomaly", "change", "missing", "stuck")
-ANOMALY, CHANGE, MISSING, STUCK = range(4)
+KINDS = ("anomaly", "change", "missing", "stuck", "open", "closed")  # The last two are an incident's states.
+ANOMALY, CHANGE, MISSING, STUCK, OPEN, CLOSED = range(6)
 
 # Columns of `Events.table`. An event takes one line for each column of the stream that it names.
-#               anomaly                      change                 missing, stuck
-#   STRENGTH    the column's share of it     evidence, in nats      the run's length
-#   SINCE       its row                      its first row          the run's first row
-#   DETAIL      the row's score              one of `DIRECTIONS`    0
+#              anomaly                   change               missing, stuck        open, closed
+#   STRENGTH   the column's share of it  evidence, in nats    the run's length      the column's guilt
+#   SINCE      its row                   its first row        the run's first row   its first row
+#   DETAIL     the row's score           one of `DIRECTIONS`  0                     its id
+#   VALUE                                after it                                   at its worst
+#   EXPECTED                             before it                                  for that row
+#   NOTE                                                                            why it closed
 EVENT_ROW, EVENT_KIND, EVENT_COLUMN, EVENT_STRENGTH, EVENT_SINCE, EVENT_DETAIL = range(6)
-EVENT_WIDTH = 6
+EVENT_VALUE, EVENT_EXPECTED, EVENT_NOTE, EVENT_WIDTH = range(6, 10)
 RAISED, QUIET_UNTIL = range(2)  # Entries of `Alerts.status`.
 _PRESENT, _LONGEST = range(2)  # The last axis of `Alerts.runs`.
 
-# A row adds at most three lines a column, and the loops stop at half full: `crowded`.
-_LINES_PER_COLUMN, _SPARE_LINES = 8, 64
+# A row adds at most five lines a column, and the loops stop at half full: `crowded`.
+_LINES_PER_COLUMN, _SPARE_LINES = 12, 64
 WARM_UP = 100  # Rows before the first alarm. Until then, surprise says more of the model than of the data.
 # What an alarm adds to the threshold, in decades. More holds the budget sooner, and hides more that follows.
 _CAUTION = 0.1
@@ -63,7 +66,15 @@ def announce(
     line = events.table[events.filled[0]]
     line[EVENT_ROW], line[EVENT_KIND], line[EVENT_COLUMN] = row, kind, column
     line[EVENT_STRENGTH], line[EVENT_SINCE], line[EVENT_DETAIL] = strength, since, detail
+    line[EVENT_VALUE] = line[EVENT_EXPECTED] = line[EVENT_NOTE] = 0.0
     events.filled[0] += 1
+
+
+@kernel
+def annotate(events: Events, value: float, expected: float, note: float) -> None:
+    """Complete the line that was announced last."""
+    line = events.table[events.filled[0] - 1]
+    line[EVENT_VALUE], line[EVENT_EXPECTED], line[EVENT_NOTE] = value, expected, note
 
 
 @kernel
@@ -125,5 +136,5 @@ def check_run(a: Alerts, events: Events, row: int, j: int, kind: int, going: boo
         return
     run[_PRESENT] += 1
     needed = max(_LEAST_RUN, _RUN_FACTOR * min(run[_LONGEST], _LONGEST_REMEMBERED))
-    if run[_PRESENT] == needed and row >= WARM_UP:
+    if row >= WARM_UP and (run[_PRESENT] == needed or (row == WARM_UP and run[_PRESENT] > needed)):
         announce(events, row, kind, j, float(run[_PRESENT]), row + 1 - run[_PRESENT], 0.0)
