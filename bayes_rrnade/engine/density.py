@@ -17,6 +17,7 @@ from ..kernels.density.recovery import new_recovery
 from ..kernels.density.state import (
     COLUMNS,
     ERROR,
+    INCIDENT_SCORE,
     LOG_DENSITY,
     LOWER,
     MEDIAN,
@@ -40,13 +41,17 @@ from ..kernels.features.extent import new_extent
 from ..kernels.features.totals import new_totals
 from ..kernels.features.wander import new_wander
 from ..kernels.forgetting import LEARNED, new_forgetting
+from ..kernels.monitor import incidents
 from ..kernels.monitor.alerts import new_alerts, new_events
 from ..kernels.monitor.changes import new_detector
 from ..kernels.monitor.extremes import new_extremes
+from ..kernels.monitor.habits import BINS, new_place
 from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
+from ..settings import DIRECTIONS
+from .events import Finding
 from .legend import Legend, move_regressors, signal_names
 from .machine import Machine
 from .outcomes import Outcomes
@@ -116,11 +121,12 @@ def _components(plan: Plan) -> int:
 
 
 class DensityOutputs(NamedTuple):
-    """Views on lines of output: three of [rows], then six of [rows, columns]."""
+    """Views on lines of output: four of [rows], then six of [rows, columns]."""
 
     log_density: np.ndarray
     observed: np.ndarray  # How many of the modelled columns had a value.
     score: np.ndarray
+    incident_score: np.ndarray
     surprise: np.ndarray
     median: np.ndarray
     lower: np.ndarray
@@ -133,7 +139,9 @@ class DensityOutputs(NamedTuple):
         by_column = (
             out[:, COLUMNS + place :: PER_COLUMN] for place in (SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR)
         )
-        return cls(out[:, LOG_DENSITY], out[:, OBSERVED], out[:, ROW_SCORE], *by_column)
+        return cls(
+            *(out[:, place] for place in (LOG_DENSITY, OBSERVED, ROW_SCORE, INCIDENT_SCORE)), *by_column
+        )
 
 
 class DensityMachine(Machine):
@@ -153,7 +161,7 @@ class DensityMachine(Machine):
         rivals = len(_rival_rhos(plan))
         plan.check_size(
             numbers_in(layout, example)
-            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
+            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0) + 4 * BINS * plan.cycles)
             + coupled
             + plan.history_rows * (1 + len(plan.kept))
             + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)
@@ -176,10 +184,14 @@ class DensityMachine(Machine):
         modelled, linear = np.array(plan.modelled, np.int64), new_linear(*plan.forgetting, self._terms(plan))
         column_of = np.full(len(plan.slots), -1, np.int64)
         column_of[modelled] = np.arange(d)
-        size = linear.terms.shape[1]
+        size, watched = linear.terms.shape[1], self._watched(plan)
+        given_place = np.full(len(plan.slots), -1, np.int64)
+        given_place[plan.given] = np.arange(len(plan.given))
+        rules = np.array([self._rules(plan.slots[slot].name) for slot in watched], float).reshape(-1, 2)
         work = DensityScratch(
             chain=self._new_chain(),
-            events=new_events(d),
+            events=new_events(len(watched)),
+            place=new_place(plan.cycles),
             beta=zeros(size),
             variances=zeros(self.layout.outputs),
             watched=zeros(d, LANES),
@@ -206,6 +218,8 @@ class DensityMachine(Machine):
             modelled=modelled,
             given=np.array(plan.given, np.int64),
             column_of=column_of,
+            given_place=given_place,
+            watched=np.array(watched, np.int64),
             feed_table=table(_feed(plan)),
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
             lowest=zeros(d),
@@ -213,6 +227,8 @@ class DensityMachine(Machine):
             stretch=zeros(d),
             traces=zeros(d, 5),
             recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * _components(plan)),
+            slopes=zeros(d, len(plan.given)),
+            by_increments=zeros(d),
             scaler=plan.new_scaler(),
             extent=new_extent(len(plan.slots)),
             totals=new_totals(d),
@@ -230,6 +246,7 @@ class DensityMachine(Machine):
             detector=new_detector(d, size),
             alerts=new_alerts(settings.alarm_budget, settings.cool_down, d),
             extremes=new_extremes(d),
+            incidents=incidents.new_incidents(rules, plan.cycles),
             context=context,
             work=work,
         )
@@ -239,6 +256,32 @@ class DensityMachine(Machine):
             return math.nan, math.inf
         low, high = self.settings.bounds[name]
         return -math.inf if low is None else low, math.inf if high is None else high
+
+    def _watched(self, plan: Plan) -> list[int]:
+        asked = (
+            i for i in plan.given if plan.slots[i].role == GIVEN and plan.slots[i].name in plan.settings.watch
+        )
+        return sorted([*plan.modelled, *asked])
+
+    def _rules(self, name: Any) -> tuple[float, float]:
+        return DIRECTIONS[self.settings.direction.get(name, "both")], self.settings.min_deviation.get(
+            name, 0.0
+        )
+
+    def watched_names(self) -> list[Any]:
+        """Of the columns that can have incidents, as findings number them."""
+        return [self.plan.slots[slot].name for slot in self.state.watched]
+
+    def open_incidents(self) -> tuple[list[Finding], dict[int, float]]:
+        """The incidents that are open, as they stand and oldest first; and the times of their rows."""
+        found, times = [], {}
+        for column, member in enumerate(self.state.incidents.members.tolist()):
+            if number := member[incidents.ID]:
+                row, since = int(member[incidents.ROW]), int(member[incidents.SINCE])
+                worst = member[incidents.VALUE], member[incidents.EXPECTED]
+                found.append(Finding(row, "open", column, member[incidents.GUILT], since, number, *worst, 0))
+                times[row] = member[incidents.TIME]
+        return sorted(found, key=lambda finding: finding.detail), times
 
     def bounds(self) -> np.ndarray:
         """[columns, 2], with 0 below a column that has shown values, and no negative one."""
@@ -383,6 +426,15 @@ class RegressionMachine(DensityMachine):
     def _limits(self, name: Any) -> tuple[float, float]:
         """There is one modelled column, so bounds under any name are its own."""
         return super()._limits(next(iter(self.settings.bounds), name))
+
+    def _watched(self, plan: Plan) -> list[int]:
+        """The target alone: its row's inputs are gone when it comes late."""
+        return plan.modelled
+
+    def _rules(self, name: Any) -> tuple[float, float]:
+        """Under any name, as bounds are."""
+        direction = next(iter(self.settings.direction.values()), "both")
+        return DIRECTIONS[direction], next(iter(self.settings.min_deviation.values()), 0.0)
 
     def median(self) -> float:
         """Of the target that was just predicted."""

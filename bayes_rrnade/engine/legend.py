@@ -25,7 +25,7 @@ _HISTORIES = "recent", "detector.", "finder.", "clock."
 # Parts that an earlier format lacks. They start untrained.
 _SINCE_FORMAT_1 = (
     *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"),
-    *("rivals.", "history."),
+    *("rivals.", "history.", "incidents.", "slopes", "by_increments"),
 )
 
 

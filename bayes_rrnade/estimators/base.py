@@ -119,6 +119,9 @@ class Estimator(Stored):
     def _watched(self) -> Sequence[Any]:
         """The names that events give their columns."""
 
+    def _incident_columns(self) -> Sequence[Any]:
+        return ()
+
     @property
     def settings(self) -> Settings:
         """Every setting, as resolved."""
@@ -217,7 +220,9 @@ class Estimator(Stored):
             self._keep_reports(reports, run)
         if not found:
             return []
-        new = events.decode(found, self._watched(), time_of or (lambda _: machine.row_time))
+        new = events.decode(
+            found, self._watched(), self._incident_columns(), time_of or (lambda _: machine.row_time)
+        )
         self._events.extend(events.copies(new[-_KEPT:]))
         self._changes.extend(events.copies([event for event in new if event["kind"] == "change"][-_KEPT:]))
         if run:

@@ -17,8 +17,8 @@ from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
 from ..inference.checks import whole
 from ..threads import locked
-from . import values
-from .base import Estimator, Run, as_frame
+from . import events, values
+from .base import Estimator, Event, Run, as_frame
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 
@@ -29,6 +29,16 @@ class Continuous(Estimator):
     def _watched(self) -> list[Any]:
         plan = self._machine.plan
         return [plan.slots[slot].name for slot in plan.modelled]
+
+    def _incident_columns(self) -> Sequence[Any]:
+        return self._machine.watched_names()
+
+    @property
+    @locked
+    def incidents(self) -> list[Event]:
+        """The incidents that are open, oldest first, with every column that has joined and its worst value."""
+        found, times = self._machine.open_incidents()
+        return events.decode(found, (), self._incident_columns(), times.__getitem__)
 
     def _forgetting_parts(self) -> list[str | None]:
         columns, layout = self._watched(), self._machine.layout

@@ -11,7 +11,7 @@ from ..threads import locked
 from .base import Event, Row, Run, as_frame
 from .continuous import Continuous
 from .distribution import Distribution
-from .result import Result
+from .result import Result, free_name
 
 
 class DensityEstimator(Continuous):
@@ -92,6 +92,7 @@ class DensityEstimator(Continuous):
         shown["score"] = found.surprise
         for j, column in enumerate(self.columns):
             rows |= {f"{column}_{name}": table[:, j] for name, table in shown.items()}
+        rows[free_name(rows)] = found.incident_score
         pit = pd.DataFrame(found.pit, frame.index, self.columns) if intervals else None
         lines = pd.DataFrame(rows, frame.index)
         return Result(

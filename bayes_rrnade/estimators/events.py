@@ -41,16 +41,19 @@ def _event_of(finding: Finding) -> tuple[int, str, Any]:
 
 
 def decode(
-    found: Iterable[Finding], columns: Sequence[Any], time_of: Callable[[int], float]
+    found: Iterable[Finding], columns: Sequence[Any], watched: Sequence[Any], time_of: Callable[[int], float]
 ) -> list[dict[str, Any]]:
-    """One event for each row and kind, or incident, with its strongest column first."""
+    """One event for each row and kind, or incident, with its strongest column first.
+
+    Incidents number the `watched` columns, and all other findings the `columns`.
+    """
     events = []
     for _, group in groupby(found, key=_event_of):
         lines = sorted(group, key=lambda finding: -finding.strength)
         row, kind, time = lines[0].row, lines[0].kind, time_of(lines[0].row)
         event: dict[str, Any] = {"kind": "incident" if kind in _STATES else kind, "row": row}
         event["time"] = None if np.isnan(time) else timestamp(time).isoformat()
-        event["columns"] = [columns[line.column] for line in lines]
+        event["columns"] = [(watched if kind in _STATES else columns)[line.column] for line in lines]
         events.append(event | _FIELDS.get(kind, _run)(lines))
     return events
 

@@ -17,7 +17,7 @@ from . import values
 from .base import Event, Row, Run
 from .continuous import Continuous
 from .distribution import Distribution, Marginal
-from .result import Result
+from .result import INCIDENT_SCORE, Result
 from .supervised import Supervised
 
 
@@ -116,6 +116,7 @@ class Regressor(Continuous, Supervised):
             "log_density": found.log_density,
             "score": found.score,
             "observed": (~np.isnan(targets)).astype(np.int64),
+            INCIDENT_SCORE: found.incident_score,
         }
         lines, pit = pd.DataFrame(rows, frame.index), pd.DataFrame(found.pit, frame.index, [TARGET])
         return Result(lines, run.events, run.totals(self._machine, unreadable, sums), pit, run.reports)

@@ -1,7 +1,7 @@
 """What `run` returns."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +13,15 @@ from ..engine import BLOCK
 
 WARM_UP = 100  # The model's first rows count for no mean of densities or of coverage.
 _MOST_CHANGES = 10_000
+INCIDENT_SCORE = "incident_score"
+
+
+def free_name(taken: Container[str]) -> str:
+    """For the incident score, whose usual name is also that of the score of a column named `incident`."""
+    name = INCIDENT_SCORE
+    while name in taken:
+        name = f"stream_{name}"
+    return name
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Result:
 
     Attributes:
         rows: One line for each row, under the index of the frame that was given.
-        events: Anomalies, changes, and columns gone missing or stuck, as JSON values.
+        events: Anomalies, incidents, changes, and columns gone missing or stuck, as JSON values.
         totals: The sums behind `summary`.
         pit: For each modelled column, the share of its predicted distribution that lay below the value.
             It is uniform if the model is calibrated. None for a classifier, and without intervals.

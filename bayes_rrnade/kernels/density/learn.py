@@ -16,7 +16,8 @@ from ..runtime.stages import ROW
 from . import effects, linear, linear_forgetting, past
 from .predict import GONE, usual_noise
 from .predictive import PARENTS, ROW_WEIGHT
-from .state import CYCLES, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
+from .state import CYCLES, INCIDENT_SCORE, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
+from .watch import watch
 
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
 _MOST_STEP = 3.0  # Usual steps. Clips what the cycle finder sees, so that two outliers make no cycle.
@@ -118,6 +119,7 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
     """
     context, events, rows = s.context, s.work.events, s.network.weights.rows
     row, seen, jumped = int(context.when[WHEN_ROW]), context.example.seen[-1], False
+    out[INCIDENT_SCORE] = watch(s, x)
     for j in range(len(s.modelled)):
         s.work.residual[j] = 0.0
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]) and not past.is_restart(s, j, x):

@@ -6,13 +6,14 @@ import numpy as np
 
 from ...models.layout import SIDE, WITHIN_ROW
 from ..features import totals
-from ..monitor import alerts, extremes
+from ..monitor import alerts, extremes, incidents
 from ..runtime.jit import kernel
 from ..runtime.simd import LANES, first, splat
 from . import counts, predictive
 from .predictive import PARTS, SCALE, TINY
 from .state import (
     COLUMNS,
+    INCIDENT_SCORE,
     LOG_DENSITY,
     OBSERVED,
     PER_COLUMN,
@@ -110,5 +111,6 @@ def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
             density, observed = density + _score_value(s, j, value), observed + 1
     out[LOG_DENSITY], out[OBSERVED] = density if observed else np.nan, observed
     out[ROW_SCORE] = _anomaly_score(s, observed) if observed else np.nan
+    out[INCIDENT_SCORE] = s.incidents.status[incidents.SCORE]  # Until `learn` has watched this row.
     for j in range(len(s.modelled)):
         out[COLUMNS + PER_COLUMN * j + SURPRISE] = work.surprise[j]

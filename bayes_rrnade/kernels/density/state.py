@@ -13,6 +13,8 @@ from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
+from ..monitor.habits import Place
+from ..monitor.incidents import Incidents
 from ..network.rivals import Rivals
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
@@ -23,8 +25,8 @@ from .predictive import Chain, Predictive
 from .recovery import Recovery
 
 RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds to every checkpoint.
-# A line of output: these three, then the next six for each column.
-LOG_DENSITY, OBSERVED, ROW_SCORE, COLUMNS = range(4)
+# A line of output: these four, then the next six for each column.
+LOG_DENSITY, OBSERVED, ROW_SCORE, INCIDENT_SCORE, COLUMNS = range(5)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR = range(6)
 PER_COLUMN = 6
 # A line of `Density.recent`: these five, then the mixture's weights, means and standard deviations.
@@ -62,6 +64,7 @@ class Context(NamedTuple):
 class DensityScratch(NamedTuple):
     chain: Chain
     events: Events
+    place: Place
     beta: Vector  # [P] One column's coefficients.
     variances: Vector  # Of one head's outputs, due to its weights.
     watched: Matrix  # [columns, 8] The row as `extremes` sees it.
@@ -85,6 +88,8 @@ class Density(NamedTuple):
     modelled: Ints  # [columns] Their slots in the row.
     given: Ints  # The other slots.
     column_of: Ints  # [slots] The inverse of `modelled`.
+    given_place: Ints  # [slots] And that of `given`.
+    watched: Ints  # The slots that can have incidents: the modelled ones, and inputs that were asked for.
     feed_table: Ints2  # The signals that the encoder reads.
     limits: Matrix  # [columns, 2] Bounds on intervals and draws; NaN for "0 until a negative value is seen".
     lowest: Vector  # [columns] The least of 0 and the values seen.
@@ -92,6 +97,8 @@ class Density(NamedTuple):
     traces: Matrix  # [columns, 5] Running summaries, named above.
     stretch: Vector  # [columns] What is added to the log scales of a mixture that has covered too little.
     recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
+    slopes: Matrix  # [columns, given] What `watch` takes each input to explain.
+    by_increments: Vector  # [columns] 1 where it watches a total's increments.
     scaler: Scaler
     extent: Extent
     totals: Totals
@@ -109,5 +116,6 @@ class Density(NamedTuple):
     detector: Detector
     alerts: Alerts
     extremes: Extremes
+    incidents: Incidents
     context: Context
     work: DensityScratch

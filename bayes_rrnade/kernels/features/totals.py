@@ -67,10 +67,15 @@ def note_move(t: Totals, j: int, s: Scaler, slot: int, value: float) -> bool:
     return t.direction[j] != before
 
 
+@inline
+def is_reset(last: float, value: float) -> bool:
+    return 0 <= value < _RESET_TO * last
+
+
 @kernel
 def note_reset(t: Totals, j: int, last: float, value: float, now: float) -> None:
     """Note the time `now`, in steps, if the total has fallen from `last` to nearly nothing."""
-    if 0 <= value < _RESET_TO * last:
+    if is_reset(last, value):
         after = now - t.reset_at[j] if t.reset_at[j] else 0.0
         t.regular[j] = after > 1 and abs(after - t.reset_after[j]) < 0.5
         t.reset_at[j], t.reset_after[j] = now, after

@@ -89,16 +89,22 @@ def normalise(logits: np.ndarray) -> float:
 
 
 @kernel
-def median(values: np.ndarray) -> float:
-    """The lower median of a few values, by counting: sorting would need room for a copy."""
+def ranked(values: np.ndarray, rank: int) -> float:
+    """``sorted(values)[rank]`` for a few values, by counting: sorting would need room for a copy."""
     for candidate in values:
         below = at_most = 0
         for other in values:
             below += other < candidate
             at_most += other <= candidate
-        if below <= (len(values) - 1) // 2 < at_most:
+        if below <= rank < at_most:
             return candidate
     return 0.0
+
+
+@kernel
+def median(values: np.ndarray) -> float:
+    """The lower one."""
+    return ranked(values, (len(values) - 1) // 2)
 
 
 @kernel

@@ -1,0 +1,197 @@
+"""Incidents: the `excursions` that are worth a page, grouped, and the score that ranks rows by trouble.
+
+Columns that are not yet in an incident open one in either of two ways:
+
+    level   h + (Σ (levelⱼ - h)₊ᵖ)^(1/p) passes a bar, which is 1, or more where the stream is often near it
+    shock   the smoothed squares of their near z add up to far more than one lone spike can give
+
+Columns that follow soon after, or that creep out later, join the newest incident. One that jumps later opens
+its own. An incident closes when the last of its columns is back, has settled or has stopped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.jit import kernel
+from ..runtime.numerics import ranked
+from ..runtime.records import Matrix, Vector
+from ..runtime.simd import zeros
+from . import alerts, excursions
+from .alerts import Events
+from .excursions import (
+    ANY_LEVEL,
+    ENDED,
+    GOING,
+    JUMP,
+    LEVEL,
+    NEAR_SQUARE,
+    QUIET,
+    REPORTED,
+    SHOCK,
+    SQUARE,
+    STATE,
+    UNREPORTED,
+    Excursions,
+)
+from .normal import WARM_UP
+
+# Entries of `Incidents.members`. The column's incident (0 for none), and that one's row, time and first row.
+# The column's highest level in it, with its value and what was expected then. Why its excursion ended.
+ID, ROW, TIME, SINCE, GUILT, VALUE, EXPECTED, _REASON, _MEMBER = range(9)
+# Entries of `Incidents.status`. The incidents so far, and the row of the last. The rows seen, those of the
+# stretch under way, its highest level, the stretches so far, and the bar above 1. The score's three parts.
+_COUNT, _OPENED_AT, _ROWS, _STRETCH_ROWS, _STRETCH_TOP, _STRETCHES, _RAISED = range(7)
+SCORE, _QUICK, _SLOW, _ENTRIES = range(7, 11)
+
+# Searched for as the margins of `normal` were.
+_HINGE, _POWER = 0.5, 3.0  # A column counts from this level, and a higher power lets the worst decide alone.
+# The bar is a multiple of one of the highest levels of the last 16 stretches, counted from the lowest. An
+# incident counts as one stretch however high it goes, so only trouble that comes most of the time raises it.
+_KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.2
+_LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, within these bounds.
+_SHOCK, _SHOCK_A_COLUMN = 350.0, 6.0
+_JOIN_ROWS, _OWN_JUMP = 10, 1.3  # After so many rows, a jump of so many bars is another incident.
+_MEMBER_LEVEL, _MEMBER_SHARE = (
+    0.6,
+    0.1,
+)  # A column is named from this level, and this share of the worst one's.
+_LEVEL_WEIGHT, _NEAR_WEIGHT, _SCORE_POWER = 2.5, 0.04, 0.27
+_QUICK_RATE, _SLOW_RATE = 0.2, 0.04
+_NOW, _QUICK_WEIGHT, _SLOW_WEIGHT = 0.27, 0.1, 0.63
+
+
+class Incidents(NamedTuple):
+    status: Vector  # [10]
+    tops: Vector  # [_KEPT] A ring of the stretches' highest levels.
+    members: Matrix  # [columns, 8]
+    columns: Excursions
+
+
+def new_incidents(rules: np.ndarray, cycles: int) -> Incidents:
+    """`rules` is [columns, 2]: each column's direction and smallest deviation."""
+    columns = excursions.new_excursions(rules, cycles)
+    return Incidents(zeros(_ENTRIES), zeros(_KEPT), zeros(len(rules), _MEMBER), columns)
+
+
+@kernel
+def _announce(t: Incidents, events: Events, row: int, kind: int, number: float, reason: float) -> None:
+    for j in range(len(t.members)):
+        member = t.members[j]
+        if member[ID] == number:
+            alerts.announce(events, row, kind, j, member[GUILT], int(member[SINCE]), number)
+            alerts.annotate(events, member[VALUE], member[EXPECTED], reason)
+
+
+@kernel
+def _close_if_over(t: Incidents, events: Events, row: int, number: float) -> None:
+    """It has recovered only if all its columns have: of their reasons, the later in order counts."""
+    reason = 0.0
+    for j in range(len(t.members)):
+        if t.members[j, ID] == number:
+            if t.members[j, _REASON] == GOING:
+                return
+            reason = max(reason, t.members[j, _REASON])
+    _announce(t, events, row, alerts.CLOSED, number, reason)
+    for j in range(len(t.members)):
+        if t.members[j, ID] == number:
+            t.members[j, ID] = 0
+
+
+@kernel
+def _note_guilt(t: Incidents, j: int) -> None:
+    member, line = t.members[j], t.columns.work[j]
+    if line[LEVEL] > member[GUILT]:
+        member[GUILT], member[VALUE] = line[LEVEL], line[excursions.VALUE]
+        member[EXPECTED] = line[excursions.EXPECTED]
+
+
+@kernel
+def _follow_members(t: Incidents, events: Events, row: int) -> int:
+    """Returns a column of the newest incident that is still open, or -1."""
+    newest = -1
+    for j in range(len(t.members)):
+        member = t.members[j]
+        if member[ID] and t.columns.work[j, ENDED] != GOING:
+            member[_REASON] = t.columns.work[j, ENDED]
+            _close_if_over(t, events, row, member[ID])
+        elif member[ID] and member[_REASON] == GOING:
+            _note_guilt(t, j)
+            newest = j if newest < 0 or member[ID] > t.members[newest, ID] else newest
+    return newest
+
+
+@kernel
+def _raise_bar(t: Incidents, level: float) -> float:
+    status = t.status
+    status[_ROWS] += 1
+    if status[_ROWS] > WARM_UP:
+        status[_STRETCH_TOP], status[_STRETCH_ROWS] = (
+            max(status[_STRETCH_TOP], level),
+            status[_STRETCH_ROWS] + 1,
+        )
+        if status[_STRETCH_ROWS] >= min(max(status[_ROWS] // _KEPT, _LEAST_STRETCH), _MOST_STRETCH):
+            t.tops[int(status[_STRETCHES]) % _KEPT] = status[_STRETCH_TOP]
+            status[_STRETCHES], status[_STRETCH_TOP], status[_STRETCH_ROWS] = status[_STRETCHES] + 1, 0.0, 0.0
+            status[_RAISED] = max(_BAR_FACTOR * ranked(t.tops, _BAR_RANK) - 1, 0.0)
+    return 1 + status[_RAISED]
+
+
+@kernel
+def _enlist(t: Incidents, level: float, shock: float, row: int, time: float, host: int) -> None:
+    """The free columns from `level` or `shock` up join the incident of column `host`, or with -1 a new one."""
+    e, since = t.columns, float(row)
+    number = t.status[_COUNT] if host < 0 else t.members[host, ID]
+    for j in range(len(t.members)):
+        member, line = t.members[j], e.work[j]
+        if e.status[j, STATE] == REPORTED or not (line[LEVEL] >= level or e.status[j, SHOCK] >= shock):
+            continue
+        if line[LEVEL] > 0:
+            excursions.begin(e, j, REPORTED)
+            member[GUILT] = member[GUILT] if member[ID] == number else 0.0
+            member[ID], member[_REASON], since = number, GOING, min(since, excursions.first_row(e, j))
+            _note_guilt(t, j)
+    if host >= 0:
+        row, time, since = int(t.members[host, ROW]), t.members[host, TIME], t.members[host, SINCE]
+    for member in t.members:
+        if member[ID] == number:
+            member[ROW], member[TIME], member[SINCE] = row, time, since
+
+
+@kernel
+def _score(t: Incidents) -> None:
+    """g = (mean of z² + a·near z² + b·level²)^power, and the score a weighted sum of g and two means of it."""
+    status, sizes = t.status, 0.0
+    for line in t.columns.work:
+        sizes += line[SQUARE] + _NEAR_WEIGHT * line[NEAR_SQUARE] + _LEVEL_WEIGHT * line[LEVEL] ** 2
+    now = (sizes / len(t.members)) ** _SCORE_POWER
+    status[_QUICK] += _QUICK_RATE * (now - status[_QUICK])
+    status[_SLOW] += _SLOW_RATE * (now - status[_SLOW])
+    status[SCORE] = _NOW * now + _QUICK_WEIGHT * status[_QUICK] + _SLOW_WEIGHT * status[_SLOW]
+
+
+@kernel
+def conclude(t: Incidents, events: Events, row: int, time: float) -> None:
+    """Close, open and score, once every column has been observed or passed over."""
+    e, host = t.columns, _follow_members(t, events, row)
+    excess = top = jump = shock = top_shock = 0.0
+    for j in range(len(t.members)):
+        level = e.work[j, LEVEL]
+        if e.status[j, STATE] != REPORTED and level > 0:
+            excess += (level - _HINGE) ** _POWER if level > _HINGE else 0.0
+            top, jump = max(top, level), max(jump, e.work[j, JUMP])
+            shock, top_shock = shock + e.status[j, SHOCK], max(top_shock, e.status[j, SHOCK])
+    level = _HINGE + excess ** (1 / _POWER) if excess else top
+    bar, shocked = _raise_bar(t, level), shock > _SHOCK + _SHOCK_A_COLUMN * len(t.members)
+    if level > bar or shocked:
+        apart = row - t.status[_OPENED_AT] > _JOIN_ROWS and (shocked or jump > _OWN_JUMP * bar)
+        if host < 0 or apart:
+            t.status[_COUNT], t.status[_OPENED_AT], host = t.status[_COUNT] + 1, row, -1
+        least = min(top, max(_MEMBER_LEVEL, _MEMBER_SHARE * top)) if level > bar else np.inf
+        _enlist(t, least, _MEMBER_SHARE * top_shock if shocked else np.inf, row, time, host)
+        if host < 0:
+            _announce(t, events, row, alerts.OPEN, t.status[_COUNT], 0.0)
+    for j in range(len(t.members)):
+        if e.status[j, STATE] == QUIET and e.work[j, ANY_LEVEL] > bar:
+            excursions.begin(e, j, UNREPORTED)
+    _score(t)
