@@ -45,17 +45,15 @@ _COUNT, _OPENED_AT, _ROWS, _STRETCH_ROWS, _STRETCH_TOP, _STRETCHES, _RAISED = ra
 SCORE, _QUICK, _SLOW, _ENTRIES = range(7, 11)
 
 # Searched for as the margins of `normal` were.
-_HINGE, _POWER = 0.5, 3.0  # A column counts from this level, and a higher power lets the worst decide alone.
+_HINGE, _POWER = 0.6, 3.0  # A column counts from this level, and a higher power lets the worst decide alone.
 # The bar is a multiple of one of the highest levels of the last 16 stretches, counted from the lowest. An
 # incident counts as one stretch however high it goes, so only trouble that comes most of the time raises it.
-_KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.2
+_KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.1
 _LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, within these bounds.
-_SHOCK, _SHOCK_A_COLUMN = 350.0, 6.0
-_JOIN_ROWS, _OWN_JUMP = 10, 1.3  # After so many rows, a jump of so many bars is another incident.
-_MEMBER_LEVEL, _MEMBER_SHARE = (
-    0.6,
-    0.1,
-)  # A column is named from this level, and this share of the worst one's.
+_SHOCK, _SHOCK_A_COLUMN = 300.0, 4.0
+_JOIN_ROWS, _OWN_JUMP = 10, 0.9  # After so many rows, a jump of so many bars is another incident.
+# A column is named from this level, and from this share of the worst one's.
+_MEMBER_LEVEL, _MEMBER_SHARE = 0.65, 0.03
 _LEVEL_WEIGHT, _NEAR_WEIGHT, _SCORE_POWER = 2.5, 0.04, 0.27
 _QUICK_RATE, _SLOW_RATE = 0.2, 0.04
 _NOW, _QUICK_WEIGHT, _SLOW_WEIGHT = 0.27, 0.1, 0.63

@@ -2,8 +2,8 @@
 
 Eight lanes each smooth the column, and compare that with a baseline:
 
-    near   three lanes against the last 30 or 200 rows, which see a jump on a wandering column
-    far    three against the last few thousand, which see a creep out of the usual range
+    near   three lanes against the last 20 or 200 rows, which see a jump on a wandering column
+    far    three against the last thousand or so, which see a creep out of the usual range
     cycle  two on the distance from the band of `habits`, which see a noon that looks like a night
 
 A lane's limit on each side is a multiple of the largest deviation that it has met in quiet times, so it
@@ -36,28 +36,25 @@ _RECENT_LEVEL, _RECENT_MOVE, _EXCURSIONS, _ENTRIES = range(9, 13)
 
 WARM_UP = 100  # Values that a lane only learns from.
 _BLOCK = 32  # Values. A fault that takes longer to pass a limit raises that limit as it goes.
-NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 30.0, 200.0, 3000.0  # The baselines' memories.
-_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 3000.0  # And those of the sizes.
+_QUICK, _SLOW, _SLOWEST, _CYCLE_QUICK, _CYCLE_SLOW = 0.4, 0.12, 0.03, 0.5, 0.1  # A lane's weight on a value.
+NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 20.0, 200.0, 1200.0  # The baselines' memories.
+_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 5000.0  # And those of the sizes.
 _LEVEL_RATE, _MOVE_RATE = 0.05, 0.01  # Of what a new normal starts from.
 
 # The next figures were searched for on the labelled streams of docs/benchmarks-incidents.md, under the
 # condition that generated quiet streams stay quiet. Larger ones page less.
-_RAW_MARGIN, _NEAR_MARGIN, _SLOW_MARGIN, _FAR_MARGIN, _CYCLE_MARGIN = (
-    1.7,
-    1.6,
-    1.7,
-    1.7,
-    1.8,
-)  # Over extremes.
-_NEAR_FLOOR, _FAR_FLOOR = 6.0, 5.0  # Typical deviations, for a side on which little has happened.
-_NEAR_YOUTH, _FAR_YOUTH = 80.0, 150.0  # Limits are 1 + youth/age times wider, since early extremes are low.
-_NEAR_FADING, _FAR_FADING, _FADING_AGES = 8000.0, 12000.0, 4.0  # An extreme fades over so many rows or ages.
+# Each margin is a limit over its lane's extreme.
+_RAW_MARGIN, _NEAR_MARGIN, _SLOW_MARGIN, _FAR_MARGIN, _CYCLE_MARGIN = 1.7, 1.3, 1.7, 2.0, 1.8
+_NEAR_FLOOR, _FAR_FLOOR = 7.0, 5.0  # Typical deviations, for a side on which little has happened.
+_NEAR_YOUTH, _FAR_YOUTH = 80.0, 230.0  # Limits are 1 + youth/age times wider, since early extremes are low.
+_NEAR_FADING, _FAR_FADING, _FADING_AGES = 11000.0, 14000.0, 3.0  # An extreme fades over so many rows or ages.
 # A normal's extreme is about 4.5 typical deviations. Where it is more, the next may be larger still, and the
 # limit grows by a power of the ratio.
 _NORMAL_EXTREME, _HEAVIEST, _TAIL_POWER = 4.5, 4.0, 0.5
 # A limit is at least what so many usual moves add up to. So a lone count is nothing, and a flag that has
 # flipped is noticed on the fourth row.
 _LEAST_MOVES, _MOST_MOVE = 3.5, 4.0  # One move counts for at most the second, in usual ones.
+_KEPT_LIMITS = 1.4  # The smoothed lanes take a value as at most so many raw limits out.
 _OFTEN, _OFTEN_ROWS = 3.5, 1500.0  # More excursions than this in about so many rows are the column's nature.
 _GUARD, _NEAR_GUARD = 9.0, 500.0  # A squared z beyond which a value counts less in the two variances.
 _WHILE_AWAY = 0.3  # And the weight of a value in an excursion.
@@ -81,8 +78,7 @@ def by_kind(near: float, far: float, cycle: float) -> Lanes:
 
 @inline
 def _smoothing() -> Lanes:
-    """The weight of the latest value: spans of 1, 2.5, 8 and 33 rows."""
-    return pack(1.0, 0.4, 0.12, 0.4, 0.12, 0.03, 0.5, 0.1)
+    return pack(1.0, _QUICK, _SLOW, _QUICK, _SLOW, _SLOWEST, _CYCLE_QUICK, _CYCLE_SLOW)
 
 
 @inline
@@ -164,9 +160,10 @@ def place_near(n: Normal, j: int, value: float, weight: float) -> None:
 
 @inline
 def _within(n: Normal, j: int, value: float) -> float:
-    """So that a lone spike moves only the raw lane, however large it is."""
+    """So that a lone spike soon leaves the smoothed lanes, however large it is."""
     base, warm = n.lanes[j, BASE, RAW], n.status[j, AGE] > WARM_UP
-    return min(max(value, base - limit(n, j, DOWN, RAW)), base + limit(n, j, UP, RAW)) if warm else value
+    low, high = base - _KEPT_LIMITS * limit(n, j, DOWN, RAW), base + _KEPT_LIMITS * limit(n, j, UP, RAW)
+    return min(max(value, low), high) if warm else value
 
 
 @kernel
@@ -263,7 +260,7 @@ def recover(n: Normal, j: int) -> None:
     for side in range(2 if n.status[j, _EXCURSIONS] > _OFTEN else 0):
         extremes = maximum(load(lanes, _EXTREME + side), load(lanes, _THIS_BLOCK + side))
         store(extremes, lanes, _EXTREME + side)
-    _resume(n, j, lanes[SMOOTH, NEAR], 1 / 0.4)
+    _resume(n, j, lanes[SMOOTH, NEAR], 1 / _QUICK)
 
 
 @kernel
