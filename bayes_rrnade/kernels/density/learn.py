@@ -119,7 +119,7 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
     """
     context, events, rows = s.context, s.work.events, s.network.weights.rows
     row, seen, jumped = int(context.when[WHEN_ROW]), context.example.seen[-1], False
-    out[INCIDENT_SCORE] = watch(s, x)
+    out[INCIDENT_SCORE] = watch(s, x, out[ROW_SCORE])
     for j in range(len(s.modelled)):
         s.work.residual[j] = 0.0
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]) and not past.is_restart(s, j, x):

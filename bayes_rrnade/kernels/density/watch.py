@@ -17,6 +17,7 @@ from . import linear
 from .state import STALE, WHEN_ROW, WHEN_TIME, Density
 
 _SLOPES_EVERY, _SLOPES_MEMORY = 16, 300.0  # Values. Slopes are averaged over so many, or half of those seen.
+_USUAL_SCORE = 1 / math.log(10)  # The mean of -log₁₀ of a uniform, for a row that has no score.
 _MOSTLY_GUESSED = 3.0  # A value is not judged if missing or new inputs multiply its variance by more.
 
 
@@ -72,8 +73,8 @@ def _watch_modelled(s: Density, j: int, w: int, row: int, shown: float) -> None:
 
 
 @kernel
-def watch(s: Density, x: np.ndarray) -> float:
-    """Open and close incidents by the row `x`, before its values are learned. Returns its incident score."""
+def watch(s: Density, x: np.ndarray, score: float) -> float:
+    """Open and close incidents by the row `x` and its `score`, before it is learned. Returns the incident score."""
     e, row = s.incidents.columns, int(s.context.when[WHEN_ROW])
     _locate(s)
     for w, slot in enumerate(s.watched):
@@ -88,5 +89,6 @@ def watch(s: Density, x: np.ndarray) -> float:
         else:
             excursions.observe(e, w, s.work.place, row, x[slot], x[slot], 1.0)
     if len(s.watched):
-        incidents.conclude(s.incidents, s.work.events, row, s.context.when[WHEN_TIME])
+        surprise = _USUAL_SCORE if math.isnan(score) else score
+        incidents.conclude(s.incidents, s.work.events, row, s.context.when[WHEN_TIME], surprise)
     return s.incidents.status[incidents.SCORE]

@@ -21,10 +21,9 @@ DIRECTION, LEAST = range(2)  # Entries of `Excursions.rules`: 1, -1 or 0 for bot
 # The values that were offered, the row of the last, and the longest absence before it.
 STATE, _LANE, _SIDE, _HALF, _LENGTH, _CALM, SHOCK, _OFFERED, _SEEN_AT, _LONGEST_ABSENCE, _ENTRIES = range(11)
 # Entries of a line of `Excursions.work`, which describes the row in hand. The highest level of any lane; that
-# lane and its side. The level that the rules allow, of any lane and of the quick near ones. The squares of
-# the two z, if allowed. The value, and what was expected. Why the excursion ended in this row.
-ANY_LEVEL, _TOP_LANE, _TOP_SIDE, LEVEL, JUMP, SQUARE, NEAR_SQUARE, VALUE, EXPECTED, ENDED = range(10)
-_WIDTH = 10
+# lane and its side. The level that the rules allow, of any lane and of the quick near ones. The square of
+# its z, if allowed. The value, and what was expected. Why the excursion ended in this row.
+ANY_LEVEL, _TOP_LANE, _TOP_SIDE, LEVEL, JUMP, SQUARE, VALUE, EXPECTED, ENDED, _WIDTH = range(10)
 _ALLOWED = 2  # The line of `Excursions.levels` after those of the two sides.
 
 _IGNORED = 8  # A column's first values, which are often those of a device that is starting up.
@@ -55,7 +54,7 @@ class Excursions(NamedTuple):
     trail: Array3  # [columns, 2, _TRAIL] Rings of the latest values and of their rows.
     normal: Normal
     habits: Habits
-    work: Matrix  # [columns, 10]
+    work: Matrix  # [columns, 9]
     levels: Matrix  # [3, 8] Scratch space for one column's lanes.
 
 
@@ -221,9 +220,9 @@ def observe(e: Excursions, j: int, place: Place, row: int, value: float, shown: 
     line[LEVEL] = largest(load(e.levels, _ALLOWED))
     line[JUMP] = max(e.levels[_ALLOWED, RAW], e.levels[_ALLOWED, NEAR])
     line[SQUARE] = z * z if counts and wanted * z >= 0 else 0.0
-    line[NEAR_SQUARE] = min(near_z * near_z, _MOST_SHOCK) if counts and wanted * near_z >= 0 else 0.0
+    shock = min(near_z * near_z, _MOST_SHOCK) if counts and wanted * near_z >= 0 else 0.0
     line[VALUE], line[EXPECTED], line[ENDED] = shown, shown - apart, GOING
-    status[SHOCK] += _SHOCK_RATE * (line[NEAR_SQUARE] - status[SHOCK])
+    status[SHOCK] += _SHOCK_RATE * (shock - status[SHOCK])
     if away:
         _go_on(e, j, not habitual and _is_away(e, j, line[JUMP], span), outside)
     else:

@@ -9,6 +9,7 @@ Columns that follow soon after, or that creep out later, join the newest inciden
 its own. An incident closes when the last of its columns is back, has settled or has stopped.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,6 @@ from .excursions import (
     GOING,
     JUMP,
     LEVEL,
-    NEAR_SQUARE,
     QUIET,
     REPORTED,
     SHOCK,
@@ -54,9 +54,12 @@ _SHOCK, _SHOCK_A_COLUMN = 300.0, 4.0
 _JOIN_ROWS, _OWN_JUMP = 10, 0.9  # After so many rows, a jump of so many bars is another incident.
 # A column is named from this level, and from this share of the worst one's.
 _MEMBER_LEVEL, _MEMBER_SHARE = 0.65, 0.03
-_LEVEL_WEIGHT, _NEAR_WEIGHT, _SCORE_POWER = 2.5, 0.04, 0.27
-_QUICK_RATE, _SLOW_RATE = 0.2, 0.04
-_NOW, _QUICK_WEIGHT, _SLOW_WEIGHT = 0.27, 0.1, 0.63
+# The score's present part: g = (mean z²)^power, now and smoothed. Under the knee it is mostly ordinary noise,
+# and counts for little.
+_SIZE_POWER, _NOW, _QUICK_RATE, _KNEE, _UNDER_KNEE = 0.32, 0.43, 0.24, 2.8, 0.03
+# Its lingering part: slow means of log(1 + mean z²) and of the one-step score, each within a cap.
+_SLOW_RATE, _MOST_SIZE, _SURPRISE_WEIGHT, _MOST_SURPRISE = 0.006, 100.0, 4.5, 6.0
+_WHILE_OPEN = 0.5  # Added, for a fault in one of many columns, or within a cycle's range, is small in mean z².
 
 
 class Incidents(NamedTuple):
@@ -157,20 +160,26 @@ def _enlist(t: Incidents, level: float, shock: float, row: int, time: float, hos
 
 
 @kernel
-def _score(t: Incidents) -> None:
-    """g = (mean of z² + a·near z² + b·level²)^power, and the score a weighted sum of g and two means of it."""
-    status, sizes = t.status, 0.0
+def _score(t: Incidents, surprise: float, is_open: bool) -> None:
+    """score = present + lingering + a step while an incident is open. The constants say what those are."""
+    status, size = t.status, 0.0
     for line in t.columns.work:
-        sizes += line[SQUARE] + _NEAR_WEIGHT * line[NEAR_SQUARE] + _LEVEL_WEIGHT * line[LEVEL] ** 2
-    now = (sizes / len(t.members)) ** _SCORE_POWER
+        size += line[SQUARE] / len(t.members)
+    now = size**_SIZE_POWER
+    lingering = math.log1p(min(size, _MOST_SIZE)) + _SURPRISE_WEIGHT * min(surprise, _MOST_SURPRISE)
     status[_QUICK] += _QUICK_RATE * (now - status[_QUICK])
-    status[_SLOW] += _SLOW_RATE * (now - status[_SLOW])
-    status[SCORE] = _NOW * now + _QUICK_WEIGHT * status[_QUICK] + _SLOW_WEIGHT * status[_SLOW]
+    status[_SLOW] += _SLOW_RATE * (lingering - status[_SLOW])
+    present = _NOW * now + status[_QUICK]
+    present = _UNDER_KNEE * present + max(present - _KNEE, 0.0)
+    status[SCORE] = present + status[_SLOW] + _WHILE_OPEN * is_open
 
 
 @kernel
-def conclude(t: Incidents, events: Events, row: int, time: float) -> None:
-    """Close, open and score, once every column has been observed or passed over."""
+def conclude(t: Incidents, events: Events, row: int, time: float, surprise: float) -> None:
+    """Close, open and score, once every column has been observed or passed over.
+
+    `surprise` is the row's one-step score, which tells of patterns that no normal without lags can know.
+    """
     e, host = t.columns, _follow_members(t, events, row)
     excess = top = jump = shock = top_shock = 0.0
     for j in range(len(t.members)):
@@ -192,4 +201,4 @@ def conclude(t: Incidents, events: Events, row: int, time: float) -> None:
     for j in range(len(t.members)):
         if e.status[j, STATE] == QUIET and e.work[j, ANY_LEVEL] > bar:
             excursions.begin(e, j, UNREPORTED)
-    _score(t)
+    _score(t, surprise, host >= 0 or t.status[_OPENED_AT] == row > 0)
