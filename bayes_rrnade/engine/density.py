@@ -45,7 +45,7 @@ from ..kernels.monitor import incidents
 from ..kernels.monitor.alerts import new_alerts, new_events
 from ..kernels.monitor.changes import new_detector
 from ..kernels.monitor.extremes import new_extremes
-from ..kernels.monitor.habits import BINS, new_place
+from ..kernels.monitor.bands import BINS, new_place
 from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros

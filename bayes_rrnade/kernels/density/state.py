@@ -13,7 +13,7 @@ from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
-from ..monitor.habits import Place
+from ..monitor.bands import Place
 from ..monitor.incidents import Incidents
 from ..network.rivals import Rivals
 from ..network.state import Example, Network

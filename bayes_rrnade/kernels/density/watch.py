@@ -10,7 +10,7 @@ import numpy as np
 
 from ..features import clock, signals, totals
 from ..monitor import excursions, incidents, normal
-from ..monitor.habits import BINS
+from ..monitor.bands import BINS
 from ..runtime.jit import kernel
 from ..runtime.simd import load
 from . import linear
@@ -27,7 +27,8 @@ def _locate(s: Density) -> None:
     for cycle in range(len(place.bin)):
         turn, phases = clock.turn(s.clock, cycle, when[WHEN_TIME], int(when[WHEN_ROW])), s.clock.phases[cycle]
         bins, known = min(phases, BINS), phases > 0 and not math.isnan(turn)
-        place.phases[cycle] = phases
+        lap = s.clock.length[cycle] / s.clock.status[clock.STEP] if known and cycle < s.clock.timed else phases
+        place.phases[cycle], place.rows[cycle] = phases, int(lap)
         place.bin[cycle] = int(turn * bins + clock.ROUNDING * bins / phases) % bins if known else -1
 
 

@@ -9,17 +9,18 @@ from ..runtime.jit import inline, kernel
 from ..runtime.numerics import fill
 from ..runtime.records import Array3, Matrix
 from ..runtime.simd import LANES, largest, load, maximum, splat, store, zeros
-from . import habits, normal
-from .habits import Habits, Place
+from . import bands, normal
+from .bands import Bands, Place
 from .normal import AGE, BASE, CYCLE, CYCLE_AGE, DOWN, FAR, NEAR, NEAR_SLOW, RAW, UP, WARM_UP, Normal, limit
 
 QUIET, UNREPORTED, REPORTED = range(3)  # An excursion that the user's rules exclude is guarded all the same.
 GOING, RECOVERED, NEW_NORMAL, NO_DATA = range(-1, 3)  # How an excursion stands, or why it ended.
 DIRECTION, LEAST = range(2)  # Entries of `Excursions.rules`: 1, -1 or 0 for both; the smallest deviation.
-# Entries of `Excursions.status`. One of the three states. The lane and side that began the excursion, half its
-# deviation then, its values so far, and the calm ones that it ends in. The smoothed square of the near z.
-# The values that were offered, the row of the last, and the longest absence before it.
-STATE, _LANE, _SIDE, _HALF, _LENGTH, _CALM, SHOCK, _OFFERED, _SEEN_AT, _LONGEST_ABSENCE, _ENTRIES = range(11)
+# Entries of `Excursions.status`. One of the three states. The lane and side that began the excursion, half
+# its deviation then, its values so far, those that were away, and the calm ones that it ends in. The smoothed
+# square of the near z. The values that were offered, the row of the last, and the longest absence before it.
+STATE, _LANE, _SIDE, _HALF, _LENGTH, _AWAY, _CALM, SHOCK = range(8)
+_OFFERED, _SEEN_AT, _LONGEST_ABSENCE, _ENTRIES = range(8, 12)
 # Entries of a line of `Excursions.work`, which describes the row in hand. The highest level of any lane; that
 # lane and its side. The level that the rules allow, of any lane and of the quick near ones. The square of
 # its z, if allowed. The value, and what was expected. Why the excursion ended in this row.
@@ -50,17 +51,17 @@ _SHOCK_RATE, _MOST_SHOCK = 0.25, 900.0
 
 class Excursions(NamedTuple):
     rules: Matrix  # [columns, 2]
-    status: Matrix  # [columns, 10]
+    status: Matrix  # [columns, 11]
     trail: Array3  # [columns, 2, _TRAIL] Rings of the latest values and of their rows.
     normal: Normal
-    habits: Habits
+    bands: Bands
     work: Matrix  # [columns, 9]
     levels: Matrix  # [3, 8] Scratch space for one column's lanes.
 
 
 def new_excursions(rules: np.ndarray, cycles: int) -> Excursions:
     d = len(rules)
-    parts = normal.new_normal(d), habits.new_habits(d, cycles)
+    parts = normal.new_normal(d), bands.new_bands(d, cycles)
     return Excursions(
         rules, zeros(d, _ENTRIES), zeros(d, 2, _TRAIL), *parts, zeros(d, _WIDTH), zeros(3, LANES)
     )
@@ -115,15 +116,14 @@ def _is_away(e: Excursions, j: int, jump: float, span: float) -> bool:
 @kernel
 def _go_on(e: Excursions, j: int, away: bool, outside: float) -> None:
     status, n = e.status[j], e.normal
-    status[_LENGTH], status[_CALM] = status[_LENGTH] + 1, 0.0 if away else status[_CALM] + 1
-    if status[_CALM] > _CALM_VALUES + _CALM_SHARE * (status[_LENGTH] - status[_CALM]):
+    status[_LENGTH], status[_AWAY] = status[_LENGTH] + 1, status[_AWAY] + away
+    status[_CALM] = 0.0 if away else status[_CALM] + 1
+    lasting = min(max(n.status[j, AGE] - status[_LENGTH], _LEAST_LASTING), _MOST_LASTING)
+    if status[_CALM] > _CALM_VALUES + _CALM_SHARE * status[_AWAY]:
         normal.recover(n, j)
         _end(e, j, RECOVERED)
-    elif (
-        status[_LENGTH] >= min(max(n.status[j, AGE] - status[_LENGTH], _LEAST_LASTING), _MOST_LASTING)
-        and away
-    ):
-        normal.accept(n, j, outside)
+    elif away and status[_LENGTH] >= lasting:
+        normal.accept(n, j, outside, 2 * status[_AWAY] < status[_LENGTH])
         _end(e, j, NEW_NORMAL)
 
 
@@ -154,8 +154,8 @@ def restart(e: Excursions, j: int, row: int) -> None:
     if e.status[j, STATE] != QUIET:
         _end(e, j, NEW_NORMAL)
     normal.clear(e.normal, j)
-    for cycle in range(e.habits.visits.shape[1]):
-        habits.forget(e.habits, j, cycle)
+    for cycle in range(e.bands.visits.shape[1]):
+        bands.forget(e.bands, j, cycle)
 
 
 @kernel
@@ -193,12 +193,12 @@ def observe(e: Excursions, j: int, place: Place, row: int, value: float, shown: 
     if math.isnan(value):
         pass_over(e, j, row)
         return
-    habits.note(e.habits, j, place, value)
-    outside, middle = habits.nearest(e.habits, j, place, value)
+    bands.note(e.bands, j, place, value, 0.0 if status[STATE] == QUIET else status[_LENGTH] + 1)
+    outside, middle = bands.nearest(e.bands, j, place, value)
     away, jumps, stays = status[STATE] != QUIET, False, False
     normal.count(n, j, value, not math.isnan(outside), away)
     for cycle in range(len(place.bin)):
-        high, low = habits.around(e.habits, j, place, cycle)
+        high, low = bands.around(e.bands, j, place, cycle)
         if not math.isnan(high):
             near, far = _excuses(n, j, value, high, low)
             jumps, stays = jumps or near, stays or far
@@ -235,7 +235,7 @@ def begin(e: Excursions, j: int, state: int) -> None:
     status, lane = e.status[j], int(e.work[j, _TOP_LANE])
     status[STATE], status[_LANE], status[_SIDE] = state, lane, e.work[j, _TOP_SIDE]
     status[_HALF] = 0.5 * abs(e.normal.lanes[j, normal.SMOOTH, lane] - e.normal.lanes[j, BASE, lane])
-    status[_LENGTH] = status[_CALM] = 0.0
+    status[_LENGTH] = status[_AWAY] = status[_CALM] = 0.0
 
 
 @kernel

@@ -4,7 +4,7 @@ Eight lanes each smooth the column, and compare that with a baseline:
 
     near   three lanes against the last 20 or 200 rows, which see a jump on a wandering column
     far    three against the last thousand or so, which see a creep out of the usual range
-    cycle  two on the distance from the band of `habits`, which see a noon that looks like a night
+    cycle  two on the distance from the column's `bands`, which see a noon that looks like a night
 
 A lane's limit on each side is a multiple of the largest deviation that it has met in quiet times, so it
 assumes no distribution. Its level is deviation / limit. Extremes wait a block before they count, and those
@@ -253,13 +253,18 @@ def _resume(n: Normal, j: int, level: float, weight: float) -> None:
 
 
 @kernel
+def _count_extremes(lanes: np.ndarray) -> None:
+    for side in (UP, DOWN):
+        store(maximum(load(lanes, _EXTREME + side), load(lanes, _THIS_BLOCK + side)), lanes, _EXTREME + side)
+
+
+@kernel
 def recover(n: Normal, j: int) -> None:
     """An excursion has ended. Its extremes count only if the column makes them all the time."""
     lanes = n.lanes[j]
     n.status[j, _EXCURSIONS] += 1
-    for side in range(2 if n.status[j, _EXCURSIONS] > _OFTEN else 0):
-        extremes = maximum(load(lanes, _EXTREME + side), load(lanes, _THIS_BLOCK + side))
-        store(extremes, lanes, _EXTREME + side)
+    if n.status[j, _EXCURSIONS] > _OFTEN:
+        _count_extremes(lanes)
     _resume(n, j, lanes[SMOOTH, NEAR], 1 / _QUICK)
 
 
@@ -270,9 +275,11 @@ def abandon(n: Normal, j: int) -> None:
 
 
 @kernel
-def accept(n: Normal, j: int, outside: float) -> None:
-    """An excursion has lasted: its level and its roughness join the normal."""
+def accept(n: Normal, j: int, outside: float, spiky: bool) -> None:
+    """An excursion has lasted: its level and its roughness join the normal, and if `spiky` its extremes."""
     lanes, status, level = n.lanes[j], n.status[j], n.status[j, _RECENT_LEVEL]
+    if spiky:
+        _count_extremes(lanes)
     apart = by_kind(0.0, level - lanes[BASE, FAR], outside)
     rougher = by_kind(max(status[_RECENT_MOVE] / (status[_UNIT] + NEGLIGIBLE), 1.0), 1.0, 1.0)
     store(maximum(load(lanes, _EXTREME + UP) * rougher, apart), lanes, _EXTREME + UP)

@@ -14,12 +14,13 @@ from ..runtime.numerics import fill
 from ..runtime.records import Array3, Array4, Ints
 
 BINS = 96  # Quarter hours of a day. More would follow sharper habits, and cost 32 bytes a column and cycle.
-HIGH, LOW, _LAST_HIGH, _LAST_LOW = range(4)  # The last axis of `Habits.bands`.
-_BIN, _BINS = 2, 3  # The last axis of `Habits.visits`, after `HIGH` and `LOW`. `_BIN` counts from 1.
+_MOST_OF_A_LAP = 0.75
+HIGH, LOW, _LAST_HIGH, _LAST_LOW = range(4)  # The last axis of `Bands.edges`.
+_BIN, _BINS = 2, 3  # The last axis of `Bands.visits`, after `HIGH` and `LOW`. `_BIN` counts from 1.
 
 
-class Habits(NamedTuple):
-    bands: Array4  # [columns, cycles, BINS, 4] NaN where unknown.
+class Bands(NamedTuple):
+    edges: Array4  # [columns, cycles, BINS, 4] NaN where unknown.
     visits: Array3  # [columns, cycles, 4] The extremes of the visit under way, its bin, and the cycle's bins.
 
 
@@ -28,21 +29,22 @@ class Place(NamedTuple):
 
     bin: Ints  # [cycles] -1 for a cycle that is not in use.
     phases: Ints  # [cycles] As the clock has them.
+    rows: Ints  # [cycles] In a lap.
 
 
-def new_habits(columns: int, cycles: int) -> Habits:
-    return Habits(np.full((columns, cycles, BINS, 4), np.nan), np.zeros((columns, cycles, 4)))
+def new_bands(columns: int, cycles: int) -> Bands:
+    return Bands(np.full((columns, cycles, BINS, 4), np.nan), np.zeros((columns, cycles, 4)))
 
 
 def new_place(cycles: int) -> Place:
-    return Place(np.zeros(cycles, np.int64), np.zeros(cycles, np.int64))
+    return Place(*(np.zeros(cycles, np.int64) for _ in Place._fields))
 
 
 @kernel
-def forget(h: Habits, j: int, cycle: int) -> None:
-    fill(h.visits[j, cycle], 0.0)
+def forget(b: Bands, j: int, cycle: int) -> None:
+    fill(b.visits[j, cycle], 0.0)
     for at in range(BINS):
-        fill(h.bands[j, cycle, at], np.nan)
+        fill(b.edges[j, cycle, at], np.nan)
 
 
 @inline
@@ -61,29 +63,32 @@ def _end_visit(band: np.ndarray, high: float, low: float) -> None:
 
 
 @kernel
-def note(h: Habits, j: int, place: Place, value: float) -> None:
-    """Add a value to the visits under way. A bin's band knows nothing of its present visit."""
+def note(b: Bands, j: int, place: Place, value: float, away_for: float) -> None:
+    """Add a value to the visits under way. A bin's band knows nothing of its present visit.
+
+    An excursion that has gone on for `away_for` rows counts for less than one lap, or it would confirm itself.
+    """
     for cycle in range(len(place.bin)):
-        visit, at = h.visits[j, cycle], place.bin[cycle]
-        if at < 0:
+        visit, at = b.visits[j, cycle], place.bin[cycle]
+        if at < 0 or away_for > _MOST_OF_A_LAP * place.rows[cycle]:
             continue
         if visit[_BINS] != place.phases[cycle]:
-            forget(h, j, cycle)
+            forget(b, j, cycle)
             visit[_BINS] = place.phases[cycle]
         if visit[_BIN] != at + 1:
             if visit[_BIN]:
-                _end_visit(h.bands[j, cycle, int(visit[_BIN]) - 1], visit[HIGH], visit[LOW])
+                _end_visit(b.edges[j, cycle, int(visit[_BIN]) - 1], visit[HIGH], visit[LOW])
             visit[HIGH], visit[LOW], visit[_BIN] = value, value, at + 1
         visit[HIGH], visit[LOW] = max(visit[HIGH], value), min(visit[LOW], value)
 
 
 @kernel
-def nearest(h: Habits, j: int, place: Place, value: float) -> tuple[float, float]:
+def nearest(b: Bands, j: int, place: Place, value: float) -> tuple[float, float]:
     """The signed distance of `value` from the nearest cycle's band, and that band's middle; NaN for none."""
     distance = middle = np.nan
     for cycle in range(len(place.bin)):
         if place.bin[cycle] >= 0:
-            one, other = h.bands[j, cycle, place.bin[cycle], HIGH], h.bands[j, cycle, place.bin[cycle], LOW]
+            one, other = b.edges[j, cycle, place.bin[cycle], HIGH], b.edges[j, cycle, place.bin[cycle], LOW]
             outside = value - min(max(value, min(one, other)), max(one, other))
             if not (math.isnan(one) or abs(outside) >= abs(distance)):
                 distance, middle = outside, 0.5 * (one + other)
@@ -91,14 +96,14 @@ def nearest(h: Habits, j: int, place: Place, value: float) -> tuple[float, float
 
 
 @kernel
-def around(h: Habits, j: int, place: Place, cycle: int) -> tuple[float, float]:
+def around(b: Bands, j: int, place: Place, cycle: int) -> tuple[float, float]:
     """The high and low of the row's bin and both neighbours, since jobs start late; NaN while unknown."""
     at, bins = place.bin[cycle], min(place.phases[cycle], BINS)
-    if at < 0 or math.isnan(h.bands[j, cycle, at, HIGH]):
+    if at < 0 or math.isnan(b.edges[j, cycle, at, HIGH]):
         return np.nan, np.nan
     high, low = -np.inf, np.inf
     for other in (at - 1 if at else bins - 1, at, at + 1 if at + 1 < bins else 0):
         for edge in (HIGH, LOW):
-            value = h.bands[j, cycle, other, edge]
+            value = b.edges[j, cycle, other, edge]
             high, low = value if value > high else high, value if value < low else low
     return high, low
