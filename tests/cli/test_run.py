@@ -150,6 +150,23 @@ def test_a_forecast_follows_the_daily_cycle(cli, table):
     assert [row["a_q50"] for row in answer.json["forecast"]] == ahead["a_q50"].tolist()
 
 
+def test_a_forecast_gives_the_forecasters_weights(cli, table):
+    frame = table[["time", "a"]].assign(faults=np.random.default_rng(1).poisson(0.1, len(table)))
+    frame.to_csv("two.csv", index=False)
+    answer = cli("forecast two.csv --columns a,faults --horizon 6 --json")
+    weights = pd.DataFrame(answer.json["weights"]).T
+    model = bayes_rrnade.DensityEstimator(time="time")
+    model.run(frame)
+    pd.testing.assert_frame_equal(
+        weights, model.forecast(6).weights.groupby("column").mean(), check_names=False, atol=0.01
+    )
+    assert weights.loc["a", "usual values"] < 0.5 < weights.loc["faults", "usual values"]
+    said = " ".join(answer.err.split()).split("The forecasters' weights: ")[1]
+    assert said.startswith(weights.mean().idxmax())
+    for name in ("filters", "usual values"):
+        assert f"{name} {weights[name].mean():.0%}" in said
+
+
 def test_a_forecast_uses_known_inputs(cli):
     Path("future.csv").write_text("A\n-1\n1\n")
     options = "--columns b --inputs a --future future.csv --out -"
