@@ -70,6 +70,7 @@ nav:
   - Evidence:
       - Benchmarks: benchmarks.md
       - Classification benchmarks: benchmarks-classification.md
+      - Forecast benchmarks: benchmarks-forecasts.md
       - Posterior benchmarks: benchmarks-posteriors.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md
