@@ -153,12 +153,12 @@ def test_a_forecast_follows_the_daily_cycle(cli, table):
 def test_a_forecast_gives_the_forecasters_weights(cli, table):
     frame = table[["time", "a"]].assign(faults=np.random.default_rng(1).poisson(0.1, len(table)))
     frame.to_csv("two.csv", index=False)
-    answer = cli("forecast two.csv --columns a,faults --horizon 6 --json")
+    answer = cli("forecast two.csv --columns a,faults --time time --horizon 6 --json")
     weights = pd.DataFrame(answer.json["weights"]).T
     model = bayes_rrnade.DensityEstimator(time="time")
     model.run(frame)
     pd.testing.assert_frame_equal(
-        weights, model.forecast(6).weights.groupby("column").mean(), check_names=False, atol=0.01
+        weights, model.forecast(6).weights.groupby("column").mean(), check_names=False
     )
     assert weights.loc["a", "usual values"] < 0.5 < weights.loc["faults", "usual values"]
     said = " ".join(answer.err.split()).split("The forecasters' weights: ")[1]
