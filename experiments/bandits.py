@@ -26,6 +26,7 @@ from .markdown import markdown
 from .streams import labelled
 
 STREAMS = ("electricity", "covtype", "insects", "weather")
+STORED = ("electricity", "weather")  # Those in the manual, whose results are kept.
 ROWS, BATCH, CLIP = 20_000, 8, 3.0
 GRID = {"discount": (0.95, 0.98, 0.995, 0.999, 0.9998), "ridge": (1.0, 10.0), "bonus": (0.1, 0.3, 1.0)}
 Result = tuple[float, str]  # The mean reward, and the settings that were chosen in hindsight.
@@ -69,7 +70,7 @@ METHODS: dict[str, Callable[[np.ndarray, np.ndarray], Result]] = {
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder of real streams")
-    parser.add_argument("--streams", nargs="+", choices=STREAMS, default=STREAMS)
+    parser.add_argument("--streams", nargs="+", choices=STREAMS, default=STORED)
     parser.add_argument("--methods", nargs="+", choices=list(METHODS), default=list(METHODS))
     parser.add_argument("--rows", type=int, default=ROWS, help="the most of each stream")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
