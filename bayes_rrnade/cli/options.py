@@ -114,6 +114,14 @@ class Model:
     alarm_budget: Annotated[
         float | None, _model("--alarm-budget", "RATE", "False alarms a row; 0.0001 by default.")
     ] = None
+    direction: Annotated[
+        Names,
+        _model("--direction", "COL=WAY", "Which way is an incident: `up`, `down` or `both`. Repeatable."),
+    ] = None
+    min_deviation: Annotated[
+        Names,
+        _model("--min-deviation", "COL=X", "The least that is an incident, in COL's units. Repeatable."),
+    ] = None
     seed: Annotated[int | None, _model("--seed", "N", "0 by default.", min=0)] = None
     config: Annotated[Path | None, _model("--config", "FILE", "Settings in TOML. Options win over it.")] = (
         None
@@ -126,6 +134,11 @@ class Model:
             given["forgetting"] = _number(self.forgetting, self.forgetting)
         if self.bounds:
             given["bounds"] = dict(map(_bound, self.bounds))
+        if self.direction:
+            given["direction"] = _pairs(self.direction, "--direction takes COL=WAY, such as errors=up")
+        if self.min_deviation:
+            pairs = _pairs(self.min_deviation, "--min-deviation takes COL=X, such as latency=20")
+            given["min_deviation"] = {name: _number(text, text) for name, text in pairs.items()}
         return given
 
 
@@ -159,6 +172,16 @@ def _number(text: str, otherwise: Any) -> Any:
         return float(text)
     except ValueError:
         return otherwise
+
+
+def _pairs(texts: list[str], usage: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not name or not value:
+            raise InputError(f"{usage}, not {text!r}")
+        pairs[name] = value
+    return pairs
 
 
 def _bound(text: str) -> tuple[str, list[float | None]]:

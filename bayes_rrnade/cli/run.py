@@ -18,7 +18,9 @@ def run(
     key: Key = None,
     delay: Delay = None,
     out: Annotated[Text, option("--out", "FILE", "Write one line a row; `-` is standard output.")] = None,
-    events: Annotated[Text, option("--events", "FILE", "Write anomalies and changes as JSON Lines.")] = None,
+    events: Annotated[
+        Text, option("--events", "FILE", "Write incidents and other events as JSON Lines.")
+    ] = None,
     checkpoint: Checkpoint = None,
     save_every: Annotated[float, option("--save-every", "SECONDS", "30 by default.", min=0)] = 30.0,
     report: Report = None,
@@ -62,11 +64,14 @@ def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) 
 
 
 def recorder_for(session: "Session") -> "Recorder":
+    from ..job.incidents import open_incidents
     from ..report.recorder import Recorder
 
     plan, names = session.plan, [Path(source.name).name for source in session.stream.sources]
     title = ", ".join(names) if len(names) < 4 else f"{names[0]} to {names[-1]}"
-    return Recorder(title, plan.choices.outcome, plan.time, plan.choices.key)
+    recorder = Recorder(title, plan.choices.outcome, plan.time, plan.choices.key)
+    recorder.carry(open_incidents(session.model), session.model.silent if plan.choices.key else ())
+    return recorder
 
 
 def status(session: "Session") -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .console import console, printable
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..io.roster import Roster
 
 _ROLES = ["label", "target", "modelled", "input", "category", "time", "key", "empty", "ignored"]
+_MOST_EVENTS = 3  # Of each kind, that a summary spells out.
 _FIGURES = {
     "mean_log_density": (
         "mean log density",
@@ -53,6 +54,36 @@ def show_plan(plan: "Roster") -> None:
     show_table([(role, f"{_some(groups[role, reason])} ({reason})") for role, reason in ordered])
 
 
+def _events(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """What went wrong in this run, and what is wrong still."""
+    from ..report import wording
+
+    moves = wording.label_moves if "log_loss" in summary else wording.moves
+    rows = []
+    if summary["rows"] and "incidents" in summary:
+        rows += _latest("incidents", summary["incidents"], wording.faults)
+    if summary.get("open_incidents"):
+        rows += _latest("still open", summary["open_incidents"], wording.faults)
+    if silent := summary.get("silent_keys"):
+        rows.append(("silent keys", _some(list(map(str, silent)), 10)))
+    if summary["rows"] and "changes" in summary:
+        rows += _latest("changes", summary["changes"], moves)
+    return rows
+
+
+def _latest(name: str, events: list[Any], words: Callable[[Any], list[Any]]) -> list[tuple[str, str]]:
+    """A count, and a line for each of the last few."""
+    count = f"{len(events):,}" + (", the latest:" if len(events) > _MOST_EVENTS else "")
+    rows = [(name, count if events else "none found")]
+    for event in events[-_MOST_EVENTS:]:
+        where = [f"row {event['row']:,}"] if event["row"] is not None else []
+        where += [f"key {event['key']}"] if "key" in event else []
+        columns = [f"{column} {text}" for column, text in words(event)]
+        more = [f"and {len(columns) - 2} more"] if len(columns) > 2 else []
+        rows.append(("", f"{', '.join(where)}: {'; '.join(columns[:2] + more)}"))
+    return rows
+
+
 def show_summary(summary: dict[str, Any]) -> None:
     speed = f" at {summary['rows_per_second']:,.0f} a second" if summary.get("rows_per_second") else ""
     rows = [("rows", f"{summary['rows']:,}{speed}")]
@@ -62,10 +93,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     rows += [
         (name, text.format(summary[k])) for k, (name, text) in _FIGURES.items() if summary.get(k) is not None
     ]
-    if summary["rows"] and "changes" in summary:
-        changes = [f"row {c['row']:,} ({_some(list(map(str, c['columns'])), 3)})" for c in summary["changes"]]
-        latest = f"{len(changes):,}, the latest at " if len(changes) > 3 else ""
-        rows.append(("changes", latest + "; ".join(changes[-3:]) or "none found"))
+    rows += _events(summary)
     rows += [(name, f"{summary[key]:,}") for key, name in _PROBLEMS.items() if summary.get(key)]
     console().print()
     show_table(rows)

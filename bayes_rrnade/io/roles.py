@@ -14,7 +14,7 @@ from .options import SAMPLE_ROWS, Choices
 from .ordering import steps_in_time
 from .profile import Profile, profile
 from .relations import exact_sums
-from .roster import Column, Roster
+from .roster import FLAG, Column, Roster
 from .series import naming_columns
 
 ENOUGH_ROWS = 20  # to take a pattern in the values for a rule
@@ -193,7 +193,7 @@ def _leave_unscored(plan: Roster, profiles: dict[str, Profile]) -> None:
         if found.whole and _CALENDAR.fullmatch(names.fold(name)):
             known[name] = Column("input", "a calendar code")
         elif found.count >= ENOUGH_ROWS and set(np.unique(found.seen)) == {0, 1}:
-            known[name] = Column("input", "a flag: 0 or 1")
+            known[name] = Column("input", FLAG)
     if len(known) < len(plan.having("modelled")):
         plan.columns |= known
     for total, terms in exact_sums({name: profiles[name].values for name in plan.having("modelled")}).items():

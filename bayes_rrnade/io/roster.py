@@ -9,6 +9,7 @@ from .wall_clock import WallClock
 
 NUMBER_ROLES = ("modelled", "input", "target")
 TEXT_ROLES = ("category", "label")
+FLAG = "a flag: 0 or 1"  # The reason of an input that was guessed to be one.
 
 
 @dataclass
@@ -41,6 +42,11 @@ class Roster:
     @property
     def inputs(self) -> list[str]:
         return self.having("input")
+
+    @property
+    def flags(self) -> list[str]:
+        """The inputs that nobody named as such, and that are no calendar codes."""
+        return [name for name in self.inputs if self.columns[name].reason == FLAG]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"order": list(self.columns)}

@@ -8,7 +8,7 @@ import pandas as pd
 from . import numbers
 from .block import Block
 from .notes import listed, quoted
-from .roster import NUMBER_ROLES, Roster
+from .roster import FLAG, NUMBER_ROLES, Roster
 
 
 def sentinel(values: np.ndarray) -> float | None:
@@ -55,7 +55,7 @@ class Watch:
         for name, column in self._plan.columns.items():
             if ("role", name) in block.source.notes:
                 continue
-            if column.reason.startswith("a flag") and (odd := ~frame[name].fillna(0).isin([0, 1])).any():
+            if column.reason == FLAG and (odd := ~frame[name].fillna(0).isin([0, 1])).any():
                 message = f"{block.at(int(odd.argmax()), name)} is in a column that was taken as a flag"
                 block.source.notes.warn(("role", name), f"{message}. To score it, name it in --columns")
             elif column.reason == "text" and len(column.spellings) > 20:

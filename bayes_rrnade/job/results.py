@@ -9,6 +9,7 @@ import pandas as pd
 from ..io import times
 from ..io.roster import Roster
 from ..io.wall_clock import file_times
+from ..keyed.merging import incident_score_in
 
 _PER_COLUMN = ("median", "lower", "upper", "score")
 
@@ -35,9 +36,34 @@ def date_events(events: Iterable[dict[str, Any]], stamps: pd.Series, first_row: 
             event["time"] = stamp.isoformat()
 
 
-def out_table(plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The lines for `--out`, and those of their columns that are known from the start."""
-    table = rows.rename(columns=str)
+def _name_incident_score(plan: Roster, table: pd.DataFrame, header: list[str] | None) -> pd.DataFrame:
+    """Under a header, the score stays where it is, whenever a column called `incident` has its first value.
+
+    A header from before there was such a score may have its name for one of the file's own columns.
+    """
+    if (given := incident_score_in(table.columns)) is None:
+        return table
+    if header:
+        taken = {name.removesuffix("median") + "score" for name in header if name.endswith("_median")}
+    else:
+        taken = {f"{name}_score" for name in plan.scored if not plan.choices.target} | set(table) - {given}
+    name = "incident_score"
+    while name in taken:
+        name = f"stream_{name}"
+    if (
+        header
+        and name in (plan.time, plan.choices.key, plan.choices.outcome)
+        and f"input_{name}" not in header
+    ):
+        return table.drop(columns=given)
+    return table if name == given else table.drop(columns=name, errors="ignore").rename(columns={given: name})
+
+
+def out_table(
+    plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame, header: list[str] | None = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The lines for `--out`, which may have a `header` already, and the columns known from the start."""
+    table = _name_incident_score(plan, rows.rename(columns=str), header)
     if plan.choices.key:
         table = table.drop(columns=["row", "key"]).rename(columns={"stream_row": "row"})
     lines = {"row": table.pop("row")}
@@ -57,7 +83,7 @@ def out_table(plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame) -> tuple[pd
     elif plan.choices.target:
         always, planned = list(table.columns), []
     else:
-        always = ["log_density", "observed", "score"]
+        always = ["log_density", "observed", "score", *filter(None, [incident_score_in(table.columns)])]
         planned = [f"{name}_{part}" for name in plan.scored for part in _PER_COLUMN]
     return pd.concat([pd.DataFrame(lines), table], axis=1), [*lines, *always, *planned]
 
@@ -67,5 +93,5 @@ def named_events(plan: Roster, events: Iterable[Mapping[str, Any]]) -> list[dict
     own = {"label" if plan.choices.label else "target": plan.choices.outcome} if plan.choices.outcome else {}
     named = [{**event, "columns": [own.get(name, name) for name in event["columns"]]} for event in events]
     for event in named if plan.choices.key else ():
-        event["key_row"], event["row"] = event["row"], event.pop("stream_row")
+        event["key_row"], event["row"] = event["row"], event.pop("stream_row", None)
     return named

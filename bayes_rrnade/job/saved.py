@@ -14,7 +14,7 @@ from ..io.options import Choices, Spelling
 from ..io.roster import Column, Roster
 from ..settings import gather
 from .ledger import Ledger
-from .settings import own_bounds
+from .settings import of_incidents, own_bounds
 
 MAX_POSITIONS = 8
 
@@ -53,6 +53,7 @@ class Saved:
         given = (
             settings | own_bounds(plan, settings) | {n: self.settings[n] for n in ("inputs", "categories")}
         )
+        given |= of_incidents(plan, settings, self.settings.get("watch", ()))
         asked = gather(self.settings, given.pop("config", None), given | {"time": plan.time})
         _refuse_changes(path, gather(self.settings, None, {}).describe(), asked.describe())
         for name in set(choices.ignore) - set(plan.choices.ignore):
@@ -84,7 +85,9 @@ def _normal(value: Any) -> Any:
 def _shown(value: Any) -> str:
     if isinstance(value, dict) and "policy" in value:
         value = value.get("rho", "mhpp" if value.get("multiple") else value["policy"])
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if not isinstance(value, list | tuple):
+        return str(value)
+    return ",".join("{}={}".format(*item) if isinstance(item, tuple) else str(item) for item in value)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from ..io.stream import Stream
 from ..loading import restore
 from ..settings import storable
 from . import results, settings
+from .incidents import Incidents
 from .outputs import Output
 from .saved import Saved, locked
 from .signals import deferred_signals
@@ -70,6 +71,7 @@ class Session:
         self.totals = Totals()  # of this run
         self.signal: int | None = None  # that stopped it
         self.rows = 0
+        self._incidents = Incidents()
         self._outputs: dict[str, Output] = {}
         self._step, self._next_save, self._unsaved = 32, time.monotonic() + job.save_every, False
         choices = settings.configured(job.choices, job.settings)
@@ -112,7 +114,7 @@ class Session:
             total = (self._before + self.totals).summary()
             del total["changes"], total["unreadable_values"]
             summary |= {"rows_skipped": self.saved.ledger.skipped, "total": total}
-        return summary | self.stream.summary()
+        return summary | self._incidents.summary(self.plan, self.model) | self.stream.summary()
 
     def _frames(self) -> Iterator[pd.DataFrame]:
         if self.job.checkpoint:
@@ -142,8 +144,9 @@ class Session:
         if self.plan.time:
             results.date_events(result.events, shown[self.plan.time], first_row)
         self.totals, self.rows = self.totals + result.totals, self.rows + len(frame)
-        if "out" in self._outputs:
-            self._outputs["out"].write_rows(*results.out_table(self.plan, shown, result.rows))
+        self._incidents.add(result.events)
+        if out := self._outputs.get("out"):
+            out.write_rows(*results.out_table(self.plan, shown, result.rows, out.columns))
         if "events" in self._outputs:
             self._outputs["events"].write_objects(results.named_events(self.plan, result.events))
         self._unsaved = True

@@ -1,18 +1,21 @@
 """From a plan and the user's settings to an estimator."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from ..errors import InputError
 from ..estimators.classifier import Classifier
 from ..estimators.density import DensityEstimator
 from ..estimators.regressor import Regressor
 from ..io import names
+from ..io.notes import quoted
 from ..io.options import Choices
 from ..io.roster import NUMBER_ROLES, Roster
 from ..keyed import Keyed
-from ..settings import TARGET, gather
+from ..settings import TARGET, Name, gather
 
 
 def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
@@ -30,7 +33,7 @@ def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
 def keywords(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
     """The estimator's keywords: the settings, with the plan's time, inputs and categories."""
     roles = {"inputs": tuple(plan.inputs), "categories": tuple(plan.having("category")), "time": plan.time}
-    return settings | roles | own_bounds(plan, settings)
+    return settings | roles | own_bounds(plan, settings) | of_incidents(plan, settings, plan.flags)
 
 
 def own_bounds(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
@@ -41,6 +44,46 @@ def own_bounds(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
             raise names.unknown(name, known, "bounds", "the model")
         bounds[TARGET if column == plan.choices.target else column] = tuple(limits)
     return {"bounds": bounds} if bounds else {}
+
+
+def of_incidents(plan: Roster, settings: dict[str, Any], watched: Sequence[str]) -> dict[str, Any]:
+    """`watch`, with the inputs that are `watched` anyway, and any `direction` and `min_deviation`.
+
+    They have the names that the estimator knows. An option wins over `--config` column by column.
+    """
+    in_file = gather({}, settings.get("config"), {})
+    watch = list(dict.fromkeys([*watched, *(_column(plan, name, "config") for name in in_file.watch)]))
+    found: dict[str, Any] = {"watch": tuple(watch)}
+    for setting in ("direction", "min_deviation"):
+        pairs = [*getattr(in_file, setting).items(), *settings.get(setting, {}).items()]
+        if pairs:
+            option = setting.replace("_", "-")
+            found[setting] = {_with_incidents(plan, name, option, watch): value for name, value in pairs}
+    return found
+
+
+def _column(plan: Roster, name: Name, option: str) -> str:
+    if (column := names.find(str(name), plan.columns)) is None:
+        raise names.unknown(str(name), plan.columns, option, "the input")
+    return column
+
+
+def _with_incidents(plan: Roster, name: Name, option: str, watch: Sequence[str]) -> str:
+    """The estimator's name for a column, which must be one that can have incidents."""
+    if plan.choices.label:
+        raise InputError(f"--{option} does not apply with --label: a classifier raises no incidents")
+    target = plan.choices.target
+    if target and name == TARGET and TARGET not in plan.columns:
+        return TARGET
+    column = _column(plan, name, option)
+    if column == target:
+        return TARGET
+    role, reason = plan.columns[column].role, plan.columns[column].reason
+    # A running job may --ignore a column, and keep the rest of its command.
+    if column in watch or (not target and (role in ("modelled", "empty") or column in plan.scored)):
+        return column
+    why = f"only the target, {quoted(target)}, is" if target else f"its role is {role} ({reason})"
+    raise InputError(f"--{option}: {quoted(column)} is not watched for incidents: {why}")
 
 
 def build(plan: Roster, settings: dict[str, Any]) -> Any:

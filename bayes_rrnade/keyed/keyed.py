@@ -4,7 +4,7 @@ import copy
 import inspect
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from .. import checkpoint
 from ..errors import InputError
+from ..estimators import values
 from ..estimators.base import Estimator, Event, Row, as_frame
 from ..estimators.classifier import Classifier
 from ..estimators.density import DensityEstimator
@@ -27,6 +28,7 @@ from .merging import Piece, merge
 from .packing import Packed, pack
 from .running import Pass, Share
 from .shelf import Key, Shelf, as_key
+from .silence import Silence
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
 _ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
@@ -72,6 +74,7 @@ class Keyed(Stored):
         self._lock, self._key, self._rows_seen = self._new_lock(), key, 0
         self.threads = threads
         self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
+        self._silence = Silence()
 
     @property
     def settings(self) -> Settings:
@@ -98,6 +101,18 @@ class Keyed(Stored):
         """In the order of their first appearance."""
         return list(self._shelf.models)
 
+    @property
+    @locked
+    def incidents(self) -> dict[Key, list[Event]]:
+        """The open incidents of each key that has any."""
+        return self._shelf.incidents()
+
+    @property
+    @locked
+    def silent(self) -> list[Key]:
+        """The keys that have had a `silent` event, and no row since."""
+        return self._silence.keys
+
     @locked
     def __contains__(self, key: object) -> bool:
         return key in self._shelf.models
@@ -119,6 +134,7 @@ class Keyed(Stored):
     def discard(self, key: Key) -> None:
         """Forget a key, if it is known. Should it come again, it starts afresh."""
         self._shelf.models.pop(key, None)
+        self._silence.discard(key)
 
     @locked
     def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:
@@ -134,7 +150,8 @@ class Keyed(Stored):
         """Predict, then learn, each row with its key's model. `y` and `options` are as for the model's `run`.
 
         The result has `key` in its rows, events and forgetting. There `row` counts a key's own rows, and
-        `stream_row` those of all keys. Bad input leaves every key as it was.
+        `stream_row` those of all keys. With a `time`, a key that stops sending gets a `silent` event.
+        Bad input leaves every key as it was.
         """
         template, frame = self._shelf.template, as_frame(frame)
         template._machine.loop()  # Compile before the clock and the threads start
@@ -153,7 +170,20 @@ class Keyed(Stored):
                 empty = model.run(frame, *labels, **options)
             pieces = [Piece([], empty.rows, empty.pit, empty.totals.sums)]
         first_row, self._rows_seen = self._rows_seen, self._rows_seen + len(frame)
-        return merge(pieces, keys, first_row, isinstance(template, Classifier), time.perf_counter() - began)
+        silent = self._silence.follow(self._timed_rows(pieces, frame), first_row)
+        labelled, seconds = isinstance(template, Classifier), time.perf_counter() - began
+        return merge(pieces, keys, first_row, labelled, seconds, silent)
+
+    def _timed_rows(self, pieces: list[Piece], frame: pd.DataFrame) -> Iterable[tuple[Key, int, float]]:
+        """Each row's key, its number among that key's rows, and its time. Without a `time`, nothing."""
+        if (name := self.settings.time) is None or not len(frame):
+            return ()
+        times = values.times(frame[name] if name in frame.columns else frame.index.to_series(), name)
+        keys, rows = np.empty(len(frame), object), np.empty(len(frame), int)
+        for track in (track for piece in pieces for track in piece.tracks):
+            keys[track.positions] = track.key
+            rows[track.positions] = np.arange(track.first_row, track.first_row + len(track.positions))
+        return zip(keys.tolist(), rows.tolist(), times.tolist(), strict=True)
 
     def _take_keys(self, frame: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
         """The keys, from a column or a level of the index, and the rest of the frame."""
@@ -214,16 +244,23 @@ class Keyed(Stored):
         packed = shelf.get(key) if known else shelf.start(arguments[0])
         with shelf.benches.lend(packed.parts) as bench:
             model = bench.unpack(packed)
-            answer = getattr(model, method)(*arguments)
+            row, answer = model.rows_seen, getattr(model, method)(*arguments)
+            if model.rows_seen > row and (name := self.settings.time) is not None:
+                self._silence.hear(key, row, values.seconds(arguments[0].get(name), name))
             shelf.models[key] = bench.repack(model, packed) if known else pack(model)
         return answer
+
+    def _with_silent(self, key: Key, events: list[Event]) -> list[Event]:
+        """One key's new events, and those of the keys that have fallen silent."""
+        row = self._rows_seen - 1
+        return [{"key": key, "stream_row": row, **event} for event in events] + self._silence.judge(row)
 
     @locked
     def learn_one(self, x: Row, y: Any = ...) -> list[Event]:
         key, rest = self._split_row(x)
         events = self._write("learn_one", key, rest, *_given(y))
         self._rows_seen += 1
-        return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
+        return self._with_silent(key, events)
 
     @locked
     def observe_one(self, x: Row) -> tuple[Key, int]:
@@ -239,7 +276,7 @@ class Keyed(Stored):
             raise InputError(f"a ticket is the pair that observe_one returned, not {ticket!r}")
         self._known(key := as_key(ticket[0], self._key))
         events = self._write("learn_label", key, ticket[1], y)
-        return [{"key": key, "stream_row": self._rows_seen - 1, **event} for event in events]
+        return self._with_silent(key, events)
 
     def predict_one(self, x: Row) -> Any:
         return self._read("predict_one", x)
@@ -270,10 +307,13 @@ class Keyed(Stored):
         shelf = self._shelf
         blobs = {
             "keys": json.dumps(self.keys()).encode(),
+            "troubled": json.dumps(list(self.incidents)).encode(),
             "template": checkpoint.to_bytes(shelf.template._to_checkpoint()),
         }
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
         arrays |= {str(i): shelf.saved(key) for i, key in enumerate(self.keys())}
+        if self.settings.time is not None:
+            arrays |= self._silence.export(self.keys())
         facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}
         return checkpoint.Checkpoint("Keyed", facts | {"max_keys": shelf.max_keys}, arrays)
 
@@ -284,7 +324,10 @@ class Keyed(Stored):
         template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
         self = cls(template, facts["key"], threads=facts["threads"], max_keys=facts["max_keys"])
         self._rows_seen = facts["rows"]
-        self._shelf.models = {
-            key: arrays[str(i)] for i, key in enumerate(json.loads(arrays["keys"].tobytes()))
-        }
+        keys = json.loads(arrays["keys"].tobytes())
+        self._shelf.models = {key: arrays[str(i)] for i, key in enumerate(keys)}
+        if "troubled" in arrays:  # Format 1 had neither incidents nor silence.
+            self._shelf.troubled = set(json.loads(arrays["troubled"].tobytes()))
+        if "pulses" in arrays:
+            self._silence.restore(keys, arrays["clock"], arrays["pulses"])
         return self

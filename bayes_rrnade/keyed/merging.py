@@ -1,5 +1,6 @@
 """From the keys' results to one, in the order of the frame."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -54,15 +55,39 @@ def _position(track: Track, row: int) -> int:
     return int(track.positions[max(row - track.first_row, 0)])
 
 
+def incident_score_in(names: Iterable[Any]) -> str | None:
+    """The name of the stream's own incident score, which comes before the scores of columns."""
+    return next((name for name in names if re.fullmatch("(stream_)*incident_score", str(name))), None)
+
+
+def _named_alike(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """If only some keys have a column called `incident`, the others make way for its score too."""
+    names = [incident_score_in(table.columns) for table in tables]
+    if len(set(names)) == 1:
+        return tables
+    taken = {column for table, name in zip(tables, names, strict=True) for column in table if column != name}
+    free = "incident_score"
+    while free in taken:
+        free = f"stream_{free}"
+    return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)]
+
+
 def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, index: pd.Index) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True).take(order).set_axis(index)
 
 
-def merge(pieces: Sequence[Piece], keys: pd.Series, first_row: int, labelled: bool, seconds: float) -> Result:
+def merge(
+    pieces: Sequence[Piece],
+    keys: pd.Series,
+    first_row: int,
+    labelled: bool,
+    seconds: float,
+    silent: list[Event],
+) -> Result:
     """`keys` is the frame's key column, and `first_row` the number of rows before the frame."""
     tracks = [track for piece in pieces for track in piece.tracks]
     order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
-    rows = _in_order([piece.rows for piece in pieces], order, keys.index)
+    rows = _in_order(_named_alike([piece.rows for piece in pieces]), order, keys.index)
     if labelled:  # A class that a key has not seen has no chance there.
         rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})
     front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
@@ -72,6 +97,7 @@ def merge(pieces: Sequence[Piece], keys: pd.Series, first_row: int, labelled: bo
         for track in tracks
         for event in track.events
     ]
+    events += silent
     events.sort(key=lambda event: event["stream_row"])
     reports = [(_position(t, report.row), t.key, report) for t in tracks for report in t.reports]
     reports.sort(key=lambda entry: entry[0])

@@ -8,7 +8,7 @@ import numpy as np
 from .. import checkpoint
 from ..errors import InputError
 from ..estimators import values
-from ..estimators.base import Estimator, Row
+from ..estimators.base import Estimator, Event, Row
 from .packing import Benches, Packed, Parts, pack
 
 Key = str | int | float
@@ -30,6 +30,7 @@ class Shelf:
         self.template, self.max_keys, self.benches = template, max_keys, Benches(template)
         # A model read from a file stays an array of its checkpoint's bytes until it is needed.
         self.models: dict[Key, Packed | np.ndarray] = {}
+        self.troubled: set[Key] = set()  # Those that had an open incident in that file.
         self.blank = pack(template)
         self._starts: dict[Parts, Packed] = {}
 
@@ -46,6 +47,15 @@ class Shelf:
             with self.benches.restored(checkpoint.from_bytes(packed.tobytes())) as model:
                 packed = self.models[key] = pack(model)
         return packed
+
+    def incidents(self) -> dict[Key, list[Event]]:
+        found = {}
+        for key, packed in self.models.items() if hasattr(self.template, "incidents") else ():
+            if isinstance(packed, Packed) or key in self.troubled:
+                with self.benches.opened(self.get(key)) as model:
+                    if incidents := model.incidents:
+                        found[key] = incidents
+        return found
 
     def start(self, x: Row) -> Packed:
         """The template, with room for a key's first row. It is shared, so it must not be repacked."""

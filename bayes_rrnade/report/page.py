@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..estimators.forecast import Forecast
 from ..estimators.result import Result
 from ..settings import TARGET
-from . import method_sections, sections
+from . import method_sections, sections, trouble_sections
 from .html import Markup, join, tag
 from .outcomes import with_outcome
 from .ranking import SCORES, Ranking
@@ -39,6 +39,13 @@ def _cards(recorder: Recorder) -> Markup:
             cards.append((score.value(summary[name]), score.title, _HINTS[name]))
     if summary.get("coverage_90") is not None:
         cards.append((f"{summary['coverage_90']:.1%}", "in the 90% intervals", "90% is ideal"))
+    troubles = recorder.troubles
+    if recorder.watched:
+        found, still = troubles.total("incidents"), troubles.total("open")
+        cards.append((f"{found:,}", "incident" if found == 1 else "incidents", f"{still:,} still open"))
+    if troubles.total("silences"):
+        found = troubles.total("silent")
+        cards.append((f"{found:,}", "silent key" if found == 1 else "silent keys", "at the end"))
     found = len(summary["changes"])
     if recorder.batch:
         cards.append((f"{-(-recorder.rows // recorder.batch):,}", "batches", f"of {recorder.batch:,} rows"))
@@ -58,8 +65,10 @@ def _body(recorder: Recorder, ranking: Ranking | None, forecast: Forecast | None
             method_sections.standings(recorder, ranking),
             method_sections.over_time(recorder, ranking),
         ]
-    parts += [_cards(recorder), sections.data(recorder), Markup() if ranking else sections.scores(recorder)]
-    return [*parts, sections.memory(recorder), sections.changes(recorder), sections.calibration(recorder)]
+    parts += [_cards(recorder), trouble_sections.keys(recorder), trouble_sections.incidents(recorder)]
+    parts += [sections.data(recorder), trouble_sections.changes(recorder)]
+    parts += [Markup() if ranking else sections.scores(recorder), sections.memory(recorder)]
+    return [*parts, sections.calibration(recorder)]
 
 
 def write_page(
@@ -112,7 +121,7 @@ def write_report(
         frame: The rows that `run` was given.
         y: The labels or targets that it was given, if any.
         forecast: What `forecast` returned after that run, to be drawn as a fan chart. For a keyed
-            model, forecasts by key: the page draws the first of these keys.
+            model, forecasts by key: the page draws the first of these keys, and otherwise the worst.
         time: The column of timestamps, for the axes. An index of timestamps is used unasked.
         title: What the page calls the stream.
     """

@@ -11,12 +11,15 @@ from ..engine import BLOCK
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.result import WARM_UP, Result, Totals
+from ..keyed.merging import incident_score_in
 from ..settings import TARGET
 from .bins import Bins
 from .outcomes import Band, bands, correct, labels_of
+from .troubles import Troubles
 
 PIT_BINS = 200
 _LATEST = 500  # Rows kept one by one.
+_MOST_TRIED = 16  # Keys in trouble, for one that has rows to draw.
 _MOST_COLUMNS, _MOST_CLASSES = 256, 64  # Whose values over time are kept.
 
 
@@ -41,7 +44,9 @@ class Recorder:
     ) -> None:
         self.title, self.outcome, self.time, self.key = title, outcome, time, key
         self.batch, self.labelled = batch, False
-        self.totals = Totals()
+        self.totals, self.troubles = Totals(), Troubles()
+        self.keyed = self.watched = False  # Whether the results have keys, and an incident score.
+        self._carried: list[dict[str, Any]] = []
         self.rows = self.first_row = 0  # Positions in the bins count from `first_row`.
         self.drawn_key: Any = None
         self._of_drawn_key: Recorder | None = None
@@ -57,11 +62,20 @@ class Recorder:
         self._check(frame, result)
         if not len(frame):
             return
+        self.keyed = "stream_row" in result.rows
         self._add(frame, result)
-        if "stream_row" in result.rows:
+        if self.keyed:
             self._add_drawn_key(frame, result)
         else:
             self._add_forgetting(result.forgetting)
+
+    def carry(self, incidents: Iterable[Mapping[str, Any]], silent: Iterable[Any]) -> None:
+        """Start with the incidents that earlier rows left open, and the keys that they left silent."""
+        self._carried = self.renamed(incidents)
+        for event in self._carried:
+            self.troubles.begin_incident(event, 0)
+        for key in silent:
+            self.troubles.begin_silence({"kind": "silent", "key": key, "row": 0, "columns": []})
 
     def add_batch(self, log_density: np.ndarray, rho: Mapping[str, float], totals: Totals) -> None:
         """Take each row's share of the next batch's score, each part's ρ per row, and the totals so far."""
@@ -77,23 +91,37 @@ class Recorder:
         self.labelled = "log_loss" in result.rows
         scores, series = self._labels(frame, result) if self.labelled else self._numbers(frame, result)
         positions, clock = self.rows + np.arange(len(frame)), self._clock(frame)
+        if name := incident_score_in(result.rows.columns):
+            self.watched, scores["incident"] = True, result.rows[name].to_numpy(float)
+        self.troubles.add(self.renamed(result.events), result.rows)
         self.scores.add(positions, scores | {"time": clock})
         self.data.add(positions, series)
         self._keep_latest(series, clock)
         self.rows, self.totals = self.rows + len(frame), self.totals + result.totals
 
     def follow(self, key: Any) -> None:
-        """Draw this key, unless one is being drawn already. Unasked, that is the first to come."""
+        """Draw this key, unless one is being drawn already. Unasked: the worst of the first frame."""
         if self._of_drawn_key is None:
             self.drawn_key, self._of_drawn_key = key, Recorder("", self.outcome, self.time)
+            self.drawn.carry((e | {"key": None} for e in self._carried if e["key"] == key), ())
 
     def _add_drawn_key(self, frame: pd.DataFrame, result: Result) -> None:
-        self.follow(result.rows["key"].iloc[0])
+        if self._of_drawn_key is None:
+            worst = (
+                key for key in self.troubles.worst_keys(_MOST_TRIED) if (result.rows["key"] == key).any()
+            )
+            self.follow(next(worst, result.rows["key"].iloc[0]))
         own = (result.rows["key"] == self.drawn_key).to_numpy(bool)
         if own.any():
             changes = Totals({}, [change for change in result.changes if change["key"] == self.drawn_key])
             pit = None if result.pit is None else result.pit[own]
-            self.drawn._add(frame[own], Result(result.rows[own].drop(columns="stream_row"), [], changes, pit))
+            events = [
+                {name: value for name, value in event.items() if name not in ("key", "stream_row")}
+                for event in result.events
+                if event["key"] == self.drawn_key and event["kind"] == "incident"
+            ]
+            rows = result.rows[own].drop(columns="stream_row")
+            self.drawn._add(frame[own], Result(rows, events, changes, pit))
             self.drawn._add_forgetting(result.forgetting[result.forgetting["key"] == self.drawn_key])
 
     @property

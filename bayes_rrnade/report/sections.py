@@ -9,24 +9,18 @@ from ..estimators.forecast import Forecast
 from . import stream_charts as charts
 from .drawing import chart
 from .fan import draw_fan
-from .html import Markup, join, section, table, tag
+from .html import Markup, section, table, tag
 from .recorder import Recorder
 
-_MOST_COLUMNS, _MOST_CLASSES, _MOST_CHANGES = 8, 4, 50  # That are shown.
+_MOST_COLUMNS, _MOST_CLASSES = 8, 4  # That are shown.
 _NOTHING = Markup()
-# A classifier watches how much probability it failed to give the right label.
-_OF_LABELS = {
-    "up": "became harder to predict",
-    "down": "became easier to predict",
-    "wider": "is predicted less evenly",
-    "narrower": "is predicted more evenly",
-}
 
 
 def shown_columns(recorder: Recorder) -> list[Any]:
-    """All the columns if they are few; else those with the most changes, and the first of the others."""
+    """All the columns if they are few; else those with the most incidents or changes, and then the first."""
     changed = Counter(column for change in recorder.changes for column in change["columns"])
-    chosen = sorted(recorder.latest, key=lambda column: -changed[column])[:_MOST_COLUMNS]
+    blamed = recorder.troubles.blame()
+    chosen = sorted(recorder.latest, key=lambda column: (-blamed[column], -changed[column]))[:_MOST_COLUMNS]
     return [column for column in recorder.latest if column in chosen]
 
 
@@ -61,7 +55,7 @@ def data(whole: Recorder) -> Markup:
     if recorder.data.width > 8:
         text += " On the left, where many rows share a pixel, only the extremes of both can be seen."
     if len(columns) < len(recorder.latest):
-        text += f" These {len(columns)} columns have the most changes, or come first."
+        text += f" These {len(columns)} columns have the most incidents and changes, or come first."
     picture = chart(
         "Data and intervals", max(0.9 + 1.25 * len(columns), 3), charts.draw_bands, recorder, columns
     )
@@ -131,44 +125,6 @@ def memory(whole: Recorder) -> Markup:
         "Memory over time", max(0.9 + 0.25 * len(parts), 1.7), charts.draw_memory, recorder, parts
     )
     return section("What was forgotten, and when", text + whose, picture)
-
-
-def changes(recorder: Recorder) -> Markup:
-    if recorder.batch:  # Nothing watches a user's own model for changes.
-        return _NOTHING
-    if not (every := recorder.changes):
-        return section("Changes", "No lasting change was reported. Slow drift can go unreported.")
-    text = "Lasting changes, with the strongest column first. Evidence is a log likelihood ratio."
-    strongest = sorted(range(len(every)), key=lambda i: -every[i]["evidence"])[:_MOST_CHANGES]
-    shown = [every[i] for i in sorted(strongest)]
-    if recorder.drawn is not recorder:
-        text += " Each key counts its own rows."
-    if len(shown) < len(every):
-        text += f" These are the {len(shown)} strongest of {len(every):,}."
-    extra = [name for name in ("key", "time") if any(change.get(name) is not None for change in shown)]
-    extra = [name for name in extra if name != "time" or recorder.dated]
-    heads = "reported at row", "began near row", *extra, "what changed", "evidence"
-    lines = [
-        (
-            f"{change['row']:,}",
-            f"{change['since']:,}",
-            *((change[name] or "").replace("T", " ") if name == "time" else change[name] for name in extra),
-            _what_changed(change, _OF_LABELS if recorder.labelled else {}),
-            f"{change['evidence']:.0f} nats",
-        )
-        for change in shown
-    ]
-    rest = tag("details", tag("summary", f"{len(lines) - 10} more"), table(heads, lines[10:]))
-    return section("Changes", text, table(heads, lines[:10]), rest if len(lines) > 10 else _NOTHING)
-
-
-def _what_changed(change: dict[str, Any], words: dict[str, str]) -> Markup:
-    moves = list(zip(change["columns"], change["directions"], strict=True))
-    named = (
-        join([", " * bool(i), tag("b", column), f" {words.get(how, how)}"])
-        for i, (column, how) in enumerate(moves[:5])
-    )
-    return join([*named, f" and {len(moves) - 5} more" if len(moves) > 5 else ""])
 
 
 def calibration(recorder: Recorder) -> Markup:

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, row_axis, short, told_apart
 from .outcomes import Band
 from .recorder import Recorder
+from .trouble_charts import INCIDENT, shade
 
 CLOSE_UP = 100  # Rows.
 _VEIL = "#8fb6f8"  # The band, where it lies over the data.
@@ -36,6 +37,7 @@ def _whole_stream(axes: Axes, recorder: Recorder, column: Any) -> None:
     axes.fill_between(x, *ends, color=_VEIL, alpha=0.6, linewidth=0, zorder=2.2)
     for position in _changes_in(recorder, column):
         axes.axvline(position, **_CHANGE)
+    shade(axes, recorder, [span for span in recorder.troubles.spans if column in span.columns])
     fit(axes, low, high, margin=0.15)
     row_axis(axes, recorder, 6)
 
@@ -72,6 +74,7 @@ def draw_bands(figure: Any, recorder: Recorder, columns: Sequence[Any]) -> None:
         "predicted 90% interval": Patch(color=PALE),
         "predicted median": Line2D([], [], color=BLUE),
         "outside the interval": Line2D([], [], color=RED, marker=".", linewidth=0),
+        "incident": Patch(**INCIDENT),
         "change reported": Line2D([], [], **_CHANGE),
     }
     legend(figure, entries)

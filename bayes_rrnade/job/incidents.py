@@ -1,0 +1,41 @@
+"""A job's incidents and silent keys, for its summary."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from ..estimators.base import Event
+from ..io.roster import Roster
+from ..keyed import Keyed
+from .results import named_events
+
+_MOST_INCIDENTS = 10_000  # That a summary lists.
+
+
+def open_incidents(model: Any) -> list[Event]:
+    """With keys, each has its `key`."""
+    if isinstance(model, Keyed):
+        return [{"key": key, **event} for key, events in model.incidents.items() for event in events]
+    return list(getattr(model, "incidents", ()))
+
+
+class Incidents:
+    """Those that opened in one run."""
+
+    def __init__(self) -> None:
+        self._opened: deque[Event] = deque(maxlen=_MOST_INCIDENTS)
+
+    def add(self, events: Iterable[Event]) -> None:
+        self._opened.extend(e for e in events if e["kind"] == "incident" and e["state"] == "open")
+
+    def summary(self, plan: Roster, model: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if not plan.choices.label:
+            # The model knows neither the row among all keys nor the file's own time; this run's events do.
+            seen = {(event.get("key"), event["id"]): event for event in self._opened}
+            still = [seen.get((event.get("key"), event["id"]), event) for event in open_incidents(model)]
+            found = {
+                "incidents": named_events(plan, self._opened),
+                "open_incidents": named_events(plan, still),
+            }
+        return found | ({"silent_keys": model.silent} if plan.choices.key and plan.time else {})

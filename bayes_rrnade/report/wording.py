@@ -1,0 +1,62 @@
+"""Events in words, for the page and the terminal alike."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_UNITS = ("days", 86400), ("hours", 3600), ("minutes", 60)
+
+
+def amounts(*values: float | None) -> list[str]:
+    """Values with four digits, or as many more as tell them apart.
+
+    >>> amounts(1013.21, 1013.24), amounts(25000.4, None)
+    (['1,013.21', '1,013.24'], ['25,000', '?'])
+    """
+    known = {value for value in values if value is not None and math.isfinite(value)}
+    whole = len(f"{max(map(abs, known), default=0):.0f}")
+    for digits in range(whole if 4 < whole < 13 else 4, 13):
+        texts = {value: f"{value + 0.0:,.{digits}g}" for value in known}
+        if len(set(texts.values())) == len(known):
+            break
+    return ["?" if value is None else texts.get(value, "?") for value in values]
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(90), duration(9000)
+    ('90 seconds', '2.5 hours')
+    """
+    name, size = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), ("seconds", 1))
+    number = f"{seconds / size:,.3g}" if seconds < 100 * size else f"{seconds / size:,.0f}"
+    return f"{number} {'second' if number == '1' else name}"
+
+
+def faults(incident: Mapping[str, Any]) -> list[tuple[Any, str]]:
+    """Each column of an incident, with what it was and should have been."""
+    lines = zip(incident["columns"], incident["values"], incident["expected"], strict=True)
+    return [(column, "{}, expected {}".format(*amounts(value, usual))) for column, value, usual in lines]
+
+
+def moves(change: Mapping[str, Any]) -> list[tuple[Any, str]]:
+    """Each column of a change, with what moved, which way, and from where to where."""
+    columns, what = change["columns"], change.get("what")
+    if what is None:
+        return list(zip(columns, change["directions"], strict=True))
+    kinds = [what] * len(columns) if isinstance(what, str) else what
+    lines = zip(columns, kinds, change["directions"], change["before"], change["after"], strict=True)
+    return [
+        (column, "{} {}, from {} to {}".format(kind, way, *amounts(before, after)))
+        for column, kind, way, before, after in lines
+    ]
+
+
+def label_moves(change: Mapping[str, Any]) -> list[tuple[Any, str]]:
+    """`moves` for a classifier, which watches how much probability it failed to give the right label."""
+    words = {
+        "up": "became harder to predict",
+        "down": "became easier to predict",
+        "wider": "is predicted less evenly",
+        "narrower": "is predicted more evenly",
+    }
+    return [(c, words.get(way, way)) for c, way in zip(change["columns"], change["directions"], strict=True)]
