@@ -23,6 +23,7 @@ _MEMORY = 64  # Steps over which the usual one is averaged.
 _STEPS = 5  # Of patience with a punctual key: a few lost rows are no silence.
 _DEVIATIONS = 16  # More patience with an irregular one: 17 mean steps in all, if rows come at random.
 _MARGIN = 2  # By which a key may outlast its habitual pause, or the span of its batches.
+_TAIL = 10  # More margin for an irregular key, whose next long step may dwarf those so far.
 _PAUSE_FADES = 200  # A pause is forgotten in this many times its length, so that a daily hour is remembered.
 _BATCH_KEPT = 0.8  # Of a batch's span at each later delivery, so that a backfill is soon forgotten.
 _SENDING, _OVERDUE, _SILENT = range(3)
@@ -68,7 +69,8 @@ class _Pulse:
     def restart(self, clock: float) -> None:
         self.state, self.heard, self.began = _SENDING, clock, clock
         if self.steps >= _FEWEST_STEPS:
-            self.half = max(self.usual(), _MARGIN * self.habit, _MARGIN * self.batch) / 2
+            margin = _MARGIN + _TAIL * (self.deviation / self.step) ** 2
+            self.half = max(self.usual(), margin * self.habit, _MARGIN * self.batch) / 2
 
     def deadline(self) -> float:
         return math.inf if self.state == _SILENT or self.half == math.inf else self.began + self.half

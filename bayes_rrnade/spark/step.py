@@ -13,6 +13,7 @@ from ..errors import CheckpointError
 from ..estimators.base import Estimator
 from ..estimators.classifier import Classifier
 from ..estimators.supervised import Supervised
+from ..keyed.merging import incident_score_in
 from ..keyed.packing import Benches, pack
 from ..settings import storable
 
@@ -66,6 +67,8 @@ class Step:
                 state = self._to_bytes(saved, notes, sequence, status)
         elif saved:
             state = self._to_bytes(saved, notes, sequence, status)
+        if given := incident_score_in(outputs):  # A column called `incident` may have had no value yet.
+            outputs[incident_score_in(self.outputs) or given] = outputs.pop(given)
         lines = [key, sequence, status]
         for name, kind in self.outputs.items():
             lines.append(np.full(len(rows), None if kind == "string" else np.nan))

@@ -234,3 +234,19 @@ def test_threads_are_checked_when_they_are_set():
     with pytest.raises(InputError, match="threads must be"):
         fleet.threads = 0
     assert fleet.threads == 2
+
+
+def test_open_incidents_by_key_survive_a_checkpoint(tmp_path):
+    frame = pd.DataFrame({"k": ["a", "b"] * 500, "x": np.random.default_rng(0).normal(size=1000)})
+    frame.loc[(frame.index > 970) & (frame["k"] == "b"), "x"] += 50
+    fleet = Keyed(DensityEstimator(), "k")
+    fleet.run(frame)
+    fleet.save(tmp_path / "fleet")
+    assert load(tmp_path / "fleet").incidents == fleet.incidents == {"b": fleet.snapshot("b").incidents}
+
+
+def test_a_column_called_incident_in_one_key_renames_the_score_of_all():
+    frame = pd.DataFrame({"k": ["a", "b"] * 5, "x": np.arange(10.0), "incident": [1.0, None] * 5})
+    rows = Keyed(DensityEstimator(), "k").run(frame).rows
+    assert rows["stream_incident_score"].notna().all()
+    assert rows["incident_score"].notna().tolist() == [True, False] * 5

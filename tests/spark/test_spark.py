@@ -141,3 +141,18 @@ def test_a_retry_gives_the_same_and_another_model_is_refused():
     assert step(rows[::-1], None)[1] == state
     with pytest.raises(CheckpointError, match="another seed"):
         Step(DensityEstimator(seed=1), ["x"], ["x"])(rows, state)
+
+
+@pytest.mark.parametrize(("name", "score"), [("x", "incident_score"), ("incident", "stream_incident_score")])
+def test_an_incident_spans_micro_batches(name, score):
+    values = np.random.default_rng(0).normal(size=700) + 40 * (np.arange(700) // 30 == 20)
+    values[:10] = np.nan  # The first micro-batch does not show the column.
+    rows = pd.DataFrame({"key": "a", "sequence": range(700), "valid": True, "x0": values})
+    step, state, lines = Step(DensityEstimator(), [name], [name]), None, []
+    for batch in (rows[:10], rows[10:615], rows[615:]):
+        out, state = step(batch, state)
+        lines.append(out.set_axis(list(step.columns), axis=1))
+    out, expected = pd.concat(lines), DensityEstimator().run({name: values})
+    np.testing.assert_array_equal(out[score], expected.rows[score])
+    events = [event for text in out["events"].dropna() for event in json.loads(text)]
+    assert [event["state"] for event in events if event["kind"] == "incident"] == ["open", "closed"]
