@@ -46,7 +46,9 @@ def _name_incident_score(plan: Roster, table: pd.DataFrame, header: list[str] | 
     if header:
         taken = {name.removesuffix("median") + "score" for name in header if name.endswith("_median")}
     else:
-        taken = {f"{name}_score" for name in plan.scored if not plan.choices.target} | set(table) - {given}
+        taken = {f"{name}_score" for name in plan.scored if not plan.choices.target} | {*table.columns} - {
+            given
+        }
     name = "incident_score"
     while name in taken:
         name = f"stream_{name}"

@@ -10,8 +10,7 @@ from bayes_rrnade import DensityEstimator, Keyed, write_report
 from bayes_rrnade.report.recorder import Recorder
 from bayes_rrnade.report.trouble_charts import _bars
 from bayes_rrnade.report.troubles import MOST, Troubles
-
-from .test_report import NASTY, Page
+from tests.report.test_report import NASTY, Page
 
 
 def incident(number, state, row, since):
