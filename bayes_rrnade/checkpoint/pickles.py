@@ -40,7 +40,8 @@ def to_checkpoint(kind: str, state: State) -> tuple[Checkpoint, Code]:
         machine = state["_machine"]
         own = {name: getattr(machine.settings, name) for name in ("cell", "head")}
         code = {name: value for name, value in own.items() if callable(value)}
-        return _estimator(kind, machine.settings.describe(), machine.parts, machine.arrays, state), code
+        settings = type(machine.settings)(**vars(machine.settings))  # Newer ones take their defaults.
+        return _estimator(kind, settings.describe(), machine.parts, machine.arrays, state), code
     return _keyed(state) if kind == "Keyed" else _batch_learner(kind, state)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..estimators.result import free_name
 from ..io import times
 from ..io.roster import Roster
 from ..io.wall_clock import file_times
@@ -49,9 +50,7 @@ def _name_incident_score(plan: Roster, table: pd.DataFrame, header: list[str] | 
         taken = {f"{name}_score" for name in plan.scored if not plan.choices.target} | {*table.columns} - {
             given
         }
-    name = "incident_score"
-    while name in taken:
-        name = f"stream_{name}"
+    name = free_name(taken)
     if (
         header
         and name in (plan.time, plan.choices.key, plan.choices.outcome)
@@ -85,8 +84,9 @@ def out_table(
     elif plan.choices.target:
         always, planned = list(table.columns), []
     else:
-        always = ["log_density", "observed", "score", *filter(None, [incident_score_in(table.columns)])]
+        always = ["log_density", "observed", "score"]
         planned = [f"{name}_{part}" for name in plan.scored for part in _PER_COLUMN]
+        planned += filter(None, [incident_score_in(table.columns)])
     return pd.concat([pd.DataFrame(lines), table], axis=1), [*lines, *always, *planned]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimators.base import Event
-from ..estimators.result import Report, Result, Totals, forgetting_table
+from ..estimators.result import INCIDENT_SCORE, Report, Result, Totals, forgetting_table, free_name
 from .shelf import Key
 
 
@@ -56,20 +56,19 @@ def _position(track: Track, row: int) -> int:
 
 
 def incident_score_in(names: Iterable[Any]) -> str | None:
-    """The name of the stream's own incident score, which comes before the scores of columns."""
-    return next((name for name in names if re.fullmatch("(stream_)*incident_score", str(name))), None)
+    """The name of the stream's own incident score, which comes after the scores of columns."""
+    found = [name for name in names if re.fullmatch(f"(stream_)*{INCIDENT_SCORE}", str(name))]
+    return found[-1] if found else None
 
 
-def _named_alike(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """If only some keys have a column called `incident`, the others make way for its score too."""
+def _named_alike(tables: list[pd.DataFrame]) -> tuple[list[pd.DataFrame], str | None]:
+    """The tables with one name for the incident score, even if only some have a column called `incident`."""
     names = [incident_score_in(table.columns) for table in tables]
     if len(set(names)) == 1:
-        return tables
+        return tables, names[0]
     taken = {column for table, name in zip(tables, names, strict=True) for column in table if column != name}
-    free = "incident_score"
-    while free in taken:
-        free = f"stream_{free}"
-    return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)]
+    free = free_name(taken)
+    return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)], free
 
 
 def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, index: pd.Index) -> pd.DataFrame:
@@ -87,7 +86,10 @@ def merge(
     """`keys` is the frame's key column, and `first_row` the number of rows before the frame."""
     tracks = [track for piece in pieces for track in piece.tracks]
     order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
-    rows = _in_order(_named_alike([piece.rows for piece in pieces]), order, keys.index)
+    tables, score = _named_alike([piece.rows for piece in pieces])
+    rows = _in_order(tables, order, keys.index)
+    if score:  # It stays last, whatever columns some keys have beyond the first one's.
+        rows[score] = rows.pop(score)
     if labelled:  # A class that a key has not seen has no chance there.
         rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})
     front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
