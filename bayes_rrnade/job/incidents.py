@@ -10,6 +10,7 @@ from ..keyed import Keyed
 from .results import named_events
 
 _MOST_INCIDENTS = 10_000  # That a summary lists.
+_PLACE = "stream_row", "time"
 
 
 def open_incidents(model: Any) -> list[Event]:
@@ -32,8 +33,10 @@ class Incidents:
         found: dict[str, Any] = {}
         if not plan.choices.label:
             # The model knows neither the row among all keys nor the file's own time; this run's events do.
-            seen = {(event.get("key"), event["id"]): event for event in self._opened}
-            still = [seen.get((event.get("key"), event["id"]), event) for event in open_incidents(model)]
+            seen = {
+                (e.get("key"), e["id"]): {name: e[name] for name in _PLACE if name in e} for e in self._opened
+            }
+            still = [event | seen.get((event.get("key"), event["id"]), {}) for event in open_incidents(model)]
             found = {
                 "incidents": named_events(plan, self._opened),
                 "open_incidents": named_events(plan, still),

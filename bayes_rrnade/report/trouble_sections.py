@@ -85,7 +85,9 @@ def incidents(recorder: Recorder) -> Markup:
     spans = [span for span in every if span.is_incident]
     chosen = sorted(spans, key=lambda span: (span.stop is not None, -span.rows))[:_MOST_LINES]
     shown = sorted(chosen, key=lambda span: span.start)
-    text += " The values are those at the opening, with the column most at fault first."
+    text += (
+        " The column most at fault comes first, with its worst value, or its first if the incident is open."
+    )
     if recorder.keyed:
         text += " Each key counts its own rows."
     if len(shown) < total:
@@ -95,7 +97,7 @@ def incidents(recorder: Recorder) -> Markup:
     own: dict[str, list[Any]] = {
         "rows": [f"{span.rows:,}" for span in shown],
         "ended": [_ending(span) for span in shown],
-        "columns": [_by_column(_faults(span)) for span in shown],
+        "columns": [_by_column(wording.faults(span.latest)) for span in shown],
     }
     listed = _event_table(recorder, [span.event for span in shown], own)
     return section("Incidents", text, _timeline(recorder), listed)
@@ -116,11 +118,6 @@ def _timeline(recorder: Recorder) -> Markup:
 
 def _ending(span: Span) -> Any:
     return span.closing["reason"] if span.closing else tag("b", "still open", kind="behind")
-
-
-def _faults(span: Span) -> list[tuple[Any, str]]:
-    first = dict(wording.faults(span.event))
-    return [(column, first.get(column, "joined later")) for column in span.columns]
 
 
 def changes(recorder: Recorder) -> Markup:

@@ -31,8 +31,13 @@ class Span:
         return bool(self.event["kind"] == "incident")
 
     @property
+    def latest(self) -> Mapping[str, Any]:
+        """A closing event has every column that joined, each with its worst value."""
+        return self.closing or self.event
+
+    @property
     def columns(self) -> list[Any]:
-        return list(dict.fromkeys([*self.event["columns"], *(self.closing or self.event)["columns"]]))
+        return list(self.latest["columns"])
 
 
 @dataclass

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 _UNITS = ("days", 86400), ("hours", 3600), ("minutes", 60)
 
 
@@ -39,16 +41,12 @@ def faults(incident: Mapping[str, Any]) -> list[tuple[Any, str]]:
 
 
 def moves(change: Mapping[str, Any]) -> list[tuple[Any, str]]:
-    """Each column of a change, with what moved, which way, and from where to where."""
-    columns, what = change["columns"], change.get("what")
-    if what is None:
-        return list(zip(columns, change["directions"], strict=True))
-    kinds = [what] * len(columns) if isinstance(what, str) else what
-    lines = zip(columns, kinds, change["directions"], change["before"], change["after"], strict=True)
-    return [
-        (column, "{} {}, from {} to {}".format(kind, way, *amounts(before, after)))
-        for column, kind, way, before, after in lines
-    ]
+    """Each column of a change, with what moved, which way, and as far as the event tells, from where to where."""
+    words = list(change["directions"])
+    told = (np.atleast_1d(change.get(name, [])).tolist() for name in ("what", "before", "after"))
+    for i, (what, before, after) in enumerate(zip(*told, strict=False)):
+        words[i] = "{} {}, from {} to {}".format(what, words[i], *amounts(before, after))
+    return list(zip(change["columns"], words, strict=True))
 
 
 def label_moves(change: Mapping[str, Any]) -> list[tuple[Any, str]]:

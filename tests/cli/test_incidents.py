@@ -148,7 +148,8 @@ def test_the_summary_says_what_changed(cli):
     timed(flow=10 + 0.1 * noise(900) + 2 * (np.arange(900) >= 500)).to_csv("in.csv", index=False)
     said = cli("run in.csv --events ev.jsonl").err
     [change] = events_of("change")
-    assert f"flow level up, from {change['before'][0]:.4g} to {change['after'][0]:.4g}" in said
+    before, after = np.ravel([change["before"], change["after"]])
+    assert f"flow level up, from {before:.4g} to {after:.4g}" in said and after - before > 1.5
 
 
 def test_keys_fall_silent_and_have_incidents_across_a_restart(cli):

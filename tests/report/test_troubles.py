@@ -48,8 +48,8 @@ def test_the_page_lists_an_incident_with_its_values(tmp_path):
     write_report(tmp_path / "page.html", result, frame)
     page = Page(tmp_path / "page.html")
     page.check_is_inert()
-    first = next(event for event in result.events if event["kind"] == "incident")
-    assert {f" 125, expected {first['expected'][0]:.4g}", "recovered", "0 still open"} <= set(page.texts)
+    closed = next(event for event in result.events if event.get("state") == "closed")
+    assert {f" 125, expected {closed['expected'][0]:.4g}", "recovered", "0 still open"} <= set(page.texts)
     assert "Incident score" in page.drawn and page.drawn.count(NASTY[0]) == 2
 
 
