@@ -51,14 +51,15 @@ class Tally:
     changes: int = 0
     open: int = 0  # Incidents, at the end.
     silent: bool = False  # Likewise.
-    counted_to: int = 0  # The key's row up to which `rows` goes.
+    since: int = 0  # The key's row from which its open incidents, and those that they overlap, have gone on.
+    counted_to: int = 0  # That up to which `rows` goes.
 
     def weight(self) -> tuple[int, ...]:
         """What still goes on comes first."""
         return self.silent or self.open > 0, self.rows, self.silences, self.changes, self.anomalies
 
-    def cover(self, since: int, row: int) -> None:
-        self.rows += max(row - max(since, self.counted_to), 0)
+    def cover(self, row: int) -> None:
+        self.rows += max(row - max(self.since, self.counted_to), 0)
         self.counted_to = max(self.counted_to, row)
 
 
@@ -107,8 +108,9 @@ class Troubles:
 
     def begin_incident(self, event: Mapping[str, Any], start: int) -> Span:
         span = self._open[event.get("key"), event["id"]] = Span(event, start)
-        self.tallies[span.key].incidents += 1
-        self.tallies[span.key].open += 1
+        tally = self.tallies[span.key]
+        tally.since = min(tally.since, event["since"]) if tally.open else event["since"]
+        tally.incidents, tally.open = tally.incidents + 1, tally.open + 1
         return span
 
     def begin_silence(self, event: Mapping[str, Any]) -> None:
@@ -133,7 +135,7 @@ class Troubles:
 
     def _lengthen(self, span: Span, row: int) -> None:
         span.rows = row - span.event["since"]
-        self.tallies[span.key].cover(span.event["since"], row)
+        self.tallies[span.key].cover(row)
 
     def _end(self, span: Span, stop: int) -> None:
         span.stop = stop

@@ -41,7 +41,7 @@ def faults(incident: Mapping[str, Any]) -> list[tuple[Any, str]]:
 
 
 def moves(change: Mapping[str, Any]) -> list[tuple[Any, str]]:
-    """Each column of a change, with what moved, which way, and as far as the event tells, from where to where."""
+    """Each column of a change, with its direction, and what moved from where to where if that is told."""
     words = list(change["directions"])
     told = (np.atleast_1d(change.get(name, [])).tolist() for name in ("what", "before", "after"))
     for i, (what, before, after) in enumerate(zip(*told, strict=False)):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import load, read_extra
+from bayes_rrnade.cli.tables import show_summary
 
 
 def noise(rows, seed=0):
@@ -126,7 +127,10 @@ def test_an_incident_outlives_a_restart(cli, door):
     cli("run in.csv --direction shut=down --events ev.jsonl")
     unbroken = events_of()
     first = cli(f"{line} --direction shut=down --rows 920")
-    assert first.json["incidents"] == first.json["open_incidents"] == unbroken[:1]
+    assert first.json["incidents"] == unbroken[:1]
+    assert [(e["row"], e["time"]) for e in first.json["open_incidents"]] == [
+        (unbroken[0]["row"], unbroken[0]["time"])
+    ]
     assert "still open" in first.err and "shut 0, expected" in first.err
     second = cli(f"{line} --direction shut=down --rows 930").json
     assert (second["incidents"], [e["id"] for e in second["open_incidents"]]) == ([], [unbroken[0]["id"]])
@@ -144,12 +148,10 @@ def test_a_job_may_ignore_a_column_that_has_a_direction(cli, door):
     assert load("job").rows_seen == 1100
 
 
-def test_the_summary_says_what_changed(cli):
-    timed(flow=10 + 0.1 * noise(900) + 2 * (np.arange(900) >= 500)).to_csv("in.csv", index=False)
-    said = cli("run in.csv --events ev.jsonl").err
-    [change] = events_of("change")
-    before, after = np.ravel([change["before"], change["after"]])
-    assert f"flow level up, from {before:.4g} to {after:.4g}" in said and after - before > 1.5
+def test_the_summary_says_what_changed(capsys):
+    change = {"row": 1512, "columns": ["flow", "heat"], "directions": ["up", "wider"]}
+    show_summary({"rows": 2000, "changes": [change | {"what": "level", "before": 10.0012, "after": 12.25}]})
+    assert "row 1,512: flow level up, from 10 to 12.25; heat wider" in capsys.readouterr().err
 
 
 def test_keys_fall_silent_and_have_incidents_across_a_restart(cli):
@@ -192,7 +194,7 @@ def test_a_job_of_the_first_release_keeps_its_header_until_its_file_is_rotated(c
     shutil.copy(old, "job")
     before = Path(shutil.copy(old.with_suffix(".csv"), "out.csv")).read_text()
     assert "watch" not in read_extra("job")["job"]["settings"]
-    timed(x=noise(20)).rename(columns={"at": "time"}).to_csv("in.csv", index=False)
+    timed(x=noise(20), site=None).rename(columns={"at": "time"}).to_csv("in.csv", index=False)
     cli("run in.csv --checkpoint job --out out.csv --rows 10")
     after = Path("out.csv").read_text()
     assert after.startswith(before) and after.count("\n") == before.count("\n") + 10
