@@ -6,32 +6,23 @@ from typing import Any
 
 import numpy as np
 
-_UNITS = ("days", 86400), ("hours", 3600), ("minutes", 60)
+_DUST = 1e-9  # A value this small beside the largest is shown as 0.
 
 
 def amounts(*values: float | None) -> list[str]:
     """Values with four digits, or as many more as tell them apart.
 
-    >>> amounts(1013.21, 1013.24), amounts(25000.4, None)
-    (['1,013.21', '1,013.24'], ['25,000', '?'])
+    >>> amounts(1013.21, 1013.24), amounts(25000.4, None, 3e-14)
+    (['1,013.21', '1,013.24'], ['25,000', '?', '0'])
     """
     known = {value for value in values if value is not None and math.isfinite(value)}
-    whole = len(f"{max(map(abs, known), default=0):.0f}")
+    largest = max(map(abs, known), default=0)
+    whole = len(f"{largest:.0f}")
     for digits in range(whole if 4 < whole < 13 else 4, 13):
-        texts = {value: f"{value + 0.0:,.{digits}g}" for value in known}
+        texts = {value: f"{value if abs(value) > _DUST * largest else 0:,.{digits}g}" for value in known}
         if len(set(texts.values())) == len(known):
             break
     return ["?" if value is None else texts.get(value, "?") for value in values]
-
-
-def duration(seconds: float) -> str:
-    """
-    >>> duration(90), duration(9000)
-    ('90 seconds', '2.5 hours')
-    """
-    name, size = next((unit for unit in _UNITS if seconds >= 2 * unit[1]), ("seconds", 1))
-    number = f"{seconds / size:,.3g}" if seconds < 100 * size else f"{seconds / size:,.0f}"
-    return f"{number} {'second' if number == '1' else name}"
 
 
 def faults(incident: Mapping[str, Any]) -> list[tuple[Any, str]]:
