@@ -66,7 +66,12 @@ def _named_alike(tables: list[pd.DataFrame]) -> tuple[list[pd.DataFrame], str | 
     names = [incident_score_in(table.columns) for table in tables]
     if len(set(names)) == 1:
         return tables, names[0]
-    taken = {column for table, name in zip(tables, names, strict=True) for column in table if column != name}
+    taken = {
+        column
+        for table, name in zip(tables, names, strict=True)
+        for column in table.columns
+        if column != name
+    }
     free = free_name(taken)
     return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)], free
 
