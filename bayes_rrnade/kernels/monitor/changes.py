@@ -19,7 +19,7 @@ from ..runtime.simd import LANES, count_less, load, zeros
 from .alerts import CHANGE, Events, announce
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
-_TESTS, _UP, _DOWN = len(DIRECTIONS), 0, 1
+UP, DOWN, WIDER, NARROWER, _TESTS = range(5)
 OWN, GIVEN = range(2)  # A column's two residuals: on its own, and given the earlier columns of the row.
 
 _RECENT = 256  # Residuals among which a new one is ranked. More give finer ranks, from a staler past.
@@ -150,7 +150,7 @@ def settle(d: Detector, j: int, row: int) -> None:
 @kernel
 def has_shifted(d: Detector, j: int, row: int) -> bool:
     """Whether this row's report will be of a move up or down in column j."""
-    return 0 < d.due[0] <= row and max(d.sums[j, OWN, _UP], d.sums[j, OWN, _DOWN]) > _THRESHOLD
+    return 0 < d.due[0] <= row and max(d.sums[j, OWN, UP], d.sums[j, OWN, DOWN]) > _THRESHOLD
 
 
 @kernel
