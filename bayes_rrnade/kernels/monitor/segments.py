@@ -11,7 +11,7 @@ import numpy as np
 
 from ..features.history import History
 from ..runtime.jit import inline, kernel
-from ..runtime.records import Array4, Ints, Matrix, Vector
+from ..runtime.records import Array3, Ints, Matrix, Vector
 from ..runtime.simd import zeros
 from . import stretches
 from .alerts import CHANGE, Events, annotate, announce
@@ -26,11 +26,14 @@ FINE, COARSE = range(2)
 _WAIT_SHARE, _LEAST_WAIT, _MOST_WAIT = 1 / 12, 6, 64
 _FEWEST_POINTS, _LEAST_BEFORE = 16, 6  # In a stretch, and before its change.
 _SEARCHES_A_WAIT = 3
-_CALM_PACE, _COARSE_PACE = 128, 256  # Rows between searches of a column that seems calm, and coarse ones.
+_CALM_PACE, _COARSE_PACE = 160, 384  # Rows between searches of a column that seems calm, and coarse ones.
 _YOUNG = 512  # Rows. Until then, no column counts as calm.
 
 # Nats of evidence that a report needs, and so many more for each e-fold of the values searched so far.
 _THRESHOLD, _PER_LOG = 4.0, 1.0
+_RESTLESS = 2.0
+_SMALL = 40.0
+_JUMPS = 3
 _MOST_ROWS = 20_000  # Later rows add no more to that.
 _INVOLVED = 0.5  # This share of it names a column in another's change, or sets a precedent.
 
@@ -55,16 +58,18 @@ class Search(NamedTuple):
 class Segments(NamedTuple):
     first_row: Ints  # [columns] Of the present segment.
     related: Ints  # [columns] Until this row, the column is searched given the earlier columns.
-    moves: Array4  # [columns, scales, 2·whats, _EPOCHS] The largest rise and fall of each, in a ring of epochs.
+    ranges: Array3
+    reports: Ints
+    moves: Array3  # [columns, 2·whats, _EPOCHS] The largest rise and fall of each, in a ring of epochs.
     status: Ints  # When the three kinds of search are due, the present epoch, and where the last change began.
     work: Search
 
 
 def new_segments(columns: int) -> Segments:
     work = Search(zeros(POINTS), np.zeros(POINTS, np.int64), zeros(columns, _NEAR + 1), new_bench())
-    moves = zeros(columns, len(_STRIDES), 2 * len(WHATS), _EPOCHS)
+    moves = zeros(columns, 2 * len(WHATS), _EPOCHS)
     rows = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
-    return Segments(*rows, moves, np.zeros(_LAST_SINCE + 1, np.int64), work)
+    return Segments(*rows, np.full((columns, _EPOCHS, 2), np.nan), np.zeros(_EPOCHS, np.int64), moves, np.zeros(_LAST_SINCE + 1, np.int64), work)
 
 
 @inline
@@ -74,7 +79,10 @@ def _wait(points: int) -> int:
 
 @inline
 def _threshold(g: Segments, row: int) -> float:
-    return _THRESHOLD + _PER_LOG * math.log(min(row + 1, _MOST_ROWS) * len(g.first_row))
+    reports = 0
+    for epoch in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), g.status[_EPOCH_NOW] - 1):
+        reports += g.reports[epoch % _EPOCHS]
+    return _THRESHOLD + _PER_LOG * math.log(min(row + 1, _MOST_ROWS) * len(g.first_row)) + _RESTLESS * reports
 
 
 @inline
@@ -91,7 +99,7 @@ def relate(g: Segments, j: int, row: int) -> None:
 @kernel
 def _is_habit(g: Segments, j: int, scale: int, what: int, since: int, before: float, after: float) -> bool:
     """Note a move, and tell whether the column has made its like in earlier epochs, the last one apart."""
-    moves, epoch = g.moves[j, scale, 2 * what + (after < before)], since // _EPOCH
+    moves, epoch = g.moves[j, 2 * what + (after < before)], since // _EPOCH
     size, alike = abs(after - before), 0
     for earlier in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), epoch - 1):
         alike += moves[earlier % _EPOCHS] > _ALIKE * size
@@ -111,6 +119,10 @@ def _search(
     y, row_of = w.values[begin:], w.rows[begin:]
     if len(y) < _FEWEST_POINTS:
         return
+    latest = stretches.mean(y[-8:])
+    for t in range(len(y) if scale == COARSE else 0):
+        span = g.ranges[j, row_of[t] // _EPOCH % _EPOCHS]
+        span[0], span[1] = span[0] if span[0] < y[t] else y[t], span[1] if span[1] > y[t] else y[t]
     wait = _wait(len(y) * (row + 1) // (row + 1 - row_of[0]))
     centre, unit = stretches.standardise(y)
     if not unit or len(y) < wait + _LEAST_BEFORE:
@@ -120,16 +132,34 @@ def _search(
         if row < g.related[j]:
             stretches.take_out_inputs(h, parents, row_of, y, w.bench.tamed)
     found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, scale == FINE, w.bench)
-    if found.evidence < _INVOLVED * _threshold(g, row):
+    evidence = found.evidence - _SMALL / len(y)
+    if evidence < _INVOLVED * _threshold(g, row):
         return
     if found.what == TREND:
         unit *= (len(y) - 1) / (row_of[-1] - row_of[0])
     centre *= found.what != TREND and found.what != SPREAD
     line, since = w.found[j], row_of[found.at]
-    line[_EVIDENCE], line[_WHAT], line[_SINCE] = found.evidence, found.what, since
+    line[_EVIDENCE], line[_WHAT], line[_SINCE] = evidence, found.what, since
     line[_BEFORE], line[_AFTER] = centre + unit * found.before, centre + unit * found.after
-    line[_HABIT] = _is_habit(g, j, scale, found.what, since, line[_BEFORE], line[_AFTER])
     line[_NEAR] = (row_of[found.at + wait // 2] - since) * 1.0
+    if scale == COARSE:
+        low, high = np.inf, -np.inf
+        for earlier in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), since // _EPOCH):
+            span = g.ranges[j, earlier % _EPOCHS]
+            if not math.isnan(span[0]):
+                low, high = min(low, span[0]), max(high, span[1])
+        line[_HABIT] = 0
+        if low <= latest <= high:
+            line[_EVIDENCE] = 0.0
+        return
+    line[_HABIT] = _is_habit(g, j, scale, found.what, since, line[_BEFORE], line[_AFTER])
+    if found.is_jump:
+        earlier = w.values[stretches.gather(h, place, oldest, since - 2, 1, w.values, w.rows) :]
+        jumps = 0
+        for t in range(1, len(earlier)):
+            jumps += abs(earlier[t] - earlier[t - 1]) > _ALIKE * abs(line[_AFTER] - line[_BEFORE])
+        if jumps >= _JUMPS:
+            line[_EVIDENCE] = 0.0
 
 
 @kernel
@@ -139,9 +169,10 @@ def begin_search(g: Segments, row: int) -> None:
         g.work.found[j, _EVIDENCE] = 0.0
     for epoch in range(max(g.status[_EPOCH_NOW], row // _EPOCH - _EPOCHS) + 1, row // _EPOCH + 1):
         for j in range(len(g.first_row)):
-            for scale in range(len(_STRIDES)):
-                for moves in g.moves[j, scale]:
-                    moves[epoch % _EPOCHS] = 0.0
+            g.ranges[j, epoch % _EPOCHS, 0] = g.ranges[j, epoch % _EPOCHS, 1] = np.nan
+            for moves in g.moves[j]:
+                moves[epoch % _EPOCHS] = 0.0
+        g.reports[epoch % _EPOCHS] = 0
     g.status[_EPOCH_NOW] = row // _EPOCH
 
 
@@ -190,6 +221,7 @@ def end_search(g: Segments, events: Events, row: int) -> None:
         if line[_EVIDENCE] and abs(line[_SINCE] - found[lead, _SINCE]) <= line[_NEAR] and (j == lead or line[_EVIDENCE] < found[lead, _EVIDENCE] + 1e-9):
             _announce(events, row, j, line)
             g.first_row[j], status[_LAST_SINCE] = int(line[_SINCE] + line[_NEAR] / 2), int(found[lead, _SINCE])
+    g.reports[status[_EPOCH_NOW] % _EPOCHS] += lead >= 0
     status[_NEXT] = row + _wait(row) // _SEARCHES_A_WAIT
     if row >= status[_NEXT_CALM]:
         status[_NEXT_CALM] = row + _CALM_PACE

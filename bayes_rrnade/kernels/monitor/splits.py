@@ -31,6 +31,7 @@ NOISES = (
     (2.0, -1.0, 0.0, 0.0),  # A slope that walks,
     (2.0, -1.0, 1.8, -0.81),  # and one under white noise: any smooth curve.
 )
+_FIRST_WALK = 2  # From this kind on.
 SLOPE_COST = 3.0  # Nats that a line pays for having one more parameter than a constant.
 _EXACT = 1e-9  # Of the unsplit squares: the least that a split leaves, so that a perfect one stays finite.
 _FILTERS = np.array(NOISES).T.copy().ravel()
@@ -54,6 +55,7 @@ class Split(NamedTuple):
     at: int  # The first point of the second part.
     size: float  # Of the step, or of the slope's change.
     slope: float  # Before it.
+    wanders: bool  # Whether the noise that is left has no level to return to.
 
 
 @inline
@@ -99,10 +101,11 @@ def _chosen(unsplit: float, points: float, left: Lanes, at: Lanes, size: Lanes, 
     (unsplit/left)^(points/2).
     """
     if not smallest(left) < unsplit:
-        return Split(0.0, 0, 0.0, 0.0)
+        return Split(0.0, 0, 0.0, 0.0, False)
     evidence = 0.5 * points * math.log(unsplit / max(smallest(left), _EXACT * unsplit))
     k = int(_in_best_lane(left, at))
-    return Split(evidence, k, _in_best_lane(left, size), _in_best_lane(left, slope))
+    wanders = _in_best_lane(left, load(_LANE, 0)) >= _FIRST_WALK
+    return Split(evidence, k, _in_best_lane(left, size), _in_best_lane(left, slope), wanders)
 
 
 @kernel

@@ -59,6 +59,14 @@ def mean(y: np.ndarray) -> float:
 
 
 @kernel
+def deviation(y: np.ndarray) -> float:
+    centre, squares = mean(y), 0.0
+    for value in y:
+        squares += (value - centre) ** 2
+    return math.sqrt(squares / len(y))
+
+
+@kernel
 def standardise(y: np.ndarray) -> tuple[float, float]:
     """Bring `y` within ±1 of a centre, so that no square overflows. Returns the centre and the unit.
 
@@ -70,7 +78,7 @@ def standardise(y: np.ndarray) -> tuple[float, float]:
     if not _ROUNDING * abs(centre) < unit < np.inf:
         return centre, 0.0
     for t in range(len(y)):
-        y[t] = (y[t] - centre) / unit
+        y[t] = (y[t] - centre) * (1 / unit)
     return centre, unit
 
 
@@ -161,11 +169,11 @@ def tame(y: np.ndarray, tamed: np.ndarray, slack: float) -> None:
     for t in range(n):
         tamed[t] = _middle_of_five(y, min(max(t, 2), n - 3))
         distance = abs(y[t] - tamed[t])
-        usual, finest = usual + distance / n, min(finest, distance if distance else np.inf)
-    reach, usual = _REACH * usual, 0.0
+        usual, finest = usual + distance, min(finest, distance if distance else np.inf)
+    reach, usual = _REACH * usual / n, 0.0
     for t in range(n):
-        usual += min(abs(y[t] - tamed[t]), reach) / n
-    reach = slack * max(_REACH * usual, finest)
+        usual += min(abs(y[t] - tamed[t]), reach)
+    reach = slack * max(_REACH * usual / n, finest)
     first, last = _REACH * abs(tamed[3] - tamed[2]), _REACH * abs(tamed[n - 3] - tamed[n - 4])
     for t in range(n):
         tamed[t] += clamp(y[t] - tamed[t], reach + first * (t < 2) + last * (t > n - 3))

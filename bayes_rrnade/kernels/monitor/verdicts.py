@@ -9,7 +9,7 @@ from ..runtime.jit import kernel
 from ..runtime.records import Vector
 from ..runtime.simd import LANES, zeros
 from .splits import POINTS, Split, best_splits, whiten
-from .stretches import mean, take_out_cycle, tame
+from .stretches import deviation, mean, take_out_cycle, tame
 
 WHATS = ("level", "trend", "spread")
 LEVEL, TREND, SPREAD = range(3)
@@ -30,6 +30,7 @@ class Verdict(NamedTuple):
     at: int  # The first point after it.
     before: float  # A level, a slope for each point, or the noise's standard deviation.
     after: float
+    is_jump: bool = False  # A step in values that wander anyway.
 
 
 class Bench(NamedTuple):
@@ -61,6 +62,10 @@ def _is_beyond(y: np.ndarray, start: int, stop: int, split: Split, wait: int) ->
 
 
 _LEAST_MOVE = 0.5
+_LEAST_STEP = 0.9
+_WALK_STEP = 2.0
+_LEAST_DEPARTURE = 2.0
+_FALLBACK = 1
 
 
 @kernel
@@ -78,9 +83,12 @@ def _has_lasted(y: np.ndarray, step: Split, wait: int) -> bool:
 @kernel
 def _of_level(y: np.ndarray, step: Split, wait: int) -> Verdict:
     if not _has_lasted(y, step, wait):
-        return Verdict(0.0, LEVEL, 0, 0.0, 0.0)
+        return Verdict(0.0, LEVEL, 0, 0.0, 0.0, False)
     before = _mean_at(y, max(step.at - wait, 0), step.at, step)
-    return Verdict(step.evidence, LEVEL, step.at, before, _mean_at(y, step.at, step.at + wait, step))
+    after = _mean_at(y, step.at, step.at + wait, step)
+    varied = deviation(y[max(step.at - _LOOK_BACK * wait, 0) : step.at])
+    large = min(abs(after - before), abs(step.size)) > varied * (_WALK_STEP if step.wanders else _LEAST_STEP)
+    return Verdict(step.evidence * large, LEVEL, step.at, before, after, step.wanders)
 
 
 @kernel
@@ -88,12 +96,13 @@ def _of_trend(y: np.ndarray, bend: Split, wait: int) -> Verdict:
     """The values must have kept leaving the old line, part after part: after a step they would not."""
     since, after = len(y) - bend.at, bend.slope + bend.size
     lasted = since >= wait and bend.at >= wait // 2 and abs(bend.size) > _LEAST_BEND * max(abs(bend.slope), abs(after))
+    lasted &= abs(bend.size) * since > _LEAST_DEPARTURE * deviation(y[: max(bend.at, 1)])
     level = 0.0
     for part in range(_PARTS if lasted else 0):
         start, stop = bend.at + part * since // _PARTS, bend.at + (part + 1) * since // _PARTS
         level, last = _mean_at(y, start, stop, bend), level
         lasted &= part == 0 or (level - last) / bend.size > _LEAST_MOVE * since / _PARTS
-    return Verdict(bend.evidence * lasted, TREND, bend.at, bend.slope, after)
+    return Verdict(bend.evidence * lasted, TREND, bend.at, bend.slope, after, False)
 
 
 @kernel
@@ -108,10 +117,10 @@ def _of_spread(y: np.ndarray, noise: int, spent: int, least: int, wait: int, b: 
         tamed[t] = math.sqrt(sizes[t] + _NOISELESS)
     step, _, _ = best_splits(tamed, spent, least, b.lanes)
     if not _has_lasted_spread(tamed, step, wait):
-        return Verdict(0.0, SPREAD, 0, 0.0, 0.0)
+        return Verdict(0.0, SPREAD, 0, 0.0, 0.0, False)
     before, after = _SD_OF_DISTANCE * mean(sizes[: step.at]), _SD_OF_DISTANCE * mean(sizes[step.at :])
     large = max(before, after) > _LEAST_RATIO * min(before, after) + _NOISELESS and (after - before) * step.size > 0
-    return Verdict(step.evidence * large, SPREAD, step.at, before, after)
+    return Verdict(step.evidence * large, SPREAD, step.at, before, after, False)
 
 
 @kernel
@@ -134,6 +143,8 @@ def judge(y: np.ndarray, least: int, wait: int, with_spread: bool, b: Bench) -> 
     tame(y, tamed, 1.0)
     step, bend, noise = best_splits(tamed, spent, least, b.lanes)
     moved = _of_level(tamed, step, wait) if step.evidence >= bend.evidence else _of_trend(tamed, bend, wait)
+    if _FALLBACK and not moved.evidence and step.evidence >= bend.evidence and len(y) - step.at >= wait:
+        moved = _of_trend(tamed, bend, wait)
     if not with_spread:
         return moved
     spread = _of_spread(y, noise, spent, least, wait, b)
