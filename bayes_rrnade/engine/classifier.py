@@ -20,6 +20,7 @@ from ..kernels.features import signals
 from ..kernels.forgetting import EXTERNAL, LEARNED, new_forgetting
 from ..kernels.monitor.alerts import new_events
 from ..kernels.monitor.changes import new_detector
+from ..kernels.monitor.misses import new_misses
 from ..kernels.runtime.simd import zeros
 from ..models.layout import Layout
 from ..settings import Settings
@@ -98,6 +99,7 @@ class ClassMachine(Machine):
             forgetting=new_forgetting(mode, rho, 1 + plan.classes),
             experts=panel,
             detector=new_detector(1, 0),
+            misses=new_misses(),
             context=context,
             work=ClassScratch(new_events(1), experts.new_desk(panel)),
         )

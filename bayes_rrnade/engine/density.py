@@ -43,6 +43,7 @@ from ..kernels.forgetting import LEARNED, new_forgetting
 from ..kernels.monitor.alerts import new_alerts, new_events
 from ..kernels.monitor.changes import new_detector
 from ..kernels.monitor.extremes import new_extremes
+from ..kernels.monitor.segments import new_segments
 from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
@@ -228,6 +229,7 @@ class DensityMachine(Machine):
             forgetting=forgetting,
             rivals=rivals,
             detector=new_detector(d, size),
+            segments=new_segments(d),
             alerts=new_alerts(settings.alarm_budget, settings.cool_down, d),
             extremes=new_extremes(d),
             context=context,

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels.monitor.alerts import KINDS
 from ..kernels.monitor.changes import DIRECTIONS
+from ..kernels.monitor.verdicts import WHATS
 
 
 class Finding(NamedTuple):
@@ -20,6 +21,11 @@ class Finding(NamedTuple):
     value: float
     expected: float
     note: int
+
+    @property
+    def what(self) -> str:
+        """What a change is of."""
+        return WHATS[self.note]
 
 
 def findings(table: np.ndarray) -> list[Finding]:

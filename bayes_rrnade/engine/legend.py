@@ -26,6 +26,7 @@ _HISTORIES = "recent", "detector.", "finder.", "clock."
 _SINCE_FORMAT_1 = (
     *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"),
     *("rivals.", "history."),
+    *("segments.", "misses."),
 )
 
 

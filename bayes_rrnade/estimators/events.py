@@ -18,8 +18,9 @@ def _anomaly(lines: list[Finding]) -> dict[str, Any]:
 
 
 def _change(lines: list[Finding]) -> dict[str, Any]:
-    directions = [line.detail for line in lines]
-    return {"since": lines[0].since, "directions": directions, "evidence": lines[0].strength}
+    first, directions = lines[0], [line.detail for line in lines]
+    fields = {"since": first.since, "directions": directions, "evidence": first.strength}
+    return fields | {"what": first.what, "before": first.expected, "after": first.value}
 
 
 def _run(lines: list[Finding]) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from ..features import clock, signals
 from ..features.clock import Clock
 from ..features.scaling import FLOOR, Scaler, absorb_row, ready, scaled
 from ..forgetting import BLOCK, EXTERNAL, LEARNED, Forgetting, forget_weights
-from ..monitor import changes
 from ..monitor.alerts import Events, crowded
 from ..monitor.changes import Detector
+from ..monitor.misses import Misses, watch_label
 from ..network import updates
 from ..network.layers import unroll
 from ..network.objectives import bayes_rule, class_densities
@@ -30,7 +30,6 @@ ROW_LABEL, ROW_TIME = -2, -1  # A row of input: its slots, then these two.
 OBSERVED, LIKELIEST, ENTROPY, MUTUAL_INFORMATION, CLASSES = range(5)
 WHEN_ROW, WHEN_TIME = range(2)  # Entries of `Context.when`.
 _NO_CLASS = -1  # The likeliest class, where there is no prediction.
-_WATCHED = 0  # The detector's only column.
 
 # Beside other experts the network adds little, so these two trade some of its accuracy for time.
 _SMALL_ERROR = 0.3  # It learns only some of the rows whose label was missed by less.
@@ -67,6 +66,7 @@ class Classes(NamedTuple):
     forgetting: Forgetting
     experts: Experts
     detector: Detector  # Watches the probability given to the true label.
+    misses: Misses
     context: Context
     work: ClassScratch
 
@@ -162,9 +162,8 @@ def _learn(s: Classes, label: int, late: int) -> None:
         experts.learn(
             s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work.desk, s.context.proba, late
         )
-    miss = -s.context.proba[label]
-    changes.watch(s.detector, _WATCHED, row, miss, np.nan, key(key(s.seed, FOR_TIES), row))
-    changes.report_change(s.detector, s.work.events, row)
+    random = key(key(s.seed, FOR_TIES), row)
+    watch_label(s.misses, s.detector, s.work.events, row, s.context.proba[label], random)
 
 
 @kernel

@@ -16,6 +16,7 @@ from ..runtime.stages import ROW
 from . import effects, linear, linear_forgetting, past
 from .predict import GONE, usual_noise
 from .predictive import PARENTS, ROW_WEIGHT
+from .searching import seek_changes
 from .state import CYCLES, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
 
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
@@ -147,7 +148,7 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         if changes.has_shifted(s.detector, j, row):
             linear_forgetting.restart_slowest(s.linear, j)
             jumped = True
-    changes.report_change(s.detector, events, row)
+    seek_changes(s, row)
     if out[OBSERVED]:
         alerts.check_score(s.alerts, events, row, out[ROW_SCORE], s.work.surprise)
     if jumped:

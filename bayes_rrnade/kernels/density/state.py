@@ -13,6 +13,7 @@ from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
+from ..monitor.segments import Segments
 from ..network.rivals import Rivals
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
@@ -107,6 +108,7 @@ class Density(NamedTuple):
     forgetting: Forgetting
     rivals: Rivals
     detector: Detector
+    segments: Segments
     alerts: Alerts
     extremes: Extremes
     context: Context

@@ -18,7 +18,7 @@ ANOMALY, CHANGE, MISSING, STUCK, OPEN, CLOSED = range(6)
 #   DETAIL     the row's score           one of `DIRECTIONS`  0                     its id
 #   VALUE                                after it                                   at its worst
 #   EXPECTED                             before it                                  for that row
-#   NOTE                                                                            why it closed
+#   NOTE                                 one of `WHATS`                             why it closed
 EVENT_ROW, EVENT_KIND, EVENT_COLUMN, EVENT_STRENGTH, EVENT_SINCE, EVENT_DETAIL = range(6)
 EVENT_VALUE, EVENT_EXPECTED, EVENT_NOTE, EVENT_WIDTH = range(6, 10)
 RAISED, QUIET_UNTIL = range(2)  # Entries of `Alerts.status`.

@@ -1,4 +1,7 @@
-"""Finds lasting changes, and the columns that they are in.
+"""Suspects changes, from a model's residuals.
+
+The model restarts its slowest regression on a shift, and `segments` searches a suspected column at once. Only
+a classifier's reports, in `misses`, come from here.
 
 A model that adapts hides a change within a few rows, so the residuals watched here come from a reference
 that is frozen while a change is suspected. Each residual is ranked among recent ones and turned into a
@@ -16,7 +19,6 @@ from ..runtime.jit import inline, kernel
 from ..runtime.numerics import clamp, probit, uniform
 from ..runtime.records import Array3, Ints, Matrix
 from ..runtime.simd import LANES, count_less, load, zeros
-from .alerts import CHANGE, Events, announce
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
 UP, DOWN, WIDER, NARROWER, _TESTS = range(5)
@@ -25,15 +27,14 @@ OWN, GIVEN = range(2)  # A column's two residuals: on its own, and given the ear
 _RECENT = 256  # Residuals among which a new one is ranked. More give finer ranks, from a staler past.
 _SETTLE = 48  # Rows ignored after a change or at the start: three blocks for the reference to catch up.
 _LEAST = 64  # Residuals needed to rank among. Fewer would watch sooner, with coarser normal scores.
-_CONFIRM = 12  # Rows to wait for the other columns' evidence, by which every report is later.
+_CONFIRM = 12  # Rows to wait for the other columns' evidence, before a case is closed.
 _TIE_DRAW = 1  # Which of the caller's random numbers breaks ties.
 
 # Evidence, in nats. In an ideal test, each nat of threshold makes false reports e times rarer, and adds a
 # fixed delay. Real residuals are dependent, so this is far above what independent ones would need.
 _THRESHOLD = 24.0
 _SUSPECTED = _THRESHOLD / 4  # Freezes the reference, early enough that it has learned little of the change.
-_INVOLVED = _THRESHOLD / 2  # Once a change is established, less will do to name a column in it,
-_LEAST_SHARE = 0.4  # if that is also this share of the strongest column's evidence.
+_INVOLVED = _THRESHOLD / 2  # Once a change is established, less will do to put it down to a column.
 
 # log N(g; μ, σ²) - log N(g; 0, 1) for each direction. Alternatives nearer to N(0, 1) would find smaller
 # changes, and take longer over large ones.
@@ -49,7 +50,7 @@ class Detector(NamedTuple):
     seen: Ints  # [columns] Residuals since the last change.
     sums: Array3  # [columns, 2, 4] The cumulative sum for each residual and direction.
     began: Array3  # The row at which each sum last left zero.
-    due: Ints  # [1] The row at which a suspected change will be reported; 0 for none.
+    due: Ints  # [1] The row at which a suspected change falls due; 0 for none.
     reference: Matrix  # [columns, regressors] The coefficients that give the residuals.
 
 
@@ -104,7 +105,7 @@ def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) 
 
         S ← max(S + log p₁(g) - log p₀(g), 0)
 
-    g is the residual's normal score, p₀ is N(0, 1), and each direction has its p₁. A report falls due when
+    g is the residual's normal score, p₀ is N(0, 1), and each direction has its p₁. A case falls due when
     an S passes the threshold plus log(columns), which allows for testing them all. While a change is
     suspected, residuals do not join those that are ranked among.
     """
@@ -141,7 +142,7 @@ def start_afresh(d: Detector, j: int) -> None:
 
 @kernel
 def settle(d: Detector, j: int, row: int) -> None:
-    """Column j has left its range for good: report now what is suspected, since its residuals start anew."""
+    """Column j has left its range for good: what is suspected is due now, since its residuals start anew."""
     evidence, direction = _strongest(d.sums[j, OWN])
     if evidence > _INVOLVED:
         d.sums[j, OWN, direction], d.due[0] = max(evidence, _THRESHOLD + 1), row
@@ -149,26 +150,57 @@ def settle(d: Detector, j: int, row: int) -> None:
 
 @kernel
 def has_shifted(d: Detector, j: int, row: int) -> bool:
-    """Whether this row's report will be of a move up or down in column j."""
-    return 0 < d.due[0] <= row and max(d.sums[j, OWN, UP], d.sums[j, OWN, DOWN]) > _THRESHOLD
+    """Whether the case that is due at this row is of a move up or down in column j."""
+    return is_due(d, row) and max(d.sums[j, OWN, UP], d.sums[j, OWN, DOWN]) > _THRESHOLD
+
+
+@inline
+def is_watching(d: Detector, j: int) -> bool:
+    """Whether column j has residuals enough to rank among."""
+    return d.seen[j] - _SETTLE >= _LEAST
+
+
+@inline
+def is_due(d: Detector, row: int) -> bool:
+    return 0 < d.due[0] <= row
 
 
 @kernel
-def report_change(d: Detector, events: Events, row: int) -> None:
-    """If a suspected change is due and still holds, announce its columns and start their tests afresh.
+def is_established(d: Detector, j: int, kind: int) -> bool:
+    return _evidence(d, j, kind) > _THRESHOLD
 
-    A column whose own residual changed is named before, and in place of, those that only follow it.
-    """
-    if not d.due[0] or row < d.due[0]:
-        return
-    d.due[0] = 0
-    own = given = 0.0
+
+@kernel
+def are_usual_alone(d: Detector) -> bool:
+    """Whether no column's own residual has changed, so that only their relations can have."""
+    own = 0.0
     for j in range(len(d.seen)):
-        own, given = max(own, _evidence(d, j, OWN)), max(given, _evidence(d, j, GIVEN))
-    kind, most = (OWN, own) if own > _INVOLVED else (GIVEN, given)
-    for j in range(len(d.seen) if max(own, given) > _THRESHOLD else 0):
-        evidence, direction = _strongest(d.sums[j, kind])
-        if evidence > max(_INVOLVED, _LEAST_SHARE * most):
-            announce(events, row, CHANGE, j, evidence, int(d.began[j, kind, direction]), float(direction))
+        own = max(own, _evidence(d, j, OWN))
+    return own <= _INVOLVED
+
+
+@kernel
+def suspicion(d: Detector, j: int, kind: int) -> tuple[float, int]:
+    """The largest sum on a residual of column j, and the row at which it began."""
+    evidence, direction = _strongest(d.sums[j, kind])
+    return evidence, int(d.began[j, kind, direction])
+
+
+@kernel
+def usual_residual(d: Detector, j: int) -> float:
+    """The mean of column j's own residuals from before the suspicion."""
+    held, mass = min(d.seen[j] - _SETTLE, _RECENT), 0.0
+    for t in range(held):
+        mass += d.recent[j, OWN, t]
+    return mass / held
+
+
+@kernel
+def conclude(d: Detector) -> None:
+    """Close the case that is due. If the suspicion still holds, the suspected columns' tests start afresh."""
+    d.due[0], holds = 0, False
+    for j in range(len(d.seen)):
+        holds |= is_established(d, j, OWN) or is_established(d, j, GIVEN)
+    for j in range(len(d.seen) if holds else 0):
         if not calm(d, j):
             start_afresh(d, j)

@@ -1,7 +1,7 @@
-"""Reports lasting changes: each column's values since its last change are searched for the next.
+"""Reports lasting changes: each column's values since its last change, its *segment*, are searched for the next.
 
-The search reads the model's history, at two scales: row by row, and in means of several rows for what is
-small or slow. A change is not reported if the column has made such moves before, as it does for a nightly job.
+The search reads the model's history at two scales: row by row, and in means of several rows for what is small
+or slow. A round of it is `begin_round`, `search` for each column, and `end_round`.
 """
 
 import math
@@ -11,39 +11,39 @@ import numpy as np
 
 from ..features.history import History
 from ..runtime.jit import inline, kernel
-from ..runtime.records import Array3, Ints, Matrix, Vector
+from ..runtime.records import Ints, Ints2, Matrix, Vector
 from ..runtime.simd import zeros
-from . import stretches
+from . import habits, stretches
 from .alerts import CHANGE, Events, annotate, announce
 from .changes import DOWN, NARROWER, UP, WIDER
+from .habits import Habits, new_habits
 from .splits import POINTS
-from .verdicts import SPREAD, TREND, WHATS, Bench, judge, new_bench
+from .verdicts import LEVEL, SPREAD, TREND, Bench, Verdict, judge, new_bench
 
-_STRIDES = (1, 8)  # Rows in a point, at each scale.
-FINE, COARSE = range(2)
-# A change must last for this share of the points so far, within limits. Longer passes over longer bursts,
-# and reports later.
-_WAIT_SHARE, _LEAST_WAIT, _MOST_WAIT = 1 / 12, 6, 64
-_FEWEST_POINTS, _LEAST_BEFORE = 16, 6  # In a stretch, and before its change.
-_SEARCHES_A_WAIT = 3
+_COARSE = 8  # Rows in a point of the coarse scale.
+# A change must last for this share of the points so far, within limits: its *wait*. A longer one passes over
+# longer bursts, and reports later.
+_WAIT_SHARE, _LEAST_WAIT, _MOST_WAIT = 1 / 16, 10, 64
+_LEAST_BEFORE = 6  # Points before any split.
+# Waits before a change. A stretch that is cut off needs more, since it may begin within a burst.
+_WAITS_BEFORE, _WAITS_BEFORE_IF_CUT = 0.7, 1.4
+_SEQUEL_WAITS = 2  # A move that goes the same way so soon after a change is the rest of it.
+_ROUNDS_A_WAIT = 3
 _CALM_PACE, _COARSE_PACE = 160, 384  # Rows between searches of a column that seems calm, and coarse ones.
 _YOUNG = 512  # Rows. Until then, no column counts as calm.
 
-# Nats of evidence that a report needs, and so many more for each e-fold of the values searched so far.
-_THRESHOLD, _PER_LOG = 4.0, 1.0
-_RESTLESS = 2.0
-_SMALL = 40.0
-_JUMPS = 3
-_MOST_ROWS = 20_000  # Later rows add no more to that.
-_INVOLVED = 0.5  # This share of it names a column in another's change, or sets a precedent.
+# A report needs so many nats, plus the log of the number of values searched, up to so many rows.
+_THRESHOLD, _MOST_ROWS = 4.0, 20_000
+_RESTLESS = 2.0  # And so many for each report of the last few days: some streams never keep still.
+_FEW_BEFORE = 25.0  # Over the points before a change: the nats that it loses, since so few may be a fluke.
+_INVOLVED = 0.5  # This share of the threshold names a column in another's change, or sets a precedent.
 
-# A column's largest move of each kind is kept for each of its latest epochs. Twelve span four days of minutes,
-# so that a Monday knows Thursday and Friday.
-_EPOCH, _EPOCHS = 512, 13
-_PRECEDENTS, _ALIKE = 2, 0.5  # A move is a habit after so many earlier ones of this share of its size.
-
-_NEXT, _NEXT_CALM, _NEXT_COARSE, _EPOCH_NOW, _LAST_SINCE = range(5)  # Entries of `Segments.status`.
-_EVIDENCE, _WHAT, _SINCE, _BEFORE, _AFTER, _HABIT, _NEAR = range(7)  # Of a line of `Search.found`.
+_NEXT, _NEXT_CALM, _NEXT_COARSE, _LAST_SINCE = range(4)  # Entries of `Segments.status`.
+# Of a line of `Segments.columns`: the segment's first row, the kind and the sign of the change before it, and
+# the row until which the column is searched given the earlier columns.
+_FIRST_ROW, _LAST_WHAT, _LAST_SIGN, _RELATED = range(4)
+# Of a line of `Search.found`. _NEAR is half a wait in rows, and _OLD whether the change is no news.
+_EVIDENCE, _WHAT, _SINCE, _BEFORE, _AFTER, _NEAR, _OLD = range(7)
 
 
 class Search(NamedTuple):
@@ -51,25 +51,32 @@ class Search(NamedTuple):
 
     values: Vector  # [POINTS]
     rows: Ints  # [POINTS] The first row of each.
-    found: Matrix  # [columns, 7] Each column's change, in the search under way.
+    found: Matrix  # [columns, 7] Each column's change in this round.
     bench: Bench
 
 
 class Segments(NamedTuple):
-    first_row: Ints  # [columns] Of the present segment.
-    related: Ints  # [columns] Until this row, the column is searched given the earlier columns.
-    ranges: Array3
-    reports: Ints
-    moves: Array3  # [columns, 2·whats, _EPOCHS] The largest rise and fall of each, in a ring of epochs.
-    status: Ints  # When the three kinds of search are due, the present epoch, and where the last change began.
+    status: Ints  # The rows at which the three kinds of search are due, and at which the last change began.
+    columns: Ints2  # [columns, 4]
+    habits: Habits
     work: Search
 
 
+class Subject(NamedTuple):
+    """A column to search."""
+
+    column: int
+    slot: int
+    oldest: int  # The first row that the history holds.
+    row: int
+    inputs: np.ndarray  # The slots whose effect is no change.
+    parents: np.ndarray  # Those of the earlier columns that it may follow.
+
+
 def new_segments(columns: int) -> Segments:
-    work = Search(zeros(POINTS), np.zeros(POINTS, np.int64), zeros(columns, _NEAR + 1), new_bench())
-    moves = zeros(columns, 2 * len(WHATS), _EPOCHS)
-    rows = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
-    return Segments(*rows, np.full((columns, _EPOCHS, 2), np.nan), np.zeros(_EPOCHS, np.int64), moves, np.zeros(_LAST_SINCE + 1, np.int64), work)
+    work = Search(zeros(POINTS), np.zeros(POINTS, np.int64), zeros(columns, _OLD + 1), new_bench())
+    status, lines = np.zeros(_LAST_SINCE + 1, np.int64), np.zeros((columns, _RELATED + 1), np.int64)
+    return Segments(status, lines, new_habits(columns), work)
 
 
 @inline
@@ -77,12 +84,16 @@ def _wait(points: int) -> int:
     return min(max(int(_WAIT_SHARE * points), _LEAST_WAIT), _MOST_WAIT)
 
 
-@inline
+@kernel
 def _threshold(g: Segments, row: int) -> float:
-    reports = 0
-    for epoch in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), g.status[_EPOCH_NOW] - 1):
-        reports += g.reports[epoch % _EPOCHS]
-    return _THRESHOLD + _PER_LOG * math.log(min(row + 1, _MOST_ROWS) * len(g.first_row)) + _RESTLESS * reports
+    searched = min(row + 1, _MOST_ROWS) * len(g.columns)
+    return _THRESHOLD + math.log(searched) + _RESTLESS * habits.earlier_reports(g.habits)
+
+
+@inline
+def relate(g: Segments, j: int, row: int) -> None:
+    """Column j seems to follow the earlier columns differently by `row`, though its own values are as ever."""
+    g.columns[j, _RELATED] = row + 2 * _MOST_WAIT
 
 
 @inline
@@ -90,139 +101,117 @@ def is_due(g: Segments, row: int) -> bool:
     return row >= g.status[_NEXT]
 
 
-@inline
-def relate(g: Segments, j: int, row: int) -> None:
-    """Column j seems to follow the earlier columns differently from `row` on."""
-    g.related[j] = row + 2 * _MOST_WAIT
+@kernel
+def begin_round(g: Segments, row: int) -> None:
+    habits.move_on(g.habits, row)
+    for j in range(len(g.columns)):
+        g.work.found[j, _EVIDENCE] = 0.0
 
 
 @kernel
-def _is_habit(g: Segments, j: int, scale: int, what: int, since: int, before: float, after: float) -> bool:
-    """Note a move, and tell whether the column has made its like in earlier epochs, the last one apart."""
-    moves, epoch = g.moves[j, 2 * what + (after < before)], since // _EPOCH
-    size, alike = abs(after - before), 0
-    for earlier in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), epoch - 1):
-        alike += moves[earlier % _EPOCHS] > _ALIKE * size
-    if epoch > g.status[_EPOCH_NOW] - _EPOCHS:
-        moves[epoch % _EPOCHS] = max(moves[epoch % _EPOCHS], size)
-    return alike >= _PRECEDENTS
+def _is_sequel(column: np.ndarray, found: Verdict, wait: int) -> bool:
+    """Whether a finding is more of the column's last change: a ramp's end, say, or the rest of a curve."""
+    flattens = found.what == TREND and abs(found.after) < abs(found.before) / 2
+    heading, last = found.before if flattens else found.after - found.before, column[_LAST_WHAT]
+    if heading * column[_LAST_SIGN] <= 0 or (found.what == SPREAD) != (last == SPREAD):
+        return False
+    if found.what == last != SPREAD:
+        return last == TREND or found.at < wait
+    return found.at < _SEQUEL_WAITS * wait
 
 
 @kernel
-def _search(
-    g: Segments, h: History, j: int, slot: int, rows: tuple[int, int], scale: int, inputs: np.ndarray, parents: np.ndarray
-) -> None:
-    """Put the change in column j's segment, if it has one, into its line of `found`."""
-    w, stride, (oldest, row) = g.work, _STRIDES[scale], rows
-    place = stretches.place_of(h, slot)
-    begin = stretches.gather(h, place, max(g.first_row[j], oldest), row, stride, w.values, w.rows)
-    y, row_of = w.values[begin:], w.rows[begin:]
-    if len(y) < _FEWEST_POINTS:
+def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
+    """Put the change in the column's segment, if it has one, into its line of `found`."""
+    w, j, column, fine = g.work, c.column, g.columns[c.column], stride == 1
+    place, first = stretches.place_of(h, c.slot), max(column[_FIRST_ROW], c.oldest)
+    begin = stretches.gather(h, place, first, c.row, stride, w.values, w.rows)
+    y, rows = w.values[begin:], w.rows[begin:]
+    if len(y) < _LEAST_WAIT + _LEAST_BEFORE:
         return
-    latest = stretches.mean(y[-8:])
-    for t in range(len(y) if scale == COARSE else 0):
-        span = g.ranges[j, row_of[t] // _EPOCH % _EPOCHS]
-        span[0], span[1] = span[0] if span[0] < y[t] else y[t], span[1] if span[1] > y[t] else y[t]
-    wait = _wait(len(y) * (row + 1) // (row + 1 - row_of[0]))
+    latest, wait = (
+        stretches.mean(y[-habits.LEVEL_POINTS :]),
+        _wait(len(y) * (c.row + 1) // (c.row + 1 - rows[0])),
+    )
+    if not fine:
+        habits.note_levels(g.habits, j, y, rows)
     centre, unit = stretches.standardise(y)
     if not unit or len(y) < wait + _LEAST_BEFORE:
         return
-    if scale == FINE:
-        stretches.take_out_inputs(h, inputs, row_of, y, w.bench.tamed)
-        if row < g.related[j]:
-            stretches.take_out_inputs(h, parents, row_of, y, w.bench.tamed)
-    found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, scale == FINE, w.bench)
-    evidence = found.evidence - _SMALL / len(y)
-    if evidence < _INVOLVED * _threshold(g, row):
+    stretches.take_out_inputs(h, c.inputs, rows, y, w.bench.tamed)
+    if fine and c.row < column[_RELATED]:
+        stretches.take_out_inputs(h, c.parents, rows, y, w.bench.tamed)
+    found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, fine, w.bench)
+    if found.at < wait * (_WAITS_BEFORE if begin else _WAITS_BEFORE_IF_CUT):
         return
-    if found.what == TREND:
-        unit *= (len(y) - 1) / (row_of[-1] - row_of[0])
-    centre *= found.what != TREND and found.what != SPREAD
-    line, since = w.found[j], row_of[found.at]
+    line, since, evidence = w.found[j], rows[found.at], found.evidence - _FEW_BEFORE / found.at
+    if evidence < _INVOLVED * _threshold(g, c.row):
+        return
+    if not fine and habits.is_usual_level(g.habits, j, since, latest):
+        return
+    centre *= found.what == LEVEL
+    unit *= (len(y) - 1) / (rows[-1] - rows[0]) if found.what == TREND else 1.0
     line[_EVIDENCE], line[_WHAT], line[_SINCE] = evidence, found.what, since
     line[_BEFORE], line[_AFTER] = centre + unit * found.before, centre + unit * found.after
-    line[_NEAR] = (row_of[found.at + wait // 2] - since) * 1.0
-    if scale == COARSE:
-        low, high = np.inf, -np.inf
-        for earlier in range(max(g.status[_EPOCH_NOW] - _EPOCHS + 1, 0), since // _EPOCH):
-            span = g.ranges[j, earlier % _EPOCHS]
-            if not math.isnan(span[0]):
-                low, high = min(low, span[0]), max(high, span[1])
-        line[_HABIT] = 0
-        if low <= latest <= high:
-            line[_EVIDENCE] = 0.0
-        return
-    line[_HABIT] = _is_habit(g, j, scale, found.what, since, line[_BEFORE], line[_AFTER])
-    if found.is_jump:
-        earlier = w.values[stretches.gather(h, place, oldest, since - 2, 1, w.values, w.rows) :]
-        jumps = 0
-        for t in range(1, len(earlier)):
-            jumps += abs(earlier[t] - earlier[t - 1]) > _ALIKE * abs(line[_AFTER] - line[_BEFORE])
-        if jumps >= _JUMPS:
-            line[_EVIDENCE] = 0.0
+    line[_NEAR] = rows[found.at + wait // 2] - since
+    habit = fine and habits.is_habit(g.habits, j, found.what, since, line[_AFTER] - line[_BEFORE])
+    line[_OLD] = habit or (begin > 0 and _is_sequel(column, found, wait))
 
 
 @kernel
-def begin_search(g: Segments, row: int) -> None:
-    """Drop the last search's findings, and the moves of epochs that have passed out of the ring."""
-    for j in range(len(g.first_row)):
-        g.work.found[j, _EVIDENCE] = 0.0
-    for epoch in range(max(g.status[_EPOCH_NOW], row // _EPOCH - _EPOCHS) + 1, row // _EPOCH + 1):
-        for j in range(len(g.first_row)):
-            g.ranges[j, epoch % _EPOCHS, 0] = g.ranges[j, epoch % _EPOCHS, 1] = np.nan
-            for moves in g.moves[j]:
-                moves[epoch % _EPOCHS] = 0.0
-        g.reports[epoch % _EPOCHS] = 0
-    g.status[_EPOCH_NOW] = row // _EPOCH
+def search(g: Segments, h: History, c: Subject, calm: bool) -> None:
+    """Search a column at the scales that are due.
 
-
-@kernel
-def search(
-    g: Segments, h: History, j: int, slot: int, rows: tuple[int, int], calm: bool, inputs: np.ndarray, parents: np.ndarray
-) -> None:
-    """Search column j, in `slot`, between the oldest and the newest of `rows`, at the scales that are due.
-
-    `calm` says that the model's residuals show nothing. The search can then wait; and if there are `inputs`,
+    `calm` says that the model's residuals show nothing. The search can then wait; and if there are inputs,
     whose effect the model knows better, there is none.
     """
-    row = rows[1]
-    if calm and len(inputs):
+    if calm and len(c.inputs):
         return
-    if not calm or row < _YOUNG or row >= g.status[_NEXT_CALM]:
-        _search(g, h, j, slot, rows, FINE, inputs, parents)
-    if row >= g.status[_NEXT_COARSE] and not len(inputs) and not g.work.found[j, _EVIDENCE]:
-        _search(g, h, j, slot, rows, COARSE, inputs, parents)
+    if not calm or c.row < _YOUNG or c.row >= g.status[_NEXT_CALM]:
+        _search(g, h, c, np.int64(1))
+    if c.row >= g.status[_NEXT_COARSE] and not len(c.inputs) and not g.work.found[c.column, _EVIDENCE]:
+        _search(g, h, c, np.int64(_COARSE))
 
 
 @kernel
-def _announce(events: Events, row: int, j: int, line: np.ndarray) -> None:
+def _close_segment(column: np.ndarray, line: np.ndarray) -> None:
+    """The next one begins a little after the change, whose first rows may lie between the two."""
+    column[_FIRST_ROW], line[_EVIDENCE] = int(line[_SINCE] + line[_NEAR] / 2), 0.0
+
+
+@kernel
+def _report(events: Events, row: int, j: int, column: np.ndarray, line: np.ndarray) -> None:
     rose = line[_AFTER] > line[_BEFORE]
     direction = (WIDER if rose else NARROWER) if line[_WHAT] == SPREAD else UP if rose else DOWN
     announce(events, row, CHANGE, j, line[_EVIDENCE], int(line[_SINCE]), float(direction))
     annotate(events, line[_AFTER], line[_BEFORE], line[_WHAT])
+    column[_LAST_WHAT], column[_LAST_SIGN] = int(line[_WHAT]), 1 if rose else -1
+    _close_segment(column, line)
 
 
 @kernel
-def end_search(g: Segments, events: Events, row: int) -> None:
-    """Report the strongest change with those that began near it, and start their columns' next segments.
+def end_round(g: Segments, events: Events, row: int) -> None:
+    """Report the strongest change with those that began near it. Others are found again in the next round.
 
-    Habits, and late signs of the change that was reported last, start a segment in silence.
+    What is no news, and a late sign of the change that was reported last, ends its segment in silence.
     """
-    found, status, threshold, lead = g.work.found, g.status, _threshold(g, row), -1
-    for j, line in enumerate(found):
+    found, status, threshold = g.work.found, g.status, _threshold(g, row)
+    strongest, since = 0.0, 0
+    for j in range(len(found)):
+        line = found[j]
         if line[_EVIDENCE] <= threshold:
             continue
-        if line[_HABIT] or (status[_LAST_SINCE] and abs(line[_SINCE] - status[_LAST_SINCE]) <= line[_NEAR]):
-            g.first_row[j], line[_EVIDENCE] = int(line[_SINCE] + line[_NEAR] / 2), 0.0
-        elif lead < 0 or line[_EVIDENCE] > found[lead, _EVIDENCE]:
-            lead = j
-    for j in range(len(found) if lead >= 0 else 0):
-        line = found[j]
-        if line[_EVIDENCE] and abs(line[_SINCE] - found[lead, _SINCE]) <= line[_NEAR] and (j == lead or line[_EVIDENCE] < found[lead, _EVIDENCE] + 1e-9):
-            _announce(events, row, j, line)
-            g.first_row[j], status[_LAST_SINCE] = int(line[_SINCE] + line[_NEAR] / 2), int(found[lead, _SINCE])
-    g.reports[status[_EPOCH_NOW] % _EPOCHS] += lead >= 0
-    status[_NEXT] = row + _wait(row) // _SEARCHES_A_WAIT
+        if line[_OLD] or (status[_LAST_SINCE] and abs(line[_SINCE] - status[_LAST_SINCE]) <= line[_NEAR]):
+            _close_segment(g.columns[j], line)
+        elif line[_EVIDENCE] > strongest:
+            strongest, since = line[_EVIDENCE], int(line[_SINCE])
+    if strongest:
+        status[_LAST_SINCE] = since
+        habits.note_report(g.habits)
+        for j in range(len(found)):
+            if found[j, _EVIDENCE] and abs(found[j, _SINCE] - since) <= found[j, _NEAR]:
+                _report(events, row, j, g.columns[j], found[j])
+    status[_NEXT] = row + _wait(row) // _ROUNDS_A_WAIT
     if row >= status[_NEXT_CALM]:
         status[_NEXT_CALM] = row + _CALM_PACE
     if row >= status[_NEXT_COARSE]:

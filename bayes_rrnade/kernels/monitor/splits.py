@@ -16,8 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import inline, kernel
-from ..runtime.simd import LANES, Lanes, if_equal, if_less, largest, load, minimum
-from ..runtime.simd import smallest, splat, store
+from ..runtime.simd import LANES, Lanes, if_equal, if_less, largest, load, minimum, smallest, splat, store
 
 POINTS = 256  # The longest stretch. More would find smaller changes, where a line is a worse fit.
 # a₁, a₂, b₁, b₂ of each kind of noise.
@@ -31,8 +30,7 @@ NOISES = (
     (2.0, -1.0, 0.0, 0.0),  # A slope that walks,
     (2.0, -1.0, 1.8, -0.81),  # and one under white noise: any smooth curve.
 )
-_FIRST_WALK = 2  # From this kind on.
-SLOPE_COST = 3.0  # Nats that a line pays for having one more parameter than a constant.
+_FIRST_WALK = 2  # The kinds from this one on stray far from their line.
 _EXACT = 1e-9  # Of the unsplit squares: the least that a split leaves, so that a perfect one stays finite.
 _FILTERS = np.array(NOISES).T.copy().ravel()
 _LANE = np.arange(float(LANES))
@@ -55,7 +53,7 @@ class Split(NamedTuple):
     at: int  # The first point of the second part.
     size: float  # Of the step, or of the slope's change.
     slope: float  # Before it.
-    wanders: bool  # Whether the noise that is left has no level to return to.
+    wanders: bool  # Whether the noise that is left is of a kind that strays far.
 
 
 @inline
@@ -109,14 +107,16 @@ def _chosen(unsplit: float, points: float, left: Lanes, at: Lanes, size: Lanes, 
 
 
 @kernel
-def best_splits(y: np.ndarray, spent: int, least: int, e: np.ndarray) -> tuple[Split, Split, int]:
+def best_splits(
+    y: np.ndarray, spent: int, least: int, cost: float, e: np.ndarray
+) -> tuple[Split, Split, int]:
     """The best step and the best bend with `least` points before them, and the likeliest kind of noise.
 
-    `spent` parameters have been fitted to `y` already. `e` [points·8] is scratch space.
+    `spent` parameters have been fitted to `y` already, and a line pays `cost` nats. `e` [points·8] is scratch space.
     """
     n, (a1, a2, b1, b2) = len(y), _filters()
     uu, vv, overlap, slope, sloped = whiten(y, e)
-    flat, price = sloped + slope * slope * vv, math.exp(2 * SLOPE_COST / (n - spent))
+    flat, price = sloped + slope * slope * vv, math.exp(2 * cost / (n - spent))
     per_u, per_v, zero = 1 / uu, 1 / vv, splat(0.0)
     # For each of e, u and v: two states of Fᵀ's recursion, and the products with a step and with a bend.
     e1 = e2 = u1 = u2 = v1 = v2 = es = us = vs = eb = ub = vb = ss = bb = zero
@@ -127,7 +127,11 @@ def best_splits(y: np.ndarray, spent: int, least: int, e: np.ndarray) -> tuple[S
         e0 = load(e, k * LANES) + b2 * e2 + b1 * e1
         u0 = u + b2 * u2 + b1 * u1
         v0 = load(_BEND, k * LANES) - overlap * u + b2 * v2 + b1 * v1
-        es, us, vs = es + (e0 - a1 * e1 - a2 * e2), us + (u0 - a1 * u1 - a2 * u2), vs + (v0 - a1 * v1 - a2 * v2)
+        es, us, vs = (
+            es + (e0 - a1 * e1 - a2 * e2),
+            us + (u0 - a1 * u1 - a2 * u2),
+            vs + (v0 - a1 * v1 - a2 * v2),
+        )
         e1, e2, u1, u2, v1, v2 = e0, e1, u0, u1, v0, v1
         eb, ub, vb = eb + es, ub + us, vb + vs
         step, bend = load(_STEP, (n - 1 - k) * LANES), load(_BEND, (n - 1 - k) * LANES)

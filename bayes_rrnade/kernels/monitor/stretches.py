@@ -15,7 +15,7 @@ _PASSES = 2  # Over the inputs, one at a time. The second mends most of what the
 _LEAST_REPEATS = 3  # Of a cycle within the stretch.
 _DIP = 0.75  # Values one cycle apart differ by at most this share of what nearer ones do,
 _DEEPER = 0.85  # and a longer cycle must dip by this factor more: it may be a mere multiple.
-_REACH = 4.0  # Mean distances from the running median, 2.7 standard deviations of normal noise.
+_REACH = 6.0  # Mean distances from the running median: four standard deviations of normal noise.
 
 
 @inline
@@ -29,7 +29,9 @@ def place_of(h: History, slot: int) -> int:
 
 
 @kernel
-def gather(h: History, place: int, first: int, last: int, stride: int, y: np.ndarray, rows: np.ndarray) -> int:
+def gather(
+    h: History, place: int, first: int, last: int, stride: int, y: np.ndarray, rows: np.ndarray
+) -> int:
     """Fill `y` from its end with the latest values of rows `first` to `last`. Returns where they begin.
 
     A point is the mean of `stride` values, of which the extremes are left out if there are several. `rows`
@@ -64,6 +66,15 @@ def deviation(y: np.ndarray) -> float:
     for value in y:
         squares += (value - centre) ** 2
     return math.sqrt(squares / len(y))
+
+
+@kernel
+def slope_of(y: np.ndarray) -> float:
+    """By least squares, for each point."""
+    n, product = len(y), 0.0
+    for t in range(n):
+        product += (t - (n - 1) / 2) * y[t]
+    return product / (n * (n * n - 1) / 12)
 
 
 @kernel
@@ -107,7 +118,9 @@ def _take_out_input(h: History, place: int, rows: np.ndarray, y: np.ndarray, x: 
 
 
 @kernel
-def take_out_inputs(h: History, slots: np.ndarray, rows: np.ndarray, y: np.ndarray, spare: np.ndarray) -> None:
+def take_out_inputs(
+    h: History, slots: np.ndarray, rows: np.ndarray, y: np.ndarray, spare: np.ndarray
+) -> None:
     for _ in range(_PASSES):
         for slot in slots:
             if place_of(h, slot):

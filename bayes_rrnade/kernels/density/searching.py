@@ -1,0 +1,29 @@
+"""Hands a density model's columns to the search for changes."""
+
+from ..monitor import changes, segments
+from ..monitor.changes import GIVEN
+from ..runtime.jit import kernel
+from ..runtime.stages import ROW
+from .predictive import PARENTS
+from .state import Density
+
+
+@kernel
+def seek_changes(s: Density, row: int) -> None:
+    """Close the cumulative sums' case if it is due, and search the history if that is. `row` was just learned."""
+    d, g = s.detector, s.segments
+    if changes.is_due(d, row):
+        for j in range(len(s.modelled) if changes.are_usual_alone(d) else 0):
+            if changes.is_established(d, j, GIVEN):
+                segments.relate(g, j, row)
+        changes.conclude(d)
+    if not len(s.history.lines) or not segments.is_due(g, row):
+        return
+    oldest = max(s.counters[ROW] - len(s.history.lines), 0)
+    segments.begin_round(g, row)
+    for j in range(len(s.modelled)):
+        subject = segments.Subject(
+            j, s.modelled[j], oldest, row, s.given, s.modelled[max(j - PARENTS, 0) : j]
+        )
+        segments.search(g, s.history, subject, changes.is_watching(d, j) and changes.calm(d, j))
+    segments.end_round(g, s.work.events, row)
