@@ -10,8 +10,8 @@ CHANGES = ("none", "level", "levels", "trend", "spread")
 def short_series(noise: str, change: str, seed: int) -> tuple[np.ndarray, list[int]]:
     """60 to 600 values, and the rows at which they change.
 
-    A step is 2 to 5 standard deviations of the noise, and 8 to 20 steps of a walk. A trend moves three times as
-    far by the end, and a spread is multiplied or divided by 3 to 5. `levels` has three steps.
+    A step is 2 to 5 standard deviations of the noise, and 8 to 20 steps of a walk. A trend moves three times
+    as far by the end, and a spread is multiplied or divided by 3 to 5. `levels` has three steps.
     """
     rng = np.random.default_rng([seed, NOISES.index(noise), CHANGES.index(change)])
     rows = int(np.exp(rng.uniform(np.log(200 if change == "levels" else 60), np.log(600))))

@@ -10,7 +10,7 @@ from .state import Density
 
 @kernel
 def seek_changes(s: Density, row: int) -> None:
-    """Close the cumulative sums' case if it is due, and search the history if that is. `row` was just learned."""
+    """After learning `row`, close the cumulative sums' case and search the history, each if it is due."""
     d, g = s.detector, s.segments
     if changes.is_due(d, row):
         for j in range(len(s.modelled) if changes.are_usual_alone(d) else 0):

@@ -10,7 +10,7 @@ from ..runtime.simd import zeros
 from .stretches import mean
 from .verdicts import WHATS
 
-# Records are kept for a ring of epochs. It spans over four days of minutes, so that a Monday knows Thursday and
+# Records are kept for a ring of epochs. It spans four days of minutes, so that Monday knows Thursday and
 # Friday. The latest rows never count: in a short series, each change is news.
 _EPOCH, _EPOCHS = 512, 13
 _PRECEDENTS, _ALIKE = 2, 0.5  # A move is a habit after so many earlier ones of this share of its size.

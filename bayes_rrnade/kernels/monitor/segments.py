@@ -1,4 +1,4 @@
-"""Reports lasting changes: each column's values since its last change, its *segment*, are searched for the next.
+"""Reports lasting changes: a column's values since its last one, its *segment*, are searched for the next.
 
 The search reads the model's history at two scales: row by row, and in means of several rows for what is small
 or slow. A round of it is `begin_round`, `search` for each column, and `end_round`.
@@ -92,7 +92,7 @@ def _threshold(g: Segments, row: int) -> float:
 
 @inline
 def relate(g: Segments, j: int, row: int) -> None:
-    """Column j seems to follow the earlier columns differently by `row`, though its own values are as ever."""
+    """Column j seems to follow the earlier columns differently by `row`, though alone it is as ever."""
     g.columns[j, _RELATED] = row + 2 * _MOST_WAIT
 
 

@@ -112,7 +112,7 @@ def best_splits(
 ) -> tuple[Split, Split, int]:
     """The best step and the best bend with `least` points before them, and the likeliest kind of noise.
 
-    `spent` parameters have been fitted to `y` already, and a line pays `cost` nats. `e` [points·8] is scratch space.
+    `spent` parameters have been fitted to `y` already, and a line pays `cost` nats. `e` is scratch space.
     """
     n, (a1, a2, b1, b2) = len(y), _filters()
     uu, vv, overlap, slope, sloped = whiten(y, e)

@@ -97,7 +97,7 @@ def standardise(y: np.ndarray) -> tuple[float, float]:
 def _take_out_input(h: History, place: int, rows: np.ndarray, y: np.ndarray, x: np.ndarray) -> None:
     """y ← y - b·(x - its usual value), with b fitted to the steps of the older half, if they show one.
 
-    Fitted to levels, any two columns that wander would seem related. Fitted to all, b would hide its own change.
+    Fitted to levels, any two columns that wander would seem related. Fitted to all, b would hide a change.
     """
     half, held = len(y) // 2, np.nan
     for t in range(len(y)):

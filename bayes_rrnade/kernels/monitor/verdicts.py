@@ -70,8 +70,8 @@ def _part(y: np.ndarray, split: Split, part: int) -> tuple[int, int]:
 
 
 @inline
-def _earlier(y: np.ndarray, split: Split, wait: int) -> np.ndarray:
-    return y[max(split.at - _LOOK_BACK * wait, 0) : split.at]
+def _look_back(split: Split, wait: int) -> int:
+    return max(split.at - _LOOK_BACK * wait, 0)
 
 
 @kernel
@@ -84,7 +84,7 @@ def _carried(y: np.ndarray, start: int, stop: int, at: int, slope: float) -> flo
 def _of_level(y: np.ndarray, step: Split, wait: int) -> Verdict:
     if not _is_ripe(y, step, wait):
         return _no_change()
-    n, at, earlier = len(y), step.at, _earlier(y, step, wait)
+    n, at, earlier = len(y), step.at, y[_look_back(step, wait) : step.at]
     slope = slope_of(earlier) if step.wanders and step.slope else step.slope  # A walk's is its first.
     before, after = _carried(y, max(at - wait, 0), at, at, slope), _carried(y, at, at + wait, at, slope)
     if min(abs(after - before), abs(step.size)) <= _LEAST_STEP * deviation(earlier):
@@ -108,7 +108,7 @@ def _of_trend(y: np.ndarray, bend: Split, wait: int) -> Verdict:
         return _no_change()
     before, after, since = bend.slope, bend.slope + bend.size, len(y) - bend.at
     if bend.wanders:
-        before, after = slope_of(_earlier(y, bend, wait)), slope_of(y[bend.at - 1 :])
+        before, after = slope_of(y[_look_back(bend, wait) : bend.at]), slope_of(y[bend.at - 1 :])
     size, level = abs(after - before), 0.0
     if size <= _LEAST_BEND * max(abs(before), abs(after)):
         return _no_change()
