@@ -15,7 +15,7 @@ from .verdicts import WHATS
 _EPOCH, _EPOCHS = 512, 13
 _PRECEDENTS, _ALIKE = 2, 0.5  # A move is a habit after so many earlier ones of this share of its size.
 LEVEL_POINTS = 8  # A level is the mean of so many points.
-_MARGIN = 0.1  # Of the range of levels. One day's peak may pass the others' by so much.
+_MARGIN = 0.2  # Of an epoch's range of levels. One day's peak may pass the others' by so much.
 _LOWEST, _HIGHEST = range(2)
 
 
@@ -69,13 +69,18 @@ def note_levels(h: Habits, j: int, y: np.ndarray, rows: np.ndarray) -> None:
 
 @kernel
 def is_usual_level(h: Habits, j: int, since: int, level: float) -> bool:
-    """Whether `level` is within those that column j had before the epoch of row `since`."""
-    low, high = np.inf, -np.inf
+    """Whether column j has been at `level` in two epochs before that of row `since`, which do not touch.
+
+    So a cycle's levels are usual, and those that a trend has passed once are not.
+    """
+    first = -1
     for earlier in range(_oldest(h), since // _EPOCH):
-        known = h.levels[j, earlier % _EPOCHS]
-        if known[_LOWEST] <= known[_HIGHEST]:
-            low, high = min(low, known[_LOWEST]), max(high, known[_HIGHEST])
-    return low - _MARGIN * (high - low) <= level <= high + _MARGIN * (high - low)
+        low, high = h.levels[j, earlier % _EPOCHS, _LOWEST], h.levels[j, earlier % _EPOCHS, _HIGHEST]
+        if low - _MARGIN * (high - low) <= level <= high + _MARGIN * (high - low):
+            first = earlier if first < 0 else first
+            if earlier > first + 1:
+                return True
+    return False
 
 
 @inline

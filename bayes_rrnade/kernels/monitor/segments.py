@@ -27,15 +27,16 @@ _WAIT_SHARE, _LEAST_WAIT, _MOST_WAIT = 1 / 16, 10, 64
 _LEAST_BEFORE = 6  # Points before any split.
 # Waits before a change. A stretch that is cut off needs more, since it may begin within a burst.
 _WAITS_BEFORE, _WAITS_BEFORE_IF_CUT = 0.7, 1.4
-_SEQUEL_WAITS = 2  # A move that goes the same way so soon after a change is the rest of it.
+_SEQUEL_WAITS = 3  # A move that goes the same way so soon after a change is the rest of it.
 _ROUNDS_A_WAIT = 3
 _CALM_PACE, _COARSE_PACE = 160, 384  # Rows between searches of a column that seems calm, and coarse ones.
 _YOUNG = 512  # Rows. Until then, no column counts as calm.
 
 # A report needs so many nats, plus the log of the number of values searched, up to so many rows.
 _THRESHOLD, _MOST_ROWS = 4.0, 20_000
-_RESTLESS = 2.0  # And so many for each report of the last few days: some streams never keep still.
+_RESTLESS = 3.0  # And so many for each report of the last few days: some streams never keep still.
 _FEW_BEFORE = 25.0  # Over the points before a change: the nats that it loses, since so few may be a fluke.
+_TO_USUAL = 1.5  # Times the threshold, for a step to a level that the column often has.
 _INVOLVED = 0.5  # This share of the threshold names a column in another's change, or sets a precedent.
 
 _NEXT, _NEXT_CALM, _NEXT_COARSE, _LAST_SINCE = range(4)  # Entries of `Segments.status`.
@@ -109,15 +110,18 @@ def begin_round(g: Segments, row: int) -> None:
 
 
 @kernel
-def _is_sequel(column: np.ndarray, found: Verdict, wait: int) -> bool:
-    """Whether a finding is more of the column's last change: a ramp's end, say, or the rest of a curve."""
+def _is_sequel(column: np.ndarray, found: Verdict, age: int, wait: int) -> bool:
+    """Whether a finding is more of the column's last change: a ramp's end, say, or the rest of a curve.
+
+    `age` is the number of points from the segment's start to the finding.
+    """
     flattens = found.what == TREND and abs(found.after) < abs(found.before) / 2
     heading, last = found.before if flattens else found.after - found.before, column[_LAST_WHAT]
     if heading * column[_LAST_SIGN] <= 0 or (found.what == SPREAD) != (last == SPREAD):
         return False
-    if found.what == last != SPREAD:
-        return last == TREND or found.at < wait
-    return found.at < _SEQUEL_WAITS * wait
+    if flattens or found.what == last == TREND:
+        return age < POINTS
+    return age < wait * (1 if found.what == last == LEVEL else _SEQUEL_WAITS)
 
 
 @kernel
@@ -145,9 +149,8 @@ def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
     if found.at < wait * (_WAITS_BEFORE if begin else _WAITS_BEFORE_IF_CUT):
         return
     line, since, evidence = w.found[j], rows[found.at], found.evidence - _FEW_BEFORE / found.at
-    if evidence < _INVOLVED * _threshold(g, c.row):
-        return
-    if not fine and habits.is_usual_level(g.habits, j, since, latest):
+    threshold, usual = _threshold(g, c.row), habits.is_usual_level(g.habits, j, since, latest)
+    if evidence < _INVOLVED * threshold or (usual and (found.what == TREND or not fine)):
         return
     centre *= found.what == LEVEL
     unit *= (len(y) - 1) / (rows[-1] - rows[0]) if found.what == TREND else 1.0
@@ -155,7 +158,9 @@ def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
     line[_BEFORE], line[_AFTER] = centre + unit * found.before, centre + unit * found.after
     line[_NEAR] = rows[found.at + wait // 2] - since
     habit = fine and habits.is_habit(g.habits, j, found.what, since, line[_AFTER] - line[_BEFORE])
-    line[_OLD] = habit or (begin > 0 and _is_sequel(column, found, wait))
+    line[_OLD] = habit or _is_sequel(column, found, (since - column[_FIRST_ROW]) // stride, wait)
+    if usual and found.what == LEVEL and evidence < _TO_USUAL * threshold:
+        line[_EVIDENCE] = 0.0
 
 
 @kernel

@@ -107,15 +107,26 @@ def _chosen(unsplit: float, points: float, left: Lanes, at: Lanes, size: Lanes, 
 
 
 @kernel
+def _ruled_out(y: np.ndarray, doubt: float, e: np.ndarray) -> Lanes:
+    """Infinite for the kinds of noise that fit `y` worse than the best by over `doubt` nats, and else 0."""
+    squares = whiten(y, e)[-1]
+    return if_less(smallest(squares) * math.exp(2 * doubt / len(y)) + _EXACT, squares, np.inf, 0.0)
+
+
+@kernel
 def best_splits(
-    y: np.ndarray, spent: int, least: int, cost: float, e: np.ndarray
+    y: np.ndarray, spent: int, least: int, cost: float, doubt: float, e: np.ndarray
 ) -> tuple[Split, Split, int]:
     """The best step and the best bend with `least` points before them, and the likeliest kind of noise.
 
     `spent` parameters have been fitted to `y` already, and a line pays `cost` nats. `e` is scratch space.
+    With a `doubt`, the noise must be of a kind that fits the older half to within so many nats. Otherwise
+    a gradual shift would pass for a walk, in values that never walked before.
     """
     n, (a1, a2, b1, b2) = len(y), _filters()
+    barred = _ruled_out(y[: n // 2], doubt, e) if doubt else splat(0.0)
     uu, vv, overlap, slope, sloped = whiten(y, e)
+    sloped = sloped + barred
     flat, price = sloped + slope * slope * vv, math.exp(2 * cost / (n - spent))
     per_u, per_v, zero = 1 / uu, 1 / vv, splat(0.0)
     # For each of e, u and v: two states of Fᵀ's recursion, and the products with a step and with a bend.
