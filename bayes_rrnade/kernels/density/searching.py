@@ -13,8 +13,9 @@ def seek_changes(s: Density, row: int) -> None:
     """After learning `row`, close the cumulative sums' case and search the history, each if it is due."""
     d, g = s.detector, s.segments
     if changes.is_due(d, row):
-        for j in range(len(s.modelled) if changes.are_usual_alone(d) else 0):
-            if changes.is_established(d, j, GIVEN):
+        usual = changes.are_usual_alone(d)  # Or a column may only have failed to follow another.
+        for j in range(1, len(s.modelled)):
+            if changes.is_established(d, j, GIVEN) and (usual or changes.has_changed_alone(d, j)):
                 segments.relate(g, j, row)
         changes.conclude(d)
     if not len(s.history.lines) or not segments.is_due(g, row):

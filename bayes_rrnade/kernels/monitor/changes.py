@@ -171,6 +171,11 @@ def is_established(d: Detector, j: int, kind: int) -> bool:
 
 
 @kernel
+def has_changed_alone(d: Detector, j: int) -> bool:
+    return _evidence(d, j, OWN) > _INVOLVED
+
+
+@kernel
 def are_usual_alone(d: Detector) -> bool:
     """Whether no column's own residual has changed, so that only their relations can have."""
     own = 0.0

@@ -23,7 +23,7 @@ _COUNT, _SUM, _SQUARES, _BEST = range(4)
 
 
 class Misses(NamedTuple):
-    # The count, sum and squares of those since a change has been suspected, and the lowest mean from which a
+    # The count, sum and squares of those since a rise or another change has been suspected, and the lowest mean from which a
     # rise was reported, or NaN.
     tally: Vector
 
@@ -53,7 +53,7 @@ def watch_label(m: Misses, d: Detector, events: Events, row: int, proba: float, 
     """Take in the probability that was given to the label of `row`."""
     tally, miss = m.tally, 1 - proba
     changes.watch(d, _WATCHED, row, -proba, np.nan, random)
-    if changes.calm(d, _WATCHED):
+    if changes.calm(d, _WATCHED) and not d.sums[_WATCHED, OWN, UP]:
         tally[_COUNT] = tally[_SUM] = tally[_SQUARES] = 0.0
     else:
         tally[_COUNT] += 1

@@ -20,7 +20,8 @@ from .habits import Habits, new_habits
 from .splits import POINTS
 from .verdicts import LEVEL, SPREAD, TREND, Bench, Verdict, judge, new_bench
 
-_COARSE = 8  # Rows in a point of the coarse scale.
+_OWN, _GIVEN, _COARSE = range(3)  # Views of a column: its values, those given the earlier columns, and means.
+_STRIDE = 8  # Rows in each of these means.
 # A change must last for this share of the points so far, within limits: its *wait*. A longer one passes over
 # longer bursts, and reports later.
 _WAIT_SHARE, _LEAST_WAIT, _MOST_WAIT = 1 / 16, 10, 64
@@ -29,7 +30,7 @@ _LEAST_BEFORE = 6  # Points before any split.
 _WAITS_BEFORE, _WAITS_BEFORE_IF_CUT = 0.7, 1.4
 _SEQUEL_WAITS = 3  # A move that goes the same way so soon after a change is the rest of it.
 _ROUNDS_A_WAIT = 3
-_CALM_PACE, _COARSE_PACE = 160, 384  # Rows between searches of a column that seems calm, and coarse ones.
+_CALM_PACE, _COARSE_PACE = 84, 384  # Rows between searches of a calm column, which miss no row, and coarse ones.
 _YOUNG = 512  # Rows. Until then, no column counts as calm.
 
 # A report needs so many nats, plus the log of the number of values searched, up to so many rows.
@@ -93,7 +94,7 @@ def _threshold(g: Segments, row: int) -> float:
 
 @inline
 def relate(g: Segments, j: int, row: int) -> None:
-    """Column j seems to follow the earlier columns differently by `row`, though alone it is as ever."""
+    """Column j seems to follow the earlier columns differently by `row`."""
     g.columns[j, _RELATED] = row + 2 * _MOST_WAIT
 
 
@@ -125,9 +126,10 @@ def _is_sequel(column: np.ndarray, found: Verdict, age: int, wait: int) -> bool:
 
 
 @kernel
-def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
+def _search(g: Segments, h: History, c: Subject, view: int, calm: bool) -> None:
     """Put the change in the column's segment, if it has one, into its line of `found`."""
-    w, j, column, fine = g.work, c.column, g.columns[c.column], stride == 1
+    w, j, column, fine = g.work, c.column, g.columns[c.column], view != _COARSE
+    stride = 1 if fine else _STRIDE
     place, first = stretches.place_of(h, c.slot), max(column[_FIRST_ROW], c.oldest)
     begin = stretches.gather(h, place, first, c.row, stride, w.values, w.rows)
     y, rows = w.values[begin:], w.rows[begin:]
@@ -140,10 +142,10 @@ def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
     if not fine:
         habits.note_levels(g.habits, j, y, rows)
     centre, unit = stretches.standardise(y)
-    if not unit or len(y) < wait + _LEAST_BEFORE:
+    if not unit or len(y) < wait + _LEAST_BEFORE or (calm and view != _GIVEN and stretches.is_level(y)):
         return
     stretches.take_out_inputs(h, c.inputs, rows, y, w.bench.tamed)
-    if fine and c.row < column[_RELATED]:
+    if view == _GIVEN:
         stretches.take_out_inputs(h, c.parents, rows, y, w.bench.tamed)
     found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, fine, w.bench)
     if found.at < wait * (_WAITS_BEFORE if begin else _WAITS_BEFORE_IF_CUT):
@@ -165,17 +167,23 @@ def _search(g: Segments, h: History, c: Subject, stride: int) -> None:
 
 @kernel
 def search(g: Segments, h: History, c: Subject, calm: bool) -> None:
-    """Search a column at the scales that are due.
+    """Search a column in the views that are due, until one shows a change.
 
-    `calm` says that the model's residuals show nothing. The search can then wait; and if there are inputs,
+    `calm` says that the model's residuals show nothing. The search is then rare and quick; and if there are inputs,
     whose effect the model knows better, there is none.
     """
     if calm and len(c.inputs):
         return
-    if not calm or c.row < _YOUNG or c.row >= g.status[_NEXT_CALM]:
-        _search(g, h, c, np.int64(1))
-    if c.row >= g.status[_NEXT_COARSE] and not len(c.inputs) and not g.work.found[c.column, _EVIDENCE]:
-        _search(g, h, c, np.int64(_COARSE))
+    line, threshold, calm = g.work.found[c.column], _threshold(g, c.row), calm and c.row >= _YOUNG
+    for view in range(_COARSE + 1):
+        if view == _GIVEN:
+            due = c.row < g.columns[c.column, _RELATED]
+        elif view == _COARSE:
+            due = c.row >= g.status[_NEXT_COARSE] and not len(c.inputs)
+        else:
+            due = not calm or c.row >= g.status[_NEXT_CALM]
+        if due and line[_EVIDENCE] <= threshold:
+            _search(g, h, c, view, calm)
 
 
 @kernel

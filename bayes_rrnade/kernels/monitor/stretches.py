@@ -11,6 +11,7 @@ from ..runtime.simd import LANES, absolute, load, splat, total
 
 _ROUNDING = 1e-11  # Of the values' size. A stretch that varies by less is constant.
 _LEAST_T2 = 16.0  # The squared t statistic at which an input's effect is taken out.
+_LEVEL_NATS = 5.0  # White noise has a step with more evidence in about one stretch of twenty.
 _PASSES = 2  # Over the inputs, one at a time. The second mends most of what their correlation spoils.
 _LEAST_REPEATS = 3  # Of a cycle within the stretch.
 _DIP = 0.75  # Values one cycle apart differ by at most this share of what nearer ones do,
@@ -66,6 +67,17 @@ def deviation(y: np.ndarray) -> float:
     for value in y:
         squares += (value - centre) ** 2
     return math.sqrt(squares / len(y))
+
+
+@kernel
+def is_level(y: np.ndarray) -> bool:
+    """Whether no step in `y` would have much evidence, even if its noise were white. A quick test."""
+    n, centre, rise, bar = len(y), mean(y), 0.0, 2 * _LEVEL_NATS * deviation(y) ** 2
+    for k in range(1, n):
+        rise += y[k - 1] - centre
+        if rise * rise * n > bar * k * (n - k):
+            return False
+    return True
 
 
 @kernel

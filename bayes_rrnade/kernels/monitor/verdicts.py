@@ -29,6 +29,7 @@ _LEAST_STEP = 1.2  # Standard deviations of the earlier points, their trend incl
 _LEAST_DEPARTURE = 5.0  # Likewise, how far a bend must have led from the old line.
 _LEAST_BEND = 0.5  # Of the steeper slope. A line that bends by less has kept its trend.
 _LEAST_RATIO = 1.8  # Of the wider spread to the narrower.
+_FEWEST_FOR_SPREAD = 15  # Points before its change. In fewer, two outliers are a spread.
 _WIDE_SLACK = 3.0  # Outliers are tamed so much less for the spread, which would otherwise be tamed with them.
 _SD_OF_DISTANCE = math.sqrt(math.pi / 2)  # The standard deviation of normal noise, in mean distances.
 _NOISELESS = 1e-9  # Of the stretch's range. Less noise than this is rounding.
@@ -134,7 +135,7 @@ def _of_spread(y: np.ndarray, noise: int, spent: int, least: int, wait: int, b: 
         sizes[t] = abs(b.lanes[max(t, _FITTED) * LANES + noise])
         roots[t] = math.sqrt(sizes[t] + _NOISELESS)
     step, _, _ = best_splits(roots, spent, least, _SPREAD_SLOPE_COST, 0.0, b.lanes)
-    if not _is_ripe(y, step, wait):
+    if step.at < _FEWEST_FOR_SPREAD or not _is_ripe(y, step, wait):
         return _no_change()
     usual = mean(roots[: step.at])
     for part in range(_PARTS):
@@ -161,6 +162,8 @@ def judge(y: np.ndarray, least: int, wait: int, fine: bool, b: Bench) -> Verdict
     moved = _of_level(tamed, step, wait) if stepped else _no_change()
     if not moved.evidence and (not stepped or _is_ripe(y, step, wait)):
         moved = _of_trend(tamed, bend, wait)
+    if not (moved.evidence or stepped or fine):  # A gradual shift: a bend fits best, but it has levelled off.
+        moved = _of_level(tamed, step, wait)
     if abs(step.evidence - bend.evidence) < _CLEAR and len(y) - moved.at < 2 * wait:
         moved = _no_change()
     if not fine:
