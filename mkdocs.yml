@@ -70,6 +70,7 @@ nav:
   - Evidence:
       - Benchmarks: benchmarks.md
       - Classification benchmarks: benchmarks-classification.md
+      - Change benchmarks: benchmarks-changes.md
       - Posterior benchmarks: benchmarks-posteriors.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md
