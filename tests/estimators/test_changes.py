@@ -61,8 +61,15 @@ def test_missing_values_do_not_move_the_date():
     assert [change["since"] for change in changes(values)] == [999]
 
 
-@pytest.mark.parametrize("size", [3, 40, 1e4])
-@pytest.mark.parametrize("rows", [1, 15, 200])
+def test_a_small_gradual_shift_is_nearly_always_found_and_never_twice():
+    shift = 3 * np.clip((np.arange(5000) - 2000) / 200, 0, 1)
+    counts = [len(changes(normal(5000, seed) + shift)) for seed in range(200, 210)]
+    assert max(counts) == 1 and sum(counts) >= 8
+
+
+@pytest.mark.parametrize(
+    ("rows", "size"), [(1, 3), (15, 3), *((rows, size) for rows in (1, 15, 200) for size in (40, 1e4))]
+)
 def test_one_shift_is_one_change_however_large_or_gradual(rows, size):
     shift = size * np.clip((np.arange(5000) - 2000) / rows, 0, 1)
     (change,) = changes(normal(5000, seed=rows) + shift)

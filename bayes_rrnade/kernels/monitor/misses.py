@@ -23,8 +23,8 @@ _COUNT, _SUM, _SQUARES, _BEST = range(4)
 
 
 class Misses(NamedTuple):
-    # The count, sum and squares of those since a rise or another change has been suspected, and the lowest mean from which a
-    # rise was reported, or NaN.
+    # The count, sum and squares of those since a change has been suspected, and the lowest mean
+    # from which a rise was reported, or NaN.
     tally: Vector
 
 

@@ -150,7 +150,7 @@ def _search(g: Segments, h: History, c: Subject, view: int, calm: bool) -> None:
     stretches.take_out_inputs(h, c.inputs, rows, y, w.bench.tamed)
     if view == _GIVEN:
         stretches.take_out_inputs(h, c.parents, rows, y, w.bench.tamed)
-    found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, fine, w.bench)
+    found = judge(y, max(_LEAST_BEFORE, wait // 4), wait, fine, view != _OWN, w.bench)
     if found.at < wait * (_WAITS_BEFORE if begin else _WAITS_BEFORE_IF_CUT):
         return
     line, since, evidence = w.found[j], rows[found.at], found.evidence - _FEW_BEFORE / found.at
@@ -172,8 +172,8 @@ def _search(g: Segments, h: History, c: Subject, view: int, calm: bool) -> None:
 def search(g: Segments, h: History, c: Subject, calm: bool) -> None:
     """Search a column in the views that are due, until one shows a change.
 
-    `calm` says that the model's residuals show nothing. The search is then rare and quick; and if there are inputs,
-    whose effect the model knows better, there is none.
+    `calm` says that the model's residuals show nothing. The search is then rare and quick; and if there are
+    inputs, whose effect the model knows better, there is none.
     """
     if calm and len(c.inputs):
         return

@@ -19,7 +19,7 @@ LEVEL, TREND, SPREAD = range(3)
 
 # Nats that a line pays against a constant. Less would let a line pass for a step, which is then found later.
 _SLOPE_COST, _SPREAD_SLOPE_COST = 6.0, 8.0
-_DOUBT = 6.0  # Nats: see `best_splits`. At the fine scale, it would make a change of every passing swell.
+_DOUBT = 6.0  # Nats: see `best_splits`. On plain values, it would make a change of every passing swell.
 _CLEAR = 2.0  # Nats. While a step and a bend are nearer than this, the verdict waits up to twice as long.
 _PARTS, _LEAST_MOVE = 3, 0.5  # Each part of the points since a change must show this share of it.
 _BEYOND = 0.75  # After a step, each part's mean must also pass this share of the earlier points,
@@ -150,14 +150,15 @@ def _of_spread(y: np.ndarray, noise: int, spent: int, least: int, wait: int, b: 
 
 
 @kernel
-def judge(y: np.ndarray, least: int, wait: int, fine: bool, b: Bench) -> Verdict:
+def judge(y: np.ndarray, least: int, wait: int, fine: bool, strict: bool, b: Bench) -> Verdict:
     """The best supported change in `y` that has `least` points before it, if it has lasted for `wait`.
 
-    Only `fine` points, which are single values, show a spread. `y` loses its cycle.
+    Only `fine` points, which are single values, show a spread. If `strict`, the noise is of a kind that fits
+    the older half. `y` loses its cycle.
     """
     spent, tamed = take_out_cycle(y, b.lanes), b.tamed[: len(y)]
     tame(y, tamed, 1.0)
-    step, bend, noise = best_splits(tamed, spent, least, _SLOPE_COST, 0.0 if fine else _DOUBT, b.lanes)
+    step, bend, noise = best_splits(tamed, spent, least, _SLOPE_COST, _DOUBT * strict, b.lanes)
     stepped = step.evidence >= bend.evidence
     moved = _of_level(tamed, step, wait) if stepped else _no_change()
     if not moved.evidence and (not stepped or _is_ripe(y, step, wait)):
