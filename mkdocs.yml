@@ -71,6 +71,8 @@ nav:
       - Benchmarks: benchmarks.md
       - Classification benchmarks: benchmarks-classification.md
       - Forecast benchmarks: benchmarks-forecasts.md
+      - Incident benchmarks: benchmarks-incidents.md
+      - Change benchmarks: benchmarks-changes.md
       - Posterior benchmarks: benchmarks-posteriors.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md

@@ -16,6 +16,7 @@ from ..runtime.stages import ROW
 from . import effects, linear, linear_forgetting, past
 from .predict import GONE, usual_noise
 from .predictive import PARENTS, ROW_WEIGHT
+from .searching import seek_changes
 from .state import CYCLES, INCIDENT_SCORE, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
 from .watch import watch
 
@@ -149,7 +150,7 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         if changes.has_shifted(s.detector, j, row):
             linear_forgetting.restart_slowest(s.linear, j)
             jumped = True
-    changes.report_change(s.detector, events, row)
+    seek_changes(s, row)
     if out[OBSERVED]:
         alerts.check_score(s.alerts, events, row, out[ROW_SCORE], s.work.surprise)
     if jumped:

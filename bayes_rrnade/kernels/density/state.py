@@ -11,10 +11,11 @@ from ..features.totals import Totals
 from ..features.wander import Wander
 from ..forgetting import Forgetting
 from ..monitor.alerts import Alerts, Events
+from ..monitor.bands import Place
 from ..monitor.changes import Detector
 from ..monitor.extremes import Extremes
-from ..monitor.bands import Place
 from ..monitor.incidents import Incidents
+from ..monitor.segments import Segments
 from ..network.rivals import Rivals
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
@@ -114,6 +115,7 @@ class Density(NamedTuple):
     forgetting: Forgetting
     rivals: Rivals
     detector: Detector
+    segments: Segments
     alerts: Alerts
     extremes: Extremes
     incidents: Incidents

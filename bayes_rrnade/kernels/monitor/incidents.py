@@ -59,7 +59,9 @@ _MEMBER_LEVEL, _MEMBER_SHARE = 0.65, 0.03
 _SIZE_POWER, _NOW, _QUICK_RATE, _KNEE, _UNDER_KNEE = 0.32, 0.43, 0.24, 2.8, 0.03
 # Its lingering part: slow means of log(1 + mean z²) and of the one-step score, each within a cap.
 _SLOW_RATE, _MOST_SIZE, _SURPRISE_WEIGHT, _MOST_SURPRISE = 0.006, 100.0, 4.5, 6.0
-_WHILE_OPEN = 0.5  # Added, for a fault in one of many columns, or within a cycle's range, is small in mean z².
+_WHILE_OPEN = (
+    0.5  # Added, for a fault in one of many columns, or within a cycle's range, is small in mean z².
+)
 
 
 class Incidents(NamedTuple):
