@@ -51,6 +51,7 @@ nav:
   - Quick start: index.md
   - Guides:
       - Densities and anomalies: densities.md
+      - Incidents: incidents.md
       - Forecasts and regression: forecasts.md
       - Time: time.md
       - Backtests: backtests.md

@@ -36,7 +36,7 @@ class Continuous(Estimator):
     @property
     @locked
     def incidents(self) -> list[Event]:
-        """The incidents that are open, oldest first, with every column that has joined and its worst value."""
+        """The incidents that are open, oldest first, with all columns so far and their worst values."""
         found, times = self._machine.open_incidents()
         return events.decode(found, (), self._incident_columns(), times.__getitem__)
 

@@ -17,10 +17,8 @@ _FOLDS = 5  # Each of so many stretches of trials is forecast by a fit to the ro
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
 _HUBER = 0.5  # The second fit weighs down residuals beyond so many mean residuals.
 _MOST_LAGGED = 8  # Of the inputs' terms, those that also get lags.
-_PROFILES, _LONG_PROFILE = (
-    (0.6, 0.9),
-    0.75,
-)  # ρ a turn, of the means by phase in the short cycle, and the long.
+# ρ a turn, of the means by phase in the short cycle, and the long.
+_PROFILES, _LONG_PROFILE = (0.6, 0.9), 0.75
 
 
 class _Block(NamedTuple):

@@ -14,10 +14,8 @@ import numpy as np
 from .dense import RIDGE, Dense
 
 _NEGLIGIBLE = 1e-6  # A direction that adds less than this share to the diagonal's precision is dropped.
-_CUTS, _GAP = (
-    3,
-    0.01,
-)  # The most and the narrowest gaps in ρ that part groups. Each costs a set of directions.
+# The most and the narrowest gaps in ρ that part groups. Each costs a set of directions.
+_CUTS, _GAP = 3, 0.01
 
 
 class SymmetricRoot:

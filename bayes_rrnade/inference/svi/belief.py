@@ -14,10 +14,8 @@ from .fit import Fit, Prior, Problem
 from .search import search
 
 _ROUNDS = 5  # At most this many fits of one batch, while ρ settles.
-_SETTLED = (
-    0.05,
-    0.002,
-)  # Nats, in all and for each value, by which a new ρ may move a fit that is not made again.
+# Nats, in all and for each value, by which a new ρ may move a fit that is not made again.
+_SETTLED = 0.05, 0.002
 
 
 class Belief(NamedTuple):

@@ -1,7 +1,7 @@
 """Shows the incident monitor each watched column, less what the row's inputs explain of it.
 
-A running total is watched by its increments. The slopes on the inputs are a slow mean of the regression's, and
-stand still while the column is away, so that the inputs cannot come to explain a fault.
+A running total is watched by its increments. The slopes on the inputs are a slow mean of the regression's,
+and stand still while the column is away, so that the inputs cannot come to explain a fault.
 """
 
 import math
@@ -77,7 +77,7 @@ def _watch_modelled(s: Density, j: int, w: int, row: int, shown: float) -> None:
 
 @kernel
 def watch(s: Density, x: np.ndarray, score: float) -> float:
-    """Open and close incidents by the row `x` and its `score`, before it is learned. Returns the incident score."""
+    """Judge the row `x`, whose one-step `score` is given, before it is learned. Returns its incident score."""
     e, row = s.incidents.columns, int(s.context.when[WHEN_ROW])
     _locate(s)
     for w, slot in enumerate(s.watched):

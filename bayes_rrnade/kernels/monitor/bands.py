@@ -66,7 +66,7 @@ def _end_visit(band: np.ndarray, high: float, low: float) -> None:
 def note(b: Bands, j: int, place: Place, value: float, away_for: float) -> None:
     """Add a value to the visits under way. A bin's band knows nothing of its present visit.
 
-    An excursion that has gone on for `away_for` rows counts for less than one lap, or it would confirm itself.
+    An excursion, now `away_for` rows long, counts for less than one lap, or it would confirm itself.
     """
     for cycle in range(len(place.bin)):
         visit, at = b.visits[j, cycle], place.bin[cycle]

@@ -30,8 +30,8 @@ _ALLOWED = 2  # The line of `Excursions.levels` after those of the two sides.
 _IGNORED = 8  # A column's first values, which are often those of a device that is starting up.
 _FEWEST_FOR_REACH, _WARM_UP_REACH = 8, 50.0  # After so many, a warm-up value counts as so many moves at most.
 _TRAIL = 32  # Values that are kept to date an excursion's start.
-# A band excuses a value if it reaches this share of a limit beyond the baseline, and the value lies within it,
-# give or take a share of that reach and of the raw limit.
+# A band excuses a value if it reaches this share of a limit beyond the baseline, and the value lies within
+# it, give or take a share of that reach and of the raw limit.
 _HABIT_REACH, _HABIT_SLACK, _HABIT_NOISE = 0.6, 0.25, 0.5
 _SHARP_CYCLE = (
     0.4  # Where the cycle's limit is under this share of the far one, the band says what is normal.
@@ -41,10 +41,8 @@ _HOLD = 0.55  # A column is still away at this share of its limit: hysteresis.
 _CALM_VALUES, _CALM_SHARE = 11.0, 0.1
 # It has a new normal after as many values as it had shown before, within these bounds.
 _LEAST_LASTING, _MOST_LASTING = 200.0, 1000.0
-_LEAST_ABSENCE, _ABSENCE_FACTOR = (
-    100.0,
-    3.0,
-)  # It has no data after so many rows, and times its longest pause.
+# It has no data after so many rows, and times its longest pause.
+_LEAST_ABSENCE, _ABSENCE_FACTOR = 100.0, 3.0
 # One value adds at most their product to the shock, so that no lone spike opens an incident that way.
 _SHOCK_RATE, _MOST_SHOCK = 0.25, 900.0
 

@@ -142,7 +142,7 @@ def _raise_bar(t: Incidents, level: float) -> float:
 
 @kernel
 def _enlist(t: Incidents, level: float, shock: float, row: int, time: float, host: int) -> None:
-    """The free columns from `level` or `shock` up join the incident of column `host`, or with -1 a new one."""
+    """The free columns from `level` or `shock` up join the incident of column `host`; for -1, a new one."""
     e, since = t.columns, float(row)
     number = t.status[_COUNT] if host < 0 else t.members[host, ID]
     for j in range(len(t.members)):

@@ -30,10 +30,8 @@ _LEAST_BEFORE = 6  # Points before any split.
 _WAITS_BEFORE, _WAITS_BEFORE_IF_CUT = 0.7, 1.4
 _SEQUEL_WAITS = 3  # A move that goes the same way so soon after a change is the rest of it.
 _ROUNDS_A_WAIT = 3
-_CALM_PACE, _COARSE_PACE = (
-    84,
-    384,
-)  # Rows between searches of a calm column, which miss no row, and coarse ones.
+# Rows between searches of a calm column, which miss no row, and coarse ones.
+_CALM_PACE, _COARSE_PACE = 84, 384
 _YOUNG = 512  # Rows. Until then, no column counts as calm.
 
 # A report needs so many nats, plus the log of the number of values searched, up to so many rows.
