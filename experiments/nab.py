@@ -1,6 +1,7 @@
 """The Numenta Anomaly Benchmark (Lavin and Ahmad 2015), standard profile.
 
-Alarms are the estimator's own anomaly events. The benchmark's one threshold is our `alarm_budget`.
+Alarms are the estimator's own anomaly events, whose one threshold is `alarm_budget`; or else the openings
+of its incidents, which have none.
 """
 
 import argparse
@@ -63,9 +64,13 @@ def score(series: Sequence[Series], alarms: Sequence[Iterable[int]]) -> float:
     return 100 * (points + windows) / (2 * windows)
 
 
-def alarms(series: Series, budget: float) -> list[int]:
-    result = DensityEstimator(time="timestamp", alarm_budget=budget).run(series.frame, intervals=False)
-    return [event["row"] for event in result.events if event["kind"] == "anomaly"]
+def alarms(series: Series, budget: float | None) -> list[int]:
+    """Of anomalies under the `budget`; with none, of incidents."""
+    settings = {} if budget is None else {"alarm_budget": budget}
+    events = DensityEstimator(time="timestamp", **settings).run(series.frame, intervals=False).events
+    return [
+        e["row"] for e in events if (e.get("state") == "open" if budget is None else e["kind"] == "anomaly")
+    ]
 
 
 def main() -> None:
@@ -78,10 +83,10 @@ def main() -> None:
         "the others": [s for s in everything if not s.name.startswith(TUNING)],
     }
     header("alarm budget", *groups, "alarms")
-    for budget in BUDGETS:
+    for budget in (*BUDGETS, None):
         raised = {series.name: alarms(series, budget) for series in everything}
         scores = (f"{score(group, [raised[s.name] for s in group]):.1f}" for group in groups.values())
-        line(f"{budget:g}", *scores, sum(map(len, raised.values())))
+        line(f"{budget:g}" if budget else "incidents", *scores, sum(map(len, raised.values())))
 
 
 if __name__ == "__main__":

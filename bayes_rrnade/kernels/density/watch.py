@@ -77,7 +77,7 @@ def _watch_modelled(s: Density, j: int, w: int, row: int, shown: float) -> None:
 
 @kernel
 def watch(s: Density, x: np.ndarray, score: float) -> float:
-    """Judge the row `x`, whose one-step `score` is given, before it is learned. Returns its incident score."""
+    """The incident score of the row `x`, given its one-step `score`. Call it before the row is learned."""
     e, row = s.incidents.columns, int(s.context.when[WHEN_ROW])
     _locate(s)
     for w, slot in enumerate(s.watched):
