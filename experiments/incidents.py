@@ -91,7 +91,7 @@ def measure(data: Path, name: str) -> Counter[str]:
 def quiet() -> None:
     header("time column", "incidents after three days, in each of three months", "with changes")
     for time in ("time", None):
-        months = [quiet_month(np.random.default_rng(seed)) for seed in range(100, 103)]
+        months = [quiet_month(seed) for seed in range(100, 103)]
         runs = [
             DensityEstimator(time=time).run(m if time else m.drop(columns="time"), intervals=False)
             for m in months
@@ -122,7 +122,7 @@ def main() -> None:
         )
     if t := tallies.get("smd"):
         print(
-            f"\nThe first column is listed in {t['right']} of {t['explained']}; by chance {t['chance']:.0f}.\n"
+            f"\nFirst column listed: {t['right']} of {t['explained']}; by chance {t['chance']:.0f}.\n"
         )
     if "quiet" in args.sets:
         quiet()

@@ -22,7 +22,7 @@ def widest_buffer(column: np.ndarray) -> int:
 
 
 def _average_precision(labels: np.ndarray, scores: np.ndarray, order: np.ndarray, buffer: int) -> float:
-    """Rows within half a `buffer` of an incident count in part, and recall is scaled by the incidents found."""
+    """Rows within half a `buffer` of an incident count in part. Recall is scaled by the share found."""
     rows, reach, credit = np.arange(len(labels)), buffer // 2, np.zeros(len(labels))
     for first, stop in stretches(labels):
         near = slice(max(first - reach, 0), stop + reach)
