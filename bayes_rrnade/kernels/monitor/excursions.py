@@ -33,12 +33,11 @@ _TRAIL = 32  # Values that are kept to date an excursion's start.
 # A band excuses a value if it reaches this share of a limit beyond the baseline, and the value lies within
 # it, give or take a share of that reach and of the raw limit.
 _HABIT_REACH, _HABIT_SLACK, _HABIT_NOISE = 0.6, 0.25, 0.5
-_SHARP_CYCLE = (
-    0.4  # Where the cycle's limit is under this share of the far one, the band says what is normal.
-)
+# Where the cycle's limit is under this share of the far one, the band says what is normal.
+_SHARP_CYCLE = 0.4
 _HOLD = 0.55  # A column is still away at this share of its limit: hysteresis.
 # It is back after so many calm values, plus a share of those for which it was away.
-_CALM_VALUES, _CALM_SHARE = 11.0, 0.1
+_CALM_VALUES, _CALM_SHARE = 11.0, 0.082
 # It has a new normal after as many values as it had shown before, within these bounds.
 _LEAST_LASTING, _MOST_LASTING = 200.0, 1000.0
 # It has no data after so many rows, and times its longest pause.
