@@ -13,7 +13,7 @@ ROOT = Path(__file__).parent.parent
 ORDER = """
     errors calendar threads aliases checkpoint loading stored models inference.checks inference.forgetting
     settings inference kernels.runtime kernels forecasting engine estimators conjugate keyed river sklearn
-    spark io report comparison backtesting job cli __main__
+    spark io report comparison backtesting job serve cli __main__
 """.split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

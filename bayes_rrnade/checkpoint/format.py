@@ -48,7 +48,8 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
     return safetensors.numpy.save(arrays, {_KEY: _checksum(text, arrays) + text})
 
 
-def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
+def _header(data: bytes, name: str) -> tuple[str, str, dict[str, Any]]:
+    """The checksum, and the rest of our entry as text and as values."""
     try:
         (length,) = struct.unpack_from("<Q", data)
         entry = json.loads(data[8 : 8 + length])["__metadata__"][_KEY]
@@ -64,6 +65,11 @@ def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
             f"{name} has format version {header['version']}, newer than the {VERSION} that this "
             "bayes_rrnade reads: upgrade bayes_rrnade"
         )
+    return checksum, text, header
+
+
+def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
+    checksum, text, header = _header(data, name)
     try:
         arrays = safetensors.numpy.load(data)
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError):
@@ -80,6 +86,16 @@ def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
         ) from None
 
 
+def sync_folder(path: StrPath) -> None:
+    """Force the names in a folder to disk, where the system can."""
+    if os.name == "posix":
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
 def write(path: StrPath, checkpoint: Checkpoint) -> None:
     """Replace `path` atomically: whatever goes wrong, the old file stays whole."""
     data, target = to_bytes(checkpoint), Path(os.path.realpath(path))
@@ -92,12 +108,7 @@ def write(path: StrPath, checkpoint: Checkpoint) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-        if os.name == "posix":
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(target.parent)
     except OSError as error:
         raise CheckpointError(f"cannot save {path}: {error.strerror or error}") from error
     finally:
@@ -111,6 +122,18 @@ def read(path: StrPath) -> Checkpoint:
     except OSError as error:
         raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
     return from_bytes(data, str(path))
+
+
+def peek(path: StrPath) -> tuple[str, Any]:
+    """A file's checksum and its `extra`. The arrays are neither read nor checked."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(8)
+            data = start + file.read(min(int.from_bytes(start, "little"), os.path.getsize(path)))
+    except OSError as error:
+        raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
+    checksum, _, header = _header(data, str(path))
+    return checksum, header.get("extra")
 
 
 def read_extra(path: StrPath) -> Any:

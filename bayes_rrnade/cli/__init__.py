@@ -10,6 +10,7 @@ import typer
 
 from .. import __version__
 from ..errors import InputError
+from . import operate
 from .backtest import backtest
 from .compare import compare
 from .console import say, showing_log
@@ -17,6 +18,7 @@ from .demo import demo
 from .flatten import flattened
 from .forecast import forecast
 from .run import run
+from .serve import serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command()(flattened(demo))
@@ -24,6 +26,9 @@ app.command()(flattened(run))
 app.command()(flattened(compare, hidden=["trainer"]))
 app.command()(flattened(forecast, hidden=["label"]))
 app.command()(flattened(backtest, hidden=["label"]))
+app.command()(flattened(serve))
+for command in operate.COMMANDS:
+    app.command(rich_help_panel="On a checkpoint")(flattened(command))
 
 
 def _show_version(asked: bool) -> None:

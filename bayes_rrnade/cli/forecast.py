@@ -23,8 +23,9 @@ def forecast(
     """Learn from the rows, and then forecast those to come."""
     from ..io.writer import strict_json
     from ..job.future import forecast_table, known_inputs
+    from ..job.order import Job
     from ..job.outputs import Output, check_files
-    from ..job.session import Job, opened
+    from ..job.session import opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--checkpoint": checkpoint}
     check_files([*source.files, future or "-"], written | {"--report": report})

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,15 +37,60 @@ Names = list[str] | None
 Json = Annotated[bool, option("--json", None, "Print one JSON object on standard output.")]
 Report = Annotated[Text, option("--report", "FILE", "Write a page of charts (HTML).")]
 Delay = Annotated[int | None, _model("--delay", "N", "Learn each label or target N rows late.", min=0)]
-Key = Annotated[Text, _column("--key", "COL", "Keep one model for each value of this column.")]
+Key = Annotated[
+    Names, _column("--key", "COL", "One model for each value of this column, or of several: A,B.")
+]
+Keep = Annotated[int | None, option("--keep", "N", "Keep N earlier checkpoints, for `rollback`.", min=0)]
+SaveEvery = Annotated[float, option("--save-every", "SECONDS", "30 by default.", min=0)]
+AlarmBudget = Annotated[
+    float | None, _model("--alarm-budget", "RATE", "False alarms a row; 0.0001 by default.")
+]
+Direction = Annotated[
+    Names, _model("--direction", "COL=WAY", "Which way is an incident: `up`, `down` or `both`. Repeatable.")
+]
+MinDeviation = Annotated[
+    Names, _model("--min-deviation", "COL=X", "The least that is an incident, in COL's units. Repeatable.")
+]
 Checkpoint = Annotated[
     Text, option("--checkpoint", "FILE", "Go on from this file if it exists, and save the model to it.")
 ]
 
 
 @dataclass
-class Input:
-    """The files, how to read them, and what their columns are for."""
+class Feed:
+    """What the columns are for, and what their values mean."""
+
+    label: Annotated[Text, _column("--label", "COL", "Predict this column's class.")] = None
+    target: Annotated[Text, _column("--target", "COL", "Predict this column's number.")] = None
+    columns: Annotated[Names, _column("--columns", "A,B", "Model these, and use no unnamed column.")] = None
+    inputs: Annotated[Names, _column("--inputs", "A,B", "Condition on these, and never score them.")] = None
+    categories: Annotated[Names, _column("--categories", "A,B", "Take these as text, not numbers.")] = None
+    ignore: Annotated[Names, _column("--ignore", "A,B", "Leave these out.")] = None
+    time: Annotated[Names, _column("--time", "A[,B]", "The time, in one column or in several.")] = None
+    missing: Annotated[Names, _reading("--missing", "VALUE", "A value that means missing. Repeatable.")] = (
+        None
+    )
+    dates: Annotated[Text, _reading("--dates", "ORDER", "`dmy`, `mdy` or `ymd`.")] = None
+    exact_text: Annotated[bool, _reading("--exact-text", None, "Keep labels exactly as written.")] = False
+    zone: Annotated[Text, _reading("--zone", "NAME", "The time zone, such as `Europe/Berlin`.")] = None
+    long: Annotated[
+        Names, _reading("--long", "NAME,VALUE", "Long format: a metric's name and its value.")
+    ] = None
+
+    def choices(self, key: Names = None) -> Choices:
+        lists = self.time, self.columns, self.inputs, self.categories, self.ignore
+        return Choices(self.label, self.target, ",".join(key) if key else None, *map(_split, lists))
+
+    def spelling(self) -> Spelling:
+        missing, long = tuple(self.missing or ()), _split(self.long)
+        return Spelling(
+            dates=self.dates, missing=missing, exact_text=self.exact_text, zone=self.zone, long=long
+        )
+
+
+@dataclass(kw_only=True)
+class Input(Feed):
+    """The files, and how to read them."""
 
     files: Annotated[
         list[str],
@@ -55,44 +100,23 @@ class Input:
             help="CSV, TSV, JSON Lines, Parquet or ARFF, gzipped or not; `-` is standard input.",
         ),
     ]
-    label: Annotated[Text, _column("--label", "COL", "Predict this column's class.")] = None
-    target: Annotated[Text, _column("--target", "COL", "Predict this column's number.")] = None
-    columns: Annotated[Names, _column("--columns", "A,B", "Model these, and use no unnamed column.")] = None
-    inputs: Annotated[Names, _column("--inputs", "A,B", "Condition on these, and never score them.")] = None
-    categories: Annotated[Names, _column("--categories", "A,B", "Take these as text, not numbers.")] = None
-    ignore: Annotated[Names, _column("--ignore", "A,B", "Leave these out.")] = None
-    time: Annotated[Names, _column("--time", "A[,B]", "The time, in one column or in several.")] = None
     rows: Annotated[int | None, option("--rows", "N", "Read only the first N rows.", min=1)] = None
-    missing: Annotated[Names, _reading("--missing", "VALUE", "A value that means missing. Repeatable.")] = (
-        None
-    )
     names: Annotated[Names, _reading("--names", "A,B", "Column names, where there is no header.")] = None
     separator: Annotated[Text, _reading("--separator", "CHAR", "A character, `tab` or `space`.")] = None
     decimal: Annotated[Text, _reading("--decimal", "CHAR", "The decimal mark: `.` or `,`.")] = None
-    dates: Annotated[Text, _reading("--dates", "ORDER", "`dmy`, `mdy` or `ymd`.")] = None
     encoding: Annotated[Text, _reading("--encoding", "NAME", "Such as `cp1251` or `shift-jis`.")] = None
     skip_lines: Annotated[int | None, _reading("--skip-lines", "N", "Lines above the header.", min=0)] = None
     skip_bad_lines: Annotated[bool, _reading("--skip-bad-lines", None, "Pass over malformed lines.")] = False
-    exact_text: Annotated[bool, _reading("--exact-text", None, "Keep labels exactly as written.")] = False
-    zone: Annotated[Text, _reading("--zone", "NAME", "The time zone, such as `Europe/Berlin`.")] = None
-
-    def choices(self, key: str | None = None) -> Choices:
-        lists = self.time, self.columns, self.inputs, self.categories, self.ignore
-        return Choices(self.label, self.target, key, *map(_split, lists))
 
     def spelling(self) -> Spelling:
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
-        return Spelling(
-            separator=separator,
+        return replace(
+            super().spelling(),
+            separator={"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator),
             decimal=self.decimal,
             encoding=self.encoding,
-            dates=self.dates,
             skip_lines=self.skip_lines,
             names=_split(self.names),
-            missing=tuple(self.missing or ()),
-            exact_text=self.exact_text,
             skip_bad_lines=self.skip_bad_lines,
-            zone=self.zone,
         )
 
 
@@ -111,17 +135,9 @@ class Model:
     bounds: Annotated[
         Names, _model("--bounds", "COL=LOW:HIGH", "A column's limits; one may be left out. Repeatable.")
     ] = None
-    alarm_budget: Annotated[
-        float | None, _model("--alarm-budget", "RATE", "False alarms a row; 0.0001 by default.")
-    ] = None
-    direction: Annotated[
-        Names,
-        _model("--direction", "COL=WAY", "Which way is an incident: `up`, `down` or `both`. Repeatable."),
-    ] = None
-    min_deviation: Annotated[
-        Names,
-        _model("--min-deviation", "COL=X", "The least that is an incident, in COL's units. Repeatable."),
-    ] = None
+    alarm_budget: AlarmBudget = None
+    direction: Direction = None
+    min_deviation: MinDeviation = None
     seed: Annotated[int | None, _model("--seed", "N", "0 by default.", min=0)] = None
     config: Annotated[Path | None, _model("--config", "FILE", "Settings in TOML. Options win over it.")] = (
         None

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from ..errors import InputError
 from .console import progress_bar, say, warn
-from .options import Checkpoint, Delay, Input, Json, Key, Model, Report, Text, option
+from .options import Checkpoint, Delay, Input, Json, Keep, Key, Model, Report, SaveEvery, Text, option
 from .tables import show_plan, show_summary
 
 if TYPE_CHECKING:
@@ -22,19 +23,23 @@ def run(
         Text, option("--events", "FILE", "Write incidents and other events as JSON Lines.")
     ] = None,
     checkpoint: Checkpoint = None,
-    save_every: Annotated[float, option("--save-every", "SECONDS", "30 by default.", min=0)] = 30.0,
+    save_every: SaveEvery = 30.0,
+    keep: Keep = None,
     report: Report = None,
     as_json: Json = False,
 ) -> int:
     """Predict each row, and then learn from it."""
     from ..io.writer import strict_json
+    from ..job.order import Job
     from ..job.outputs import check_files
-    from ..job.session import Job, opened
+    from ..job.session import opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--events": events}
     check_files(source.files, written | {"--checkpoint": checkpoint, "--report": report})
+    if keep and not checkpoint:
+        raise InputError("--keep needs --checkpoint")
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
-    with opened(Job(*given, delay, out, events, checkpoint, save_every), warn) as session:
+    with opened(Job(*given, delay, out, events, checkpoint, save_every, keep=keep), warn) as session:
         recorder = recorder_for(session) if report else None
         learn(session, recorder, quiet="-" in (out, events))
     summary = session.summary()

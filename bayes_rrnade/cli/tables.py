@@ -1,5 +1,6 @@
 """What people read: how the columns were taken, how the run went, forecasts and comparisons."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -32,14 +33,14 @@ _PROBLEMS = {
 }
 
 
-def show_table(rows: Sequence[tuple[str, ...]]) -> None:
+def show_table(rows: Sequence[tuple[str, ...]], screen: Any = None) -> None:
     """Aligned lines, never wrapped: logs are searched line by line."""
     from rich.text import Text
 
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
     for row in rows:
         first, *rest = (printable(cell).ljust(width) for cell, width in zip(row, widths, strict=True))
-        console().print(Text.assemble((first, "bold"), "".join(rest).rstrip()), soft_wrap=True)
+        (screen or console()).print(Text.assemble((first, "bold"), "".join(rest).rstrip()), soft_wrap=True)
 
 
 def _some(names: list[str], most: int = 30) -> str:
@@ -97,6 +98,34 @@ def show_summary(summary: dict[str, Any]) -> None:
     rows += [(name, f"{summary[key]:,}") for key, name in _PROBLEMS.items() if summary.get(key)]
     console().print()
     show_table(rows)
+
+
+def show_checkpoint(found: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Of the model's settings, only these are shown."""
+    from rich.console import Console
+
+    from ..report import wording
+
+    rows = [("saved", f"{found['saved']}, {found['bytes']:,} bytes")]
+    rows += [(name.replace("_", " "), str(found[name])) for name in ("kind", "last_time") if found.get(name)]
+    rows += [("rows", f"{found['rows']:,}")] if found["rows"] is not None else []
+    given = (found.get("options", {}) | settings).items()
+    rows += [("settings", ", ".join(f"{name}={json.dumps(value)}" for name, value in given))] if given else []
+    for role in _ROLES:
+        if names := [str(name) for name, own in found.get("columns", {}).items() if own == role]:
+            rows.append((role, _some(names)))
+    if "keys" in found:
+        rows.append(("keys", f"{len(found['keys']):,}: {_some(list(map(str, found['keys'])), 10)}"))
+    if "open_incidents" in found:
+        rows += _latest("open incidents", found["open_incidents"], wording.faults)
+    if silent := found.get("silent_keys"):
+        rows.append(("silent keys", _some(list(map(str, silent)), 10)))
+    rows += [("muted", mute) for mute in found.get("mutes", ())]
+    for copy in found.get("kept", ()):
+        holds = "unreadable" if copy["rows"] is None else f"{copy['rows']:,} rows"
+        last = f" up to {copy['last_time']}" if copy["last_time"] else ""
+        rows.append((f"kept {copy['number']}", f"{holds}{last}, saved {copy['saved']}"))
+    show_table(rows, Console(markup=False, highlight=False, emoji=False))
 
 
 def show_forecast(table: "pd.DataFrame", columns: list[str], most: int = 24) -> None:

@@ -66,6 +66,7 @@ class ClassOutputs(NamedTuple):
 
 class ClassMachine(Machine):
     labelled, tail, label_at = True, 2, loop.ROW_LABEL
+    _time_in_when = loop.WHEN_TIME
     loop = staticmethod(loop.play)
     state: Classes
 
@@ -113,10 +114,6 @@ class ClassMachine(Machine):
         return np.vstack(
             [e.votes.report, *(g.forgetting.report for g in gaussians), self.state.forgetting.report]
         )
-
-    @property
-    def row_time(self) -> float:
-        return float(self.state.context.when[loop.WHEN_TIME])
 
     def _own_legend(self) -> Legend:
         return {"opinions": list(experts.NAMES)}

@@ -147,7 +147,7 @@ class DensityOutputs(NamedTuple):
 
 class DensityMachine(Machine):
     labelled, tail, label_at = False, 1, 0  # A regressor's target has the first slot.
-    late = False
+    late, _time_in_when = False, WHEN_TIME
     loop = staticmethod(loop.play)
     state: Density
 
@@ -341,10 +341,6 @@ class DensityMachine(Machine):
 
     def rho(self) -> np.ndarray:
         return np.concatenate([self.state.linear.report, self.state.forgetting.report])
-
-    @property
-    def row_time(self) -> float:
-        return float(self.state.context.when[WHEN_TIME])
 
     def _own_legend(self) -> Legend:
         linear = self.state.linear

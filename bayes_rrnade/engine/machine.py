@@ -37,6 +37,7 @@ class Machine(ABC):
     labelled: ClassVar[bool]
     tail: ClassVar[int]  # Entries of a row after its slots; the last is the time.
     label_at: ClassVar[int]  # The place in a row of a class or a target.
+    _time_in_when: ClassVar[int]  # The place of the time in a context's `when`.
     _unchecked: ClassVar[Any] = None  # `loop` without its checks, once it has been loaded.
     state: Any
 
@@ -109,9 +110,9 @@ class Machine(ABC):
         return int(self.state.network.weights.counts[REFUSED])
 
     @property
-    @abstractmethod
     def row_time(self) -> float:
         """Of the row in hand, in seconds; NaN for none."""
+        return float(self.state.context.when[self._time_in_when])
 
     def reread_times(self, read: Callable[[float], float]) -> None:
         """Put the clock on another scale of time."""
@@ -226,7 +227,7 @@ class Machine(ABC):
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
             count = self.loop()(self._address, todo, piece, lines, rho)
-            if ends := range(first + BLOCK - 1 - first % BLOCK, first + count, BLOCK):
+            if ends := range(first + BLOCK - 1 - first % BLOCK, self.rows_seen, BLOCK):
                 self._report(ends[0], rho[: len(ends)])
             if self._event_count[0]:
                 self._empty_event_table()
@@ -239,6 +240,11 @@ class Machine(ABC):
         if len(self.waiting) > self.settings.max_waiting:
             del self.waiting[next(iter(self.waiting))]
         return ticket
+
+    def waiting_times(self) -> dict[int, float]:
+        """The time of each ticket's row, in seconds; NaN for none."""
+        place = self.packing.start("when") + self._time_in_when
+        return {ticket: context.item(place) for ticket, context in self.waiting.items()}
 
     def take_up(self, ticket: int) -> None:
         self.context[:] = self.waiting.pop(ticket)
@@ -290,7 +296,11 @@ class Machine(ABC):
         return self
 
     def __deepcopy__(self, memo: Any) -> Self:
-        twin = type(self)(self.settings, self.plan.parts)
+        return self.with_settings(self.settings)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """A copy. The `settings` may differ only in what shapes no learned array."""
+        twin = type(self)(settings, self.plan.parts)
         for (_, source), (_, target) in zip(arrays(self.state), arrays(twin.state), strict=True):
             target[...] = source
         twin.waiting, twin.batch = dict(self.waiting), list(self.batch)  # Contexts are never written again.

@@ -75,6 +75,10 @@ class Packing:
             )
         )
 
+    def start(self, path: str) -> int:
+        """Where an array begins in a buffer."""
+        return self._places[path][0]
+
     def named(self, buffers: np.ndarray) -> Mapping[str, np.ndarray]:
         """Views on one buffer, or on a stack of them, by dotted path."""
         return {

@@ -5,6 +5,8 @@ import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +30,8 @@ from .schema import Encoded, Schema
 Row = Mapping[Any, Any]
 Event = dict[str, Any]
 _KEPT = 64  # Events, changes and reports of ρ that the model itself remembers.
+_LEARNING = stages.ADVANCE | stages.LEARN | stages.TRAIN  # The stages that change what was learned.
+WAIT = 1 << 20  # Beside the stages that `_play` takes: a row without a label gets a ticket.
 
 
 def as_frame(frame: Any) -> pd.DataFrame:
@@ -65,6 +69,7 @@ class Estimator(Stored):
     _machine_class: ClassVar[type[Machine]]
     _defaults: ClassVar[Mapping[str, Any]] = {}
     _own_parts: ClassVar[tuple[Part, ...]] = ()
+    _frozen = False  # True in a copy whose `run` only predicts and scores.
 
     def __init__(
         self,
@@ -155,6 +160,35 @@ class Estimator(Stored):
     def problems(self) -> dict[str, int]:
         """Counts of values taken as missing because they were unreadable, and of updates rolled back."""
         return {"unreadable_values": self._unreadable, "refused_updates": self._machine.refused_updates}
+
+    @locked
+    def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
+        """The line that `run` would give each row if it came next, without `row`. Nothing is learned."""
+        twin: Any = copy.deepcopy(self)
+        twin._frozen = True
+        return twin.run(frame, *twin._outcomes(frame, y)).rows.drop(columns="row")
+
+    def _outcomes(self, frame: Any, y: Any) -> tuple[Any, ...]:
+        """What `run` takes after the frame."""
+        if y is not None:
+            raise InputError(f"a {self._kind().__name__} takes no y")
+        return ()
+
+    @locked
+    def set_alarms(
+        self,
+        *,
+        alarm_budget: float | None = None,
+        cool_down: int | None = None,
+        direction: Mapping[Name, str] | str | None = None,
+        min_deviation: Mapping[Name, float] | float | None = None,
+    ) -> None:
+        """Replace those of these settings that are given. All that was learned stays."""
+        given: dict[str, Any] = {"alarm_budget": alarm_budget, "cool_down": cool_down}
+        given |= {"direction": direction, "min_deviation": min_deviation}
+        settings = replace(self.settings, **{name: v for name, v in given.items() if v is not None})
+        self._machine = self._machine.with_settings(settings)
+        self._schema = self._schema_of(self._machine)
 
     def __repr__(self) -> str:
         mine, usual = self.settings.describe(), gather(self._defaults, None, {}).describe()
@@ -255,12 +289,20 @@ class Estimator(Stored):
         rows = encoded.rows
         if encoded.zones is not None:
             self._zone = next(filter(None, encoded.zones[start:stop][::-1]), self._zone)
-        edges = [start, *(row for row in encoded.new if start < row < stop), stop]
-        for low, high in zip(edges, edges[1:], strict=False):
-            if low < high and low in encoded.new:
+        waits: set[int] = set()  # The rows after those that get a ticket.
+        if todo & WAIT:
+            waits = {
+                *(start + 1 + np.flatnonzero(np.isnan(rows[start:stop, self._machine.label_at]))).tolist()
+            }
+        todo &= ~(WAIT | _LEARNING * self._frozen)
+        edges = sorted({start, *(row for row in encoded.new if start < row < stop), *waits, stop})
+        for low, high in pairwise(edges):
+            if low in encoded.new:
                 self._grow(encoded.new[low])
             self._machine.run(todo, rows[low:high], out[low:high])
             self._collect(run, lambda row: rows[row - run.first_row, TIME])
+            if high in waits:
+                self._machine.put_aside()
 
     def _export(self, own_groups: Callable[..., Any], draws: int, weights: bool) -> Any:
         """For ArviZ: the groups that `own_groups` draws, with every estimator's network and ρ."""

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..settings import Settings
 from ..threads import locked
 from . import values
-from .base import Event, Row, Run
+from .base import WAIT, Event, Row, Run
 from .result import Result, mean_of
 from .schema import Encoded
 from .supervised import Supervised
@@ -116,13 +116,14 @@ class Classifier(Supervised):
         return self._collect(run)
 
     @locked
-    def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
+    def run(self, frame: Any, y: Any, delay: int = 0, *, tickets: bool = False) -> Result:
         """Predict, then learn, each row in turn.
 
         Args:
             frame: A DataFrame, an array or a list of dicts.
             y: The labels in the rows' order, or the name of their column.
             delay: Learn each label only so many rows later.
+            tickets: Whether a row with a missing label waits for `learn_label`. Its ticket is its `row`.
         """
         run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
         encoded, (classes, codes) = self._encode(frame), self._encode_labels(y)
@@ -130,11 +131,14 @@ class Classifier(Supervised):
         out = self._output_for(len(frame), [*parts, *_NEW_CLASS * (len(classes) - len(self._codes))])
         encoded.rows[:, ClassMachine.label_at] = np.where(codes < 0, np.nan, codes)
         self._unreadable += encoded.unreadable
-        if delay or self._delayed:
+        wait = WAIT * bool(tickets)
+        if self._holds_labels(delay):
             labels = [None if code < 0 else classes[code] for code in codes.tolist()]
-            self._play_delayed(run, _OBSERVE, encoded, out, labels, delay)
+            self._play_delayed(run, _OBSERVE | wait, encoded, out, labels, delay)
+        elif self._frozen:
+            self._play(run, _OBSERVE, encoded, out, 0, len(frame))
         else:
-            self._play_labelled(run, encoded, out, classes, codes)
+            self._play_labelled(run, _STEP | wait, encoded, out, classes, codes)
         rows, sums = _table(
             run.first_row, ClassOutputs.of(out), classes, len(self._codes), codes, frame.index
         )
@@ -168,16 +172,16 @@ class Classifier(Supervised):
         return list(codes), np.array([*table, -1])[local]
 
     def _play_labelled(
-        self, run: Run, encoded: Encoded, out: np.ndarray, classes: list[Any], codes: np.ndarray
+        self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, classes: list[Any], codes: np.ndarray
     ) -> None:
         done = 0
         for code in range(len(self._codes), len(classes)):
             first = int(np.argmax(codes == code))
-            self._play(run, _STEP, encoded, out, done, first)
+            self._play(run, todo, encoded, out, done, first)
             self._play(run, _OBSERVE, encoded, out, first, first + 1)
             self._learn_first_of_class(classes[code], run)
             done = first + 1
-        self._play(run, _STEP, encoded, out, done, len(codes))
+        self._play(run, todo, encoded, out, done, len(codes))
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         saved = super()._to_checkpoint()

@@ -14,7 +14,7 @@ from ..engine.plan import MODELLED, Part
 from ..settings import TARGET, Settings
 from ..threads import locked
 from . import values
-from .base import Event, Row, Run
+from .base import WAIT, Event, Row, Run
 from .continuous import Continuous
 from .distribution import Distribution, Marginal
 from .result import INCIDENT_SCORE, Result
@@ -87,26 +87,28 @@ class Regressor(Continuous, Supervised):
         return self._collect()
 
     @locked
-    def run(self, frame: Any, y: Any, delay: int = 0) -> Result:
+    def run(self, frame: Any, y: Any, delay: int = 0, *, tickets: bool = False) -> Result:
         """Predict, then learn, each row in turn.
 
         Args:
             frame: A DataFrame, an array or a list of dicts.
             y: The targets in the rows' order, or the name of their column.
             delay: Learn each target only so many rows later.
+            tickets: Whether a row with a missing target waits for `learn_label`. Its ticket is its `row`.
         """
         run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
         encoded, (targets, unreadable) = self._encode(frame), values.numbers(y, TARGET)
         out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
         encoded.rows[:, RegressionMachine.label_at], unreadable = targets, unreadable + encoded.unreadable
         self._unreadable += unreadable
-        if delay or self._delayed:
+        wait = WAIT * bool(tickets)
+        if self._holds_labels(delay):
             labels = [None if math.isnan(target) else target for target in targets.tolist()]
             self._play_delayed(
-                run, stages.OBSERVE | stages.INTERVALS | stages.SCORE, encoded, out, labels, delay
+                run, stages.OBSERVE | stages.INTERVALS | stages.SCORE | wait, encoded, out, labels, delay
             )
         else:
-            self._play(run, stages.STEP | stages.INTERVALS, encoded, out, 0, len(frame))
+            self._play(run, stages.STEP | stages.INTERVALS | wait, encoded, out, 0, len(frame))
         found, sums = DensityOutputs.of(out), self._digest(run.first_row, encoded.rows, out, True)
         rows = {
             "row": run.first_row + np.arange(len(out)),

@@ -15,7 +15,8 @@ from ..errors import InputError
 from ..inference.checks import whole
 from ..settings import Settings
 from ..threads import locked
-from .base import Estimator, Event, Row, Run, as_frame
+from . import values
+from .base import WAIT, Estimator, Event, Row, Run, as_frame
 from .schema import Encoded
 
 
@@ -31,6 +32,19 @@ class Supervised(Estimator):
     @abstractmethod
     def _put_label(self, label: Any) -> None:
         """Write a label into the machine's row, making room for it if need be."""
+
+    @property
+    @locked
+    def tickets(self) -> dict[int, pd.Timestamp]:
+        """Those that `learn_label` can take, oldest first, each with its row's time or `NaT`."""
+        held, times = dict(self._delayed), self._machine.waiting_times()
+        return {ticket: values.timestamp(time) for ticket, time in times.items() if ticket not in held}
+
+    def _outcomes(self, frame: Any, y: Any) -> tuple[Any, ...]:
+        return ([None] * len(as_frame(frame)) if y is None else y,)
+
+    def _holds_labels(self, delay: int) -> bool:
+        return bool(delay or self._delayed) and not self._frozen
 
     @locked
     def observe_one(self, x: Row) -> int:
@@ -91,10 +105,12 @@ class Supervised(Estimator):
             if i in encoded.new:
                 self._grow(encoded.new[i])
             machine = self._machine
-            machine.step(todo, encoded.rows[i : i + 1], out[i : i + 1])
+            machine.step(todo & ~WAIT, encoded.rows[i : i + 1], out[i : i + 1])
             self._collect(run)
             if label is not None:
                 self._delayed.append((machine.put_aside(), label))
+            elif todo & WAIT:
+                machine.put_aside()
             while self._delayed and self._delayed[0][0] <= run.first_row + i - delay:
                 ticket, due = self._delayed.popleft()
                 if ticket in machine.waiting:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from .notes import quoted
+from .notes import Notes, quoted
 from .source import Source
 
 
@@ -40,6 +40,8 @@ class Block:
 
     def unreadable(self, name: str, rows: np.ndarray, wanted: str, advice: str = "") -> None:
         """Count the cells in the mask `rows` as unreadable, and warn of a column's first."""
+        if rows.any() and self.source.strict:
+            raise InputError(f"{self.at(int(rows.argmax()), name)} is not {wanted}")
         if rows.any():
             self.source.notes.unreadable[name] += int(rows.sum())
             message = f"{self.at(int(rows.argmax()), name)} is not {wanted}. Such cells are taken as missing"
@@ -50,6 +52,11 @@ def from_rows(source: Source, names: list[str], rows: Sequence[Sequence[str]], l
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
     cells = {name: pa.array(column, pa.string()) for name, column in zip(names, columns, strict=True)}
     return Block(source, cells, np.array(lines, np.int64))
+
+
+def quiet(block: Block) -> Block:
+    """For a look ahead. What is wrong with its cells is told when their turn comes."""
+    return replace(block, source=replace(block.source, notes=Notes()))
 
 
 def joined(blocks: Sequence[Block]) -> Block:
@@ -67,6 +74,8 @@ def _concatenated(parts: list[pa.Array]) -> pa.Array:
 
 def bad_line(source: Source, line: int, problem: str) -> InputError | None:
     """The error for a line that is not a row, or None where the user asked to skip such lines."""
+    if source.strict:
+        return InputError(f"{source.at(line)} {problem}")
     if not source.spelling.skip_bad_lines:
         return InputError(f"{source.at(line)} {problem}. Mend it, or give --skip-bad-lines")
     source.notes.bad_lines += 1

@@ -17,6 +17,10 @@ _FIRST_LINE = re.compile(r"^(?!%|#|//|```)[ \t]*(\S.*)", re.MULTILINE)
 
 def read_blocks(source: Source) -> Iterator[Block]:
     """The source's cells from its beginning."""
+    return source.reshape(source, _as_stored) if source.reshape else _as_stored(source)
+
+
+def _as_stored(source: Source) -> Iterator[Block]:
     if not source.live:
         with source.open() as (_, content):
             is_parquet = content.read(4) == b"PAR1"

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from . import names
 from .block import Block, bad_line
+from .options import MAX_CELLS
 from .source import Source
 
 # Numbers stay as written, so that every format's cells go through one parser.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-_MAX_CELLS = 2_000_000  # in one block, however sparse the rows
+decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 
 def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Block]:
@@ -24,8 +24,8 @@ def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Bloc
             if not line.strip() or line.startswith(("#", "//", "```")):
                 continue
             try:
-                row = _decode(line)
-                row = _flat(row) if isinstance(row, dict) and line.count("{") > 1 else row
+                row = decode(line)
+                row = flat(row) if isinstance(row, dict) and line.count("{") > 1 else row
             except (ValueError, RecursionError):
                 row = None
             if isinstance(row, dict):
@@ -35,21 +35,21 @@ def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Bloc
                 break
         width = len(set(chain.from_iterable(rows)))
         names.check_width(width, source.name)
-        step = _MAX_CELLS // max(width, 1)
+        step = MAX_CELLS // max(width, 1)
         for start in range(0, max(len(rows), 1), step):
-            yield _block(source, rows[start : start + step], lines[start : start + step])
+            yield block_of(source, rows[start : start + step], lines[start : start + step])
         if error:
             raise error
 
 
-def _flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    cells: dict[str, Any] = {}
     for key, value in row.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+        cells |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return cells
 
 
-def _block(source: Source, rows: list[dict[str, Any]], lines: list[int]) -> Block:
+def block_of(source: Source, rows: list[dict[str, Any]], lines: list[int]) -> Block:
     cells: dict[str, pa.Array] = {}
     for key in dict.fromkeys(chain.from_iterable(rows)):
         values = [row.get(key) for row in rows]

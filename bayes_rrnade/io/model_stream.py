@@ -54,7 +54,7 @@ class ModelStream(Stream):
 
     def convert(self, block: Block) -> pd.DataFrame:
         frame = super().convert(block)
-        block = self._renamed(block, self.plan.columns)
+        block = self._converter.renamed(block)
         for name, clock in self._clocks.items():
             frame[name] = clock.read(block)
         for name in self.plan.having("category"):

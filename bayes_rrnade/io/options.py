@@ -7,6 +7,7 @@ from ..errors import InputError
 
 MAX_COLUMNS = 10_000
 MAX_LINE = 16 * 2**20  # characters in one row
+MAX_CELLS = 2_000_000  # in one block, however sparse the rows
 SAMPLE_ROWS = 5_000  # the rows that decide the columns' roles
 
 
@@ -24,6 +25,7 @@ class Spelling:
     exact_text: bool = False
     skip_bad_lines: bool = False
     zone: str | None = None
+    long: tuple[str, ...] = ()  # the columns with a metric's name and its value
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
@@ -32,6 +34,8 @@ class Spelling:
             raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         if self.dates not in (None, "dmy", "mdy", "ymd"):
             raise InputError(f"--dates takes dmy, mdy or ymd, not {self.dates!r}")
+        if self.long and (len(self.long) != 2 or self.long[0] == self.long[1]):
+            raise InputError("--long takes two columns, a metric's name and its value, such as metric,value")
         if self.zone is not None and not _is_zone(self.zone):
             raise InputError(f"--zone takes a time zone's name, such as Europe/Berlin, not {self.zone!r}")
         try:

@@ -1,6 +1,7 @@
 """What each column is for. A checkpoint keeps the plan, so that every later file is read as the first was."""
 
-from dataclasses import asdict, dataclass, field
+import copy
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .options import Choices
@@ -30,6 +31,7 @@ class Roster:
     scored: list[str] = field(default_factory=list)  # the modelled columns, as at the start
     classes: list[str] = field(default_factory=list)  # the labels of the first rows
     wall: WallClock = field(default_factory=WallClock)
+    key_parts: list[str] = field(default_factory=list)  # the columns of a key that is made of several
 
     def having(self, *roles: str) -> list[str]:
         return [name for name, column in self.columns.items() if column.role in roles]
@@ -48,6 +50,12 @@ class Roster:
         """The inputs that nobody named as such, and that are no calendar codes."""
         return [name for name in self.inputs if self.columns[name].reason == FLAG]
 
+    def copy(self) -> "Roster":
+        """One that reading can change without changing this. Quicker than a deep copy, with many keys."""
+        columns = {name: replace(c, spellings=dict(c.spellings)) for name, c in self.columns.items()}
+        wall = WallClock(**{name: copy.copy(value) for name, value in vars(self.wall).items()})
+        return replace(self, columns=columns, clock=copy.copy(self.clock), wall=wall)
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"order": list(self.columns)}
 
@@ -57,4 +65,4 @@ class Roster:
         columns = {name: Column(**saved["columns"][name]) for name in saved["order"]}
         clock = Clock(**saved["clock"]) if saved["clock"] else None
         rest = saved["decimal"], saved["scored"], saved["classes"], WallClock(**saved.get("wall", {}))
-        return cls(Choices(**choices), columns, clock, *rest)  # type: ignore[arg-type]
+        return cls(Choices(**choices), columns, clock, *rest, saved.get("key_parts", []))  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ import stat
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +55,8 @@ class Source:
     position: int = 0  # bytes read so far
     live: bool = True  # a pipe: it can be read only once, and may keep us waiting
     packed: bool = False
+    strict: bool = False  # an unreadable cell is an error, and not a missing value
+    reshape: Callable[..., Any] | None = None  # takes the source and its reader, and gives other blocks
 
     def __post_init__(self) -> None:
         if self.path == "-":

@@ -1,11 +1,14 @@
 """What is wrong with the rows' order in time: they run backwards, or several series are mixed."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
 from .block import Block, joined
-from .notes import listed, quoted
+from .keys import joined_text
+from .notes import listed
 from .ordering import is_newest_first
 from .roles import may_name_series
 from .roster import Roster
@@ -74,10 +77,8 @@ class TimeWatch:
         found = naming_columns(times, cells, rows.column(key) if key else None)
         if not found:
             return
-        names = [key, *found] if key else found
-        advice = f"Give --key {found[0] if found[0].isidentifier() else quoted(found[0])}"
-        if len(names) > 1:
-            advice = "Join these columns into one, and give that to --key"
+        names = [*(plan.key_parts or filter(None, [key])), *found]
+        advice = f"Give --key {shlex.quote(joined_text(names))}"
         message = f"{rows.source.name} holds several series, told apart by {listed(names)}. {advice}"
         meant = {*plan.choices.inputs, *plan.choices.categories}.issuperset(found)
         if self._one_series and not meant:

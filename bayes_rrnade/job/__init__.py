@@ -1,5 +1,7 @@
-"""A job: rows from files go through a model into result files, and can stop and go on at any moment.
+"""A job: rows from files or requests go through a model, and can stop and go on at any moment.
 
-`session.Session` joins the parts: `ledger` and `overlap` know which rows have been learned, `outputs` keeps
-result files in step with the checkpoint, and `settings` builds the estimator.
+`learner.Learner` is the one way from rows to results, and `store.Store` keeps it in a checkpoint. For files,
+`session.Session` adds the `ledger` of rows learned and the `outputs`. For a server, `requests` reads the
+bodies, `arrivals` knows repeated and late rows, and the `journal` holds what the checkpoint does not yet.
+`operations` and `inspection` are what an operator can do.
 """

@@ -1,8 +1,7 @@
 """Forecasts from a job's model, and the file of known inputs that they may use."""
 
-import copy
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,14 +10,15 @@ import pandas as pd
 
 from ..errors import InputError
 from ..estimators.forecast import Forecast
-from ..io import names
+from ..io import keys, names
+from ..io.block import Block
 from ..io.dates import TIME
 from ..io.notes import listed
 from ..io.options import Spelling
 from ..io.roster import Column, Roster
 from ..io.stream import Stream
 from ..io.wall_clock import file_times
-from .results import as_given
+from .results import as_given, key_columns
 
 
 def given_columns(plan: Roster) -> list[str]:
@@ -48,12 +48,25 @@ def read_future(
     path: str, plan: Roster, spelling: Spelling, warn: Callable[[str], None] | None
 ) -> pd.DataFrame:
     """Those of the time, the key and the given columns that a file has, read as the stream's were."""
-    wanted = [*given_columns(plan), *plan.having("time", "key")]
-    own = copy.deepcopy(plan)
-    own.choices = replace(plan.choices, target=None, columns=tuple(wanted))
-    spelling = replace(spelling, names=(), skip_lines=None)
+    own = plan_of_future(plan)
+    spelling = replace(spelling, names=(), skip_lines=None, long=())
     stream = Stream([path], None, spelling, plan=own, time_series=True, warn=warn)
-    blocks = [block for block in stream.blocks() if len(block)]
+    return future_rows(own, [block for block in stream.blocks() if len(block)], stream.convert, path)
+
+
+def plan_of_future(plan: Roster) -> Roster:
+    own = plan.copy()
+    own.choices = replace(
+        plan.choices, target=None, columns=(*given_columns(plan), *plan.having("time", "key"))
+    )
+    return own
+
+
+def future_rows(
+    own: Roster, blocks: Sequence[Block], convert: Callable[[Block], pd.DataFrame], path: str
+) -> pd.DataFrame:
+    """`convert` reads by `own`, which is a `plan_of_future`."""
+    wanted, blocks = list(own.choices.columns), [keys.with_key(block, own.key_parts) for block in blocks]
     present = {names.find(name, wanted) for block in blocks for name in block.cells} - {None}
     if not present:
         usable = f"any of {listed(wanted)}" if wanted else "a use: the model has no --inputs and no --time"
@@ -61,7 +74,7 @@ def read_future(
     own.columns |= {name: Column("ignored", "") for name in own.columns if name not in present}
     if own.clock and not present.issuperset(own.clock.columns):
         own.clock = None
-    return pd.concat(map(stream.convert, blocks))
+    return pd.concat(map(convert, blocks))
 
 
 class Forecasts(NamedTuple):
@@ -80,12 +93,7 @@ def forecast_table(
     for value, given, drawn in _forecasts(key, model, horizon, known):
         if plan.choices.target:
             drawn = replace(drawn, columns=[plan.choices.target])
-        table = drawn.quantiles().reset_index()
-        if plan.time in table.columns and plan.time:
-            _date(table, plan, plan.time, value or "", given)
-        if key:
-            table.insert(0, f"input_{key}" if key in table else key, value)
-        tables.append(table)
+        tables.append(quantile_table(plan, value, drawn, given))
         weights.append(drawn.weights.groupby("column", sort=False).mean())
         if kept is None or value == shown:
             kept = value, drawn
@@ -95,6 +103,19 @@ def forecast_table(
         stream.notes.warn("new keys", f"--future: no forecast for {listed(new)}, of which no row was learned")
     mean_weights = pd.concat(weights).groupby("column", sort=False).mean()
     return Forecasts(pd.concat(tables, ignore_index=True), mean_weights, *kept)
+
+
+def quantile_table(
+    plan: Roster, key: str | None, drawn: Forecast, given: pd.DataFrame | None
+) -> pd.DataFrame:
+    """One line a step, with the key and the time as the file has them."""
+    table = drawn.quantiles().reset_index()
+    if plan.time in table.columns and plan.time:
+        _date(table, plan, plan.time, key or "", given)
+    own = key_columns(plan, pd.Series(key, table.index)) if plan.choices.key else {}
+    for name, values in reversed(own.items()):
+        table.insert(0, f"input_{name}" if name in table else name, values)
+    return table
 
 
 def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.DataFrame | None) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..estimators.base import Event
-from ..io.roster import Roster
 from ..keyed import Keyed
+from .learner import Learner
 from .results import named_events
 
 _MOST_INCIDENTS = 10_000  # That a summary lists.
@@ -29,8 +29,9 @@ class Incidents:
     def add(self, events: Iterable[Event]) -> None:
         self._opened.extend(e for e in events if e["kind"] == "incident" and e["state"] == "open")
 
-    def summary(self, plan: Roster, model: Any) -> dict[str, Any]:
+    def summary(self, learner: Learner) -> dict[str, Any]:
         found: dict[str, Any] = {}
+        plan, model = learner.saved.plan, learner.model
         if not plan.choices.label:
             # The model knows neither the row among all keys nor the file's own time; this run's events do.
             seen = {
@@ -39,6 +40,6 @@ class Incidents:
             still = [event | seen.get((event.get("key"), event["id"]), {}) for event in open_incidents(model)]
             found = {
                 "incidents": named_events(plan, self._opened),
-                "open_incidents": named_events(plan, still),
+                "open_incidents": list(filter(learner.is_heeded, named_events(plan, still))),
             }
-        return found | ({"silent_keys": model.silent} if plan.choices.key and plan.time else {})
+        return found | ({"silent_keys": learner.silent_keys()} if plan.choices.key and plan.time else {})

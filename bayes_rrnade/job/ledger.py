@@ -88,7 +88,7 @@ class Ledger:
     skipped: int = 0  # in this run
 
     def to_dict(self) -> dict[str, Any]:
-        marks = {key: astuple(mark) for key, mark in self.marks.items()}
+        marks = {key: list(vars(mark).values()) for key, mark in self.marks.items()}
         return {"files": [astuple(entry) for entry in self.entries], "marks": marks, "tail": self.tail}
 
     @classmethod

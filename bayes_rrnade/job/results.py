@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimators.result import free_name
-from ..io import times
+from ..io import keys, times
 from ..io.roster import Roster
 from ..io.wall_clock import file_times
 from ..keyed.merging import incident_score_in
@@ -27,6 +27,11 @@ def with_file_times(plan: Roster, frame: pd.DataFrame) -> pd.DataFrame:
     if plan.time:
         shown[plan.time] = file_times(frame, plan.time).to_numpy()
     return shown
+
+
+def key_columns(plan: Roster, values: pd.Series) -> dict[str, pd.Series]:
+    """Keys in the columns that the file has them in."""
+    return keys.apart(values, plan.key_parts) if plan.key_parts else {str(plan.choices.key): values}
 
 
 def date_events(events: Iterable[dict[str, Any]], stamps: pd.Series, first_row: int) -> None:
@@ -68,8 +73,10 @@ def out_table(
     if plan.choices.key:
         table = table.drop(columns=["row", "key"]).rename(columns={"stream_row": "row"})
     lines = {"row": table.pop("row")}
-    for name in filter(None, (plan.time, plan.choices.key, plan.choices.outcome)):
-        values = as_given(plan, frame[name]) if name == plan.time else frame[name]
+    own = {plan.time: as_given(plan, frame[plan.time])} if plan.time else {}
+    own |= key_columns(plan, frame[plan.choices.key]) if plan.choices.key else {}
+    own |= {plan.choices.outcome: frame[plan.choices.outcome]} if plan.choices.outcome else {}
+    for name, values in own.items():
         lines[f"input_{name}" if name in lines or name in table else name] = values
     if plan.choices.label:
         chances = [name for name in table.columns if name.startswith("p_")]
@@ -78,9 +85,8 @@ def out_table(
             [f"p_{c}" for c in plan.classes],
         )
         table[chances] = table[chances].replace(0.0, np.nan)  # as if the class were not yet known
-        table = pd.concat(
-            [table.drop(columns=planned, errors="ignore"), table.reindex(columns=planned).fillna(0.0)], axis=1
-        )
+        known = table.reindex(columns=planned).fillna(0.0).where(table["observed"].notna(), axis=0)
+        table = pd.concat([table.drop(columns=planned, errors="ignore"), known], axis=1)
     elif plan.choices.target:
         always, planned = list(table.columns), []
     else:

@@ -1,11 +1,6 @@
 """What a job keeps in its checkpoint beside the model, and whether a new command agrees with it."""
 
-import glob
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import CheckpointError
@@ -13,10 +8,13 @@ from ..io import roles
 from ..io.options import Choices, Spelling
 from ..io.roster import Column, Roster
 from ..settings import gather
+from .arrivals import Arrivals
 from .ledger import Ledger
+from .mutes import Mute
 from .settings import of_incidents, own_bounds
 
 MAX_POSITIONS = 8
+ALARMS = "alarm_budget", "cool_down", "direction", "min_deviation"  # The settings that may change.
 
 
 @dataclass
@@ -27,9 +25,14 @@ class Saved:
     ledger: Ledger = field(default_factory=Ledger)
     positions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of result files, by option
     sums: dict[str, float] = field(default_factory=dict)  # behind the summary of all runs
+    mutes: list[Mute] = field(default_factory=list)
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    closed: list[dict[str, Any]] = field(default_factory=list)  # incidents whose end a server must yet tell
+    keep: int | None = None  # earlier checkpoints, if the user has said how many
 
     def to_dict(self) -> dict[str, Any]:
-        return {"job": vars(self) | {"plan": self.plan.to_dict(), "ledger": self.ledger.to_dict()}}
+        job = vars(self) | {"plan": self.plan.to_dict(), "ledger": self.ledger.to_dict()}
+        return {"job": job | {"mutes": list(map(asdict, self.mutes)), "arrivals": self.arrivals.to_text()}}
 
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
@@ -37,7 +40,8 @@ class Saved:
         plan, ledger = Roster.from_dict(job["plan"]), Ledger.from_dict(job["ledger"])
         if "wall" not in job["plan"]:
             plan.wall.learned_in_utc = {key: mark.time for key, mark in ledger.marks.items()}
-        return cls(**job | {"plan": plan, "ledger": ledger})
+        mutes, arrivals = [Mute(**mute) for mute in job.get("mutes", ())], Arrivals(job.get("arrivals", ""))
+        return cls(**job | {"plan": plan, "ledger": ledger, "mutes": mutes, "arrivals": arrivals})
 
     def remember(self, option: str, position: dict[str, Any]) -> None:
         others = [other for other in self.positions.get(option, []) if other["path"] != position["path"]]
@@ -64,7 +68,7 @@ class Saved:
     def spelling(self, given: Spelling) -> Spelling:
         """The spelling, with what the checkpoint knows of the values' meaning."""
         missing, exact = tuple(self.options.get("missing", ())), self.options.get("exact_text", False)
-        return replace(given, missing=missing, exact_text=exact)
+        return replace(given, missing=missing, exact_text=exact, long=tuple(self.options.get("long", ())))
 
 
 def _refuse_changes(path: str, had: dict[str, Any], asked: dict[str, Any]) -> None:
@@ -72,9 +76,10 @@ def _refuse_changes(path: str, had: dict[str, Any], asked: dict[str, Any]) -> No
         if _normal(value) != _normal(old := had.get(option)):
             flag = "--" + option.replace("_", "-")
             before = f"with {flag} {_shown(old)}" if old or old == 0 else f"without {flag}"
+            way = "change it with `bayes-rrnade alarms`" if option in ALARMS else "start a new checkpoint"
             raise CheckpointError(
                 f"{path} was made {before}, and cannot go on with {flag} {_shown(value)}. "
-                "Leave the option out, or start a new checkpoint"
+                f"Leave the option out, or {way}"
             )
 
 
@@ -88,22 +93,3 @@ def _shown(value: Any) -> str:
     if not isinstance(value, list | tuple):
         return str(value)
     return ",".join("{}={}".format(*item) if isinstance(item, tuple) else str(item) for item in value)
-
-
-@contextmanager
-def locked(path: str) -> Iterator[None]:
-    """Keep other jobs off a checkpoint. The system frees the lock when the process ends, however it ends."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(os.path.realpath(path) + ".lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise CheckpointError(f"{path} is in use by another job") from None
-    try:
-        file = Path(path).resolve()
-        for draft in file.parent.glob(f".{glob.escape(file.name)}.{'[0-9a-f]' * 8}.tmp"):
-            draft.unlink()  # left by a job that was killed as it saved
-        yield
-    finally:
-        lock.release()

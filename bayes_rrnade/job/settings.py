@@ -17,6 +17,8 @@ from ..io.roster import NUMBER_ROLES, Roster
 from ..keyed import Keyed
 from ..settings import TARGET, Name, gather
 
+BY_COLUMN = "bounds", "direction", "min_deviation", "config"  # The settings that may name columns.
+
 
 def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
     """Check the settings, and add to the choices the columns that a `--config` file names."""

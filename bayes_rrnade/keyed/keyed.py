@@ -25,7 +25,7 @@ from ..settings import Name, Settings
 from ..stored import Stored
 from ..threads import locked, threads_for
 from .merging import Piece, merge
-from .packing import Packed, pack
+from .packing import Benches, Packed, pack
 from .running import Pass, Share
 from .shelf import Key, Shelf, as_key
 from .silence import Silence
@@ -135,6 +135,32 @@ class Keyed(Stored):
         """Forget a key, if it is known. Should it come again, it starts afresh."""
         self._shelf.models.pop(key, None)
         self._silence.discard(key)
+
+    @locked
+    def pause(self, key: Key) -> None:
+        """Raise no `silent` event for a key until it has sent enough rows again to show its usual step."""
+        self._silence.discard(key)
+
+    @locked
+    def tickets(self, key: Key) -> dict[int, pd.Timestamp]:
+        """The `tickets` of one key's model."""
+        self._require("tickets")
+        with self._shelf.benches.opened(self._known(key)) as model:
+            return model.tickets
+
+    @locked
+    def set_alarms(self, **alarms: Any) -> None:
+        """The model's `set_alarms`, for every key and for those to come."""
+        self._shelf.template.set_alarms(**alarms)
+        self._shelf.benches = Benches(self._shelf.template)
+
+    @locked
+    def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
+        """The model's `assess`, with `key`. An unknown key answers as a new one, and stays unknown."""
+        shares, twin = self._streams(*self._take_keys(frame := as_frame(frame))), object.__new__(Keyed)
+        shelf = self._shelf.frozen(share.key for share in shares if not share.is_new)
+        vars(twin).update(vars(self), _shelf=shelf, _silence=Silence())
+        return twin.run(frame, *shelf.template._outcomes(frame, y)).rows.drop(columns=["row", "stream_row"])
 
     @locked
     def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:

@@ -1,6 +1,7 @@
 """Every key's model, packed."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,17 @@ class Shelf:
                 f"{len(self.models) + len(new):,} keys exceed the limit of {self.max_keys:,}: is the key a "
                 "row id or a measurement? If not, discard some keys or raise max_keys"
             )
+
+    def frozen(self, keys: Iterable[Key]) -> "Shelf":
+        """A shelf of these keys, on which a run only predicts and scores. It shares their memory."""
+
+        def freeze(packed: Packed) -> Packed:
+            return packed._replace(own=packed.own | {"_frozen": True})
+
+        twin = copy.copy(self)
+        twin.models = {key: freeze(self.get(key)) for key in keys}
+        twin.blank, twin._starts = freeze(self.blank), {}
+        return twin
 
     def get(self, key: Key) -> Packed:
         packed = self.models[key]

@@ -1,0 +1,122 @@
+"""The one way from a frame to its results, for files and for requests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..estimators.result import Result, Totals
+from ..io.dates import TIME
+from ..io.roster import Roster
+from ..settings import storable
+from . import mutes, results, settings
+from .arrivals import LATE, MUTED, NEW
+from .order import Job
+from .overlap import NO_TIME, latest
+from .saved import Saved
+
+_OF_ABSENCE = "missing", "stuck", "silent"  # The events that a mute itself would cause.
+_COUNTS = "row", "stream_row", "observed"
+
+
+class Answer(NamedTuple):
+    shown: pd.DataFrame  # The rows, as results show them.
+    fates: np.ndarray
+    rows: pd.DataFrame  # The model's line for each: without a number if it was not learned.
+    result: Result  # Of those that were learned.
+
+    @property
+    def learned(self) -> np.ndarray:
+        return self.fates == NEW
+
+
+def microseconds(plan: Roster, shown: pd.DataFrame) -> np.ndarray:
+    return shown[plan.time].to_numpy(TIME).view(np.int64) if plan.time else np.full(len(shown), NO_TIME)
+
+
+@dataclass
+class Learner:
+    model: Any
+    saved: Saved
+
+    @classmethod
+    def new(cls, plan: Roster, job: Job) -> "Learner":
+        model = settings.build(plan, job.settings)
+        if job.delay and not plan.choices.outcome:
+            raise InputError("--delay needs --label or --target")
+        return cls(model, Saved(plan, job.lasting_options(), storable(model.settings), keep=job.keep))
+
+    def learn(self, frame: pd.DataFrame, fates: np.ndarray | None = None, tickets: bool = False) -> Answer:
+        """Predict and learn the new rows that are not muted, and score the late ones."""
+        saved, plan = self.saved, self.saved.plan
+        shown = results.with_file_times(plan, frame)
+        frame, muted = mutes.silence(
+            saved.mutes, plan, frame.reset_index(drop=True), microseconds(plan, shown)
+        )
+        fates = np.full(len(frame), NEW) if fates is None else fates
+        fates = np.where(muted & np.isin(fates, (NEW, LATE)), MUTED, fates)
+        new, late, first_row = fates == NEW, fates == LATE, self.model.rows_seen
+        after = late & self._follow_all(frame, new) if late.any() else late
+        others = self._assess(frame, late & ~after)  # No score may see a row that came after its own.
+        options = {"delay": saved.options.get("delay", 0), "tickets": tickets} if plan.choices.outcome else {}
+        result = self.model.run(*settings.arguments(plan, frame if new.all() else frame[new]), **options)
+        others += self._assess(frame, after)
+        if plan.time and result.events:
+            results.date_events(result.events, shown[plan.time][new], first_row)
+        if saved.mutes:
+            result = replace(result, events=[event for event in result.events if not self._is_muted(event)])
+        for key in (
+            frame[plan.choices.key][fates == MUTED].unique() if plan.choices.key and muted.any() else ()
+        ):
+            self.model.pause(key)
+        saved.sums = dict((Totals(saved.sums) + result.totals).sums)
+        rows = result.rows if new.all() else _in_place([result.rows, *others], frame.index)
+        return Answer(shown, fates, rows, result)
+
+    def assess(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The rows as results show them, and the line that each would get if it came next."""
+        shown, frame = results.with_file_times(self.saved.plan, frame), frame.reset_index(drop=True)
+        return shown, _in_place(self._assess(frame, np.ones(len(frame), bool)), frame.index)
+
+    def _assess(self, frame: pd.DataFrame, wanted: np.ndarray) -> list[pd.DataFrame]:
+        return (
+            [self.model.assess(*settings.arguments(self.saved.plan, frame[wanted]))] if wanted.any() else []
+        )
+
+    def _follow_all(self, frame: pd.DataFrame, new: np.ndarray) -> np.ndarray:
+        """The rows that no new row of their key comes after."""
+        key, places = self.saved.plan.choices.key, np.arange(len(frame))
+        last = (
+            pd.Series(np.where(new, places, -1)).groupby(frame[key] if key else 0 * places).transform("max")
+        )
+        return places > last.to_numpy()
+
+    def _is_muted(self, event: Mapping[str, Any]) -> bool:
+        if event["kind"] not in _OF_ABSENCE:
+            return False
+        time = int(np.datetime64(event["time"] or "NaT", "us").astype(np.int64))
+        columns = results.named_events(self.saved.plan, [event])[0]["columns"]
+        return mutes.hides(self.saved.mutes, event.get("key"), columns, time)
+
+    def is_heeded(self, event: Mapping[str, Any]) -> bool:
+        """Whether an open incident, under the file's names, lies outside the mutes that hold for now."""
+        key, held = event.get("key"), self.saved.mutes
+        return not (held and mutes.hides(held, key, event["columns"], self._next_time(key)))
+
+    def silent_keys(self) -> list[str]:
+        """Those that are not muted."""
+        found = self.model.silent if self.saved.plan.choices.key else []
+        now = self._next_time(None) if found and self.saved.mutes else NO_TIME
+        return [key for key in found if not mutes.hides(self.saved.mutes, key, (), now)]
+
+    def _next_time(self, key: str | None) -> int:
+        return NO_TIME if (last := latest(self.saved.ledger.marks, key)) is None else last + 1
+
+
+def _in_place(parts: list[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
+    table = pd.concat([part for part in parts if len(part)] or parts).reindex(index)
+    counts = _COUNTS if "key" in table.columns else ("row", "observed")
+    return table.assign(**{name: table.get(name, pd.Series(None, index)).astype("Int64") for name in counts})
