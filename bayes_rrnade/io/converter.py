@@ -95,7 +95,7 @@ class Converter:
                 "To go on without a column, give it to --ignore"
             )
         if lost and block.has_header:
-            self.notes.warn(
+            block.source.notes.warn(
                 "no outcome", f"{block.source.name} lacks {listed(lost)}: predicting, not learning"
             )
 
@@ -113,4 +113,4 @@ class Converter:
                 message = (
                     f"{block.at(row, name)} is the first value of {quoted(name)}, now taken as {column.role}"
                 )
-                self.notes.warn(("new", name), message)
+                block.source.notes.warn(("new", name), message)

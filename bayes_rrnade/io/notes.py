@@ -12,10 +12,13 @@ class Notes:
 
     def __init__(self, show: Callable[[str], None] | None = None) -> None:
         self.show = show
-        self.warnings: list[str] = []
         self.unreadable: Counter[str] = Counter()  # cells taken as missing, by column
         self.bad_lines = 0
-        self._given: set[Hashable] = set()
+        self._given: dict[Hashable, str] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._given.values())
 
     def __contains__(self, topic: Hashable) -> bool:
         return topic in self._given
@@ -23,10 +26,13 @@ class Notes:
     def warn(self, topic: Hashable, message: str) -> None:
         """Give a warning, unless there has been one on this topic."""
         if topic not in self._given:
-            self._given.add(topic)
-            self.warnings.append(message)
+            self._given[topic] = message
             if self.show:
                 self.show(message)
+
+    def adopt(self, other: "Notes") -> None:
+        for topic, message in other._given.items():
+            self.warn(topic, message)
 
     @contextmanager
     def taking_warnings(self) -> Iterator[None]:

@@ -127,18 +127,18 @@ def _note_closed(learner: Learner, events: Rows) -> None:
         saved.closed = [*saved.closed, *results.named_events(saved.plan, closed)][-_MOST_CLOSED:]
 
 
-def predict(learner: Learner, rows: Rows, notes: Notes, most_keys: int | None = None) -> pd.DataFrame:
+def predict(learner: Learner, rows: Rows, most_keys: int | None = None) -> pd.DataFrame:
     """The lines of `--out` that the rows would get, each as the next. Nothing changes."""
-    plan, block = learner.saved.plan.copy(), _rows(learner, rows, notes)
+    plan, block = learner.saved.plan.copy(), _rows(learner, rows, Notes())
     frame, reader = _frame(plan, block), Learner(learner.model, replace(learner.saved, plan=plan))
     _check_room(learner, block, _keys(plan, frame), most_keys)
     return results.out_table(plan, *reader.assess(frame))[0].drop(columns="row")
 
 
-def future(learner: Learner, rows: Rows, notes: Notes) -> pd.DataFrame:
+def future(learner: Learner, rows: Rows) -> pd.DataFrame:
     """The inputs and times of the steps ahead."""
     own = plan_of_future(learner.saved.plan)
-    block = requests.block_of(rows, learner.saved.spelling(Spelling()), notes)
+    block = requests.block_of(rows, learner.saved.spelling(Spelling()), Notes())
     return future_rows(own, [block], lambda block: _frame(own, block), "the request")
 
 

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,11 +66,13 @@ class Store:
         return json.loads(body) if operation in OPERATIONS else requests.objects(body)
 
     def apply(self, learner: Learner, operation: str, given: Any, most_keys: int | None = None) -> Any:
-        if operation == "rows":
-            return intake.take_rows(learner, given, self.notes, most_keys)
-        if operation == "labels":
-            return intake.take_labels(learner, given, self.notes)
-        return OPERATIONS[operation](learner, **given)
+        """A request that is refused gives no warnings."""
+        if operation in OPERATIONS:
+            return OPERATIONS[operation](learner, **given)
+        take, notes = partial(intake.take_rows, most_keys=most_keys), Notes()
+        done = (take if operation == "rows" else intake.take_labels)(learner, given, notes)
+        self.notes.adopt(notes)
+        return done
 
     def save(self, keep: int = 0, learner: Learner | None = None) -> None:
         """Write the checkpoint, which ends the journal. The old one joins the `keep` that are kept."""

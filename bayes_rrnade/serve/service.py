@@ -152,7 +152,7 @@ class Service:
         rows = requests.objects(body)
         with self._learner() as learner:
             return (
-                intake.predict(learner, rows, self._store.notes, self.most_keys) if rows else pd.DataFrame()
+                intake.predict(learner, rows, self.most_keys) if rows else pd.DataFrame()
             )
 
     def forecast(self, key: str | None, horizon: int, body: bytes | None = None) -> pd.DataFrame:
@@ -162,7 +162,7 @@ class Service:
             plan = learner.saved.plan
             if plan.choices.label:
                 raise InputError("forecasts are of numbers, and this model predicts classes")
-            known, model = intake.future(learner, rows, self._store.notes) if rows else None, learner.model
+            known, model = intake.future(learner, rows) if rows else None, learner.model
             self._check_key(learner, key)
             model = model.snapshot(key) if plan.choices.key else copy.deepcopy(model)
         if known is not None and plan.choices.key in known:

@@ -234,7 +234,9 @@ def test_series_of_years_and_series_named_by_two_columns(cli):
     assert set(ahead(cli, "--key land", 1)["year"]) == {"2020-01-01T00:00:00"}
     write(pd.concat([shops("by day").assign(item=item) for item in ("tea", "rice")]))
     for options in ("", "--key shop"):
-        assert "Join these columns" in cli(f"forecast in.csv --horizon 1 {options}", 1).err
+        key = cli(f"forecast in.csv --horizon 1 {options}", 1).err.partition("Give --key ")[2].split(".")[0]
+        assert set(key.split(",")) == {"shop", "item"}
+    assert set(ahead(cli, f"--key {key}", 1)["item"]) == {"tea", "rice"}
 
 
 def test_sales_that_share_their_days_are_one_series(cli):

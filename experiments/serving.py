@@ -1,0 +1,96 @@
+"""`bayes-rrnade serve` under load, on loopback, beside `bayes-rrnade run --key` on the same rows.
+
+Both keep a checkpoint at their default pace, and both give a line for each row. Their start and their last
+save are not timed. It reads the server's memory from `/metrics`, so it needs Linux.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from bayes_rrnade.io.options import Choices
+from bayes_rrnade.job.order import Job
+from bayes_rrnade.job.session import opened
+
+from .markdown import header, line
+
+REQUEST = 1000  # Rows.
+_SINGLE_REQUESTS = 2000
+
+
+def stream(keys: int, rows: int) -> pd.DataFrame:
+    """Each key sends a row a minute, so a request has one row of each."""
+    rng, minute = np.random.default_rng(0), np.arange(rows) // keys
+    times = pd.date_range("2025-03-03", periods=minute[-1] + 1, freq="min").strftime("%Y-%m-%dT%H:%M:%S")
+    frame = pd.DataFrame({"time": times[minute], "host": [f"host{i % keys}" for i in range(rows)]})
+    day = np.sin(2 * np.pi * minute / 1440)
+    return frame.assign(**{name: (50 + 10 * day + rng.normal(size=rows)).round(3) for name in ("cpu", "disk", "net")})
+
+
+def of_run(frame: pd.DataFrame, folder: Path) -> float:
+    frame.to_csv(file := folder / "rows.csv", index=False)
+    files = {"out": str(folder / "out.csv"), "checkpoint": str(folder / "run.ckpt")}
+    with opened(Job([str(file)], Choices(key="host", time=("time",)), **files), print) as session:
+        session.model.assess(pd.DataFrame())
+        times = [time.perf_counter()]
+        session.run(lambda *_: times.append(time.perf_counter()))
+    return len(frame) / (times[-1] - times[0])
+
+
+@contextmanager
+def server(folder: Path) -> Iterator[httpx.Client]:
+    options = f"serve --checkpoint {folder / 'serve.ckpt'} --key host --time time --port 0".split()
+    with subprocess.Popen([sys.executable, "-m", "bayes_rrnade", *options], stderr=subprocess.PIPE, text=True) as job:
+        try:
+            url = next(said.split()[-1] for said in job.stderr or () if said.startswith("Ready"))
+            with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
+                yield client
+        finally:
+            job.kill()
+
+
+def _seconds(client: httpx.Client, rows: pd.DataFrame) -> float:
+    body, began = rows.to_json(orient="records"), time.perf_counter()
+    client.post("/rows", content=body).raise_for_status()
+    return time.perf_counter() - began
+
+
+def _megabytes(client: httpx.Client) -> float:
+    return float(re.findall(r"(?m)^process_resident_memory_bytes (.+)", client.get("/metrics").text)[0]) / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keys", type=int, default=1000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    args, memory, taken = parser.parse_args(), {}, []
+    frame = stream(args.keys, args.rows + _SINGLE_REQUESTS)
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = of_run(frame[: args.rows], Path(folder))
+        with server(Path(folder)) as client:
+            for start in range(0, args.rows, REQUEST):
+                taken.append(_seconds(client, frame[start : start + REQUEST]))
+                if len(taken) % max(args.rows // REQUEST // 10, 1) == 0:
+                    memory[start + REQUEST] = _megabytes(client)
+            single = [_seconds(client, frame[i : i + 1]) for i in range(args.rows, len(frame))]
+    ours = args.rows / sum(taken)
+    header("`serve`, rows a second", "`run --key`", "ratio", "longest request, s")
+    line(f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", f"{max(taken):.1f}")
+    header("one-row requests", "median, ms", "99th percentile, ms")
+    line(f"{len(single):,}", *(f"{1000 * seconds:.1f}" for seconds in np.quantile(single, [0.5, 0.99])))
+    header("rows", *(f"{rows:,}" for rows in memory))
+    line("resident MB", *(f"{size:.0f}" for size in memory.values()))
+
+
+if __name__ == "__main__":
+    main()
