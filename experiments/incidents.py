@@ -121,9 +121,7 @@ def main() -> None:
             f"{2 * t['caught'] / (t['faults'] + t['pages']):.3f}",
         )
     if t := tallies.get("smd"):
-        print(
-            f"\nFirst column listed: {t['right']} of {t['explained']}; by chance {t['chance']:.0f}.\n"
-        )
+        print(f"\nFirst column listed: {t['right']} of {t['explained']}; by chance {t['chance']:.0f}.\n")
     if "quiet" in args.sets:
         quiet()
 

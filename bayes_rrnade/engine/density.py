@@ -43,7 +43,7 @@ from ..kernels.features.wander import new_wander
 from ..kernels.forgetting import LEARNED, new_forgetting
 from ..kernels.monitor import incidents
 from ..kernels.monitor.alerts import new_alerts, new_events
-from ..kernels.monitor.bands import BINS, new_place
+from ..kernels.monitor.bands import BINS, EDGES, new_place
 from ..kernels.monitor.changes import new_detector
 from ..kernels.monitor.extremes import new_extremes
 from ..kernels.monitor.segments import new_segments
@@ -162,7 +162,7 @@ class DensityMachine(Machine):
         rivals = len(_rival_rhos(plan))
         plan.check_size(
             numbers_in(layout, example)
-            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0) + 4 * BINS * plan.cycles)
+            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0) + EDGES * BINS * plan.cycles)
             + coupled
             + plan.history_rows * (1 + len(plan.kept))
             + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)

@@ -63,14 +63,14 @@ def test_an_event_has_the_time_of_its_row(cli):
     write(frame)
     cli("run in.csv --events events.jsonl")
     events = [json.loads(line) for line in Path("events.jsonl").read_text().splitlines()]
-    assert [e["time"] for e in events if e["row"] == 850] == [utc(SPRING)[850].isoformat()]
+    assert {e["time"] for e in events if e["row"] == 850} == {utc(SPRING)[850].isoformat()}
     assert not [e for e in events if 700 < e["row"] < 850]
 
 
 def test_a_zone_gives_times_in_utc_their_wall_clock(cli):
     write(frame := office(SPRING))
     cli("run in.csv --out offsets.csv")
-    for at in (SPRING.tz_convert("UTC").strftime("%Y-%m-%dT%H:%MZ"), SPRING.astype("int64") // 10**9):
+    for at in (SPRING.tz_convert("UTC").strftime("%Y-%m-%dT%H:%MZ"), SPRING.as_unit("s").astype("int64")):
         write(frame.assign(at=at))
         cli(f"run in.csv --time at --zone {CHICAGO} --out zone.csv")
         pd.testing.assert_frame_equal(pd.read_csv("zone.csv"), pd.read_csv("offsets.csv"))

@@ -141,8 +141,9 @@ def test_a_rare_class_is_no_drift():
     assert Classifier().run(labelled(15_000, 0.003), "y").changes == []
 
 
-def test_labels_that_turn_round_are_one_change_and_the_recovery_is_none():
-    frame = labelled(6000, 0.5)
+@pytest.mark.parametrize("seed", range(6))
+def test_labels_that_turn_round_are_one_change_and_the_recovery_is_none(seed):
+    frame = labelled(6000, 0.5, seed)
     frame["y"] ^= frame.index >= 3000
     (change,) = Classifier().run(frame, "y").changes
     assert change["directions"] == ["up"] and abs(change["since"] - 3000) <= 10

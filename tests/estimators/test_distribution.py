@@ -96,7 +96,7 @@ def test_the_score_is_fishers_combination_of_the_columns(columns):
     rows = (
         DensityEstimator().run(np.random.default_rng(0).standard_normal((30, columns)), intervals=False).rows
     )
-    surprises = rows.filter(like="_score").sum(axis=1)
+    surprises = rows.filter(regex=r"^\d+_score").sum(axis=1)
     expected = -stats.chi2.logsf(2 * np.log(10) * surprises, 2 * columns) / np.log(10)
     np.testing.assert_allclose(rows["score"], expected, rtol=1e-6, atol=1e-9)
 
@@ -128,7 +128,7 @@ def test_counts_get_no_negative_interval_and_stated_bounds_hold():
     )
     model = DensityEstimator(bounds={"share": (0, 1), "free": (None, None)})
     rows = model.run(frame).rows[1:]
-    distribution, paths = model.predict_dist_one(), model.forecast(3).paths
+    distribution, paths = model.predict_dist_one(), model.forecast(30).paths
     assert rows["count_lower"].min() == distribution.sample()["count"].min() == paths[..., 0].min() == 0
     assert rows["share_upper"].max() == distribution["share"].quantile(0.999) == paths[..., 2].max() == 1
     assert distribution.cdf({"count": -0.1, "share": 1.0}) == {"count": 0, "share": 1}

@@ -124,13 +124,15 @@ def test_a_stationary_stream_has_no_changes_and_keeps_to_the_alarm_budget(kind):
         frame > 0.5 if kind == "coins" else frame, intervals=False
     )
     assert len(result.changes) <= 1
-    assert len(result.events) <= 2 * 1e-3 * len(frame)
+    assert sum(event["kind"] != "incident" for event in result.events) <= 2 * 1e-3 * len(frame)
+    assert sum(event.get("state") == "open" for event in result.events) <= (8 if kind == "heavy" else 0)
 
 
 def test_a_lone_outlier_is_one_anomaly_and_no_change():
     frame = noise(0, 1500, 3).assign(time=pd.date_range("2024", periods=1500, freq="min"))
     frame.loc[[50, 1000, 1003], "x001"] = 40  # In the warm-up, after it, and in the cool-down.
-    (event,) = DensityEstimator(time="time", alarm_budget=1e-6).run(frame).events
+    events = DensityEstimator(time="time", alarm_budget=1e-6).run(frame).events
+    (event,) = (event for event in events if event["kind"] != "incident")
     assert event | {"score": 0, "shares": 0} == {
         "kind": "anomaly",
         "row": 1000,

@@ -118,6 +118,13 @@ def test_true_incidents_raise_no_threshold():
     assert_opens_at(run(frame, timed=True), *starts)
 
 
+def test_two_faults_at_one_time_of_day_make_no_habit():
+    frame, starts = noise(6 * DAY, "y"), [DAY + 303, 2 * DAY + 306, 3 * DAY + 320, 4 * DAY + 305]
+    for start in starts:
+        frame.loc[start : start + 4, "y"] += 10
+    assert_opens_at(run(frame, timed=True), *starts)
+
+
 def test_spikes_that_come_all_the_time_stop_paging():
     frame = noise(8000, "y")
     frame.loc[1000 + np.cumsum(np.random.default_rng(1).integers(60, 140, 60)), "y"] += 30

@@ -1,7 +1,8 @@
 """What a column habitually does at each time of its cycles: the band that it fills, lap after lap.
 
 A cycle is cut into bins. A bin's edge is the median of itself and the extremes of the last two visits, so it
-moves only when two laps in a row agree: a nightly job is a habit after two nights, and one fault never is.
+moves only when two laps in a row agree. It is *sure* as far as a third lap bears it out, since two faults
+may fall at the same time by chance. So a nightly job is a habit after three nights.
 """
 
 import math
@@ -13,14 +14,14 @@ from ..runtime.jit import inline, kernel
 from ..runtime.numerics import fill
 from ..runtime.records import Array3, Array4, Ints
 
-BINS = 96  # Quarter hours of a day. More would follow sharper habits, and cost 32 bytes a column and cycle.
+BINS = 96  # Quarter hours of a day. More would follow sharper habits, and cost 48 bytes a column and cycle.
 _MOST_OF_A_LAP = 0.75
-HIGH, LOW, _LAST_HIGH, _LAST_LOW = range(4)  # The last axis of `Bands.edges`.
+HIGH, LOW, _LAST_HIGH, _LAST_LOW, _SURE_HIGH, _SURE_LOW, EDGES = range(7)  # The last axis of `Bands.edges`.
 _BIN, _BINS = 2, 3  # The last axis of `Bands.visits`, after `HIGH` and `LOW`. `_BIN` counts from 1.
 
 
 class Bands(NamedTuple):
-    edges: Array4  # [columns, cycles, BINS, 4] NaN where unknown.
+    edges: Array4  # [columns, cycles, BINS, 6] NaN where unknown.
     visits: Array3  # [columns, cycles, 4] The extremes of the visit under way, its bin, and the cycle's bins.
 
 
@@ -33,7 +34,7 @@ class Place(NamedTuple):
 
 
 def new_bands(columns: int, cycles: int) -> Bands:
-    return Bands(np.full((columns, cycles, BINS, 4), np.nan), np.zeros((columns, cycles, 4)))
+    return Bands(np.full((columns, cycles, BINS, EDGES), np.nan), np.zeros((columns, cycles, 4)))
 
 
 def new_place(cycles: int) -> Place:
@@ -56,9 +57,15 @@ def _agreed(edge: float, last: float, new: float, inner: float) -> float:
 @kernel
 def _end_visit(band: np.ndarray, high: float, low: float) -> None:
     last_high, last_low = band[_LAST_HIGH], band[_LAST_LOW]
+    if not math.isnan(band[HIGH]):
+        sure_high, sure_low = min(band[HIGH], high), max(band[LOW], low)
+        band[_SURE_HIGH] = band[_SURE_HIGH] if band[_SURE_HIGH] > sure_high else sure_high
+        band[_SURE_LOW] = band[_SURE_LOW] if band[_SURE_LOW] < sure_low else sure_low
     if not math.isnan(last_high):
         band[HIGH] = _agreed(band[HIGH], last_high, high, min(last_high, high))
         band[LOW] = _agreed(band[LOW], last_low, low, max(last_low, low))
+    if not math.isnan(band[_SURE_HIGH]):
+        band[_SURE_HIGH], band[_SURE_LOW] = min(band[_SURE_HIGH], band[HIGH]), max(band[_SURE_LOW], band[LOW])
     band[_LAST_HIGH], band[_LAST_LOW] = high, low
 
 
@@ -97,13 +104,13 @@ def nearest(b: Bands, j: int, place: Place, value: float) -> tuple[float, float]
 
 @kernel
 def around(b: Bands, j: int, place: Place, cycle: int) -> tuple[float, float]:
-    """The high and low of the row's bin and both neighbours, since jobs start late; NaN while unknown."""
+    """The sure edges of the row's bin and both neighbours, since jobs start late; NaN while unknown."""
     at, bins = place.bin[cycle], min(place.phases[cycle], BINS)
-    if at < 0 or math.isnan(b.edges[j, cycle, at, HIGH]):
+    if at < 0 or math.isnan(b.edges[j, cycle, at, _SURE_HIGH]):
         return np.nan, np.nan
     high, low = -np.inf, np.inf
     for other in (at - 1 if at else bins - 1, at, at + 1 if at + 1 < bins else 0):
-        for edge in (HIGH, LOW):
+        for edge in (_SURE_HIGH, _SURE_LOW):
             value = b.edges[j, cycle, other, edge]
             high, low = value if value > high else high, value if value < low else low
     return high, low

@@ -141,6 +141,14 @@ def start_afresh(d: Detector, j: int) -> None:
 
 
 @kernel
+def dismiss(d: Detector, j: int) -> None:
+    """Drop what is established on column j's own residual. Unlike `start_afresh`, it goes on watching."""
+    for k in range(_TESTS):
+        if d.sums[j, OWN, k] > _THRESHOLD:
+            d.sums[j, OWN, k] = 0.0
+
+
+@kernel
 def settle(d: Detector, j: int, row: int) -> None:
     """Column j has left its range for good: what is suspected is due now, since its residuals start anew."""
     evidence, direction = _strongest(d.sums[j, OWN])

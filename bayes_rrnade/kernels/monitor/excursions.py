@@ -35,15 +35,15 @@ _TRAIL = 32  # Values that are kept to date an excursion's start.
 _HABIT_REACH, _HABIT_SLACK, _HABIT_NOISE = 0.6, 0.25, 0.5
 # Where the cycle's limit is under this share of the far one, the band says what is normal.
 _SHARP_CYCLE = 0.4
-_HOLD = 0.55  # A column is still away at this share of its limit: hysteresis.
+_HOLD = 0.68  # A column is still away at this share of its limit: hysteresis.
 # It is back after so many calm values, plus a share of those for which it was away.
-_CALM_VALUES, _CALM_SHARE = 11.0, 0.082
+_CALM_VALUES, _CALM_SHARE = 15.0, 0.04
 # It has a new normal after as many values as it had shown before, within these bounds.
 _LEAST_LASTING, _MOST_LASTING = 200.0, 1000.0
 # It has no data after so many rows, and times its longest pause.
 _LEAST_ABSENCE, _ABSENCE_FACTOR = 100.0, 3.0
 # One value adds at most their product to the shock, so that no lone spike opens an incident that way.
-_SHOCK_RATE, _MOST_SHOCK = 0.25, 900.0
+_SHOCK_RATE, _MOST_SHOCK = 0.25, 740.0
 
 
 class Excursions(NamedTuple):

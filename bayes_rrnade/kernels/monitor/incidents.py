@@ -45,15 +45,15 @@ _COUNT, _OPENED_AT, _ROWS, _STRETCH_ROWS, _STRETCH_TOP, _STRETCHES, _RAISED = ra
 SCORE, _QUICK, _SLOW, _ENTRIES = range(7, 11)
 
 # Searched for as the margins of `normal` were.
-_HINGE, _POWER = 0.55, 2.8  # A column counts from this level, and a higher power lets the worst decide alone.
+_HINGE, _POWER = 0.66, 4.4  # A column counts from this level, and a higher power lets the worst decide alone.
 # The bar is a multiple of one of the highest levels of the last 16 stretches, counted from the lowest. An
 # incident counts as one stretch however high it goes, so only trouble that comes most of the time raises it.
 _KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.1
 _LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, within these bounds.
-_SHOCK, _SHOCK_A_COLUMN = 300.0, 4.6
-_JOIN_ROWS, _OWN_JUMP = 13, 0.9  # After so many rows, a jump of so many bars is another incident.
+_SHOCK, _SHOCK_A_COLUMN = 300.0, 4.9
+_JOIN_ROWS, _OWN_JUMP = 11, 0.9  # After so many rows, a jump of so many bars is another incident.
 # A column is named from this level, and from this share of the worst one's.
-_MEMBER_LEVEL, _MEMBER_SHARE = 0.63, 0.018
+_MEMBER_LEVEL, _MEMBER_SHARE = 0.46, 0.011
 # The score's present part: g = (mean z²)^power, now and smoothed. Under the knee it is mostly ordinary noise,
 # and counts for little.
 _SIZE_POWER, _NOW, _QUICK_RATE, _KNEE, _UNDER_KNEE = 0.32, 0.13, 0.51, 2.5, 0.031

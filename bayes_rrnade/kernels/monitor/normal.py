@@ -2,7 +2,7 @@
 
 Eight lanes each smooth the column, and compare that with a baseline:
 
-    near   three lanes against the last 20 or 200 rows, which see a jump on a wandering column
+    near   three lanes against the last 20 or 90 rows, which see a jump on a wandering column
     far    three against the last thousand or so, which see a creep out of the usual range
     cycle  two on the distance from the column's `bands`, which see a noon that looks like a night
 
@@ -37,28 +37,29 @@ _RECENT_LEVEL, _RECENT_MOVE, _EXCURSIONS, _ENTRIES = range(9, 13)
 WARM_UP = 100  # Values that a lane only learns from.
 _BLOCK = 32  # Values. A fault that takes longer to pass a limit raises that limit as it goes.
 _QUICK, _SLOW, _SLOWEST, _CYCLE_QUICK, _CYCLE_SLOW = 0.4, 0.12, 0.03, 0.5, 0.1  # A lane's weight on a value.
-NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 20.0, 200.0, 990.0  # The baselines' memories.
-_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 5000.0  # And those of the sizes.
+NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 20.0, 90.0, 1100.0  # The baselines' memories.
+_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 7400.0  # And those of the sizes.
 _LEVEL_RATE, _MOVE_RATE = 0.05, 0.01  # Of what a new normal starts from.
 
 # The next figures were searched for on the labelled streams of docs/benchmarks-incidents.md, under the
 # condition that generated quiet streams stay quiet. Larger ones page less.
 # Each margin is a limit over its lane's extreme.
-_RAW_MARGIN, _NEAR_MARGIN, _SLOW_MARGIN, _FAR_MARGIN, _CYCLE_MARGIN = 1.7, 1.3, 1.9, 2.2, 2.3
-_NEAR_FLOOR, _FAR_FLOOR = 7.0, 5.7  # Typical deviations, for a side on which little has happened.
+_RAW_MARGIN, _NEAR_MARGIN, _SLOW_MARGIN, _FAR_MARGIN, _CYCLE_MARGIN = 1.4, 1.3, 1.8, 2.3, 2.3
+_NEAR_FLOOR, _FAR_FLOOR = 7.5, 7.0  # Typical deviations, for a side on which little has happened.
 _NEAR_YOUTH, _FAR_YOUTH = 53.0, 230.0  # Limits are 1 + youth/age times wider, since early extremes are low.
-_NEAR_FADING, _FAR_FADING, _FADING_AGES = 11000.0, 12000.0, 3.0  # An extreme fades over so many rows or ages.
+_NEAR_FADING, _FAR_FADING, _FADING_AGES = 20000.0, 16000.0, 3.0  # An extreme fades over so many rows or ages.
 # A normal's extreme is about 4.5 typical deviations. Where it is more, the next may be larger still, and the
 # limit grows by a power of the ratio.
 _NORMAL_EXTREME, _HEAVIEST, _TAIL_POWER = 4.5, 4.0, 0.5
 # A limit is at least what so many usual moves add up to. So a lone count is nothing, and a flag that has
 # flipped is noticed on the fourth row.
 _LEAST_MOVES, _MOST_MOVE = 3.5, 4.0  # One move counts for at most the second, in usual ones.
-_KEPT_LIMITS = 6.7  # The smoothed lanes take a value as at most so many raw limits out.
+_LONE = 0.8  # A lone value must reach so many raw limits to pass that of a smoothed near lane.
+_KEPT_LIMITS = 18.0  # The smoothed lanes take a value as at most so many raw limits out.
 _OFTEN, _OFTEN_ROWS = 3.5, 1500.0  # More excursions than this in about so many rows are the column's nature.
-_GUARD, _NEAR_GUARD = 12.0, 1700.0  # A squared z beyond which a value counts less in the two variances.
+_GUARD, _NEAR_GUARD = 12.0, 7000.0  # A squared z beyond which a value counts less in the two variances.
 _WHILE_AWAY = 0.3  # And the weight of a value in an excursion.
-_ROUNDING = 0.02  # Of a usual move, squared. The least variance about the near baseline.
+_ROUNDING = 0.034  # Of a usual move, squared. The least variance about the near baseline.
 _MOST_Z = 1e6  # Keeps squares finite.
 
 
@@ -124,6 +125,8 @@ def _set_limits(n: Normal, j: int) -> None:
             weight = lanes[_EXTREME + side, lane] / (_NORMAL_EXTREME * lanes[_TYPICAL, lane] + NEGLIGIBLE)
             limits[lane] *= min(max(weight, 1.0), _HEAVIEST) ** _TAIL_POWER
         store(maximum(youth * maximum(load(limits, 0), floor), least), limits, 0)
+        limits[NEAR] = max(limits[NEAR], _LONE * _QUICK * limits[RAW])
+        limits[NEAR_SLOW] = max(limits[NEAR_SLOW], _LONE * _SLOW * limits[RAW])
         limits[FAR], limits[CYCLE] = max(limits[FAR], limits[NEAR]), max(limits[CYCLE], 0.5 * limits[NEAR])
 
 

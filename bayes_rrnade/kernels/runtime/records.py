@@ -111,8 +111,8 @@ class Pinned:
 
     def __init__(self, record: Any) -> None:
         self._record = record
-        self._table = np.array(_words(record), dtype=np.int64)
-        self.address: int = self._table.ctypes.data
+        self.table = np.array(_words(record), dtype=np.int64)
+        self.address: int = self.table.ctypes.data
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:
         """A copy has its arrays elsewhere, so it makes its own table."""
