@@ -60,6 +60,7 @@ nav:
       - Your own model: own-model.md
       - Predictions and Pyro: pyro.md
       - Running in production: production.md
+      - Running as a service: serve.md
       - Many streams: many-streams.md
       - River and scikit-learn: ecosystem.md
       - When not to use this: limits.md

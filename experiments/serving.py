@@ -34,7 +34,9 @@ def stream(keys: int, rows: int) -> pd.DataFrame:
     times = pd.date_range("2025-03-03", periods=minute[-1] + 1, freq="min").strftime("%Y-%m-%dT%H:%M:%S")
     frame = pd.DataFrame({"time": times[minute], "host": [f"host{i % keys}" for i in range(rows)]})
     day = np.sin(2 * np.pi * minute / 1440)
-    return frame.assign(**{name: (50 + 10 * day + rng.normal(size=rows)).round(3) for name in ("cpu", "disk", "net")})
+    return frame.assign(
+        **{name: (50 + 10 * day + rng.normal(size=rows)).round(3) for name in ("cpu", "disk", "net")}
+    )
 
 
 def of_run(frame: pd.DataFrame, folder: Path) -> float:
@@ -50,7 +52,9 @@ def of_run(frame: pd.DataFrame, folder: Path) -> float:
 @contextmanager
 def server(folder: Path) -> Iterator[httpx.Client]:
     options = f"serve --checkpoint {folder / 'serve.ckpt'} --key host --time time --port 0".split()
-    with subprocess.Popen([sys.executable, "-m", "bayes_rrnade", *options], stderr=subprocess.PIPE, text=True) as job:
+    with subprocess.Popen(
+        [sys.executable, "-m", "bayes_rrnade", *options], stderr=subprocess.PIPE, text=True
+    ) as job:
         try:
             url = next(said.split()[-1] for said in job.stderr or () if said.startswith("Ready"))
             with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:

@@ -306,14 +306,23 @@ class Machine(ABC):
         twin.waiting, twin.batch = dict(self.waiting), list(self.batch)  # Contexts are never written again.
         return twin
 
-    def memory(self) -> tuple[list[memoryview], list[memoryview]]:
-        """The bytes of the prior's arrays and of the other learned ones. Unlike arrays, they keep the GIL."""
-        prior: list[memoryview] = []
-        learned: list[memoryview] = []
-        for path, array in arrays(self.state):
-            if array.size:
-                (prior if ".prior_" in path else learned).append(array.data.cast("B"))
+    def stored_arrays(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Those of the prior, and the other learned ones. Wider items come first, so each stays aligned."""
+        found = sorted(arrays(self.state), key=lambda named: -named[1].itemsize)
+        prior, learned = (
+            [a for path, a in found if a.size and (".prior_" in path) is own] for own in (True, False)
+        )
         return prior, learned
+
+    def memory(self) -> tuple[list[memoryview], list[memoryview]]:
+        """The bytes of the `stored_arrays`. Unlike arrays, they keep the GIL."""
+        prior, learned = ([array.data.cast("B") for array in own] for own in self.stored_arrays())
+        return prior, learned
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether `run` needs nothing but the kernels, and they nothing but the state's own table."""
+        return not (self._pyro or self._external or self.settings.published)
 
     def borrow(self) -> Self:
         """Another machine on the same arrays. If it grows, it builds its own and leaves these as they are."""

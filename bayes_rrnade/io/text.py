@@ -11,6 +11,7 @@ from .notes import quoted
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"})
 MAX_SPELLINGS = 5_000  # remembered for each column; later values come out in lower case
+_WHOLE = re.compile(r"[0-9]+\.0$")
 _DECIMAL = re.compile(r"[+-]?(0|[1-9][0-9]{0,30})(\.[0-9]{0,30})?([eE][+-][0-9]{2})?")
 
 
@@ -55,4 +56,4 @@ def read_text(block: Block, name: str, spellings: dict[str, str], is_label: bool
 def read_keys(block: Block, name: str) -> np.ndarray:
     """A column of keys: trimmed text, in which letter case counts. 7.0 is 7, and empty cells are "(none)"."""
     words, index = distinct(as_text(block.column(name)))
-    return np.array([re.sub(r"^([0-9]+)\.0$", r"\1", word) or "(none)" for word in words], object)[index]
+    return np.array([word[:-2] if _WHOLE.match(word) else word or "(none)" for word in words], object)[index]

@@ -11,7 +11,7 @@ from ..errors import CheckpointError
 from ..estimators.base import Estimator
 from ..estimators.result import Totals
 from ..keyed import Keyed
-from ..loading import load
+from ..loading import restore
 from ..settings import Settings, storable
 from . import copies
 from .incidents import open_incidents
@@ -29,7 +29,10 @@ def inspect(path: str, warn: Callable[[str], None]) -> dict[str, Any]:
     try:
         return of_store(Store(path, warn))
     except FromPython:
-        return _file(path) | _of_model(load(path))
+        found = checkpoint.read(path)
+    if found.kind == "StreamingSVI":  # It opens only with the user's code.
+        return _file(path) | {"kind": found.kind, "rows": None}
+    return _file(path) | _of_model(restore(found, path))
 
 
 def telling_settings(found: dict[str, Any]) -> dict[str, Any]:

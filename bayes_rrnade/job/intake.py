@@ -89,8 +89,8 @@ def _tentatively(learner: Learner) -> Iterator[Roster]:
 def _check_room(learner: Learner, block: Block, found: list[str], most: int | None) -> None:
     if most is None or not (key := learner.saved.plan.choices.key):
         return
-    if new := [value for value in dict.fromkeys(found) if value not in learner.model]:
-        room = max(most - len(learner.model.keys()), 0)
+    if (room := max(most - len(learner.model.keys()), 0)) < len(found):
+        new = [value for value in dict.fromkeys(found) if value not in learner.model]
         if len(new) > room:
             where = f"{block.source.at(block.lines[found.index(new[room])])}, column {quoted(key)}"
             raise InputError(f"{where}: {quoted(new[room])} is past the limit of {most:,} keys")

@@ -2,7 +2,7 @@
 
 import time as clock
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -37,7 +37,9 @@ class Mark:
     strays: list[list[int]] = field(default_factory=list)  # the first and last time of each stretch
 
     def copy(self) -> "Mark":
-        return replace(self, ties=list(self.ties))  # The other lists are replaced, never changed.
+        twin = Mark(*vars(self).values())
+        twin.ties = list(self.ties)  # The other lists are replaced, never changed.
+        return twin
 
     def _is_leap(self, time: int) -> bool:
         return time - self.time > (max(_LEAST_LEAP, _LEAP_STEPS * self.step) if self.step else _UNKNOWN_LEAP)
@@ -49,7 +51,9 @@ class Mark:
     def is_ahead(self, time: int) -> bool:
         """Whether a row of this time would be the stream's next."""
         if time > self.time:
-            return not any(first <= time <= last and self._is_leap(time) for first, last in self.strays)
+            return not self.strays or not any(
+                first <= time <= last and self._is_leap(time) for first, last in self.strays
+            )
         if time == NO_TIME or self.step or self.leaps:
             return self._leap_over(time) is not None
         # Nothing is known of what came before, as after a key's first row. The calendar must tell.

@@ -5,6 +5,7 @@ import inspect
 import json
 import time
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -206,9 +207,11 @@ class Keyed(Stored):
             return ()
         times = values.times(frame[name] if name in frame.columns else frame.index.to_series(), name)
         keys, rows = np.empty(len(frame), object), np.empty(len(frame), int)
-        for track in (track for piece in pieces for track in piece.tracks):
-            keys[track.positions] = track.key
-            rows[track.positions] = np.arange(track.first_row, track.first_row + len(track.positions))
+        tracks = [track for piece in pieces for track in piece.tracks]
+        positions, counts = np.concatenate([t.positions for t in tracks]), [len(t.positions) for t in tracks]
+        keys[positions] = np.array([track.key for track in tracks], object).repeat(counts)
+        offsets = np.array([track.first_row for track in tracks]) - np.cumsum([0, *counts[:-1]])
+        rows[positions] = np.arange(len(positions)) + offsets.repeat(counts)
         return zip(keys.tolist(), rows.tolist(), times.tolist(), strict=True)
 
     def _take_keys(self, frame: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
@@ -235,9 +238,10 @@ class Keyed(Stored):
         places: dict[Key, int] = {}  # pandas tells apart some values that are one key, such as 1 and True.
         merged = [places.setdefault(as_key(key, self._key), len(places)) for key in found.tolist()]
         names, codes = list(places), np.array(merged, int)[codes]
-        new = [i for i, key in enumerate(names) if key not in self]
+        new = [i for i, key in enumerate(names) if key not in self._shelf.models]
         self._shelf.check_room([names[i] for i in new])
-        positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        order, edges = np.argsort(codes, kind="stable"), [0, *np.cumsum(np.bincount(codes)).tolist()]
+        positions = [order[start:stop] for start, stop in pairwise(edges)]
         firsts = frame.take([positions[i][0] for i in new]).to_dict("records") if new else []
         starts = {i: self._shelf.start(x) for i, x in zip(new, firsts or [{}] * len(new), strict=True)}
         return [

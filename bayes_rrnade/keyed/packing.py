@@ -9,12 +9,16 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import checkpoint
+from ..engine.lodging import Lodging
 from ..engine.plan import Part
-from ..estimators.base import Estimator
+from ..estimators.base import WAIT, Estimator
+from ..estimators.schema import Encoded
 
 Parts = tuple[Part, ...]
 _KEPT_STRUCTURES = 32
@@ -51,6 +55,10 @@ def _fill(views: list[memoryview], data: bytes | bytearray) -> None:
         start = stop
 
 
+def with_attributes_of(model: Estimator, packed: Packed) -> Packed:
+    return packed._replace(own=_own(vars(model)))
+
+
 def pack(model: Estimator) -> Packed:
     machine = model._machine
     prior, learned = machine.memory()
@@ -71,9 +79,33 @@ class Bench:
         self._blank = object.__new__(type(template))
         self._blank._start(template.settings, parts)
         self._prior, self._learned = self._blank._machine.memory()
+        self._prior_held: bytes | None = None  # If it is known what the prior's arrays hold.
+
+    @cached_property
+    def _lodging(self) -> Lodging:
+        return Lodging(self._blank._machine)
+
+    def can_play(self, packed: Packed, todo: int, encoded: Encoded) -> bool:
+        """Whether `play` would do all that the model's own `_play` does."""
+        machine, own = self._blank._machine, packed.own
+        waits = todo & WAIT and np.isnan(encoded.rows[:, machine.label_at]).any()
+        moves = encoded.zones is not None and any(zone != own["_zone"] for zone in encoded.zones)
+        return machine.runs_alone and not (waits or moves or "_frozen" in own)
+
+    def play(self, packed: Packed, todo: int, rows: np.ndarray, out: np.ndarray) -> tuple[int, int, Any]:
+        """In place. Returns the first row's number, the refused updates, and the model if it has news."""
+        if packed.prior is not self._prior_held:
+            _fill(self._prior, packed.prior)
+            self._prior_held = packed.prior
+        first_row, refused = self._lodging.run(packed.learned, todo & ~WAIT, rows, out)
+        if not self._lodging.has_news:
+            return first_row, refused, None
+        model = self.unpack(packed)
+        self._lodging.hand_news_to(model._machine)
+        return first_row, refused, model
 
     def _borrow(self, own: dict[str, Any]) -> Any:
-        model = object.__new__(type(self._blank))
+        model, self._prior_held = object.__new__(type(self._blank)), None
         vars(model).update(vars(self._blank), **_own(own), _machine=self._blank._machine.borrow())
         return model
 

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from ..engine.machine import TIME
 from ..errors import InputError
 from ..estimators.base import Run
 from ..estimators.classifier import Classifier
@@ -24,7 +25,7 @@ from ..estimators.schema import Encoded
 from ..estimators.values import numbers
 from ..settings import TARGET
 from .merging import Piece, Track
-from .packing import Packed, pack
+from .packing import Packed, pack, with_attributes_of
 from .shelf import Key, Shelf
 
 T = TypeVar("T")
@@ -140,7 +141,7 @@ class _Spread:
 
     def __init__(self, shelf: Shelf, group: list[Share], threads: int) -> None:
         self._shelf, self._group, self._threads = shelf, group, threads
-        self._edges = np.cumsum([0, *(len(stream.positions) for stream in group)])
+        self._edges = np.cumsum([0, *(len(stream.positions) for stream in group)]).tolist()
         self.tracks: list[Track] = []
         self.refused = 0
 
@@ -153,7 +154,7 @@ class _Spread:
             with self._shelf.benches.lend(self._group[0].packed.parts) as bench:
                 return [self._play_key(bench, i, todo, encoded, out) for i in members]
 
-        cuts = [0, *np.flatnonzero(np.diff(self._edges[:-1] // _TASK_ROWS)) + 1, len(self._group)]
+        cuts = [0, *np.flatnonzero(np.diff(np.array(self._edges[:-1]) // _TASK_ROWS)) + 1, len(self._group)]
         for played in _in_threads(task, [range(*ends) for ends in pairwise(cuts)], self._threads):
             self.tracks += [track for track, _ in played]
             self.refused += sum(refused for _, refused in played)
@@ -162,10 +163,18 @@ class _Spread:
         self, bench: Any, i: int, todo: int, encoded: Encoded, out: np.ndarray
     ) -> tuple[Track, int]:
         stream, span = self._group[i], slice(self._edges[i], self._edges[i + 1])
-        packed = self._shelf.get(stream.key)
+        packed, part = self._shelf.get(stream.key), encoded.part(span)
+        if bench.can_play(packed, todo, part):
+            first_row, refused, model = bench.play(packed, todo, part.rows, out[span])
+            if model is None:
+                return Track(stream.key, stream.positions, first_row, [], ()), refused
+            run = Run(model._machine)
+            model._collect(run, lambda row: part.rows[row - first_row, TIME])
+            self._shelf.models[stream.key] = with_attributes_of(model, packed)
+            return Track(stream.key, stream.positions, first_row, run.events, run.reports), refused
         model = bench.unpack(packed)
         run = Run(model._machine)
-        model._play(run, todo, encoded.part(span), out[span], 0, len(stream.positions))
+        model._play(run, todo, part, out[span], 0, len(stream.positions))
         self._shelf.models[stream.key] = bench.repack(model, packed)
         refused = int(run.totals(model._machine, 0, {}).sums["refused_updates"])
         return Track(stream.key, stream.positions, run.first_row, run.events, run.reports), refused

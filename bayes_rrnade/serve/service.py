@@ -151,9 +151,7 @@ class Service:
     def predict(self, body: bytes) -> pd.DataFrame:
         rows = requests.objects(body)
         with self._learner() as learner:
-            return (
-                intake.predict(learner, rows, self.most_keys) if rows else pd.DataFrame()
-            )
+            return intake.predict(learner, rows, self.most_keys) if rows else pd.DataFrame()
 
     def forecast(self, key: str | None, horizon: int, body: bytes | None = None) -> pd.DataFrame:
         """It works on a copy, so rows need not wait for it."""

@@ -83,12 +83,12 @@ def test_long_format_in_a_pipe(cli, spawn):
         ("--long metric --time time", "takes two columns"),
         ("--long metric,valu --time time", "Did you mean 'value'"),
         ("--long metric,value --time time", "line 3 has another 'cpu' for the time of line 2"),
-        ("--long metric,value --time time --key host", "line 4 has no 'metric'"),
+        ("--long metric,value --time time --key host", "line 5 has no 'metric'"),
     ],
 )
 def test_long_format_that_is_unclear_is_refused(cli, options, cause):
     Path("in.csv").write_text(
-        "time,host,metric,value\n2025-01-01,a,cpu,1\n2025-01-01,b,cpu,2\n2025-01-02,a,,3\n2025-01-03,a,cpu,3\n"
+        "time,host,metric,value\n2025-01-01,a,cpu,1\n2025-01-01,b,cpu,2\n2025-01-02,a,cpu,3\n2025-01-03,a,,3\n"
     )
     assert cause in cli(f"run in.csv {options}", 1).err
 

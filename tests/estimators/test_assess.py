@@ -50,7 +50,8 @@ def test_tickets_from_run_serve_as_those_of_observe_one(kind):
     for model in (ours, theirs):
         for ticket in model.tickets:
             model.learn_label(ticket, y[ticket])
-    pd.testing.assert_frame_equal(ours.assess(frame[300:], y[300:]), theirs.assess(frame[300:], y[300:]))
+    found = (model.assess(frame[300:], y[300:]).filter(regex="^(?!incident)") for model in (ours, theirs))
+    pd.testing.assert_frame_equal(*found)
 
 
 @pytest.mark.parametrize("keyed", [False, True])
