@@ -19,9 +19,8 @@ def days():
 
 
 def run(cli, files, checkpoint="model", more=""):
-    cli(
-        f"run {files} --key host --checkpoint {checkpoint} --out {checkpoint}.csv --events {checkpoint}.jsonl {more}"
-    )
+    written = f"--checkpoint {checkpoint} --out {checkpoint}.csv --events {checkpoint}.jsonl"
+    cli(f"run {files} --key host {written} {more}")
     events = map(json.loads, Path(f"{checkpoint}.jsonl").read_text().splitlines())
     return pd.read_csv(f"{checkpoint}.csv"), list(events)
 

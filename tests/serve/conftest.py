@@ -30,7 +30,7 @@ def cli(capsys):
 
 @pytest.fixture
 def served():
-    """The routes, in this process. A second call is a restart after `kill -9`, as `crash` is its first half."""
+    """The routes, in this process. `crash` is like `kill -9`, and a second call is that and a restart."""
     stack = ExitStack()
 
     def start(token=None, most_keys=100, most_series=1000, spelling=None, settings=None, **choices):

@@ -79,8 +79,8 @@ def prometheus(programs):
 
 def test_from_history_to_a_firing_alert(prometheus, alertmanager, server):
     source = prometheus("--query.max-samples=2000")
-    line = f"--checkpoint model --prometheus {source.url} --query load --query alive=up --step {STEP}s --history 2d"
-    running = server(f"{line} --alertmanager {alertmanager.url}")
+    line = f"--checkpoint model --prometheus {source.url} --alertmanager {alertmanager.url}"
+    running = server(f"{line} --query load --query alive=up --step {STEP}s --history 2d")
     (alert,) = eventually(lambda: alerts(alertmanager))
     wanted = {"alertname": "StreamIncident", "incident": "2", "instance": "b", "job": 'no"de', "key": KEY}
     assert alert["labels"] == wanted and alert["annotations"]["columns"] == "load"
@@ -140,7 +140,8 @@ def test_alerts_fire_and_resolve_across_outages(alertmanager, server):
     running = server(f"--checkpoint model --key rack,host --alertmanager {alertmanager.url}")
     send(running, frame[:1000])
     eventually(lambda: "Trying again" in running.log.read_text())
-    (alert,) = eventually(lambda started=alertmanager.start(): alerts(started))
+    alertmanager.start()
+    (alert,) = eventually(lambda: alerts(alertmanager))
     assert (alert["labels"]["host"], alert["labels"]["key"]) == ("b", "r1,b")
     assert running.post("/mute", json={"key": "r1,b"}).is_success
     eventually(lambda: not alerts(alertmanager))
