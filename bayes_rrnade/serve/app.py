@@ -76,7 +76,8 @@ async def _service(request: Request) -> Service:
     return request.app.state.service
 
 
-Body, Served = Annotated[bytes, Depends(_body)], Annotated[Service, Depends(_service)]
+Body = Annotated[bytes, Depends(_body)]
+Served = Annotated[Service, Depends(_service)]
 Horizon = Annotated[int, Query(ge=1, le=MAX_HORIZON)]
 routes = APIRouter(responses={"4XX": {"model": Refusal}, 507: {"model": Refusal, "description": "Disk full"}})
 

@@ -65,7 +65,7 @@ def run(
     if follower:
         tasks.append(partial(follower.follow, service, stop))
     if notifier:
-        tasks.append(partial(notifier.follow, service, stop, follower and follower.caught_up))
+        tasks.append(partial(notifier.follow, service, stop, follower.caught_up if follower else None))
     web = threading.Thread(target=server.run, args=([place],))
     threads = [web, *(threading.Thread(target=task, daemon=True) for task in tasks)]
     host, port = place.getsockname()[:2]

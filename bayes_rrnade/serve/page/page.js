@@ -105,7 +105,7 @@ function showStory(story, ranking, steps) {
   }
   $("key").replaceChildren(story.key || "The stream", html("span", { class: "bad" }, story.silent ? " is silent" : ""));
   $("legend").textContent = [
-    story.when.length ? `The last ${count(story.when.length, "row")}.` : "No row since the server started.",
+    story.when.length ? `${count(story.when.length, "recent row")}.` : "No row since the server started.",
     ranking.classes ? "" : "Blue: the 90% interval predicted for each. Green: the forecast. Red: incidents.",
     drawn.length > MOST_CHARTS ? `${count(drawn.length - MOST_CHARTS, "column")} not shown.` : "",
   ].join(" ");
@@ -133,7 +133,9 @@ async function show(isLatest) {
   showStory(story, ranking, forecast.key === key ? forecast.steps : []);
   const last = story.when.at(-1), stale = forecast.last !== last && Date.now() - forecast.at > FORECAST_MS;
   if (ranking.classes || (forecast.key === key && !stale)) return;
-  const steps = (await get("forecast", { key, horizon: HORIZON }))?.rows ?? [];
+  const lines = (await get("forecast", { key, horizon: HORIZON }))?.rows ?? [];
+  // Until a key has shown its step, its forecast has no times of its own.
+  const steps = lines.filter((line) => seconds(line[ranking.time ?? "row"]) > (last ?? -Infinity));
   forecast = { key, last, steps, at: Date.now() };
   if (isLatest()) showStory(story, ranking, steps);
 }
