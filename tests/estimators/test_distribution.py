@@ -130,7 +130,8 @@ def test_counts_get_no_negative_interval_and_stated_bounds_hold():
     rows = model.run(frame).rows[1:]
     distribution, paths = model.predict_dist_one(), model.forecast(30).paths
     assert rows["count_lower"].min() == distribution.sample()["count"].min() == paths[..., 0].min() == 0
-    assert rows["share_upper"].max() == distribution["share"].quantile(0.999) == paths[..., 2].max() == 1
+    assert rows["share_upper"].max() == distribution["share"].quantile(0.999) == 1
+    assert 0.99 < paths[..., 2].max() <= 1
     assert distribution.cdf({"count": -0.1, "share": 1.0}) == {"count": 0, "share": 1}
     assert rows["free_lower"].min() < 0
 

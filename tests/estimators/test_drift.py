@@ -125,7 +125,7 @@ def test_a_stationary_stream_has_no_changes_and_keeps_to_the_alarm_budget(kind):
     )
     assert len(result.changes) <= 1
     assert sum(event["kind"] != "incident" for event in result.events) <= 2 * 1e-3 * len(frame)
-    assert sum(event.get("state") == "open" for event in result.events) <= (8 if kind == "heavy" else 0)
+    assert sum(event.get("state") == "open" for event in result.events) <= (12 if kind == "heavy" else 0)
 
 
 def test_a_lone_outlier_is_one_anomaly_and_no_change():

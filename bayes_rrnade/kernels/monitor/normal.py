@@ -55,7 +55,10 @@ _NORMAL_EXTREME, _HEAVIEST, _TAIL_POWER = 4.5, 4.0, 0.5
 # flipped is noticed on the fourth row.
 _LEAST_MOVES, _MOST_MOVE = 3.5, 4.0  # One move counts for at most the second, in usual ones.
 _LONE = 0.8  # A lone value must reach so many raw limits to pass that of a smoothed near lane.
-_KEPT_LIMITS = 18.0  # The smoothed lanes take a value as at most so many raw limits out.
+_KEPT_LIMITS = 6.0  # The smoothed lanes take a value as at most so many raw limits out.
+# And the baselines as at most so many. They learn the value that opens an incident, and must still be where
+# the column returns to.
+_LEARNED_LIMITS = 1.5
 _OFTEN, _OFTEN_ROWS = 3.5, 1500.0  # More excursions than this in about so many rows are the column's nature.
 _GUARD, _NEAR_GUARD = 12.0, 7000.0  # A squared z beyond which a value counts less in the two variances.
 _WHILE_AWAY = 0.3  # And the weight of a value in an excursion.
@@ -162,10 +165,10 @@ def place_near(n: Normal, j: int, value: float, weight: float) -> None:
 
 
 @inline
-def _within(n: Normal, j: int, value: float) -> float:
-    """So that a lone spike soon leaves the smoothed lanes, however large it is."""
+def _within(n: Normal, j: int, value: float, limits: float) -> float:
+    """The value, at most so many raw `limits` out. So a lone spike soon fades, however large it is."""
     base, warm = n.lanes[j, BASE, RAW], n.status[j, AGE] > WARM_UP
-    low, high = base - _KEPT_LIMITS * limit(n, j, DOWN, RAW), base + _KEPT_LIMITS * limit(n, j, UP, RAW)
+    low, high = base - limits * limit(n, j, DOWN, RAW), base + limits * limit(n, j, UP, RAW)
     return min(max(value, low), high) if warm else value
 
 
@@ -175,7 +178,7 @@ def smooth(n: Normal, j: int, value: float, outside: float, habitual: bool) -> t
 
     The far lanes do not see a `habitual` value.
     """
-    lanes, status, kept = n.lanes[j], n.status[j], _within(n, j, value)
+    lanes, status, kept = n.lanes[j], n.status[j], _within(n, j, value, _KEPT_LIMITS)
     if status[CYCLE_AGE] > WARM_UP:
         outside = min(max(outside, -2 * limit(n, j, DOWN, CYCLE)), 2 * limit(n, j, UP, CYCLE))
     far = lanes[BASE, FAR] if habitual else kept
@@ -236,7 +239,11 @@ def learn(n: Normal, j: int, value: float, habitual: bool) -> None:
     store(typical + (size - typical) / minimum(ages, splat(_TYPICAL_ROWS)), lanes, _TYPICAL)
     quick, slow = 1 / min(NEAR_ROWS, status[_SETTLED]), 1 / min(_SLOW_NEAR_ROWS, status[_SETTLED])
     far, base = 0.0 if habitual else 1 / min(_FAR_ROWS, status[AGE]), load(lanes, BASE)
-    store(base + pack(quick, quick, slow, far, far, far) * (_within(n, j, value) - base), lanes, BASE)
+    store(
+        base + pack(quick, quick, slow, far, far, far) * (_within(n, j, value, _LEARNED_LIMITS) - base),
+        lanes,
+        BASE,
+    )
     if int(status[AGE]) % _BLOCK == 0 or status[AGE] == WARM_UP or status[CYCLE_AGE] == WARM_UP:
         _end_block(n, j)
 
