@@ -111,6 +111,15 @@ def test_one_columns_incident_hides_no_others(size):
     assert [(e["id"], e["columns"]) for e in incidents(result, "closed")] == [(2, ["latency"]), (1, ["cpu"])]
 
 
+def test_a_column_named_beside_a_fault_gets_its_own_incident_for_its_own_fault():
+    frame = noise(1600, "cpu", "latency")
+    frame.loc[1400:1500, ["cpu", "latency"]] += [12, 2]
+    frame.loc[1400, "latency"], frame.loc[1440:1444, "latency"] = 24.5, 900
+    result = run(frame)
+    assert_opens_at(result, 1400, 1440)
+    assert [event["columns"] for event in incidents(result)] == [["cpu", "latency"], ["latency"]]
+
+
 def test_true_incidents_raise_no_threshold():
     frame, starts = noise(16_000, "y"), 1000 + 1230 * np.arange(12)
     for start, size in zip(starts, [3000, 10, 10] * 4, strict=True):

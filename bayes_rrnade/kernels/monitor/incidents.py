@@ -53,7 +53,8 @@ _LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, with
 _SHOCK, _SHOCK_A_COLUMN = 300.0, 4.9
 _JOIN_ROWS, _OWN_JUMP = 11, 0.9  # After so many rows, a jump of so many bars is another incident.
 # A column is named from this level, and from this share of the worst one's.
-_MEMBER_LEVEL, _MEMBER_SHARE = 0.46, 0.011
+_MEMBER_LEVEL, _MEMBER_SHARE = 0.6, 0.011
+_BREAK_OUT = 2.0  # One that was under its own limit leaves the incident when it jumps by so many bars.
 # The score's present part: g = (mean z²)^power, now and smoothed. Under the knee it is mostly ordinary noise,
 # and counts for little.
 _SIZE_POWER, _NOW, _QUICK_RATE, _KNEE, _UNDER_KNEE = 0.32, 0.13, 0.51, 2.5, 0.031
@@ -109,6 +110,18 @@ def _note_guilt(t: Incidents, j: int) -> None:
 
 
 @kernel
+def _breaks_out(t: Incidents, j: int, row: int) -> bool:
+    """Whether a column that was named only beside a worse one now has a fault of its own."""
+    member, bar = t.members[j], 1 + t.status[_RAISED]
+    if member[GUILT] >= 1 or row - member[ROW] <= _JOIN_ROWS or t.columns.work[j, JUMP] <= _BREAK_OUT * bar:
+        return False
+    for other in t.members:
+        if other[ID] == member[ID] and other[GUILT] > member[GUILT]:
+            return True
+    return False
+
+
+@kernel
 def _follow_members(t: Incidents, events: Events, row: int) -> int:
     """Returns a column of the newest incident that is still open, or -1."""
     newest = -1
@@ -117,6 +130,9 @@ def _follow_members(t: Incidents, events: Events, row: int) -> int:
         if member[ID] and t.columns.work[j, ENDED] != GOING:
             member[_REASON] = t.columns.work[j, ENDED]
             _close_if_over(t, events, row, member[ID])
+        elif member[ID] and member[_REASON] == GOING and _breaks_out(t, j, row):
+            number, member[ID], t.columns.status[j, STATE] = member[ID], 0, UNREPORTED
+            _close_if_over(t, events, row, number)
         elif member[ID] and member[_REASON] == GOING:
             _note_guilt(t, j)
             newest = j if newest < 0 or member[ID] > t.members[newest, ID] else newest
