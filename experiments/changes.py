@@ -3,7 +3,6 @@
 `--parts` picks among them.
 """
 
-import argparse
 from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +13,7 @@ import pandas as pd
 
 from bayes_rrnade import DensityEstimator
 
+from .command import run_parts
 from .markdown import header, line
 from .steps import CHANGES, NOISES, quiet_month, short_series
 
@@ -89,14 +89,7 @@ def servers(data: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (turing, generated, quiet, servers)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    args = parser.parse_args()
-    for name in args.parts:
-        parts[name](args.data)
-        print(flush=True)
+    run_parts(__doc__, turing, generated, quiet, servers)
 
 
 if __name__ == "__main__":

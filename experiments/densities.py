@@ -3,7 +3,6 @@
 `--parts` picks among them.
 """
 
-import argparse
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -15,6 +14,7 @@ import pandas as pd
 
 from bayes_rrnade import DensityEstimator
 
+from .command import run_parts
 from .drifts import DRIFTS, drifting, noise
 from .markdown import header, line
 from .streams import DENSITIES, read
@@ -138,16 +138,7 @@ def alarms(data: Path) -> None:
 
 
 def main() -> None:
-    parts = {
-        part.__name__: part for part in (forgetting, engines, coverage, independent_noise, changes, alarms)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    args = parser.parse_args()
-    for name in args.parts:
-        parts[name](args.data)
-        print(flush=True)
+    run_parts(__doc__, forgetting, engines, coverage, independent_noise, changes, alarms)
 
 
 if __name__ == "__main__":

@@ -90,8 +90,10 @@ def main() -> None:
     ours = args.rows / sum(taken)
     header("`serve`, rows a second", "`run --key`", "ratio", "longest request, s")
     line(f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", f"{max(taken):.1f}")
+    print()
     header("one-row requests", "median, ms", "99th percentile, ms")
     line(f"{len(single):,}", *(f"{1000 * seconds:.1f}" for seconds in np.quantile(single, [0.5, 0.99])))
+    print()
     header("rows", *(f"{rows:,}" for rows in memory))
     line("resident MB", *(f"{size:.0f}" for size in memory.values()))
 
