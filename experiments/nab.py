@@ -18,7 +18,7 @@ from bayes_rrnade import DensityEstimator
 
 from .markdown import header, line
 
-BUDGETS = (3e-3, 2e-3, 1e-3, 3e-4, 1e-4, 1e-5)
+BUDGETS = (3e-3, 2e-3, 1.5e-3, 1e-3, 3e-4, 1e-4, 1e-5)
 TUNING = ("artificial", "realAWS")  # The only series on which settings were chosen.
 
 

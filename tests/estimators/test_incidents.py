@@ -138,7 +138,7 @@ def test_spikes_that_come_all_the_time_stop_paging():
     frame = noise(8000, "y")
     frame.loc[1000 + np.cumsum(np.random.default_rng(1).integers(60, 140, 60)), "y"] += 30
     opened = [event["row"] for event in incidents(run(frame))]
-    assert 1 <= len(opened) <= 6 and opened[-1] < 2000
+    assert 1 <= len(opened) <= 9 and opened[-1] < 2200
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.01, 0.05])

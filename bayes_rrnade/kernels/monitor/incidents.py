@@ -50,7 +50,7 @@ _HINGE, _POWER = 0.66, 4.4  # A column counts from this level, and a higher powe
 # incident counts as one stretch however high it goes, so only trouble that comes most of the time raises it.
 _KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.1
 _LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, within these bounds.
-_SHOCK, _SHOCK_A_COLUMN = 300.0, 4.9
+_SHOCK, _SHOCK_A_COLUMN = 300.0, 3.7
 _JOIN_ROWS, _OWN_JUMP = 11, 0.9  # After so many rows, a jump of so many bars is another incident.
 # A column is named from this level, and from this share of the worst one's.
 _MEMBER_LEVEL, _MEMBER_SHARE = 0.6, 0.011
@@ -115,10 +115,10 @@ def _breaks_out(t: Incidents, j: int, row: int) -> bool:
     member, bar = t.members[j], 1 + t.status[_RAISED]
     if member[GUILT] >= 1 or row - member[ROW] <= _JOIN_ROWS or t.columns.work[j, JUMP] <= _BREAK_OUT * bar:
         return False
+    worst = 0.0
     for other in t.members:
-        if other[ID] == member[ID] and other[GUILT] > member[GUILT]:
-            return True
-    return False
+        worst = max(worst, other[GUILT]) if other[ID] == member[ID] else worst
+    return worst > member[GUILT]
 
 
 @kernel

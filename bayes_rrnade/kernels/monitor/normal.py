@@ -2,8 +2,8 @@
 
 Eight lanes each smooth the column, and compare that with a baseline:
 
-    near   three lanes against the last 20 or 90 rows, which see a jump on a wandering column
-    far    three against the last thousand or so, which see a creep out of the usual range
+    near   three lanes against the last 20 or 140 rows, which see a jump on a wandering column
+    far    three against the last 1,500 or so, which see a creep out of the usual range
     cycle  two on the distance from the column's `bands`, which see a noon that looks like a night
 
 A lane's limit on each side is a multiple of the largest deviation that it has met in quiet times, so it
@@ -37,8 +37,8 @@ _RECENT_LEVEL, _RECENT_MOVE, _EXCURSIONS, _ENTRIES = range(9, 13)
 WARM_UP = 100  # Values that a lane only learns from.
 _BLOCK = 32  # Values. A fault that takes longer to pass a limit raises that limit as it goes.
 _QUICK, _SLOW, _SLOWEST, _CYCLE_QUICK, _CYCLE_SLOW = 0.4, 0.12, 0.03, 0.5, 0.1  # A lane's weight on a value.
-NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 20.0, 90.0, 1100.0  # The baselines' memories.
-_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 7400.0  # And those of the sizes.
+NEAR_ROWS, _SLOW_NEAR_ROWS, _FAR_ROWS = 20.0, 140.0, 1500.0  # The baselines' memories.
+_TYPICAL_ROWS, _UNIT_MOVES, _VARIANCE_ROWS = 1000.0, 200.0, 12000.0  # And those of the sizes.
 _LEVEL_RATE, _MOVE_RATE = 0.05, 0.01  # Of what a new normal starts from.
 
 # The next figures were searched for on the labelled streams of docs/benchmarks-incidents.md, under the
@@ -46,7 +46,7 @@ _LEVEL_RATE, _MOVE_RATE = 0.05, 0.01  # Of what a new normal starts from.
 # Each margin is a limit over its lane's extreme.
 _RAW_MARGIN, _NEAR_MARGIN, _SLOW_MARGIN, _FAR_MARGIN, _CYCLE_MARGIN = 1.4, 1.3, 1.8, 2.3, 2.3
 _NEAR_FLOOR, _FAR_FLOOR = 7.5, 7.0  # Typical deviations, for a side on which little has happened.
-_NEAR_YOUTH, _FAR_YOUTH = 53.0, 230.0  # Limits are 1 + youth/age times wider, since early extremes are low.
+_NEAR_YOUTH, _FAR_YOUTH = 53.0, 250.0  # Limits are 1 + youth/age times wider, since early extremes are low.
 _NEAR_FADING, _FAR_FADING, _FADING_AGES = 20000.0, 16000.0, 3.0  # An extreme fades over so many rows or ages.
 # A normal's extreme is about 4.5 typical deviations. Where it is more, the next may be larger still, and the
 # limit grows by a power of the ratio.
@@ -59,8 +59,8 @@ _KEPT_LIMITS = 6.0  # The smoothed lanes take a value as at most so many raw lim
 # And the baselines as at most so many. They learn the value that opens an incident, and must still be where
 # the column returns to.
 _LEARNED_LIMITS = 1.5
-_OFTEN, _OFTEN_ROWS = 3.5, 1500.0  # More excursions than this in about so many rows are the column's nature.
-_GUARD, _NEAR_GUARD = 12.0, 7000.0  # A squared z beyond which a value counts less in the two variances.
+_OFTEN, _OFTEN_ROWS = 5.0, 1500.0  # More excursions than this in about so many rows are the column's nature.
+_GUARD, _NEAR_GUARD = 12.0, 7100.0  # A squared z beyond which a value counts less in the two variances.
 _WHILE_AWAY = 0.3  # And the weight of a value in an excursion.
 _ROUNDING = 0.034  # Of a usual move, squared. The least variance about the near baseline.
 _MOST_Z = 1e6  # Keeps squares finite.
