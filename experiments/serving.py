@@ -25,14 +25,15 @@ from bayes_rrnade.job.session import opened
 from .markdown import header, line
 
 REQUEST = 1000  # Rows.
-_SINGLE_REQUESTS = 2000
+_SINGLE_REQUESTS = 1000
 
 
-def stream(keys: int, rows: int) -> pd.DataFrame:
-    """Each key sends a row a minute, so a request has one row of each."""
-    rng, minute = np.random.default_rng(0), np.arange(rows) // keys
-    times = pd.date_range("2025-03-03", periods=minute[-1] + 1, freq="min").strftime("%Y-%m-%dT%H:%M:%S")
-    frame = pd.DataFrame({"time": times[minute], "host": [f"host{i % keys}" for i in range(rows)]})
+def stream(keys: int, rows: int, together: int = 1) -> pd.DataFrame:
+    """Each key has a row a minute, and sends so many `together`."""
+    rng, (sending, within) = np.random.default_rng(0), np.divmod(np.arange(rows), together)
+    minute = sending // keys * together + within
+    times = pd.date_range("2025-03-03", periods=minute.max() + 1, freq="min").strftime("%Y-%m-%dT%H:%M:%S")
+    frame = pd.DataFrame({"time": times[minute], "host": [f"host{i % keys}" for i in sending]})
     day = np.sin(2 * np.pi * minute / 1440)
     return frame.assign(
         **{name: (50 + 10 * day + rng.normal(size=rows)).round(3) for name in ("cpu", "disk", "net")}
@@ -77,8 +78,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1000)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--together", type=int, default=1, help="rows of one key that come together")
     args, memory, taken = parser.parse_args(), {}, []
-    frame = stream(args.keys, args.rows + _SINGLE_REQUESTS)
+    frame = stream(args.keys, args.rows + _SINGLE_REQUESTS, args.together)
     with tempfile.TemporaryDirectory() as folder:
         theirs = of_run(frame[: args.rows], Path(folder))
         with server(Path(folder)) as client:

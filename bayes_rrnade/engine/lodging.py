@@ -4,6 +4,7 @@ A model of three columns has 300 kB in over a hundred arrays. Copying them into 
 times as long as learning one row; pointing the kernels' table at them takes two microseconds.
 """
 
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Lodging:
             raise ValueError("the model has another structure")
         counts = memoryview(learned)[: self._size - self._size % _WORD].cast("q")
         self._machine._counters = counts[self._counters :]
-        self._pinned.table[self._words] = self._offsets + address_of(np.frombuffer(learned, np.uint8))
+        self._pinned.table[self._words] = self._offsets + addressof(c_char.from_buffer(learned))
         first_row, refused = self._machine._counters[ROW], counts[self._refused]
         self._machine.run(todo, rows, out)
         return first_row, counts[self._refused] - refused

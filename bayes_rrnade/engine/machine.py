@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from operator import setitem
 from struct import Struct
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -319,7 +319,7 @@ class Machine(ABC):
         prior, learned = ([array.data.cast("B") for array in own] for own in self.stored_arrays())
         return prior, learned
 
-    @property
+    @cached_property
     def runs_alone(self) -> bool:
         """Whether `run` needs nothing but the kernels, and they nothing but the state's own table."""
         return not (self._pyro or self._external or self.settings.published)

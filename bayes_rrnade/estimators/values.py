@@ -126,5 +126,7 @@ def times(column: pd.Series, name: Any) -> np.ndarray:
     """`seconds` on a whole column."""
     if column.dtype.kind != "M":
         return np.array([seconds(value, name) for value in column.tolist()], float)
-    stamps = column.dt.tz_localize(None).to_numpy("datetime64[us]")
+    stamps = (column if isinstance(column.dtype, np.dtype) else column.dt.tz_localize(None)).to_numpy(
+        "datetime64[us]"
+    )
     return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / 1e6)

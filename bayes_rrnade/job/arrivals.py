@@ -1,7 +1,9 @@
 """Which rows of a request are new, which have come before, and which come too late."""
 
 import base64
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from .overlap import Mark
 
 NEW, REPEATED, LATE, MUTED = range(4)  # A row's *fate*.
 REMEMBERED = 200_000  # Rows. An older one that comes again counts as late, and is not learned either.
+_NO_FILE = 0  # The ledger counts files from 1.
 
 
 class Arrivals:
@@ -28,25 +31,38 @@ class Arrivals:
     def to_text(self) -> str:
         return base64.b64encode(self._all().astype("<u8").tobytes()).decode()
 
-    def add(self, prints: np.ndarray) -> None:
-        self._newer.append(prints)
+    def sort(
+        self, marks: dict[str, Mark], keys: Sequence[str], times: list[int], prints: np.ndarray
+    ) -> np.ndarray:
+        """Each row's fate. Nothing changes."""
+        before, counts = [marks.get(key) or Mark() for key in keys], Counter(keys)
+        ahead = np.array([mark.is_ahead(time) for mark, time in zip(before, times, strict=True)])
+        seen = (~ahead if ahead.all() else ~ahead & np.isin(prints, self._all())).tolist()
+        fates, moved = np.full(len(keys), NEW), dict[str, Mark]()  # The marks of keys with several rows here.
+        for i, (key, time, own) in enumerate(zip(keys, times, prints.tolist(), strict=True)):
+            mark = moved.get(key, before[i])
+            if seen[i] or (time == before[i].time and own in before[i].ties):
+                fates[i] = REPEATED
+            elif time != mark.time and not mark.is_ahead(time):
+                fates[i] = LATE
+            elif counts[key] > 1:
+                moved[key] = mark = mark if key in moved else replace(mark, ties=list(mark.ties))
+                mark.advance(time, own, _NO_FILE)
+        return fates
+
+    def note(
+        self,
+        marks: dict[str, Mark],
+        keys: Sequence[str],
+        times: list[int],
+        prints: np.ndarray,
+        fates: np.ndarray,
+    ) -> None:
+        """The rows that `sort` gave these `fates` have been dealt with."""
+        for key, time, own, fate in zip(keys, times, prints.tolist(), fates.tolist(), strict=True):
+            if fate == NEW:
+                (marks.get(key) or marks.setdefault(key, Mark())).advance(time, own, _NO_FILE)
+        self._newer.append(prints[fates != REPEATED])
         self._count += len(prints)
         if self._count > REMEMBERED // 10:
             self._all()
-
-    def sort(
-        self, marks: dict[str, Mark], keys: Sequence[str], times: list[int], prints: np.ndarray
-    ) -> tuple[np.ndarray, dict[str, Mark]]:
-        """Each row's fate, and the marks that learning the new ones would give. Nothing changes."""
-        before = {key: marks.get(key) or Mark() for key in dict.fromkeys(keys)}
-        ahead = np.array([before[key].is_ahead(time) for key, time in zip(keys, times, strict=True)])
-        seen = (~ahead if ahead.all() else ~ahead & np.isin(prints, self._all())).tolist()
-        fates, after = np.full(len(keys), NEW), {key: mark.copy() for key, mark in before.items()}
-        for i, (key, time, own) in enumerate(zip(keys, times, prints.tolist(), strict=True)):
-            if seen[i] or (time == before[key].time and own in before[key].ties):
-                fates[i] = REPEATED
-            elif time == after[key].time or after[key].is_ahead(time):
-                after[key].advance(time, own, 0)
-            else:
-                fates[i] = LATE
-        return fates, after

@@ -15,7 +15,6 @@ from ..io.notes import Notes, quoted
 from ..io.options import SAMPLE_ROWS, Choices, Spelling
 from ..io.roster import TEXT_ROLES, Roster
 from . import mutes, requests, results, settings
-from .arrivals import REPEATED
 from .fingerprints import row_prints
 from .future import future_rows, plan_of_future
 from .learner import Answer, Learner, microseconds
@@ -113,10 +112,9 @@ def take_rows(learner: Learner, rows: Rows, notes: Notes, most_keys: int | None 
             if (timeless := times == NO_TIME).any():
                 where = block.source.at(block.lines[timeless.argmax()])
                 raise InputError(f"{where}, column {quoted(plan.time)}: the time is missing")
-            fates, marks = saved.arrivals.sort(saved.ledger.marks, found, times.tolist(), prints)
-            answer = learner.learn(frame, fates, tickets=True)
-            saved.ledger.marks |= marks
-            saved.arrivals.add(prints[fates != REPEATED])
+            known = saved.ledger.marks, found, times.tolist(), prints
+            answer = learner.learn(frame, fates := saved.arrivals.sort(*known), tickets=True)
+            saved.arrivals.note(*known, fates)
     _note_closed(learner, answer.result.events)
     return answer
 

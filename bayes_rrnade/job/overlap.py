@@ -33,13 +33,9 @@ class Mark:
     passing: int = -1  # the number of the file in which rows are being passed over
     passed: int = 0  # how many of those had that very time
     step: int = 0  # the longest of its recent steps that were no leap
+    # These two are replaced, never changed, so copies may share them.
     leaps: list[list[int]] = field(default_factory=list)  # the times before and after each
     strays: list[list[int]] = field(default_factory=list)  # the first and last time of each stretch
-
-    def copy(self) -> "Mark":
-        twin = Mark(*vars(self).values())
-        twin.ties = list(self.ties)  # The other lists are replaced, never changed.
-        return twin
 
     def _is_leap(self, time: int) -> bool:
         return time - self.time > (max(_LEAST_LEAP, _LEAP_STEPS * self.step) if self.step else _UNKNOWN_LEAP)

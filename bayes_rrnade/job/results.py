@@ -69,10 +69,10 @@ def out_table(
     plan: Roster, frame: pd.DataFrame, rows: pd.DataFrame, header: list[str] | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The lines for `--out`, which may have a `header` already, and the columns known from the start."""
-    table = _name_incident_score(plan, rows.rename(columns=str), header)
+    table = _name_incident_score(plan, rows.copy(deep=False), header)
     if plan.choices.key:
-        table = table.drop(columns=["row", "key"]).rename(columns={"stream_row": "row"})
-    lines = {"row": table.pop("row")}
+        del table["row"], table["key"]
+    lines = {"row": table.pop("stream_row" if plan.choices.key else "row")}
     own = {plan.time: as_given(plan, frame[plan.time])} if plan.time else {}
     own |= key_columns(plan, frame[plan.choices.key]) if plan.choices.key else {}
     own |= {plan.choices.outcome: frame[plan.choices.outcome]} if plan.choices.outcome else {}

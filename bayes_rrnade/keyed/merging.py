@@ -93,7 +93,9 @@ def merge(
     order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
     tables, score = _named_alike([piece.rows for piece in pieces])
     rows = _in_order(tables, order, keys.index)
-    if score:  # It stays last, whatever columns some keys have beyond the first one's.
+    if (
+        score and rows.columns[-1] != score
+    ):  # It stays last, whatever columns some keys have beyond the first one's.
         rows[score] = rows.pop(score)
     if labelled:  # A class that a key has not seen has no chance there.
         rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})

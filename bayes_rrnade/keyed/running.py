@@ -30,7 +30,8 @@ from .shelf import Key, Shelf
 
 T = TypeVar("T")
 R = TypeVar("R")
-_TASK_ROWS = 1024  # About as many as a thread takes on at a time.
+_TASK_ROWS = 1024  # About as many as a thread takes on at a time,
+_FEWEST_TASK_ROWS = 64  # or fewer if other threads would be idle.
 _SPLIT = 8  # The parts into which a group is cut, to find the keys that grow.
 
 
@@ -154,7 +155,8 @@ class _Spread:
             with self._shelf.benches.lend(self._group[0].packed.parts) as bench:
                 return [self._play_key(bench, i, todo, encoded, out) for i in members]
 
-        cuts = [0, *np.flatnonzero(np.diff(np.array(self._edges[:-1]) // _TASK_ROWS)) + 1, len(self._group)]
+        size = min(max(-(-self._edges[-1] // self._threads), _FEWEST_TASK_ROWS), _TASK_ROWS)
+        cuts = [0, *np.flatnonzero(np.diff(np.array(self._edges[:-1]) // size)) + 1, len(self._group)]
         for played in _in_threads(task, [range(*ends) for ends in pairwise(cuts)], self._threads):
             self.tracks += [track for track, _ in played]
             self.refused += sum(refused for _, refused in played)

@@ -1,5 +1,6 @@
 """Runs the routes, the saves and the peers, until a signal comes."""
 
+import gc
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from .prometheus import Follower
 from .service import Service
 
 _CONNECTIONS = 512  # Beyond them, a request gets 503.
+_COLLECT_EVERY = 50_000  # New objects. At Python's own pace, collecting takes a tenth of a request.
 _GRACE, _TICK = 30, 0.2  # Seconds: for requests under way at the end, and between looks at the clock.
 
 
@@ -69,6 +71,8 @@ def run(
     web = threading.Thread(target=server.run, args=([place],))
     threads = [web, *(threading.Thread(target=task, daemon=True) for task in tasks)]
     host, port = place.getsockname()[:2]
+    gc.freeze()
+    gc.set_threshold(_COLLECT_EVERY)
     with deferred_signals() as signals:
         place.listen()
         for thread in threads:
