@@ -341,7 +341,7 @@ class Keyed(Stored):
             "template": checkpoint.to_bytes(shelf.template._to_checkpoint()),
         }
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
-        arrays |= {str(i): shelf.saved(key) for i, key in enumerate(self.keys())}
+        arrays |= {str(i): blob for i, blob in enumerate(shelf.all_saved())}
         if self.settings.time is not None:
             arrays |= self._silence.export(self.keys())
         facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,14 @@ class Shelf:
                 model._grow(new)
                 self._starts[new] = pack(model)
         return self._starts[new]
+
+    def all_saved(self) -> list[np.ndarray]:
+        """In the keys' order, as views on one buffer: the system gets that back, unlike many small ones."""
+        buffer, edges = bytearray(), [0]
+        for key in self.models:
+            buffer += self.saved(key).data
+            edges.append(len(buffer))
+        return [np.frombuffer(buffer, np.uint8, stop - start, start) for start, stop in pairwise(edges)]
 
     def saved(self, key: Key) -> np.ndarray:
         """The bytes of the checkpoint that this key's model would write alone."""
