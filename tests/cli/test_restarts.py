@@ -15,7 +15,7 @@ import pytest
 
 from bayes_rrnade import DensityEstimator
 from bayes_rrnade.job import ledger, outputs, session
-from bayes_rrnade.job.saved import locked
+from bayes_rrnade.job.store import locked
 
 JOB = "--checkpoint m.ckpt --out out.csv --events events.jsonl --json"
 
@@ -192,7 +192,7 @@ def test_a_disk_that_fills_at_any_step_loses_nothing(cli, monkeypatch, call):
 
     with monkeypatch.context() as patch:
         patch.setattr(outputs.os, "fsync", failing)
-        patch.setattr(session, "SAVE_SHARE", float("inf"))
+        patch.setattr("bayes_rrnade.job.store.SAVE_SHARE", float("inf"))
         assert "No space left" in cli(f"run all.csv --save-every 0 {JOB}", status=1).err
     cli(f"run all.csv {JOB}")
     same_as_unbroken(cli)
