@@ -125,7 +125,8 @@ def mute(
         latest(saved.ledger.marks, key),
     )
     if span is not None:
-        end = ((last or 0) + 1 if start is None else start) + round(seconds_in(span, "--for") * 10**6)
+        next_second = ((last or 0) // 10**6 + 1) * 10**6
+        end = (next_second if start is None else start) + round(seconds_in(span, "--for") * 10**6)
     if end is not None and start is not None and end <= start:
         raise InputError("the mute would end before it begins")
     if end is not None and last is not None and end <= last:
