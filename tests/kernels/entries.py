@@ -12,10 +12,13 @@ from bayes_rrnade.kernels.network import objectives, updates
 from bayes_rrnade.kernels.network.layers import unroll
 from bayes_rrnade.kernels.network.state import Network, Weights
 from bayes_rrnade.kernels.runtime import simd
+from bayes_rrnade.kernels.runtime.pipeline import EntryCompiler
 from bayes_rrnade.kernels.runtime.records import Pinned, view
 
+callable_kernel = numba.njit(pipeline_class=EntryCompiler, _nrt=False, error_model="numpy")
 
-@numba.njit
+
+@callable_kernel
 def differentiate(address, labelled):
     """Forward and backward on the network's own `history`."""
     net = view(Network, address)
@@ -26,7 +29,7 @@ def differentiate(address, labelled):
     objectives.differentiate(net, net.history, labelled, 1)
 
 
-@numba.njit
+@callable_kernel
 def exp_and_log(x, exp, log):
     for i in range(0, len(x), 8):
         simd.store(simd.exp(simd.load(x, i)), exp, i)
@@ -35,7 +38,7 @@ def exp_and_log(x, exp, log):
 
 def on_records(function):
     """Compile `function`, which takes addresses, so that it can be called with the records themselves."""
-    compiled = numba.njit(function)
+    compiled = callable_kernel(function)
 
     @functools.wraps(function)
     def call(*arguments):
@@ -45,7 +48,7 @@ def on_records(function):
     return call
 
 
-@numba.njit
+@callable_kernel
 def summarise(values, mass, rows, report):
     forgetting.summarise(values, mass, rows, report)
 
@@ -111,7 +114,7 @@ def forget_regression(lin, j):
     linear_forgetting.forget_regression(view(linear.Linear, lin), j)
 
 
-@numba.njit
+@callable_kernel
 def describe(watched, value, usual, residual):
     extremes.describe(watched, value, usual, residual)
 

@@ -23,6 +23,7 @@ def check_inside(context: Any, builder: Any, kind: Any, array: Any, item: Any, c
     """
     if not context.enable_boundscheck:
         return
+    array = context.make_array(kind)(context, builder, array)
     zero, one = cgutils.intp_t(0), cgutils.intp_t(1)
     # In bytes from the array's first entry. A stride may be negative.
     low, high = zero, array.itemsize

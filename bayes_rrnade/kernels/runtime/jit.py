@@ -11,11 +11,10 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
 
 from .cache import EntryCache
+from .pipeline import Dispatcher, EntryCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,9 +28,9 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def _dispatcher(function: Callable[..., Any], pipeline: type = Compiler, **options: Any) -> Any:
+def _dispatcher(function: Callable[..., Any], pipeline: type = KernelCompiler, **options: Any) -> Any:
     """What `numba.njit` returns, but also under NUMBA_DISABLE_JIT: kernels cannot run as Python."""
-    return CPUDispatcher(function, targetoptions=_OPTIONS | options, pipeline_class=pipeline)
+    return Dispatcher(function, targetoptions=_OPTIONS | options, pipeline_class=pipeline)
 
 
 def kernel(function: F) -> F:
@@ -72,29 +71,6 @@ def _jit_enabled() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-class _SelfContained(Compiler):
-    """Makes an entry call its own copies of the kernels.
-
-    numba leaves them weak symbols, so the process that compiles would call copies that were optimised apart,
-    and round differently from every process that loads the cache.
-    """
-
-    def define_pipelines(self) -> list[Any]:
-        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
-        library.enable_object_caching()
-        optimise = library._optimize_final_module
-
-        def hide_then_optimise() -> None:
-            for function in library._final_module.functions:
-                if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
-                    # Renamed, or LLVM 15 would give other callers this copy, whose arguments may change.
-                    function.linkage, function.name = "internal", function.name + ".own"
-            optimise()
-
-        library._optimize_final_module, self.state.library = hide_then_optimise, library
-        return super().define_pipelines()
-
-
 def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callable[..., Any]]]:
     """Mark a function that Python calls, with arguments of the numba types in `signature`.
 
@@ -109,7 +85,7 @@ def entry(signature: str) -> Callable[[Callable[..., Any]], Callable[[], Callabl
 
         @cache
         def load_or_compile() -> Callable[..., Any]:
-            dispatcher = _dispatcher(function, _SelfContained, nogil=True)
+            dispatcher = _dispatcher(function, EntryCompiler, nogil=True)
             dispatcher._cache = on_disk
             with _jit_enabled():
                 dispatcher.compile(signature)

@@ -63,7 +63,7 @@ def _weighted(gap: Callable[..., Any], tables: int) -> Any:
                 """The pair of columns of argument i, read as one int32 and repeated."""
                 array = context.make_array(signature.args[i])(context, builder, args[i])
                 both = builder.gep(builder.bitcast(array.data, INDEX.as_pointer()), [pair])
-                check_inside(context, builder, signature.args[i], array, both, 2)
+                check_inside(context, builder, signature.args[i], args[i], both, 2)
                 return builder.bitcast(repeat(builder, builder.load(both, align=2), PILES), loaded[0].type)
 
             gaps, wide = gap(builder, for_each_pile(0), *loaded), ir.VectorType(INDEX, 2 * PILES)

@@ -20,7 +20,8 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
-from numba.np.arrayobj import populate_array
+
+from .lowering import new_array
 
 # An array's dtype, and its number of axes.
 Vector = Annotated[np.ndarray, "float64", 1]
@@ -155,12 +156,5 @@ def _read_field(context: Any, builder: Any, record: _Record, table: Any, name: s
         return builder.bitcast(word(0), ir.DoubleType())
     if not isinstance(kind, types.Array):
         return context.cast(builder, word(0), types.int64, kind)
-    item = context.get_data_type(kind.dtype)
-    shape = [word(1 + axis) for axis in range(kind.ndim)]
-    strides = [_WORD(context.get_abi_sizeof(item))]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(word(0), item.as_pointer())
-    populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    data = builder.inttoptr(word(0), context.get_data_type(kind.dtype).as_pointer())
+    return new_array(context, builder, kind, data, [word(1 + axis) for axis in range(kind.ndim)])

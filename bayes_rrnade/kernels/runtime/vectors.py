@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .bounds import check_inside
+from .lowering import address
 
 INDEX = ir.IntType(32)  # What LLVM numbers a vector's lanes with.
 
@@ -151,12 +152,12 @@ def pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int, vec
 
     `values` is (array, index) and `kinds` their numba types. Bounds checks cover so many `vectors` in a row.
     """
-    array = context.make_array(kinds[0])(context, builder, values[0])
+    if kinds[0].layout != "C":
+        raise TypeError("vectors need a contiguous array")
     given = zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
     index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
-    index += [context.get_constant(types.intp, 0)] * (kinds[0].ndim - len(index))
-    item = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
-    check_inside(context, builder, kinds[0], array, item, count * vectors)
+    item = address(builder, kinds[0], values[0], index)
+    check_inside(context, builder, kinds[0], values[0], item, count * vectors)
     return builder.bitcast(item, ir.VectorType(context.get_data_type(kinds[0].dtype), count).as_pointer())
 
 
@@ -165,8 +166,8 @@ def loader(vector: VectorType) -> Any:
 
     def load(typing: Any, array: Any, *index: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            address = pointer(context, builder, signature.args, args, vector.count)
-            return convert(builder, builder.load(address, align=1), context.get_data_type(vector.element))
+            start = pointer(context, builder, signature.args, args, vector.count)
+            return convert(builder, builder.load(start, align=1), context.get_data_type(vector.element))
 
         return vector(array, types.StarArgTuple.from_types(index)), lower
 
@@ -179,8 +180,8 @@ def store(typing: Any, value: Any, array: Any, *index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = widen(context, builder, args[0], signature.args[0], DOUBLES)
-        address = pointer(context, builder, signature.args[1:], args[1:], vector.type.count)
-        builder.store(convert(builder, vector, context.get_data_type(array.dtype)), address, align=1)
+        start = pointer(context, builder, signature.args[1:], args[1:], vector.type.count)
+        builder.store(convert(builder, vector, context.get_data_type(array.dtype)), start, align=1)
         return context.get_dummy_value()
 
     return types.none(value, array, types.StarArgTuple.from_types(index)), lower

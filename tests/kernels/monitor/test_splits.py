@@ -1,15 +1,15 @@
 """The one-pass search for a split, against least squares at every place and for every kind of noise."""
 
-import numba
 import numpy as np
 import pytest
 
 from bayes_rrnade.kernels.monitor import splits
+from tests.kernels.entries import callable_kernel
 
 COST, LEAST = 4.0, 6
 
 
-@numba.njit
+@callable_kernel
 def best_splits(y, scratch):
     return splits.best_splits(y, 0, LEAST, COST, 0.0, scratch)
 
