@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from . import typed
 from .notes import Notes, quoted
 from .source import Source
 
@@ -17,11 +18,12 @@ class Block:
     """Consecutive rows of one source. A block of no rows means that a pipe is idle."""
 
     source: Source
-    cells: dict[str, pa.Array] = field(default_factory=dict)  # text, or numbers where the format has them
+    cells: dict[str, pa.Array] = field(default_factory=dict)  # see `typed`
     lines: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     nominal: frozenset[str] = frozenset()  # columns that the file declares to be categories
+    verbatim: frozenset[str] = frozenset()  # those in which it declares every spelling a value of its own
+    aside: frozenset[str] = frozenset()  # those that are the format's bookkeeping
     has_header: bool = True  # False where each row names its own columns
-    unit: str = "line"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -29,14 +31,17 @@ class Block:
     def __getitem__(self, rows: slice) -> "Block":
         return replace(self, cells={name: c[rows] for name, c in self.cells.items()}, lines=self.lines[rows])
 
+    def take(self, rows: np.ndarray) -> "Block":
+        return replace(self, cells={n: c.take(rows) for n, c in self.cells.items()}, lines=self.lines[rows])
+
     def column(self, name: str) -> pa.Array:
         """A column's cells; all null if the block does not have it."""
         return self.cells[name] if name in self.cells else pa.nulls(len(self), pa.string())
 
     def at(self, row: int | np.integer, name: str) -> str:
         """A cell's place and content, to begin a message with."""
-        place = f"{self.source.name}, {self.unit} {self.lines[row]}, column {quoted(name)}"
-        return f"{place}: {quoted(self.column(name)[int(row)].as_py())}"
+        cell = typed.written(self.column(name))[int(row)].as_py()
+        return f"{self.source.at(self.lines[row])}, column {quoted(name)}: {quoted(cell)}"
 
     def unreadable(self, name: str, rows: np.ndarray, wanted: str, advice: str = "") -> None:
         """Count the cells in the mask `rows` as unreadable, and warn of a column's first."""
@@ -62,14 +67,8 @@ def quiet(block: Block) -> Block:
 def joined(blocks: Sequence[Block]) -> Block:
     """The rows of all, as if from the first one's source."""
     names = dict.fromkeys(name for block in blocks for name in block.cells)
-    cells = {name: _concatenated([block.column(name) for block in blocks]) for name in names}
+    cells = {name: pa.concat_arrays(typed.alike([block.column(name) for block in blocks])) for name in names}
     return replace(blocks[0], cells=cells, lines=np.concatenate([block.lines for block in blocks]))
-
-
-def _concatenated(parts: list[pa.Array]) -> pa.Array:
-    if len({part.type for part in parts}) > 1:
-        parts = [part.cast(pa.string()) for part in parts]
-    return pa.concat_arrays(parts)
 
 
 def bad_line(source: Source, line: int, problem: str) -> InputError | None:
@@ -85,7 +84,7 @@ def bad_line(source: Source, line: int, problem: str) -> InputError | None:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Cells as trimmed text, with "" for null."""
-    return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+    return pc.utf8_trim_whitespace(typed.strings(cells).fill_null(""))
 
 
 def mask(flags: pa.Array) -> np.ndarray:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import keys, names, numbers, roles, text
+from . import keys, names, numbers, roles, text, typed
 from .block import Block, as_text, mask
 from .notes import listed, quoted
 from .profile import profile
@@ -34,9 +34,13 @@ class Renamer:
             usual = name if name in known else self._spelled[name]
             if usual != name and usual in block.cells and block.has_header:
                 usual = name
-            cells[usual] = pc.coalesce(cells[usual], column) if usual in cells else column
-        nominal = frozenset(self._spelled.get(name, name) for name in block.nominal)
-        return keys.with_key(replace(block, cells=cells, nominal=nominal), self._key_parts)
+            cells[usual] = pc.coalesce(*typed.alike([cells[usual], column])) if usual in cells else column
+        nominal, verbatim, aside = (
+            frozenset(self._spelled.get(name, name) for name in declared)
+            for declared in (block.nominal, block.verbatim, block.aside)
+        )
+        block = replace(block, cells=cells, nominal=nominal, verbatim=verbatim, aside=aside)
+        return keys.with_key(block, self._key_parts)
 
 
 class Converter:

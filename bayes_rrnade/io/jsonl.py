@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from . import names
+from . import names, typed
 from .block import Block, bad_line
 from .options import MAX_CELLS
 from .source import Source
 
-# Numbers stay as written, so that every format's cells go through one parser.
-decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+# Numbers keep their digits, for they may be keys or labels. No decimal mark can change a whole one.
+decode = json.JSONDecoder(parse_float=typed.Number, parse_int=str, parse_constant=str).decode
 
 
 def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Block]:
@@ -54,15 +55,15 @@ def block_of(source: Source, rows: list[dict[str, Any]], lines: list[int]) -> Bl
     for key in dict.fromkeys(chain.from_iterable(rows)):
         values = [row.get(key) for row in rows]
         try:
-            column = pa.array(values, pa.string())
+            column = typed.of_values(values)
         except (pa.ArrowException, UnicodeError):
-            column = pa.array([_text(value) for value in values], pa.string())
+            column = typed.of_values([_text(value) for value in values])
         name = names.tidy(_text(key) or "") or "unnamed"
-        cells[name] = column.fill_null(cells[name]) if name in cells else column
+        cells[name] = pc.coalesce(*typed.alike([column, cells[name]])) if name in cells else column
     return Block(source, cells, np.array(lines, np.int64), has_header=False)
 
 
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
-        return value.encode(errors="replace").decode()
+        return type(value)(value.encode(errors="replace").decode())
     return None if value is None else json.dumps(value)

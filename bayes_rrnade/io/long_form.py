@@ -1,9 +1,7 @@
 """Long format: each line holds one metric's name and value. The lines of one time and key become one row."""
 
 import copy
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +10,12 @@ import pyarrow as pa
 
 from ..errors import InputError
 from . import keys, names, times
-from .block import Block, as_text, bad_line, distinct, from_rows, joined, quiet
+from .block import Block, as_text, bad_line, distinct, joined, quiet
 from .notes import Notes, listed, quoted
 from .options import MAX_CELLS, Choices
+from .sorting import by_time
 from .source import Source
 
-_LINES = 50_000  # That come back from the sort at a time.
 Reader = Callable[[Source], Iterator[Block]]
 
 
@@ -38,7 +36,7 @@ class LongForm:
             yield from self.widen(block)
 
     def needed(self, block: Block) -> Block:
-        """The time, the key, any other column that an option names, the metric and the value, as text."""
+        """The time, the key, any other column that an option names, the metric and the value."""
         if not len(block):
             return block
         required = [("time", name) for name in self.choices.time] + [("long", name) for name in self.long]
@@ -51,32 +49,19 @@ class LongForm:
         ignored = {names.find(name, block.cells) for name in self.choices.ignore}
         if spare := [name for name in block.cells if name not in found and name not in ignored]:
             block.source.notes.warn("long", f"--long: {listed(spare)} left out, since no option names them")
-        return replace(block, cells={name: as_text(block.cells[own]) for own, name in found.items() if own})
+        cells = {name: block.cells[own] for own, name in found.items() if own}
+        return replace(block, cells=cells | {self.long[0]: as_text(cells[self.long[0]])})
 
     def _by_time(self, blocks: Iterable[Block], source: Source, reader: Reader) -> Iterator[Block]:
-        """Sorted in a temporary database, so that memory stays flat."""
-        clock, first = copy.copy(self.clock), None
+        clock = copy.copy(self.clock)
         later = (self.needed(block) for block in reader(replace(source, notes=Notes())))
-        try:
-            with closing(sqlite3.connect("")) as base:
-                for block in filter(len, blocks):
-                    if first is None:
-                        first, cells = block[:0], "".join(f", c{i}" for i in range(len(block.cells)))
-                        base.execute(f"CREATE TABLE lines (time, line{cells})")
-                    clock = clock or times.find_clock(quiet(block), list(self.choices.time), later)
-                    columns = [clock.read(quiet(block)).astype(np.int64).tolist(), block.lines.tolist()]
-                    columns += [as_text(block.column(name)).to_pylist() for name in first.cells]
-                    marks = ", ".join("?" * len(columns))
-                    base.executemany(f"INSERT INTO lines VALUES ({marks})", zip(*columns, strict=True))
-                    yield Block(source)  # As from an idle pipe: the reader may heed a signal.
-                if first is None:
-                    return
-                ordered = base.execute("SELECT * FROM lines ORDER BY time, rowid")
-                while rows := ordered.fetchmany(_LINES):
-                    found = from_rows(source, list(first.cells), [r[2:] for r in rows], [r[1] for r in rows])
-                    yield replace(found, unit=first.unit)
-        except sqlite3.Error as error:
-            raise InputError(f"cannot sort {source.name} in the temporary folder: {error}") from None
+
+        def times_of(block: Block) -> np.ndarray:
+            nonlocal clock
+            clock = clock or times.find_clock(quiet(block), list(self.choices.time), later)
+            return clock.read(quiet(block)).astype(np.int64)
+
+        return by_time(blocks, times_of)
 
     def _whole_times(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """The lines of a block's last time wait for the next block, or until a pipe is idle."""
@@ -87,7 +72,8 @@ class LongForm:
                 held = []
                 continue
             block = joined([*held, block])
-            same = [index == index[-1] for _, index in (distinct(block.cells[n]) for n in self.choices.time)]
+            stamps = (distinct(as_text(block.cells[name]))[1] for name in self.choices.time)
+            same = [index == index[-1] for index in stamps]
             last = max(np.flatnonzero(~np.all(same, axis=0))[-1:] + 1, default=0)
             held = [block[last:]]
             yield block[:last]
@@ -112,7 +98,7 @@ class LongForm:
             cells = {name: cells.take(own) for name, cells in shared.items()}
             for name, at in zip(metrics, places, strict=True):
                 cells[name] = block.cells[value].take(pa.array(at, mask=at < 0))
-            yield Block(block.source, cells, block.lines[own], has_header=False, unit=block.unit)
+            yield Block(block.source, cells, block.lines[own], has_header=False)
 
 
 def _metrics(block: Block, name: str, taken: Iterable[str]) -> tuple[list[str], np.ndarray]:
@@ -137,10 +123,10 @@ def _first_values(
 ) -> np.ndarray:
     """The lines that fill a cell. A later line for the same cell must agree with the first."""
     _, firsts, cell = np.unique(row * (len(metrics) + 1) + column + 1, return_index=True, return_inverse=True)
-    values = distinct(block.cells[value])[1]
+    values = distinct(as_text(block.cells[value]))[1]
     for i in np.flatnonzero((values != values[firsts[cell]]) & (column >= 0)):
         problem = (
-            f"has another {quoted(metrics[column[i]])} for the time of {block.unit} "
+            f"has another {quoted(metrics[column[i]])} for the time of {block.source.unit} "
             f"{block.lines[firsts[cell[i]]]} (if they are different streams, give --key)"
         )
         if error := bad_line(block.source, int(block.lines[i]), problem):

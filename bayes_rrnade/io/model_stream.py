@@ -64,7 +64,7 @@ class ModelStream(Stream):
                 frame[name] = truths
             else:
                 frame[name] = frame[name].astype("category")
-        places = [f"{block.source.name}, {block.unit} {line}" for line in block.lines.tolist()]
+        places = list(map(block.source.at, block.lines.tolist()))
         return frame.set_axis(pd.Index(places, name=PLACE))
 
 

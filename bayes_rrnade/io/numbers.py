@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
+from . import typed
 from .block import Block, as_text, distinct, mask
 from .text import MISSING
 
@@ -45,6 +46,11 @@ def is_number(cell: str) -> bool:
 
 def plain(cells: pa.Array, mark: str = ".") -> np.ndarray:
     """The cells that are plainly numbers, and NaN for the others."""
+    if cells.type == typed.PAIRS:
+        fixed = typed.meant(cells)
+        if mark == "." or fixed.null_count == cells.null_count:
+            return plain(typed.strings(cells))
+        return np.where(mask(fixed.is_valid()), plain(fixed), plain(typed.loose(cells), mark))
     if mark == "." or not pa.types.is_string(cells.type):
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)
@@ -73,16 +79,17 @@ def parse(cells: pa.Array, mark: str, missing: tuple[str, ...] = ()) -> tuple[np
 
 
 def _marked(cells: pa.Array) -> np.ndarray:
-    """The rows with a point or a comma."""
-    if not pa.types.is_string(cells.type):
+    """The rows of text with a point or a comma."""
+    text = typed.loose(cells)
+    if text.null_count == len(text):
         return np.empty(0, int)
-    return np.flatnonzero(mask(pc.match_substring(cells, ".")) | mask(pc.match_substring(cells, ",")))
+    return np.flatnonzero(mask(pc.match_substring(text, ".")) | mask(pc.match_substring(text, ",")))
 
 
 def proven_mark(cells: pa.Array) -> str | None:
     """The decimal mark that most cells can only be read with: "1,5" proves a comma, "1,500" nothing."""
     votes = {".": 0, ",": 0}
-    for cell in cells.take(_marked(cells)).to_pylist():
+    for cell in typed.written(cells).take(_marked(cells)).to_pylist():
         readings = [mark for mark in votes if spelled(cell, mark) is not None]
         if len(readings) == 1:
             votes[readings[0]] += 1
@@ -118,7 +125,7 @@ class NumberReader:
             if name in self._proven or not (mark := proven_mark(block.column(name))):
                 continue
             if self._assumed.get(name, mark) != mark:
-                cells = as_text(block.column(name)).to_pylist()
+                cells = as_text(typed.loose(block.column(name))).to_pylist()
                 row = next(
                     i for i, c in enumerate(cells) if is_number(c) and spelled(c, _OTHER[mark]) is None
                 )
@@ -131,7 +138,7 @@ class NumberReader:
             self.usual = marks.pop() if len(marks) == 1 else None
 
     def _assume(self, block: Block, name: str) -> str:
-        cells = block.column(name)
+        cells = typed.loose(block.column(name))
         rows = _marked(cells)
         if not len(rows):
             return "."

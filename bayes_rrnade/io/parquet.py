@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from . import names
+from . import names, typed
 from .block import Block
 from .source import Source
 
@@ -17,6 +17,7 @@ from .source import Source
 def read_parquet(source: Source) -> Iterator[Block]:
     import pyarrow.parquet
 
+    source.unit = "row"
     with source.open() as (_, content), ExitStack() as stack:
         if source.packed:  # Parquet is read from its end, which gzip cannot seek to
             unpacked = stack.enter_context(tempfile.TemporaryFile())
@@ -32,14 +33,19 @@ def read_parquet(source: Source) -> Iterator[Block]:
                 nominal = frozenset(name for name, c in named.items() if pa.types.is_dictionary(c.type))
                 cells = {name: _cells(column) for name, column in named.items()}
                 source.position = source.size * (done + len(table)) // file.metadata.num_rows
-                yield Block(source, cells, done + 1 + np.arange(len(table)), nominal, unit="row")
+                yield Block(source, cells, done + 1 + np.arange(len(table)), nominal)
                 done += len(table)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{source.name} is cut short or damaged Parquet: {error}") from None
 
 
 def _cells(column: pa.Array) -> pa.Array:
-    """Numbers stay as they are; everything else becomes text."""
+    """Numbers stay numbers. Times are put in ISO 8601, which has one reading and keeps their offsets."""
+    if pa.types.is_dictionary(column.type):
+        return _cells(column.dictionary_decode())
+    if pa.types.is_decimal(column.type):  # Arrow's own cast to float is not always the nearest.
+        digits = column.cast(pa.string())
+        return typed.pairs(digits, digits)
     if pa.types.is_floating(column.type):
         return column.cast(pa.float64())
     if pa.types.is_integer(column.type):

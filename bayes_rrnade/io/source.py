@@ -55,6 +55,7 @@ class Source:
     position: int = 0  # bytes read so far
     live: bool = True  # a pipe: it can be read only once, and may keep us waiting
     packed: bool = False
+    unit: str = "line"  # what its reader counts
     strict: bool = False  # an unreadable cell is an error, and not a missing value
     reshape: Callable[..., Any] | None = None  # takes the source and its reader, and gives other blocks
 
@@ -74,7 +75,7 @@ class Source:
         return "standard input" if self.path == "-" else self.path
 
     def at(self, line: int) -> str:
-        return f"{self.name}, line {line}"
+        return f"{self.name}, {self.unit} {line}"
 
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Any]]:

@@ -43,6 +43,8 @@ def read_text(block: Block, name: str, spellings: dict[str, str], is_label: bool
             if is_label and same == "na":
                 where = block.at(int(np.argmax(index == i)), name)
                 notes.warn(("na", name), f"{where} is taken as no label; if it is a class, give --exact-text")
+        elif name in block.verbatim:
+            values[i] = word
         else:
             if len(spellings) < MAX_SPELLINGS:
                 spellings.setdefault(same, word)

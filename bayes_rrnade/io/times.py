@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..calendar import years
 from ..errors import InputError
-from . import dates, numbers, parts
+from . import dates, numbers, parts, typed
 from .block import Block, as_text, distinct, mask
 from .dates import ORDERS, TIME
 from .wall_clock import Reading
@@ -50,7 +50,7 @@ class Clock:
         if self.parts:
             times, offsets = parts.read(block, dict(zip(self.parts, self.columns, strict=True))), None
         elif self.unit:
-            times = _from_numbers(_numbers(text), self.unit)
+            times = _from_numbers(_numbers(as_text(typed.written(block.column(name)))), self.unit)
             offsets = np.zeros(len(times)) if self.unit in _SINCE_1970 else None
         else:
             times, offsets = self._from_text(block, text)

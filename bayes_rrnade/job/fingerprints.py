@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..io import names, numbers
+from ..io import names, numbers, typed
 from ..io.block import Block, as_text, distinct
 
 
@@ -14,7 +14,8 @@ def _mixed(values: np.ndarray) -> np.ndarray:
 def row_prints(block: Block) -> np.ndarray:
     """One uint64 a row, from all its cells, used or not. 1 and 1.0 are alike, as are empty and absent."""
     total = np.zeros(len(block), np.uint64)
-    for name, cells in block.cells.items():
+    for name, column in block.cells.items():
+        cells = typed.written(column)
         values = numbers.plain(cells)
         prints, rest = _mixed(values + 0.0), np.flatnonzero(~np.isfinite(values))
         present = np.ones(len(block), bool)

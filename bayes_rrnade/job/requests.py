@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..io import jsonl, keys, names
+from ..io import jsonl, keys, names, typed
 from ..io.block import Block, as_text, joined, mask
 from ..io.long_form import LongForm
 from ..io.notes import Notes, quoted
@@ -29,9 +29,6 @@ class _Request(Source):
     @property
     def name(self) -> str:
         return "the request"
-
-    def at(self, line: int) -> str:
-        return f"{self.name}, row {line}"
 
 
 def objects(body: bytes) -> list[dict[str, Any]]:
@@ -88,8 +85,8 @@ def block_of(rows: list[dict[str, Any]], spelling: Spelling, notes: Notes) -> Bl
     for name in (name for name in found if len(name) > MAX_TEXT):
         number = next(i for i, row in enumerate(rows) if name in row)
         raise _too_long(f"the request, row {number}: the name {quoted(name)}")
-    source = _Request("-", replace(spelling, decimal="."), notes, strict=True)
-    return replace(jsonl.block_of(source, rows, list(range(len(rows)))), unit="row")
+    source = _Request("-", replace(spelling, decimal="."), notes, strict=True, unit="row")
+    return jsonl.block_of(source, rows, list(range(len(rows))))
 
 
 def widened(block: Block, choices: Choices) -> Block:
@@ -107,7 +104,7 @@ def widened(block: Block, choices: Choices) -> Block:
 
 def check_lengths(block: Block, columns: Iterable[str]) -> None:
     for name in filter(block.cells.__contains__, columns):
-        if (long := mask(pc.greater(pc.utf8_length(block.cells[name]), MAX_TEXT))).any():
+        if (long := mask(pc.greater(pc.utf8_length(typed.strings(block.cells[name])), MAX_TEXT))).any():
             raise _too_long(block.at(long.argmax(), name))
 
 

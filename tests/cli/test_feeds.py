@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import load
-from bayes_rrnade.io import long_form
+from bayes_rrnade.io import sorting
 from tests.servers import fleet
 
 
@@ -39,7 +39,7 @@ def test_a_key_with_a_comma_in_its_name_is_one_column_and_a_wrong_part_is_named(
 
 @pytest.mark.parametrize("order", ["by metric", "by time", "shuffled"])
 def test_long_format_gives_what_the_wide_one_does(cli, order, monkeypatch):
-    monkeypatch.setattr(long_form, "_LINES", 101)
+    monkeypatch.setattr(sorting, "_BLOCK_ROWS", 101)
     frame = fleet(150)
     frame.loc[100::11, "cpu"] = None
     long = (
