@@ -14,6 +14,7 @@ def forecast(
     model: Model,
     horizon: Annotated[int, option("--horizon", "N", "How many steps ahead.", min=1, max=100_000)],
     future: Annotated[Text, option("--future", "FILE", "Known inputs and times, one row a step.")] = None,
+    future_sheet: Annotated[Text, option("--future-sheet", "NAME", "The sheet of `--future`.")] = None,
     key: Key = None,
     out: Annotated[Text, option("--out", "FILE", "Write the quantiles; `-` is standard output.")] = None,
     checkpoint: Checkpoint = None,
@@ -31,7 +32,7 @@ def forecast(
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
     with opened(Job(*given, checkpoint=checkpoint, time_series=True), warn) as session:
-        known = known_inputs(session.stream, future, horizon)
+        known = known_inputs(session.stream, future, horizon, future_sheet)
         recorder, keyed_by = recorder_for(session) if report else None, session.plan.choices.key
         if recorder and known is not None and keyed_by in known:
             recorder.follow(known[keyed_by].iloc[0])

@@ -97,7 +97,7 @@ class Input(Feed):
         typer.Argument(
             metavar="FILE",
             show_default=False,
-            help="CSV, TSV, JSON Lines, Parquet or ARFF, gzipped or not; `-` is standard input.",
+            help="CSV, JSON Lines, Excel, ARFF, or a Parquet file or folder; `-` is standard input.",
         ),
     ]
     rows: Annotated[int | None, option("--rows", "N", "Read only the first N rows.", min=1)] = None
@@ -105,6 +105,7 @@ class Input(Feed):
     separator: Annotated[Text, _reading("--separator", "CHAR", "A character, `tab` or `space`.")] = None
     decimal: Annotated[Text, _reading("--decimal", "CHAR", "The decimal mark: `.` or `,`.")] = None
     encoding: Annotated[Text, _reading("--encoding", "NAME", "Such as `cp1251` or `shift-jis`.")] = None
+    sheet: Annotated[Text, _reading("--sheet", "NAME", "The sheet of a workbook that has several.")] = None
     skip_lines: Annotated[int | None, _reading("--skip-lines", "N", "Lines above the header.", min=0)] = None
     skip_bad_lines: Annotated[bool, _reading("--skip-bad-lines", None, "Pass over malformed lines.")] = False
 
@@ -114,6 +115,7 @@ class Input(Feed):
             separator={"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator),
             decimal=self.decimal,
             encoding=self.encoding,
+            sheet=self.sheet,
             skip_lines=self.skip_lines,
             names=_split(self.names),
             skip_bad_lines=self.skip_bad_lines,

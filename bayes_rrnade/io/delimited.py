@@ -19,14 +19,17 @@ from .source import Source
 
 Runs = Iterator[tuple[int, str]]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_COMMENTS = re.compile(r"(?:(?:#.*)?\n){0,10000}")
 _OPEN_QUOTE = "opens a quote that is never closed"
 
 
 def read_delimited(source: Source, runs: Runs) -> Iterator[Block]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
-    text, probe, began = "", PROBE_LINES + (source.spelling.skip_lines or 0), None
+    probe = usual = PROBE_LINES + (source.spelling.skip_lines or 0)
+    text, began = "", None
     for _, more in runs:
         text += more
+        probe = usual + _COMMENTS.match(text)[0].count("\n")  # type: ignore[index]
         if text.count("\n") >= probe or (len(text) > MAX_LINE and text.count("\n") > 2):
             break
         if source.live and shows_a_row(text.split("\n"), source):
@@ -38,9 +41,10 @@ def read_delimited(source: Source, runs: Runs) -> Iterator[Block]:
     dialect = find_dialect(_joined(text.split("\n", probe)[:probe]), source)
     if dialect is None:
         return
-    body = "".join(text.split("\n", dialect.start)[dialect.start :])
-    blocks = _blocks(source, dialect, chain([(dialect.start + 1, body)], runs))
-    yield from blocks if source.live else _without_totals(blocks)
+    start = dialect.heading.start
+    body = "".join(text.split("\n", start)[start:])
+    blocks = read_rows(source, dialect, chain([(start + 1, body)], runs))
+    yield from blocks if source.live else without_totals(blocks)
 
 
 def _joined(lines: list[str]) -> list[str]:
@@ -53,11 +57,12 @@ def _joined(lines: list[str]) -> list[str]:
     return lines
 
 
-def _blocks(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
+def read_rows(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
+    """The lines under a heading."""
     line, rest = 0, ""  # a row whose quote is still open
     for first, text in runs:
         if not text:
-            yield from_rows(source, dialect.names, [], [])
+            yield from_rows(source, dialect.heading.names, [], [])
         elif not rest and (block := _regular(source, dialect, first, text)):
             yield block
         else:
@@ -72,7 +77,7 @@ def _blocks(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
 
 def _regular(source: Source, dialect: Dialect, first: int, text: str) -> Block | None:
     """The block for `text` if each of its lines is one row of the right width, else None."""
-    separator, width = dialect.separator, len(dialect.names)
+    separator, width = dialect.separator, len(dialect.heading.names)
     start, last = text[: text.find("\n")], text[text.rfind("\n", 0, -1) + 1 :]
     if separator == " " or f'{separator} "' in text or last.count('"') % 2 or "```" in text:
         return None
@@ -91,9 +96,13 @@ def _regular(source: Source, dialect: Dialect, first: int, text: str) -> Block |
     columns = [column.combine_chunks() for column in table.columns]
     if len(table) != text.count("\n") or any(c.unique().to_pylist() != [""] for c in columns[width:]):
         return None
-    if _holds(columns[:width], [""] * width) or (dialect.header and _holds(columns[:width], dialect.header)):
+    if any(_holds(columns[:width], cells) for cells in [[""] * width, *dialect.heading.repeats]):
         return None
-    return Block(source, dict(zip(dialect.names, columns, strict=False)), first + np.arange(len(table)))
+    if dialect.heading.comments and mask(pc.starts_with(columns[0], "#")).any():
+        return None
+    return Block(
+        source, dict(zip(dialect.heading.names, columns, strict=False)), first + np.arange(len(table))
+    )
 
 
 def _holds(columns: list[pa.Array], cells: list[str]) -> bool:
@@ -112,7 +121,7 @@ def _row_by_row(
     """Yield the good rows of `text`, up to an error if there is one. Return the unfinished row, if any."""
     lines = [(line.strip() if dialect.separator == " " else line) + "\n" for line in text.split("\n")[:-1]]
     reader = csv.reader([*lines, ""], delimiter=dialect.separator, skipinitialspace=True)
-    width, header = len(dialect.names), dialect.header[: len(dialect.names)]
+    width = len(dialect.heading.names)
     rows, numbers, done, error = [], [], 0, None
     for cells in reader:
         if reader.line_num > len(lines):
@@ -121,7 +130,7 @@ def _row_by_row(
         trimmed = [cell.strip() for cell in cells]
         if trimmed == [""] and width == 1 and '"' in lines[start]:
             pass  # how a missing value is written in a file of one column
-        elif not any(trimmed) or trimmed[:width] == header or lines[start].startswith("```"):
+        elif dialect.heading.is_no_row(trimmed) or lines[start].startswith("```"):
             continue
         if done - start > 1 and not _well_quoted(lines[start:done], dialect.separator):
             error = InputError(f"{source.at(first + start)} {_OPEN_QUOTE}")
@@ -133,7 +142,7 @@ def _row_by_row(
             error = bad_line(source, first + start, problem)
         if error:
             break
-    yield from_rows(source, dialect.names, rows, numbers)
+    yield from_rows(source, dialect.heading.names, rows, numbers)
     if error:
         raise error
     return first + done, "".join(lines[done:])
@@ -147,14 +156,16 @@ def _well_quoted(lines: list[str], separator: str) -> bool:
     return True
 
 
-def _without_totals(blocks: Iterator[Block]) -> Iterator[Block]:
+def without_totals(blocks: Iterator[Block]) -> Iterator[Block]:
     """Leave out a last row that begins with "Total", unless other rows do too."""
     held = None
     for block in blocks:
         if held and len(block):
             yield held
             held = None
-        cells = ((name, column[-1].as_py().strip()) for name, column in block.cells.items() if len(block))
+        cells = (
+            (name, as_text(column[-1:])[0].as_py()) for name, column in block.cells.items() if len(block)
+        )
         name, cell = next(((name, cell) for name, cell in cells if cell), ("", ""))
         if _TOTAL.fullmatch(cell) and cell not in as_text(block.cells[name][:-1]).to_pylist():
             block, held = block[:-1], block[-1:]

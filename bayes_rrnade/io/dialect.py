@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ..errors import InputError
 from . import dates, names, numbers
@@ -12,16 +13,40 @@ from .source import Source
 
 PROBE_LINES = 200
 _UNIT = re.compile(r"[\[(].*[\])]|.{0,3}|.*[/°%].*")
+# Longer words that stand under a header: units, how a logger sampled, and the columns' types.
+_UNIT_WORD = re.compile(
+    r"deg(rees?)?[ _]?([cfk]|east|north|true)?|celsius|fahrenheit|kelvin|percent|m?volts?|amps|watts?|mbar|mmhg"
+    r"|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv|[a-z]*[y]{4}.*|hh:mm.*|[0-9]+[sdn]"
+    r"|.* [a-z]+\^?-[1-3]|string|float(32|64)?|double|int(eger|32|64)?|bool(ean)?|datetime|continuous|discrete",
+    re.IGNORECASE,
+)
+_LOGGER_MARKS = "TOA5", "TOACI1"  # The first cell of a line about the station, under which is the header.
+_NO_COMMENT = re.compile(r"#+|#[A-Z/0]+[!?]?|#[0-9]+")  # A spreadsheet's errors, and the number of a row.
 
 Row = tuple[int, list[str]]  # a line's index and its cells
 
 
 @dataclass(frozen=True)
+class Heading:
+    """What stands above a table's rows."""
+
+    names: list[str]
+    start: int  # the number of lines before the first row
+    repeats: list[list[str]]  # the header and its units as written, which may come again among the rows
+    comments: bool = False  # whether no row's first cell is text, so that a # there begins a comment
+
+    def is_no_row(self, cells: list[str]) -> bool:
+        """Whether a line's trimmed cells are blank, a comment, or a line of the heading again."""
+        if not any(cells) or cells[: len(self.names)] in self.repeats:
+            return True
+        is_comment = cells[0].startswith("#") and not _NO_COMMENT.fullmatch(cells[0])
+        return self.comments and (is_comment or cells[0] in _LOGGER_MARKS)
+
+
+@dataclass(frozen=True)
 class Dialect:
     separator: str
-    names: list[str]
-    header: list[str]  # as written; empty if there is none
-    start: int  # the number of lines before the first row
+    heading: Heading
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -58,15 +83,29 @@ def find_dialect(lines: list[str], source: Source) -> Dialect | None:
         separator, probe = separator or told[1], probe[1:]
     if not probe:
         return None
-    separator = separator or _separator([line for _, line in probe])
-    rows = [(i, split(line, separator)) for i, line in probe]
+    comments = _leading_comments([line for _, line in probe])
+    separator = separator or _separator([line for _, line in probe[max(0, comments - 1) :]])
+    return Dialect(separator, find_heading([(i, split(line, separator)) for i, line in probe], source))
+
+
+def _leading_comments(lines: list[str]) -> int:
+    return next((i for i, line in enumerate(lines) if not line.startswith("#")), 0)
+
+
+def find_heading(rows: list[Row], source: Source) -> Heading:
+    """From a table's first rows that are not blank."""
+    spelling = source.spelling
+    table = _Table(rows[_leading_comments([cells[0] if cells else "" for _, cells in rows]) :])
     header: Row | None
-    if spelling.skip_lines is not None and not spelling.names:
-        header, start = rows[0], rows[0][0] + 1
+    told = spelling.skip_lines is not None and not spelling.names
+    if told or (rows[0][1][:1] in ([mark] for mark in _LOGGER_MARKS) and rows[1:]):
+        header, *below = rows if told else rows[1:]
+        is_units = table.is_surely_units if told else lambda cells: kind(cells[0]) in ("", "word")
+        start = [header, *takewhile(lambda row: is_units(row[1]), below[:3])][-1][0] + 1
     else:
-        header, start = _header(rows, bool(spelling.names))
+        header, start = _header(rows, table, bool(spelling.names))
     body = [cells for i, cells in rows if i >= start]
-    passed = [(i, line) for i, line in probe if i < start and (header is None or i != header[0])]
+    passed = [(i, ", ".join(filter(None, cells))) for i, cells in rows if i < start and (i, cells) != header]
     if passed:
         source.notes.warn(
             "title",
@@ -77,7 +116,9 @@ def find_dialect(lines: list[str], source: Source) -> Dialect | None:
     if header and spelling.skip_lines is None and any(kind(cell) == "number" for cell in written):
         message = f"{source.at(header[0] + 1)} is taken as the header, though it has numbers"
         source.notes.warn("numbers in header", f"{message}. If it is a row, give --names")
-    return Dialect(separator, _names(written, body, source), written, start)
+    found = _names(written, body, source)
+    repeats = [cells[: len(found)] for i, cells in rows if header and header[0] <= i < start]
+    return Heading(found, start, repeats, 0 in table.typed)
 
 
 def _separator(lines: list[str]) -> str:
@@ -122,24 +163,38 @@ class _Table:
         filled = [cell for cell in cells if cell]
         if filled and all(cell[0] in "[(" or not cell.strip("-") for cell in filled):
             return True
-        return self.is_heading(cells) and all(map(_UNIT.fullmatch, filled))
+        return self.is_surely_units(cells) or (self.is_heading(cells) and all(map(_UNIT.fullmatch, filled)))
+
+    def is_surely_units(self, cells: list[str]) -> bool:
+        """Whether a line has only words for numbers and times, and most are units, or it is not a full row."""
+        filled = [cell for cell in cells if cell]
+        if not self._is_foreign(cells) or len(self.typed) < 2:
+            return False
+        known = sum(bool(_UNIT_WORD.fullmatch(cell) or re.search(r"[/°%]|^[\[(]", cell)) for cell in filled)
+        short = sum(bool(_UNIT_WORD.fullmatch(cell) or _UNIT.fullmatch(cell)) for cell in filled)
+        timeless = any(usual == "time" and not "".join(cells[j : j + 1]) for j, usual in self.typed.items())
+        return timeless or (known > 0 and 4 * short > 3 * len(filled))
 
     def is_heading(self, cells: list[str]) -> bool:
         """Whether several cells have words, and none has what its column has further down."""
+        return _filled(cells) > 1 and self._is_foreign(cells)
+
+    def _is_foreign(self, cells: list[str]) -> bool:
         seen = any(cell and cell == row[j] for row in self.rows for j, cell in enumerate(cells[: len(row)]))
-        return _filled(cells) > 1 and self.fit(cells) == 0 and not seen
+        return self.fit(cells) == 0 and not seen
 
 
-def _header(rows: list[Row], has_names: bool) -> tuple[Row | None, int]:
+def _header(rows: list[Row], table: _Table, has_names: bool) -> tuple[Row | None, int]:
     """The header, and the index of the line where the rows begin."""
-    table = _Table(rows)
     if not table.typed or _numbered(rows[0][1], table.rows):
         first = next(row for row in rows if len(row[1]) == table.width)
         return (None, first[0]) if has_names and not table.typed else (first, first[0] + 1)
     header = None
     for i, cells in _below_details(rows, table):
         fit = table.fit(cells)
-        if header and table.is_units(cells):
+        if header and _filled(header[1]) > table.width == _filled(cells) and table.is_heading(cells):
+            header = None  # It was a line of details, too wide for the table.
+        if header and table.is_units(cells) and not _is_under_a_title(cells, header[1], table):
             continue
         if header and not _outranks(cells, header[1], table):
             if max(_filled(header[1]), _filled(cells)) < table.filled and (fit or 0) < 1:
@@ -150,6 +205,11 @@ def _header(rows: list[Row], has_names: bool) -> tuple[Row | None, int]:
         if 2 * _filled(cells) >= table.filled and len(cells) >= min(2, table.width):
             header = i, cells
     return header, rows[-1][0] + 1
+
+
+def _is_under_a_title(cells: list[str], header: list[str], table: _Table) -> bool:
+    """Whether what looks like units is the header, since the line above has too few cells to be."""
+    return _filled(header) + 1 < _filled(cells) >= table.filled or (_filled(header) == 1 < table.filled - 1)
 
 
 def _outranks(cells: list[str], header: list[str], table: _Table) -> bool:

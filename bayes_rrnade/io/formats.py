@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import chain
 
 from ..errors import InputError
+from . import parquet, workbook
 from .arff import read_arff
 from .block import Block
 from .delimited import read_delimited
 from .jsonl import read_jsonl
-from .parquet import read_parquet
+from .options import MAX_LINE
+from .packing import on_disk
 from .source import Source
 
 _FIRST_LINE = re.compile(r"^(?!%|#|//|```)[ \t]*(\S.*)", re.MULTILINE)
@@ -21,19 +24,32 @@ def read_blocks(source: Source) -> Iterator[Block]:
 
 
 def _as_stored(source: Source) -> Iterator[Block]:
+    if source.read_folder:
+        yield from source.read_folder(source)
+        return
     if not source.live:
         with source.open() as (_, content):
-            is_parquet = content.read(4) == b"PAR1"
-        if is_parquet:
-            yield from read_parquet(source)
-            return
-    runs, text = source.lines(), ""
+            start = content.peek(4)[:4]
+            if start == parquet.MARK or start in workbook.MARKS:
+                read = parquet.read_parquet if start == parquet.MARK else workbook.read_workbook
+                with on_disk(content, source.name) if source.packed else nullcontext(content) as file:
+                    yield from read(source, file)
+                return
+    yield from _from_text(source)
+
+
+def _from_text(source: Source) -> Iterator[Block]:
+    runs, text, found = source.lines(), "", None
     for _, more in runs:
         text += more
-        if _FIRST_LINE.search(text):
+        if found := _FIRST_LINE.search(more):
             break
+        if len(text) > MAX_LINE:
+            raise InputError(
+                f"{source.name} has no row within the limit of its first {MAX_LINE:,} characters"
+            )
         yield Block(source)
-    first = found[1].lower() if (found := _FIRST_LINE.search(text)) else ""
+    first = found[1].lower() if found else ""
     if re.match(r"\[\s*(\{|$)", first):
         raise InputError(f"{source.name} is one JSON array; write one object a line, as `jq -c '.[]'` does")
     is_arff, is_json = first.startswith(("@relation", "@attribute")), re.match(r'\{\s*("|\}|$)', first)

@@ -125,9 +125,10 @@ def _first_values(
     _, firsts, cell = np.unique(row * (len(metrics) + 1) + column + 1, return_index=True, return_inverse=True)
     values = distinct(as_text(block.cells[value]))[1]
     for i in np.flatnonzero((values != values[firsts[cell]]) & (column >= 0)):
+        earlier = block.source.at(block.lines[firsts[cell[i]]]).removeprefix(f"{block.source.name}, ")
         problem = (
-            f"has another {quoted(metrics[column[i]])} for the time of {block.source.unit} "
-            f"{block.lines[firsts[cell[i]]]} (if they are different streams, give --key)"
+            f"has another {quoted(metrics[column[i]])} for the time of {earlier} "
+            "(if they are different streams, give --key)"
         )
         if error := bad_line(block.source, int(block.lines[i]), problem):
             raise error

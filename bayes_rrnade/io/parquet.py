@@ -1,9 +1,7 @@
 """Parquet, a batch at a time."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,32 +9,37 @@ import pyarrow as pa
 from ..errors import InputError
 from . import names, typed
 from .block import Block
+from .options import BLOCK_CELLS
 from .source import Source
 
+MARK = b"PAR1"
 
-def read_parquet(source: Source) -> Iterator[Block]:
+
+def read_parquet(source: Source, content: Any, only: Collection[str] | None = None) -> Iterator[Block]:
+    """Columns that are not among the `only` ones may be left out."""
     import pyarrow.parquet
 
     source.unit = "row"
-    with source.open() as (_, content), ExitStack() as stack:
-        if source.packed:  # Parquet is read from its end, which gzip cannot seek to
-            unpacked = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(content, unpacked)
-            content = unpacked
-        try:
-            file = pyarrow.parquet.ParquetFile(content, buffer_size=2**16, pre_buffer=False)
-            size, done = max(64, 200_000 // max(1, file.metadata.num_columns)), 0
-            for batch in file.iter_batches(size, use_threads=False):
-                table = pa.Table.from_batches([batch]).flatten()
-                columns = [column.combine_chunks() for column in table.columns]
-                named = dict(zip(names.header(table.column_names, source.name), columns, strict=True))
-                nominal = frozenset(name for name, c in named.items() if pa.types.is_dictionary(c.type))
-                cells = {name: _cells(column) for name, column in named.items()}
-                source.position = source.size * (done + len(table)) // file.metadata.num_rows
-                yield Block(source, cells, done + 1 + np.arange(len(table)), nominal)
-                done += len(table)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{source.name} is cut short or damaged Parquet: {error}") from None
+    try:
+        file = pyarrow.parquet.ParquetFile(content, buffer_size=2**16, pre_buffer=False)
+        size, done = max(64, BLOCK_CELLS // max(1, file.metadata.num_columns)), 0
+        fields = None if only is None else _holding(file.schema_arrow.names, only)
+        for batch in file.iter_batches(size, columns=fields, use_threads=False):
+            table = pa.Table.from_batches([batch]).flatten()
+            columns = [column.combine_chunks() for column in table.columns]
+            named = dict(zip(names.header(table.column_names, source.name), columns, strict=True))
+            nominal = frozenset(name for name, c in named.items() if pa.types.is_dictionary(c.type))
+            cells = {name: _cells(column) for name, column in named.items()}
+            source.position = source.size * (done + len(table)) // max(1, file.metadata.num_rows)
+            yield Block(source, cells, done + 1 + np.arange(len(table)), nominal)
+            done += len(table)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{source.name} is cut short or damaged Parquet: {error}") from None
+
+
+def _holding(fields: list[str], columns: Collection[str]) -> list[str]:
+    """The fields that hold these columns; failing any, the first, by which the rows are counted."""
+    return [name for name in fields if any(c.startswith(names.tidy(name)) for c in columns)] or fields[:1]
 
 
 def _cells(column: pa.Array) -> pa.Array:

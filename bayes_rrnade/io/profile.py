@@ -15,6 +15,7 @@ class Profile:
     count: int  # cells that are not missing
     distinct: int
     words: list[str]  # the first few cells that are not numbers
+    aside: bool  # the format's bookkeeping
 
     @property
     def seen(self) -> np.ndarray:
@@ -42,4 +43,5 @@ def profile(sample: Block, name: str) -> Profile:
         kind = "date"
     else:
         kind = "clock" if np.mean([dates.is_clock(word) for word in words[:100]]) >= 0.5 else "text"
-    return Profile(kind, values, count, different + (0 if kind == "number" else len(words)), words[:100])
+    different += 0 if kind == "number" else len(words)
+    return Profile(kind, values, count, different, words[:100], name in sample.aside)

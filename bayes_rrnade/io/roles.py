@@ -82,6 +82,16 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Roster
     return plan
 
 
+def find_time(sample: Block, choices: Choices) -> list[str]:
+    """The columns that tell the rows' time, whether or not `--columns` leaves them out."""
+    if choices.time:
+        return list(choices.time)
+    plan = Roster(replace(choices, columns=()), {})
+    return _find_time(plan, {name: profile(sample, name) for name in sample.cells}) or _find_parts(
+        plan, sample
+    )
+
+
 def _refuse_two_roles(choices: Choices) -> None:
     first: dict[str, str] = {}
     for option, name in choices.named():
@@ -107,6 +117,8 @@ def role_of(name: str, found: Profile, choices: Choices) -> Column:
         return Column("modelled", "--columns")
     if choices.columns:
         return Column("ignored", "not in --columns")
+    if found.aside:
+        return Column("ignored", "the export's bookkeeping")
     if _is_id(name, found) and _FEW_IDS < found.distinct <= found.count / 2 and not choices.label:
         return Column("category", "an id that repeats")
     return _guess(name, found)
@@ -143,7 +155,7 @@ def _find_time(plan: Roster, profiles: dict[str, Profile]) -> list[str]:
     if plan.choices.columns:
         return []
     named = {name for _, name in plan.choices.named()}
-    free = {name: found for name, found in profiles.items() if name not in named}
+    free = {name: found for name, found in profiles.items() if name not in named and not found.aside}
 
     def is_time(name: str, found: Profile) -> bool:
         if found.kind == "number" and _TIME.fullmatch(names.fold(name)):

@@ -1,7 +1,5 @@
-"""Bytes to whole lines of text, from a file or a pipe, gzipped or not."""
+"""Bytes to whole lines of text, from a file or a pipe, packed or not."""
 
-import codecs
-import gzip
 import io
 import os
 import queue
@@ -9,40 +7,35 @@ import re
 import stat
 import sys
 import threading
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
+from . import decoding, packing
 from .notes import Notes
 from .options import MAX_LINE, Spelling
 
 READ_BYTES = 2**20
 IDLE_SECONDS = 0.1
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_PART_ROWS = 2**40  # A folder's rows are numbered so far apart from file to file.
+_NO_PIPE = "which cannot be read from a pipe: give the file's name"
 _FOREIGN = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet: unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an old spreadsheet: save it as CSV",
-    b"BZh91AY": "packed with bzip2: unpack it into a pipe",
-    b"\xfd7zXZ": "packed with xz: unpack it into a pipe",
-    b"\x28\xb5\x2f\xfd": "packed with zstd: unpack it into a pipe",
-    b"PAR1": "Parquet, which cannot be read from a pipe: give the file's name",
+    rb"PK\x03\x04": f"a zip archive or a workbook, {_NO_PIPE}",
+    rb"\xd0\xcf\x11\xe0": f"a workbook, {_NO_PIPE}",
+    rb"PAR1": f"Parquet, {_NO_PIPE}",
+    rb"(?s).{257}ustar(\x00| {2}\x00)": "a tar archive: unpack it",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive: unpack it",
 }
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 
 
 @dataclass
 class Source:
-    """One input: a path, or "-" for standard input.
+    """One input: the path of a file or a folder, or "-" for standard input.
 
     If it is `growing`, a last line without a line break is taken as half written, and left unread.
     """
@@ -58,6 +51,8 @@ class Source:
     unit: str = "line"  # what its reader counts
     strict: bool = False  # an unreadable cell is an error, and not a missing value
     reshape: Callable[..., Any] | None = None  # takes the source and its reader, and gives other blocks
+    read_folder: Callable[..., Any] | None = None  # takes the source, and gives its blocks
+    parts: Sequence[str] = ()  # a folder's files
 
     def __post_init__(self) -> None:
         if self.path == "-":
@@ -66,26 +61,31 @@ class Source:
             status = os.stat(self.path)
         except OSError as error:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        if stat.S_ISDIR(status.st_mode):
-            raise InputError(f"{self.path} is a folder; name the files in it")
-        self.size, self.live = status.st_size, not stat.S_ISREG(status.st_mode)
+        self.size, self.live = (
+            status.st_size,
+            not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)),
+        )
 
     @property
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
     def at(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
+        part, line = divmod(line, _PART_ROWS)
+        return f"{self.parts[part] if self.parts else self.name}, {self.unit} {line}"
+
+    def place(self, part: int, lines: np.ndarray) -> np.ndarray:
+        """The numbers by which `at` knows these rows of one of a folder's files."""
+        return part * _PART_ROWS + lines
 
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Any]]:
         """The file as it is stored, and its unpacked content."""
         try:
             with _standard_input() if self.path == "-" else open(self.path, "rb") as raw:
-                self.packed = raw.peek(2)[:2] == b"\x1f\x8b"
-                yield raw, gzip.GzipFile(fileobj=raw) if self.packed else raw
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError(f"{self.name}: the gzip data is cut short or damaged") from None
+                with packing.unpacked(raw, self.name, self.live) as content:
+                    self.packed = content is not raw
+                    yield raw, content
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
 
@@ -129,33 +129,23 @@ class Source:
 
     def _decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
         for magic, what in _FOREIGN.items():
-            if start.startswith(magic):
+            if re.match(magic, start):
                 raise InputError(f"{self.name} is {what}")
-        encoding = self.spelling.encoding or _wide_encoding(start)
+        encoding = self.spelling.encoding or decoding.wide_encoding(start)
         if not encoding and re.search(rb"[\x01-\x08]", start[:1024]):
-            raise InputError(f"{self.name} is not CSV, TSV, JSON Lines, ARFF or Parquet: it is not text")
-        errors = "strict" if encoding else "surrogateescape"
-        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding or "utf-8")(errors), True)
+            raise InputError(
+                f"{self.name} is not CSV, JSON Lines, ARFF, Parquet or a workbook: it is not text"
+            )
+        return decoding.decoder(encoding)
 
     def _repaired(self, text: str, line: int) -> str:
         """Drop NULs and byte-order marks, and read bytes that are not UTF-8 as Windows-1252."""
         text = text.replace("\0", "").replace("\ufeff", "")
-        if text.isascii() or not (found := _UNDECODED.search(text)):
+        if text.isascii() or not (found := decoding.STRAY.search(text)):
             return text
         where = self.at(line + text.count("\n", 0, found.start()))
         self.notes.warn("encoding", f"{where} is not UTF-8: read as Windows-1252. If wrong, give --encoding")
-        return text.translate(_WINDOWS)
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    """UTF-16 or UTF-32, known by a byte-order mark or by every other byte being zero."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[:200:2], start[1:200:2]
-    if odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 else None
+        return text.translate(decoding.WINDOWS)
 
 
 def _standard_input() -> Any:

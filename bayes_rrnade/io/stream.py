@@ -1,6 +1,7 @@
 """Several sources in a row, as one stream of data frames."""
 
 import math
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from ..errors import InputError
 from . import keys, names, roles, text
 from .block import Block, joined, quiet
 from .converter import Converter, Renamer
+from .folder import Folder
 from .formats import read_blocks
 from .long_form import LongForm
 from .notes import Notes
@@ -55,6 +57,9 @@ class Stream:
             LongForm(spelling.long, choices, plan.clock if plan else None).read if spelling.long else None
         )
         self.sources = [Source(str(path), spelling, self.notes, reshape=reshape) for path in paths]
+        for source in self.sources:
+            if not source.live and os.path.isdir(source.path):
+                source.read_folder = Folder(choices, plan.clock if plan else None).read
         self.sources[-1].growing = growing
         self._rows, self._parsed = rows, 0
         self._blocks, self._time_series = self._read(), time_series

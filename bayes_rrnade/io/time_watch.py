@@ -72,7 +72,7 @@ class TimeWatch:
 
     def _search(self, rows: Block, times: np.ndarray) -> None:
         plan, key = self._plan, self._plan.choices.key
-        taken = plan.having("time", "key", "label", "target")
+        taken = plan.having("time", "key", "label", "target") + list(rows.aside)
         cells = {name: c for name, c in rows.cells.items() if name not in taken and may_name_series(name)}
         found = naming_columns(times, cells, rows.column(key) if key else None)
         if not found:

@@ -26,12 +26,16 @@ def given_columns(plan: Roster) -> list[str]:
     return plan.having("input", "category", *(["modelled"] if plan.choices.target else []))
 
 
-def known_inputs(stream: Stream, path: str | None, horizon: int) -> pd.DataFrame | None:
+def known_inputs(
+    stream: Stream, path: str | None, horizon: int, sheet: str | None = None
+) -> pd.DataFrame | None:
     """The rows of `--future`, if given. Whatever stands in a forecast's way is said before any learning."""
     plan = stream.plan
     if plan.choices.label:
         raise InputError("forecasts are of numbers: give --target or --columns, not --label")
-    known = read_future(path, plan, stream.sources[0].spelling, stream.notes.show) if path else None
+    spelling = stream.sources[0].spelling
+    spelling = replace(spelling, sheet=sheet or spelling.sheet, any_sheet=not sheet)
+    known = read_future(path, plan, spelling, stream.notes.show) if path else None
     if known is not None:
         keyed = plan.choices.key in known.columns
         counts = known[plan.choices.key].value_counts() if keyed else pd.Series([len(known)])

@@ -28,7 +28,7 @@ class Job:
         """The options given, the estimator's apart, that shape what a checkpoint has learned."""
         spelling = self.spelling
         given = {"missing": list(spelling.missing), "exact_text": spelling.exact_text, "zone": spelling.zone}
-        given |= {"long": list(spelling.long)}
+        given |= {"long": list(spelling.long), "sheet": spelling.sheet}
         given = {name: value for name, value in given.items() if value}
         delay = {} if self.delay is None else {"delay": self.delay}
         return given | delay

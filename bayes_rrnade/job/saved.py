@@ -48,8 +48,10 @@ class Saved:
         self.positions[option] = [position, *others][:MAX_POSITIONS]
 
     def agree(self, path: str, choices: Choices, options: dict[str, Any], settings: dict[str, Any]) -> None:
-        """Refuse a command that contradicts the checkpoint. Only `--ignore` may grow."""
+        """Refuse a command that contradicts the checkpoint. Only `--ignore` may grow, and `--sheet` change."""
         plan = self.plan
+        if "sheet" in options:  # Another sheet is like another file.
+            self.options = self.options | {"sheet": options["sheet"]}
         choices = roles.resolve(choices, plan.columns, None)
         named = {option: value for option, value in vars(choices).items() if value and option != "ignore"}
         time = {"time": plan.clock.columns if plan.clock else ()}
@@ -68,7 +70,8 @@ class Saved:
     def spelling(self, given: Spelling) -> Spelling:
         """The spelling, with what the checkpoint knows of the values' meaning."""
         missing, exact = tuple(self.options.get("missing", ())), self.options.get("exact_text", False)
-        return replace(given, missing=missing, exact_text=exact, long=tuple(self.options.get("long", ())))
+        long, sheet = tuple(self.options.get("long", ())), self.options.get("sheet")
+        return replace(given, missing=missing, exact_text=exact, long=long, sheet=sheet)
 
 
 def _refuse_changes(path: str, had: dict[str, Any], asked: dict[str, Any]) -> None:

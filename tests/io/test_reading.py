@@ -237,7 +237,7 @@ def test_times_in_numbers_and_in_two_columns(opened, header, cells):
         ('[{"a": 1}]', "one JSON array"),
         (SAME["gzip"][:-20], "cut short"),
         (SAME["parquet"][:-20], "cut short"),
-        (b"PK\x03\x04....", "save it as CSV"),
+        (b"PK\x03\x04....", "zip data is cut short"),
         (bytes(range(1, 256)), "not text"),
         (",".join(f"c{j}" for j in range(10_001)) + "\n" + "1," * 10_000 + "1\n", "the limit is 10,000"),
     ],
