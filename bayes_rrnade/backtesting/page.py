@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from ..report.drawing import chart, short
-from ..report.html import Markup, join, section, table, tag
+from ..report.html import join, section, table, tag
 from .charts import draw_blocks, draw_examples, draw_steps
 from .findings import Findings
 from .tables import TITLES, cells

@@ -9,12 +9,13 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..estimators.values import timestamp
-from .html import Markup, escape, plain
+from .html import plain, tag
 from .recorder import Recorder
 
 INK, MUTED, GRID = "#1f2937", "#6b7280", "#e8eaee"
@@ -73,7 +74,10 @@ def chart(description: str, height: float, draw: Callable[..., None], *arguments
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # These would repeat from chart to chart.
     body = re.sub(r'(<path (?:id="\w+" )?d=")([^"]*)', lambda m: m[1] + _shorter(m[2]), body)
     body = re.sub(r"(<text [^>]*?)'DejaVu Sans'[^;\"]*", r"\1inherit", body)
-    return Markup(f'<div class="chart"><svg {box} role="img" aria-label="{escape(description)}">{body}</div>')
+    picture = Markup('<svg {} role="img" aria-label="{}">{}').format(
+        Markup(box), plain(description), Markup(body)
+    )
+    return tag("div", picture, kind="chart")
 
 
 def _shorter(path: str) -> str:

@@ -1,13 +1,10 @@
 """HTML in which every string is text unless it is marked otherwise."""
 
-import html
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-class Markup(str):
-    """HTML that is safe as it stands."""
+from markupsafe import Markup
 
 
 def plain(value: Any) -> str:
@@ -15,22 +12,18 @@ def plain(value: Any) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", str(value))
 
 
-def escape(value: Any) -> str:
-    return value if isinstance(value, Markup) else html.escape(plain(value))
-
-
 def join(parts: Iterable[Any]) -> Markup:
-    return Markup("".join(map(escape, parts)))
+    return Markup().join(part if isinstance(part, Markup) else plain(part) for part in parts)
 
 
 def tag(name: str, *children: Any, kind: str = "", style: str = "") -> Markup:
     """An element of the CSS class `kind`.
 
     >>> tag("p", "a < ", tag("b", "b"), kind="note")
-    '<p class="note">a &lt; <b>b</b></p>'
+    Markup('<p class="note">a &lt; <b>b</b></p>')
     """
-    attributes = "".join(f' {key}="{escape(v)}"' for key, v in (("class", kind), ("style", style)) if v)
-    return Markup(f"<{name}{attributes}>{join(children)}</{name}>")
+    attributes = (Markup(' {}="{}"').format(*pair) for pair in (("class", kind), ("style", style)) if pair[1])
+    return Markup("<{0}{1}>{2}</{0}>").format(name, join(attributes), join(children))
 
 
 def table(heads: Sequence[Any], lines: Iterable[Sequence[Any]], kind: str = "") -> Markup:

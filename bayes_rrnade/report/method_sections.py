@@ -1,10 +1,11 @@
 """The sections of a page that tell of a comparison."""
 
 import numpy as np
+from markupsafe import Markup
 
 from ..estimators.result import WARM_UP
 from .drawing import chart
-from .html import Markup, join, section, table, tag
+from .html import join, section, table, tag
 from .method_charts import draw_methods
 from .ranking import LEARNED, Ranking, Standing
 from .recorder import Recorder

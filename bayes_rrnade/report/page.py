@@ -5,6 +5,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
+
 from .. import __version__
 from ..checkpoint import StrPath
 from ..errors import InputError
@@ -12,7 +14,7 @@ from ..estimators.forecast import Forecast
 from ..estimators.result import Result
 from ..settings import TARGET
 from . import method_sections, sections, trouble_sections
-from .html import Markup, join, tag
+from .html import join, tag
 from .outcomes import with_outcome
 from .ranking import SCORES, Ranking
 from .recorder import Recorder

@@ -4,12 +4,13 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from ..estimators.forecast import Forecast
 from . import stream_charts as charts
 from .drawing import chart
 from .fan import draw_fan
-from .html import Markup, section, table, tag
+from .html import section, table, tag
 from .recorder import Recorder
 
 _MOST_COLUMNS, _MOST_CLASSES = 8, 4  # That are shown.

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from markupsafe import Markup
+
 from . import trouble_charts as charts
 from . import wording
 from .drawing import chart
-from .html import Markup, join, section, table, tag
+from .html import join, section, table, tag
 from .recorder import Recorder
 from .troubles import MOST, Span, Tally
 
