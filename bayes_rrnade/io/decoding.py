@@ -1,7 +1,8 @@
 """Bytes to text, a piece at a time.
 
-Python's codecs do the decoding. Two rules are ours, since no library has them for a stream: UTF-16 without a
-byte-order mark, and Windows-1252 for stray bytes anywhere among UTF-8.
+Python's codecs do the decoding. Two rules are ours: UTF-16 without a byte-order mark, and Windows-1252 for
+stray bytes anywhere among UTF-8. A detecting library settles on one encoding from a sample, which a pipe
+cannot wait for, and takes short Western text for other code pages.
 """
 
 import codecs

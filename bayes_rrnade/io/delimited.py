@@ -15,16 +15,14 @@ from ..errors import InputError
 from .block import Block, as_text, bad_line, from_rows, mask
 from .dialect import PROBE_LINES, Dialect, find_dialect, shows_a_row
 from .options import MAX_LINE
-from .source import Source
+from .source import Runs, Source
 
-Runs = Iterator[tuple[int, str]]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _COMMENTS = re.compile(r"(?:(?:#.*)?\n){0,10000}")
 _OPEN_QUOTE = "opens a quote that is never closed"
 
 
 def read_delimited(source: Source, runs: Runs) -> Iterator[Block]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     probe = usual = PROBE_LINES + (source.spelling.skip_lines or 0)
     text, began = "", None
     for _, more in runs:

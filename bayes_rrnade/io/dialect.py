@@ -15,9 +15,10 @@ PROBE_LINES = 200
 _UNIT = re.compile(r"[\[(].*[\])]|.{0,3}|.*[/°%].*")
 # Longer words that stand under a header: units, how a logger sampled, and the columns' types.
 _UNIT_WORD = re.compile(
-    r"deg(rees?)?[ _]?([cfk]|east|north|true)?|celsius|fahrenheit|kelvin|percent|m?volts?|amps|watts?|mbar|mmhg"
-    r"|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv|[a-z]*[y]{4}.*|hh:mm.*|[0-9]+[sdn]"
-    r"|.* [a-z]+\^?-[1-3]|string|float(32|64)?|double|int(eger|32|64)?|bool(ean)?|datetime|continuous|discrete",
+    r"deg(rees?)?[ _]?([cfk]|east|north|true)?|celsius|fahrenheit|kelvin|percent|m?volts?|amps|watts?"
+    r"|mbar|mmhg|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv"
+    r"|[a-z]*y{4}.*|hh:mm.*|[0-9]+[sdn]|.* [a-z]+\^?-[1-3]"
+    r"|string|float(32|64)?|double|int(eger|32|64)?|bool(ean)?|datetime|continuous|discrete",
     re.IGNORECASE,
 )
 _LOGGER_MARKS = "TOA5", "TOACI1"  # The first cell of a line about the station, under which is the header.
@@ -166,7 +167,7 @@ class _Table:
         return self.is_surely_units(cells) or (self.is_heading(cells) and all(map(_UNIT.fullmatch, filled)))
 
     def is_surely_units(self, cells: list[str]) -> bool:
-        """Whether a line has only words for numbers and times, and most are units, or it is not a full row."""
+        """Whether a line has only words for numbers and times, and most are units or the time has none."""
         filled = [cell for cell in cells if cell]
         if not self._is_foreign(cells) or len(self.typed) < 2:
             return False

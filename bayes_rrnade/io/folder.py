@@ -86,7 +86,7 @@ def _paths(source: Source) -> list[str]:
     for folder, inner, files in os.walk(source.path, onerror=refuse, followlinks=True):
         if logs := [kind for name, kind in _LOGS.items() if name in inner]:
             raise InputError(
-                f"{folder} is a {logs[0]} table, whose files also hold deleted rows. Export it as plain Parquet"
+                f"{folder} is a {logs[0]} table, whose files hold deleted rows too. Export plain Parquet"
             )
         seen.add(os.path.realpath(folder))
         inner[:] = [name for name in inner if not is_litter(f"{name}/rows")]

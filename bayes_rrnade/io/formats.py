@@ -1,5 +1,6 @@
 """Choose a source's reader by what it holds, whatever it is called."""
 
+import csv
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -10,6 +11,7 @@ from . import parquet, workbook
 from .arff import read_arff
 from .block import Block
 from .delimited import read_delimited
+from .influx import is_influx, read_influx
 from .jsonl import read_jsonl
 from .options import MAX_LINE
 from .packing import on_disk
@@ -39,6 +41,7 @@ def _as_stored(source: Source) -> Iterator[Block]:
 
 
 def _from_text(source: Source) -> Iterator[Block]:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     runs, text, found = source.lines(), "", None
     for _, more in runs:
         text += more
@@ -53,5 +56,7 @@ def _from_text(source: Source) -> Iterator[Block]:
     if re.match(r"\[\s*(\{|$)", first):
         raise InputError(f"{source.name} is one JSON array; write one object a line, as `jq -c '.[]'` does")
     is_arff, is_json = first.startswith(("@relation", "@attribute")), re.match(r'\{\s*("|\}|$)', first)
-    reader = read_arff if is_arff else read_jsonl if is_json else read_delimited
+    is_told = source.spelling.skip_lines is not None or source.spelling.names
+    table = read_influx if not is_told and is_influx(text) else read_delimited
+    reader = read_arff if is_arff else read_jsonl if is_json else table
     yield from reader(source, chain([(1, text)], runs))

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from . import names, typed
 from .block import Block, bad_line
 from .options import MAX_CELLS
-from .source import Source
+from .source import Runs, Source
 
 # Numbers keep their digits, for they may be keys or labels. No decimal mark can change a whole one.
 decode = json.JSONDecoder(parse_float=typed.Number, parse_int=str, parse_constant=str).decode
 
 
-def read_jsonl(source: Source, runs: Iterator[tuple[int, str]]) -> Iterator[Block]:
+def read_jsonl(source: Source, runs: Runs) -> Iterator[Block]:
     for first, text in runs:
         rows, lines, error = [], [], None
         for number, line in enumerate(text.split("\n"), first):

@@ -46,7 +46,7 @@ class LongForm:
         named = [name for option, name in self.choices.named() if option != "ignore"]
         named += keys.parts_of(self.choices.key, block.cells)
         found = {names.find(name, block.cells): name for name in [*named, *self.long]}
-        ignored = {names.find(name, block.cells) for name in self.choices.ignore}
+        ignored = {names.find(name, block.cells) for name in self.choices.ignore} | block.aside
         if spare := [name for name in block.cells if name not in found and name not in ignored]:
             block.source.notes.warn("long", f"--long: {listed(spare)} left out, since no option names them")
         cells = {name: block.cells[own] for own, name in found.items() if own}

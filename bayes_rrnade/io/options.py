@@ -9,6 +9,7 @@ MAX_COLUMNS = 10_000
 MAX_LINE = 16 * 2**20  # characters in one row
 MAX_CELLS = 2_000_000  # in one block, however sparse the rows
 MAX_UNPACKED = 4 * 2**30  # bytes of a packed file that must be copied to disk to be read, as Parquet must
+MAX_UNPACKED_AT_ONCE = 2**28  # bytes in a zip whose method cannot be unpacked a piece at a time
 MAX_WORKBOOK = 2**30  # bytes that a workbook unpacks to
 BLOCK_CELLS = 200_000  # in a block, where the reader is free to choose
 SAMPLE_ROWS = 5_000  # the rows that decide the columns' roles
@@ -30,7 +31,7 @@ class Spelling:
     zone: str | None = None
     long: tuple[str, ...] = ()  # the columns with a metric's name and its value
     sheet: str | None = None
-    any_sheet: bool = False  # a workbook that lacks the `sheet` may have one of another name
+    sheet_option: str = "--sheet"  # for messages
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..errors import InputError
 from .notes import listed
-from .options import MAX_UNPACKED
+from .options import MAX_UNPACKED, MAX_UNPACKED_AT_ONCE
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -27,6 +27,7 @@ ZIP = b"PK\x03\x04", b"PK\x05\x06"
 _MOST_LAYERS = 4
 _CHUNK = 2**16
 _DAMAGE = EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile
+_UNPACKED_AT_ONCE = zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA  # `zipfile` sets no bound on what one read gives.
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 _PAPERS = re.compile(
     r"(read_?me|licen[cs]e|copying|citation|changelog)(\.(txt|rst))?|thumbs\.db|desktop\.ini"
@@ -93,7 +94,8 @@ def unpacked(raw: Any, name: str, live: bool) -> Iterator[Any]:
                     content = io.BufferedReader(content) if isinstance(content, _Streams) else content
                 elif start.startswith(ZIP) and not live:
                     whole = content if content is raw else stack.enter_context(on_disk(content, name))
-                    kind, archive = "zip", stack.enter_context(_archive(whole))
+                    kind = "zip"
+                    archive = stack.enter_context(_archive(whole))
                     if _WORKBOOK_PARTS.intersection(archive.namelist()):
                         whole.seek(0)
                         content = whole
@@ -126,6 +128,9 @@ def _only_table(archive: zipfile.ZipFile, name: str) -> Any:
         raise InputError(f"{name} holds {held}. Unpack it, and name the files or the folder to read")
     if tables[0].flag_bits & 1:
         raise InputError(f"{name} is locked with a password; unpack it")
+    if tables[0].compress_type in _UNPACKED_AT_ONCE and tables[0].file_size > MAX_UNPACKED_AT_ONCE:
+        limit = f"the limit of {MAX_UNPACKED_AT_ONCE:,} bytes for a zip made with bzip2 or LZMA"
+        raise InputError(f"{name} unpacks to more than {limit}; unpack it")
     try:
         return archive.open(tables[0])
     except NotImplementedError:

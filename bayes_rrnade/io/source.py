@@ -22,6 +22,8 @@ from .options import MAX_LINE, Spelling
 READ_BYTES = 2**20
 IDLE_SECONDS = 0.1
 
+Runs = Iterator[tuple[int, str]]  # Runs of whole lines, each with the number of its first.
+
 _PART_ROWS = 2**40  # A folder's rows are numbered so far apart from file to file.
 _NO_PIPE = "which cannot be read from a pipe: give the file's name"
 _FOREIGN = {
@@ -61,10 +63,8 @@ class Source:
             status = os.stat(self.path)
         except OSError as error:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from None
-        self.size, self.live = (
-            status.st_size,
-            not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)),
-        )
+        self.size = status.st_size
+        self.live = not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode))
 
     @property
     def name(self) -> str:
@@ -82,15 +82,17 @@ class Source:
     def open(self) -> Iterator[tuple[Any, Any]]:
         """The file as it is stored, and its unpacked content."""
         try:
-            with _standard_input() if self.path == "-" else open(self.path, "rb") as raw:
-                with packing.unpacked(raw, self.name, self.live) as content:
-                    self.packed = content is not raw
-                    yield raw, content
+            with (
+                _standard_input() if self.path == "-" else open(self.path, "rb") as raw,
+                packing.unpacked(raw, self.name, self.live) as content,
+            ):
+                self.packed = content is not raw
+                yield raw, content
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of its first. An empty run means that a pipe is idle."""
+    def lines(self) -> Runs:
+        """The text. An empty run means that a pipe is idle."""
         line, rest = 1, ""
         for piece in self._decoded():
             text = rest + piece

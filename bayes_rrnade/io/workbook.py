@@ -40,7 +40,8 @@ def read_workbook(source: Source, file: Any) -> Iterator[Block]:
         # A panic of the library's Rust code is no `Exception`, and has no class that can be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        raise InputError(f"{source.name} cannot be read as a workbook: {error}") from None
+        advice = ". Delete stray cells far from the table" if "limit" in str(error) else ""
+        raise InputError(f"{source.name} cannot be read as a workbook: {error}{advice}") from None
     if sheet is not None and sheet.start is not None:
         yield from without_totals(_blocks(source, sheet))
 
@@ -71,13 +72,13 @@ def _chosen(book: calamine.CalamineWorkbook, source: Source) -> calamine.Calamin
     titles, wanted = [sheet.name for sheet in sheets], source.spelling.sheet
     if wanted and (title := names.find(wanted, titles)):
         return book.get_sheet_by_name(title)
-    if wanted and not source.spelling.any_sheet:
+    if wanted:
         raise InputError(f"{source.name} has no sheet {quoted(wanted)}. It has {listed(titles, 30)}")
     shown = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
     filled = (sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.start is not None)
     first = next(filled, None)
     if next(filled, None) is not None:
-        option = "--future-sheet" if source.spelling.any_sheet else "--sheet"
+        option = source.spelling.sheet_option
         raise InputError(f"{source.name} has the sheets {listed(shown, 30)}: choose one with {option}")
     return first
 

@@ -33,8 +33,7 @@ def known_inputs(
     plan = stream.plan
     if plan.choices.label:
         raise InputError("forecasts are of numbers: give --target or --columns, not --label")
-    spelling = stream.sources[0].spelling
-    spelling = replace(spelling, sheet=sheet or spelling.sheet, any_sheet=not sheet)
+    spelling = replace(stream.sources[0].spelling, sheet=sheet, sheet_option="--future-sheet")
     known = read_future(path, plan, spelling, stream.notes.show) if path else None
     if known is not None:
         keyed = plan.choices.key in known.columns

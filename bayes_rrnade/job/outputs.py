@@ -31,6 +31,8 @@ def check_files(read: list[str], written: dict[str, str | None]) -> None:
         place = "-" if path == "-" else os.path.realpath(path)
         if place in taken and (path == "-" or not os.path.exists(path) or os.path.isfile(path)):
             raise InputError(f"{option}: {'standard output' if path == '-' else path} is {taken[place]} too")
+        if folder := next((f for f in read if os.path.isdir(f) and _is_inside(place, f)), None):
+            raise InputError(f"{option}: {path} is inside the input folder {folder}")
         if not path or (path == "-" and option in ("--checkpoint", "--report")):
             raise InputError(f"{option} needs a file's name")
         if option == "--out" and _format(path) in _NOT_WRITTEN:
@@ -38,6 +40,10 @@ def check_files(read: list[str], written: dict[str, str | None]) -> None:
         if path != "-":
             _check_writable(path, option)
         taken[place] = f"used by {option}"
+
+
+def _is_inside(place: str, folder: str) -> bool:
+    return Path(os.path.realpath(folder)) in Path(place).parents
 
 
 def _check_writable(path: str, option: str) -> None:

@@ -48,7 +48,7 @@ class Saved:
         self.positions[option] = [position, *others][:MAX_POSITIONS]
 
     def agree(self, path: str, choices: Choices, options: dict[str, Any], settings: dict[str, Any]) -> None:
-        """Refuse a command that contradicts the checkpoint. Only `--ignore` may grow, and `--sheet` change."""
+        """Refuse a command that contradicts the checkpoint. `--ignore` may grow, and `--sheet` change."""
         plan = self.plan
         if "sheet" in options:  # Another sheet is like another file.
             self.options = self.options | {"sheet": options["sheet"]}

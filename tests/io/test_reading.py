@@ -1,8 +1,10 @@
 """Untidy files give the frame that the clean file gives, or an error that names the cause."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import sys
 
 import numpy as np
@@ -16,7 +18,7 @@ from bayes_rrnade.io import options, source
 from bayes_rrnade.io.options import Choices, Spelling
 from bayes_rrnade.io.stream import Stream
 from bayes_rrnade.io.writer import csv_header, csv_rows
-from tests.frames import read_all
+from tests.frames import read_all, workbook, zipped, zstd
 
 N = 40
 TRUTH = pd.DataFrame(
@@ -43,6 +45,9 @@ def parquet(frame):
 ARFF = (
     "% a comment\n@RELATION r\n@attribute when date\n@attribute load real\n@attribute 'oil temp' numeric\n"
     "@attribute site {Zürich, 'New York'}\n@data\n" + BODY.replace("New York", "'New York'")
+)
+LOGGER = (
+    '"TOA5","mast","CR300","12","OS 9","CPU:a.CR3","77","Hourly"\n' + HEADER + "TS,kW,Deg C,\n,Avg,Smp,Smp\n"
 )
 SAME = {
     "clean": CLEAN,
@@ -89,6 +94,22 @@ SAME = {
     "parquet": parquet(TRUTH),
     "gzipped parquet": gzip.compress(parquet(TRUTH)),
     "arff": ARFF,
+    "bzip2": bz2.compress(HEADER.encode()) + bz2.compress(BODY.encode()),
+    "xz": lzma.compress(HEADER.encode()) + bytes(4) + lzma.compress(BODY.encode()),
+    "zstd": zstd(HEADER.encode()) + zstd(BODY.encode()),
+    "zip": zipped({"a/rows.csv": CLEAN, "a/README.txt": "Rows.", "__MACOSX/a/._rows.csv": "\0"}),
+    "zipped parquet": zipped({"rows.parquet": parquet(TRUTH)}),
+    "zipped gzip": zipped({"rows.csv.gz": gzip.compress(CLEAN.encode("utf-16"))}),
+    "workbook": workbook(rows=TRUTH),
+    "zipped workbook": zipped({"rows.xlsx": workbook(rows=TRUTH)}),
+    "logger": LOGGER + BODY,
+    "logger's files end to end": LOGGER + "".join(ROWS[:25]) + LOGGER + "".join(ROWS[25:]),
+    "long comments": "# a, b\n" * 300 + CLEAN,
+    "comments as wide as a row": HEADER + "".join(ROWS[:30]) + "# a, b, c, d\n" + "".join(ROWS[30:]),
+    "units and types": HEADER + "yyyy-mm-dd,kilowatt/s,degrees C,\ndatetime,double,double,string\n" + BODY,
+    "utf-32": CLEAN.encode("utf-32"),
+    "utf-16, high byte first": CLEAN.encode("utf-16-be"),
+    "windows after utf-8": (HEADER + "".join(ROWS[:25])).encode() + "".join(ROWS[25:]).encode("cp1252"),
 }
 
 
@@ -106,8 +127,9 @@ def test_files_in_a_row_may_differ_in_format_spelling_and_column_order(opened):
     pd.testing.assert_frame_equal(read_all(opened(*parts, parquet(TRUTH[25:]))), TRUTH)
 
 
-@pytest.mark.parametrize("content", [CLEAN.encode(), SAME["gzip"], SAME["json lines"].encode()])
+@pytest.mark.parametrize("content", ["clean", "gzip", "bzip2", "xz", "zstd", "json lines", "logger"])
 def test_standard_input(monkeypatch, content):
+    content = SAME[content] if isinstance(SAME[content], bytes) else SAME[content].encode()
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     pd.testing.assert_frame_equal(read_all(Stream(["-"])), TRUTH)
 

@@ -1,4 +1,4 @@
-"""What a format stores as a number or a time is read as that, whatever the other cells and the options say."""
+"""What a format stores as a number or a time is read as that, whatever other cells and options say."""
 
 import io
 import json
@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from bayes_rrnade.io import sorting
-from tests.frames import read_all
+from tests.frames import read_all, workbook
 
 DIGITS, COMMAS = ["5.123", "7.250", "1.001"], ["1,5", "2,25", "3,5"]
 NUMBERS = [5.123, 7.25, 1.001]
@@ -28,6 +28,9 @@ STORED = {
     "decimal": parquet(a=list(map(Decimal, DIGITS)), b=COMMAS),
     "wide decimal": parquet(a=pa.array(map(Decimal, DIGITS), pa.decimal256(50, 3)), b=COMMAS),
     "float": parquet(a=NUMBERS, b=COMMAS),
+    "workbook": workbook(rows=pd.DataFrame({"a": NUMBERS, "b": COMMAS})),
+    "workbook, mixed": workbook(rows=[["a", "b"], [5.123, "1,5"], ["7,25", 2.25], [1.001, "3,5"]]),
+    "arff": "@attribute a real\n@attribute b real\n@data\n" + "".join(f"{a},'{b}'\n" for a, b in ROWS),
     "json": "".join(f'{{"a": {a}, "b": "{b}"}}\n' for a, b in ROWS),
     "json, mixed": '{"a": 5.123, "b": "1,5"}\n{"a": "7,25", "b": 2.250}\n{"a": 1.001, "b": "3,5"}\n',
 }

@@ -1,0 +1,68 @@
+"""Workbooks as people lay them out."""
+
+from datetime import datetime, time, timedelta
+
+import pandas as pd
+import pytest
+
+from bayes_rrnade import InputError
+from tests.frames import read_all, workbook
+
+HEADER = ["when", "load", "heat"]
+ROWS = [[datetime(2024, 2, 1) + timedelta(hours=7 * i), 0.1 * i**2, 20 - i % 7 / 3] for i in range(30)]
+TRUTH = pd.DataFrame(ROWS, columns=HEADER)
+LAYOUTS = {
+    "title": workbook(rows=[["Plant 7, February"], [], HEADER, *ROWS]),
+    "title and details": workbook(rows=[["Plant"], ["Saved", ROWS[0][0]], ["Rows", 30], HEADER, *ROWS]),
+    "merged title": workbook((1, 0), lambda sheet: sheet.merge_range("A1:C1", "Plant"), rows=TRUTH),
+    "empty rows and columns": workbook((4, 2), rows=TRUTH),
+    "title beside the margin": workbook((2, 1), lambda sheet: sheet.write("A1", "Plant"), rows=TRUTH),
+    "units": workbook(rows=[HEADER, ["", "kW", "°C"], *ROWS]),
+    "gaps and totals": workbook(rows=[HEADER, *ROWS[:9], [], HEADER, *ROWS[9:], [], ["Total", 855.5, 570]]),
+    "a remark at the side": workbook(edit=lambda sheet: sheet.write("F9", "checked"), rows=TRUTH),
+    "empty sheets": workbook(first=[], rows=TRUTH, last=[]),
+    "a hidden sheet": workbook(
+        edit=lambda sheet: sheet.name == "old" and sheet.hide(), rows=TRUTH, old=[[1]]
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_table(opened, layout):
+    pd.testing.assert_frame_equal(read_all(opened(LAYOUTS[layout])), TRUTH, check_dtype=False, rtol=1e-15)
+
+
+def test_a_sheet_is_chosen_by_name(opened):
+    content = workbook(Notes=[["Ask Ann"]], **{"Hall 2": TRUTH})
+    assert read_all(opened(content, sheet="hall_2"))["when"].tolist() == TRUTH["when"].tolist()
+    with pytest.raises(InputError, match="'Notes', 'Hall 2': choose one with --sheet"):
+        opened(content)
+    with pytest.raises(InputError, match=r"no sheet 'Hall 3'\. It has 'Notes', 'Hall 2'"):
+        opened(content, sheet="Hall 3")
+
+
+def test_cells_are_their_values_whatever_they_show(opened):
+    def edit(sheet):
+        sheet.merge_range("C2:C3", "north")
+        sheet.write_formula("D2", "=1/8", value=0.125)
+        sheet.write_formula("D3", "=1/0", value="#DIV/0!")
+
+    day = datetime(2024, 2, 1)
+    content = workbook(edit=edit, rows=[["day", "clock", "site", "x"], [day, time(6, 30)], [day, time(18)]])
+    frame = read_all(opened(content, dates="mdy")).fillna({"x": -9})
+    times = [datetime(2024, 2, 1, 6, 30), datetime(2024, 2, 1, 18)]
+    assert frame.to_dict("list") == {"day": times, "site": ["north"] * 2, "x": [0.125, -9]}
+
+
+def test_a_message_names_the_sheets_own_row(opened):
+    found = opened(workbook((3, 1), rows=[HEADER, *ROWS, [ROWS[-1][0], "off", 1.5]]))
+    read_all(found)
+    assert [w for w in found.notes.warnings if "row 35, column 'load': 'off'" in w]
+
+
+def test_limits(opened, monkeypatch):
+    with pytest.raises(InputError, match="Delete stray cells"):
+        opened(workbook(edit=lambda sheet: sheet.write("XFD1048576", 1), rows=TRUTH))
+    monkeypatch.setattr("bayes_rrnade.io.workbook.MAX_WORKBOOK", len(LAYOUTS["title"]))
+    with pytest.raises(InputError, match="the limit for a workbook"):
+        opened(LAYOUTS["title"])
