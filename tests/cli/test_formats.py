@@ -33,7 +33,7 @@ def inputs(rows):
         + "".join(f",,0,{line}\n" for line in body.splitlines()),
         "rows.arff": "".join(f"@attribute {name} {kind}\n" for name, kind in attributes)
         + "@data\n"
-        + rows.to_csv(index=False, header=False, date_format="'%d.%m.%y %H'", lineterminator=" % seen\n"),
+        + rows.to_csv(index=False, header=False, date_format="'%d.%m.%y %H'").replace("\n", " % seen\n"),
     }
     for name, content in files.items():
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
