@@ -16,13 +16,12 @@ _UNIT = re.compile(r"[\[(].*[\])]|.{0,3}|.*[/°%].*")
 # Longer words that stand under a header: units, how a logger sampled, and the columns' types.
 _UNIT_WORD = re.compile(
     r"deg(rees?)?[ _]?([cfk]|east|north|true)?|celsius|fahrenheit|kelvin|percent|m?volts?|amps|watts?"
-    r"|mbar|mmhg|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv"
+    r"|mbar|mmhg|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv|avg|smp"
     r"|[a-z]*y{4}.*|hh:mm.*|[0-9]+[sdn]|.* [a-z]+\^?-[1-3]"
     r"|string|float(32|64)?|double|int(eger|32|64)?|bool(ean)?|datetime|continuous|discrete",
     re.IGNORECASE,
 )
 _LOGGER_MARKS = "TOA5", "TOACI1"  # The first cell of a line about the station, under which is the header.
-_NO_COMMENT = re.compile(r"#+|#[A-Z/0]+[!?]?|#[0-9]+")  # A spreadsheet's errors, and the number of a row.
 
 Row = tuple[int, list[str]]  # a line's index and its cells
 
@@ -40,7 +39,7 @@ class Heading:
         """Whether a line's trimmed cells are blank, a comment, or a line of the heading again."""
         if not any(cells) or cells[: len(self.names)] in self.repeats:
             return True
-        is_comment = cells[0].startswith("#") and not _NO_COMMENT.fullmatch(cells[0])
+        is_comment = cells[0].startswith("# ") and not any(map(numbers.is_number, cells))
         return self.comments and (is_comment or cells[0] in _LOGGER_MARKS)
 
 
@@ -98,11 +97,12 @@ def find_heading(rows: list[Row], source: Source) -> Heading:
     spelling = source.spelling
     table = _Table(rows[_leading_comments([cells[0] if cells else "" for _, cells in rows]) :])
     header: Row | None
-    told = spelling.skip_lines is not None and not spelling.names
-    if told or (rows[0][1][:1] in ([mark] for mark in _LOGGER_MARKS) and rows[1:]):
-        header, *below = rows if told else rows[1:]
-        is_units = table.is_surely_units if told else lambda cells: kind(cells[0]) in ("", "word")
-        start = [header, *takewhile(lambda row: is_units(row[1]), below[:3])][-1][0] + 1
+    if spelling.skip_lines is not None and not spelling.names:
+        header, start = rows[0], rows[0][0] + 1
+    elif rows[1:] and "".join(rows[0][1][:1]) in _LOGGER_MARKS:
+        header = rows[1]
+        units = takewhile(lambda row: kind(row[1][0]) in ("", "word"), rows[2:4])
+        start = [header, *units][-1][0] + 1
     else:
         header, start = _header(rows, table, bool(spelling.names))
     body = [cells for i, cells in rows if i >= start]
@@ -164,25 +164,21 @@ class _Table:
         filled = [cell for cell in cells if cell]
         if filled and all(cell[0] in "[(" or not cell.strip("-") for cell in filled):
             return True
-        return self.is_surely_units(cells) or (self.is_heading(cells) and all(map(_UNIT.fullmatch, filled)))
+        return self.is_heading(cells) and all(map(_UNIT.fullmatch, filled))
 
-    def is_surely_units(self, cells: list[str]) -> bool:
-        """Whether a line has only words for numbers and times, and most are units or the time has none."""
-        filled = [cell for cell in cells if cell]
-        if not self._is_foreign(cells) or len(self.typed) < 2:
+    def describes(self, cells: list[str], header: list[str]) -> bool:
+        """Whether a line has units or types in words, under a full header that names the time."""
+        if _filled(header) != self.width or self.fit(cells) != 0:
             return False
-        known = sum(bool(_UNIT_WORD.fullmatch(cell) or re.search(r"[/°%]|^[\[(]", cell)) for cell in filled)
-        short = sum(bool(_UNIT_WORD.fullmatch(cell) or _UNIT.fullmatch(cell)) for cell in filled)
-        timeless = any(usual == "time" and not "".join(cells[j : j + 1]) for j, usual in self.typed.items())
-        return timeless or (known > 0 and 4 * short > 3 * len(filled))
+        times = (header[j] for j, usual in self.typed.items() if usual == "time" and j < len(header))
+        is_timed = any(re.search("time|date|when", name, re.IGNORECASE) for name in times)
+        known = any(map(_UNIT_WORD.fullmatch, cells))
+        return is_timed and known and all(_UNIT.fullmatch(c) or _UNIT_WORD.fullmatch(c) for c in cells)
 
     def is_heading(self, cells: list[str]) -> bool:
         """Whether several cells have words, and none has what its column has further down."""
-        return _filled(cells) > 1 and self._is_foreign(cells)
-
-    def _is_foreign(self, cells: list[str]) -> bool:
         seen = any(cell and cell == row[j] for row in self.rows for j, cell in enumerate(cells[: len(row)]))
-        return self.fit(cells) == 0 and not seen
+        return self.fit(cells) == 0 and _filled(cells) > 1 and not seen
 
 
 def _header(rows: list[Row], table: _Table, has_names: bool) -> tuple[Row | None, int]:
@@ -195,6 +191,8 @@ def _header(rows: list[Row], table: _Table, has_names: bool) -> tuple[Row | None
         fit = table.fit(cells)
         if header and _filled(header[1]) > table.width == _filled(cells) and table.is_heading(cells):
             header = None  # It was a line of details, too wide for the table.
+        if header and table.describes(cells, header[1]):
+            continue
         if header and table.is_units(cells) and not _is_under_a_title(cells, header[1], table):
             continue
         if header and not _outranks(cells, header[1], table):

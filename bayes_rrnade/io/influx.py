@@ -17,7 +17,7 @@ from .source import Runs, Source
 
 # The first line of a heading, with the separator.
 _HEADING = re.compile(
-    r'^(?:"?#(?:group|datatype|default)"?(?=[,;\t])|(?:"")?(?=[,;\t] ?"?result"?[,;\t] ?"?table"?[,;\t]))(.)',
+    r'^(?:"?#(?:group|datatype|default)|(?:(?:"")?[,;\t] ?)?"?result(?="?. ?"?table"?[,;\t]))"?([,;\t])',
     re.MULTILINE,
 )
 _TYPES = re.compile(r'#datatype"?. ?"?string"?. ?"?long|"?result"?. ?"?table"?.*\b_(time|value)\b')
@@ -84,7 +84,7 @@ def _annotated(block: Block, table: _Table) -> Block:
         for name in ("#datatype", "#default")
     )
     cells = {}
-    for name, column in list(block.cells.items())[not table.header[0] :]:
+    for name, column in list(block.cells.items())[bool(table.annotations) and not table.header[0] :]:
         if defaults.get(name):
             column = pc.if_else(pc.equal(as_text(column), ""), defaults[name], column)
         cells[name] = typed.declared_numbers(column) if kinds.get(name) in _NUMBERS else column

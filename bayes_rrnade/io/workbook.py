@@ -14,13 +14,14 @@ from ..errors import InputError
 from . import names, typed
 from .block import Block
 from .delimited import without_totals
-from .dialect import PROBE_LINES, Heading, find_heading
+from .dialect import PROBE_LINES, Heading, find_heading, kind
 from .notes import listed, quoted
 from .options import BLOCK_CELLS, MAX_WORKBOOK
 from .packing import ZIP
 from .source import Source
 
 MARKS = *ZIP, b"\xd0\xcf\x11\xe0"
+_FEWEST_ROWS = 3  # With figures, in a sheet that is more than notes.
 _DRIFT = 5_000  # Microseconds by which times that were filled down a column may miss the whole second.
 
 Row = tuple[int, list[Any]]  # A row's index in the sheet, and its values.
@@ -67,7 +68,7 @@ def _check_size(source: Source, file: Any) -> None:
 
 
 def _chosen(book: calamine.CalamineWorkbook, source: Source) -> calamine.CalamineSheet | None:
-    """The sheet that was asked for, or else the only one that shows any cells."""
+    """The sheet that was asked for, or else the only one that shows a table."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
     titles, wanted = [sheet.name for sheet in sheets], source.spelling.sheet
     if wanted and (title := names.find(wanted, titles)):
@@ -75,12 +76,29 @@ def _chosen(book: calamine.CalamineWorkbook, source: Source) -> calamine.Calamin
     if wanted:
         raise InputError(f"{source.name} has no sheet {quoted(wanted)}. It has {listed(titles, 30)}")
     shown = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
-    filled = (sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.start is not None)
-    first = next(filled, None)
-    if next(filled, None) is not None:
-        option = source.spelling.sheet_option
+    filled: list[str] = []
+    tables: list[calamine.CalamineSheet] = []
+    for sheet in map(book.get_sheet_by_name, shown):
+        if sheet.start is not None:
+            filled.append(sheet.name)
+            tables += [sheet] if _has_figures(sheet) else []
+        if len(tables) > 1:
+            break
+    if len(filled) < 2:
+        return tables[0] if tables else book.get_sheet_by_name(filled[0]) if filled else None
+    option = source.spelling.sheet_option
+    if len(tables) != 1:
         raise InputError(f"{source.name} has the sheets {listed(shown, 30)}: choose one with {option}")
-    return first
+    message = f"{source.name}: the sheet {quoted(tables[0].name)} is read, since the others look like notes"
+    source.notes.warn(("sheet", source.path), f"{message}. To choose, give {option}")
+    return tables[0]
+
+
+def _has_figures(sheet: calamine.CalamineSheet) -> bool:
+    """Whether several of the first rows have numbers or times."""
+    kinds = (map(kind, _words(row)) for _, row in islice(_rows(sheet), PROBE_LINES))
+    with_figures = (row for row in kinds if any(found in ("number", "time") for found in row))
+    return len(list(islice(with_figures, _FEWEST_ROWS))) == _FEWEST_ROWS
 
 
 def _rows(sheet: calamine.CalamineSheet) -> Iterator[Row]:

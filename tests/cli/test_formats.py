@@ -37,7 +37,7 @@ def inputs(rows):
     }
     for name, content in files.items():
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    Path("rows.xlsx").write_bytes(workbook((2, 1), notes=[["See over"]], rows=rows))
+    Path("rows.xlsx").write_bytes(workbook((2, 1), old=rows[:5], rows=rows))
     rows.to_parquet("rows", partition_cols=["site"])
     return [*files, "rows.xlsx --sheet rows", "rows"]
 

@@ -36,8 +36,9 @@ ONE = table(0, "flow", FLOW)
         ONE.replace(",", ";"),
         "Pumps\n\n" + ONE,
         table(0, "flow", FLOW, "", False),
+        table(0, "flow", FLOW, "", False)[1:].replace("\n,", "\n"),
     ],
-    ids=["plain", "windows", "semicolons", "title", "without annotations"],
+    ids=["plain", "windows", "semicolons", "title", "without annotations", "without their column"],
 )
 def test_the_time_is_the_points_and_the_bookkeeping_is_left_out(opened, content):
     frame = read_all(opened(content, decimal="," if "#" in content else None))

@@ -20,6 +20,7 @@ LAYOUTS = {
     "units": workbook(rows=[HEADER, ["", "kW", "°C"], *ROWS]),
     "gaps and totals": workbook(rows=[HEADER, *ROWS[:9], [], HEADER, *ROWS[9:], [], ["Total", 855.5, 570]]),
     "a remark at the side": workbook(edit=lambda sheet: sheet.write("F9", "checked"), rows=TRUTH),
+    "sheets of notes": workbook(about=[["Ask Ann"], ["Version", 2]], rows=TRUTH, more=[["Thanks"]]),
     "empty sheets": workbook(first=[], rows=TRUTH, last=[]),
     "a hidden sheet": workbook(
         edit=lambda sheet: sheet.name == "old" and sheet.hide(), rows=TRUTH, old=[[1]]
@@ -33,11 +34,11 @@ def test_every_layout_gives_the_table(opened, layout):
 
 
 def test_a_sheet_is_chosen_by_name(opened):
-    content = workbook(Notes=[["Ask Ann"]], **{"Hall 2": TRUTH})
+    content = workbook(Old=TRUTH[:5], **{"Hall 2": TRUTH})
     assert read_all(opened(content, sheet="hall_2"))["when"].tolist() == TRUTH["when"].tolist()
-    with pytest.raises(InputError, match="'Notes', 'Hall 2': choose one with --sheet"):
+    with pytest.raises(InputError, match="'Old', 'Hall 2': choose one with --sheet"):
         opened(content)
-    with pytest.raises(InputError, match=r"no sheet 'Hall 3'\. It has 'Notes', 'Hall 2'"):
+    with pytest.raises(InputError, match=r"no sheet 'Hall 3'\. It has 'Old', 'Hall 2'"):
         opened(content, sheet="Hall 3")
 
 
