@@ -1,4 +1,9 @@
-"""Dates and times of day written as text."""
+"""Dates and times of day written as text.
+
+Arrow reads ISO 8601, and dateutil the names of months. Ours is what they and pandas cannot do: holding
+to one order of day and month, where they swap the two in any cell that does not fit; and times of day
+such as 18.30 and 24:00, a column at a time and with each cell's offset.
+"""
 
 import re
 from contextlib import suppress
@@ -36,8 +41,8 @@ def day(text: str, order: str) -> date | None:
             fields = dict(zip("ymd" if len(triple[1]) == 4 else order, triple.group(1, 3, 4), strict=True))
             year = datetime.strptime(fields["y"], "%y" if len(fields["y"]) == 2 else "%Y").year
             return date(year, int(fields["m"]), int(fields["d"]))
-        if parts := re.fullmatch(r"([12][0-9]{3})(?:[-/]([0-9]{2})|([0-9]{2})([0-9]{2}))", text):
-            return date(int(parts[1]), int(parts[2] or parts[3]), int(parts[4] or 1))
+        if re.fullmatch(r"[12][0-9]{3}([-/]|[0-9]{2})[0-9]{2}", text):
+            return parser.isoparse(text.replace("/", "-")).date()
         if len(text) < 40 and _MONTH.search(text) and ":" not in text:
             found = parser.parse(text, default=datetime(4, 1, 1), yearfirst=order == "ymd", ignoretz=True)
             return found.date() if found.year != 4 else None
