@@ -59,7 +59,7 @@ def read_rows(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
     """The lines under a heading."""
     line, rest = 0, ""  # a row whose quote is still open
     for first, text in runs:
-        if not text:
+        if not text or (not rest and text.isspace()):
             yield from_rows(source, dialect.heading.names, [], [])
         elif not rest and (block := _regular(source, dialect, first, text)):
             yield block

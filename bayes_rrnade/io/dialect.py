@@ -96,10 +96,11 @@ def find_heading(rows: list[Row], source: Source) -> Heading:
     """From a table's first rows that are not blank."""
     spelling = source.spelling
     table = _Table(rows[_leading_comments([cells[0] if cells else "" for _, cells in rows]) :])
+    is_logger = len(rows) > 1 and "".join(rows[0][1][:1]) in _LOGGER_MARKS
     header: Row | None
     if spelling.skip_lines is not None and not spelling.names:
         header, start = rows[0], rows[0][0] + 1
-    elif rows[1:] and "".join(rows[0][1][:1]) in _LOGGER_MARKS:
+    elif is_logger:
         header = rows[1]
         units = takewhile(lambda row: kind(row[1][0]) in ("", "word"), rows[2:4])
         start = [header, *units][-1][0] + 1
@@ -107,7 +108,7 @@ def find_heading(rows: list[Row], source: Source) -> Heading:
         header, start = _header(rows, table, bool(spelling.names))
     body = [cells for i, cells in rows if i >= start]
     passed = [(i, ", ".join(filter(None, cells))) for i, cells in rows if i < start and (i, cells) != header]
-    if passed:
+    if passed and not is_logger:
         source.notes.warn(
             "title",
             f"{source.at(passed[0][0] + 1)}: {quoted(passed[0][1])} is skipped as a title or units "
@@ -159,6 +160,11 @@ class _Table:
         kinds = [(kind(cells[j]), usual) for j, usual in self.typed.items() if j < len(cells)]
         fits = [found == usual for found, usual in kinds if found]
         return sum(fits) / len(fits) if fits else None
+
+    def is_detail(self, cells: list[str]) -> bool:
+        """Whether a line is a word and one value, such as "Saved, 2024-02-01", in a wider table."""
+        filled = [cell for cell in cells if cell]
+        return len(filled) == 2 < self.filled and kind(filled[0]) == "word"
 
     def is_units(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell]
@@ -221,12 +227,17 @@ def _outranks(cells: list[str], header: list[str], table: _Table) -> bool:
 
 
 def _below_details(rows: list[Row], table: _Table) -> list[Row]:
-    """Leave out a title or export details that a blank line sets apart from a header."""
+    """Leave out a title or export details that a blank line, or their shape, sets apart from a header."""
     for k in range(min(len(rows), 30) - 1, 0, -1):
         above, (i, cells) = rows[:k], rows[k]
         if i > above[-1][0] + 1 and len(cells) == table.width and table.fit(cells) == 0:
             like_rows = sum(len(c) == table.width and table.fit(c) == 1 for _, c in above)
-            return rows[k:] if 2 * like_rows < k else rows
+            if 2 * like_rows < k:
+                return rows[k:]
+            break
+    short = len(list(takewhile(lambda row: _filled(row[1]) == 1 or table.is_detail(row[1]), rows[:30])))
+    if short < len(rows) and _filled(cells := rows[short][1]) >= table.filled and table.is_heading(cells):
+        return rows[short:] if any(table.fit(c) == 1 for _, c in rows[:short]) else rows
     return rows
 
 

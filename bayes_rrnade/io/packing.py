@@ -61,11 +61,17 @@ class _Streams(io.RawIOBase):
                 return len(found)
 
 
+def _zstd() -> Any:
+    """It takes the widest window, as `zstd --long=31` writes, which the default reports as damage."""
+    window = zstd.DecompressionParameter.window_log_max
+    return zstd.ZstdDecompressor(options={window: window.bounds()[1]})
+
+
 _CODECS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "gzip": (rb"\x1f\x8b", lambda file: gzip.GzipFile(fileobj=file)),
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", lambda file: _Streams(file, bz2.BZ2Decompressor)),
     "xz": (rb"\xfd7zXZ", lambda file: _Streams(file, lzma.LZMADecompressor)),
-    "zstd": (rb"\(\xb5/\xfd|[P-_]\*M\x18", lambda file: _Streams(file, zstd.ZstdDecompressor)),
+    "zstd": (rb"\(\xb5/\xfd|[P-_]\*M\x18", lambda file: _Streams(file, _zstd)),
 }
 
 
@@ -121,8 +127,10 @@ def _archive(file: Any) -> zipfile.ZipFile:
 
 def _only_table(archive: zipfile.ZipFile, name: str) -> Any:
     files = [file for file in archive.infolist() if file.filename.strip("./") and not file.is_dir()]
-    # A name that merely looks like litter will do if it stands alone.
-    tables = [file for file in files if not is_litter(file.filename)] or (files if len(files) == 1 else [])
+    tables = [file for file in files if not is_litter(file.filename)]
+    # Failing any, a name that merely looks like litter will do.
+    tables = tables or [file for file in files if not is_litter(file.filename.replace("_", "-"))]
+    tables = tables or (files if len(files) == 1 else [])
     if len(tables) != 1:
         held = f"several files: {listed([file.filename for file in tables])}" if tables else "no table"
         raise InputError(f"{name} holds {held}. Unpack it, and name the files or the folder to read")

@@ -22,6 +22,7 @@ from .source import Source
 
 MARKS = *ZIP, b"\xd0\xcf\x11\xe0"
 _FEWEST_ROWS = 3  # With figures, in a sheet that is more than notes.
+_MOST_FOOTER = 20  # Rows of totals and notes under a table.
 _DRIFT = 5_000  # Microseconds by which times that were filled down a column may miss the whole second.
 
 Row = tuple[int, list[Any]]  # A row's index in the sheet, and its values.
@@ -124,7 +125,8 @@ def _blocks(source: Source, sheet: calamine.CalamineSheet) -> Iterator[Block]:
     if not (first := list(islice(rows, PROBE_LINES))):
         return
     heading = find_heading([(i, _words(row)) for i, row in first], source)
-    body = ((i, row) for i, row in chain(first, rows) if i >= heading.start and _is_row(row, heading))
+    under = ((i, row) for i, row in chain(first, rows) if i >= heading.start and _is_row(row, heading))
+    body = _without_footer(under, source)
     width, last = len(heading.names), sheet.end[0] if sheet.end else 0
     while part := list(islice(body, max(64, BLOCK_CELLS // sheet.width))):
         if beyond := next((i for i, row in part if any(_words(row[width:]))), None):
@@ -134,6 +136,36 @@ def _blocks(source: Source, sheet: calamine.CalamineSheet) -> Iterator[Block]:
         cells = {name: _column(values) for name, values in zip(heading.names, columns, strict=False)}
         source.position = source.size * (part[-1][0] + 1) // (last + 1)
         yield Block(source, cells, np.array([i + 1 for i, _ in part]))
+
+
+def _without_footer(rows: Iterator[Row], source: Source) -> Iterator[Row]:
+    """Leave out last rows that are a lone remark, or have no time where all other rows begin with one."""
+    if (first := next(rows, None)) is None:
+        return
+    yield first
+    usual = list(map(kind, _words(first[1])))
+    lead = next((j for j, found in enumerate(usual) if found), 0)
+    is_timed = usual[lead] == "time"
+
+    def is_footer(row: list[Any]) -> bool:
+        if is_timed:
+            return not isinstance(row[lead], date) and kind(_text(row[lead]).strip()) in ("", "word")
+        if not 1 == len(row) - row.count("") < len(usual) - usual.count(""):
+            return False
+        return any(kind(word) == "word" != above for word, above in zip(_words(row), usual, strict=True))
+
+    held: list[Row] = []
+    for row in rows:
+        held.append(row)
+        if len(held) > _MOST_FOOTER or not is_footer(row[1]):
+            is_timed = is_timed and all(kind(_words(own)[lead]) for _, own in held[:-1])
+            yield from held
+            if len(held) > _MOST_FOOTER:
+                yield from rows
+            held = []
+    if held:
+        message = f"{source.at(held[0][0] + 1)} is left out as totals or a note ({len(held)} in all)"
+        source.notes.warn(("totals", source.path), message)
 
 
 def _is_row(row: list[Any], heading: Heading) -> bool:

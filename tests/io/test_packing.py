@@ -52,6 +52,16 @@ def test_a_damaged_later_stream_is_refused(opened, kind):
         read_all(opened(CODECS[kind](ROWS) + b"junk" + CODECS[kind](ROWS)[4:]))
 
 
+def test_zstd_with_a_long_window(opened):
+    packer = packing.zstd.ZstdCompressor(options={packing.zstd.CompressionParameter.window_log: 28})
+    assert len(read_all(opened(packer.compress(ROWS) + packer.flush()))) == 300
+
+
+def test_a_table_named_like_a_marker_is_read_failing_any_other(opened):
+    content = zipped({"_rows.csv": ROWS, "README.md": "Rows.", "__MACOSX/.__rows.csv": "\0"})
+    assert len(read_all(opened(content))) == 300
+
+
 def test_what_must_be_unpacked_whole_has_a_limit(opened, monkeypatch):
     by_bzip2 = zipped({"rows.csv": ROWS}, zipfile.ZIP_BZIP2)
     assert len(read_all(opened(by_bzip2))) == 300

@@ -75,6 +75,7 @@ SAME = {
     + "".join(ROWS[:30])
     + "# restarted\n"
     + "".join(ROWS[30:]),
+    "padded export details": "Rows,40,,\nHall,2,,\n" + CLEAN,
     "group names": "General,,Oil,\n" + CLEAN,
     "units": HEADER + ",kW,°C,\n" + BODY,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),

@@ -17,6 +17,12 @@ LAYOUTS = {
     "merged title": workbook((1, 0), lambda sheet: sheet.merge_range("A1:C1", "Plant"), rows=TRUTH),
     "empty rows and columns": workbook((4, 2), rows=TRUTH),
     "title beside the margin": workbook((2, 1), lambda sheet: sheet.write("A1", "Plant"), rows=TRUTH),
+    "a date above the times": workbook(
+        rows=[["Plant"], ["Saved", ROWS[0][0]], [], *(["", *row] for row in [HEADER, *ROWS])]
+    ),
+    "a number above numbers": workbook(rows=[["Rows", 30], ["Hall", 2], HEADER, *ROWS]),
+    "footnotes": workbook(rows=[HEADER, *ROWS, ["Summe", 855.5, 570], [], ["Source: Ann"], ["", "Draft"]]),
+    "totals without a label": workbook(rows=[HEADER, *ROWS, ["", 855.5, 570]]),
     "units": workbook(rows=[HEADER, ["", "kW", "°C"], *ROWS]),
     "gaps and totals": workbook(rows=[HEADER, *ROWS[:9], [], HEADER, *ROWS[9:], [], ["Total", 855.5, 570]]),
     "a remark at the side": workbook(edit=lambda sheet: sheet.write("F9", "checked"), rows=TRUTH),
@@ -59,6 +65,15 @@ def test_a_message_names_the_sheets_own_row(opened):
     found = opened(workbook((3, 1), rows=[HEADER, *ROWS, [ROWS[-1][0], "off", 1.5]]))
     read_all(found)
     assert [w for w in found.notes.warnings if "row 35, column 'load': 'off'" in w]
+
+
+def test_a_footer_is_told_from_rows_with_gaps(opened):
+    found = opened(workbook(rows=[HEADER[1:], *(row[1:] for row in ROWS), [1.5], [], ["Source: Ann"]]))
+    assert len(read_all(found)) == 31
+    assert [w for w in found.notes.warnings if "row 34 is left out" in w]
+    untimed = ["", 1.5, 2.5]
+    assert len(read_all(opened(workbook(rows=[HEADER, *ROWS[:9], untimed, *ROWS[9:], untimed])))) == 32
+    assert len(read_all(opened(workbook(rows=[HEADER, *ROWS, *[untimed] * 25])))) == 55
 
 
 def test_limits(opened, monkeypatch):
