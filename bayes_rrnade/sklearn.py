@@ -23,6 +23,7 @@ except ImportError as error:
 from .errors import InputError
 from .estimators import classifier, density, regressor
 from .estimators.base import Estimator
+from .frames import to_numpy, to_pandas
 from .inference.forgetting import PolicySpec
 from .settings import Config, Name
 
@@ -68,22 +69,33 @@ class _Adapter(BaseEstimator):
 
     def _frame(self, X: Any, reset: bool = False) -> pd.DataFrame:
         """A DataFrame may hold text and times. Anything else must be numbers."""
+        X = to_pandas(X)
         is_frame = isinstance(X, pd.DataFrame) and X.size > 0
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan")
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        return pd.DataFrame(X).set_axis(list(names), axis=1)
+        frame = pd.DataFrame(X)
+        given, places = frame.columns.tolist(), list(range(self.n_features_in_))
+        if reset:  # scikit-learn keeps only names that are text.
+            whole = frame.columns.is_unique and all(isinstance(name, int) for name in given)
+            self._whole_names = given if whole else places
+        names = list(getattr(self, "feature_names_in_", getattr(self, "_whole_names", places)))
+        if is_frame and given != names and set(given) == set(names):
+            raise InputError(f"the columns must be in the order that they had in fit, {names}, not {given}")
+        return frame.set_axis(names, axis=1)
 
     def _labels(self, y: Any) -> tuple[np.ndarray, ...]:
         """What follows the frame in the estimator's `run`."""
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return (check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y"),)
+        y = column_or_1d(to_numpy(y), warn=True)
+        return (check_array(y, ensure_2d=False, dtype=None, input_name="y"),)
 
     def _learn(self, X: Any, y: Any, afresh: bool) -> Self:
-        frame = self._frame(X, reset=afresh)
-        model = self._kind(**self.get_params(deep=False)) if afresh else self.model_
-        self._run(model, frame, *self._labels(y))
-        self.model_ = model
+        draft = copy.copy(self)  # A fit that is refused leaves the names of the last one.
+        frame = draft._frame(X, reset=afresh)
+        draft.model_ = self._kind(**self.get_params(deep=False)) if afresh else self.model_
+        self._run(draft.model_, frame, *self._labels(y))
+        vars(self).clear()
+        vars(self).update(vars(draft))
         return self
 
     def _run(self, model: Any, *arguments: Any) -> pd.DataFrame:

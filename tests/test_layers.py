@@ -11,9 +11,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = """
-    errors calendar threads aliases checkpoint loading stored models inference.checks inference.forgetting
-    settings inference kernels.runtime kernels forecasting engine estimators conjugate keyed river sklearn
-    spark io report comparison backtesting job serve cli __main__
+    errors frames calendar threads aliases checkpoint loading stored models inference.checks
+    inference.forgetting settings inference kernels.runtime kernels forecasting engine estimators conjugate
+    keyed river sklearn spark io report comparison backtesting job serve cli __main__
 """.split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -58,6 +58,7 @@ def backtest(
         spool = Spool(_with_columns(frames, roles), key, order, file)
         if not spool.lengths:
             raise InputError("there are no rows to backtest on")
+        task.model()._check_names(sorted(spool.columns - {target}, key=str))
         laid = schedule.lay(spool.lengths, max(len(spool.columns - named), 1) if target is None else 1)
         tally = _play(task, spool, laid, progress or (lambda rows: None))
     if not tally.seasons:

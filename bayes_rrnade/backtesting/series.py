@@ -48,7 +48,7 @@ class Trial:
 class Series:
     def __init__(self, task: Task, origins: Sequence[int], advance: Callable[[int], None]) -> None:
         """`advance` is told of each number of rows learned."""
-        self._task, self._model, self._advance = task, task.model(), advance
+        self._task, self._model, self._advance = task, task.model()._trust_names(), advance
         self._origins, self._time = iter(origins), self._model.settings.time
         self._season = task.season or self._model.settings.period
         self._next = next(self._origins, None)

@@ -21,6 +21,7 @@ from .contents import Checkpoint
 from .migrations import VERSION, migrate
 
 _KEY = "bayes_rrnade"
+_MOST_HEADER = 100_000_000  # Bytes. safetensors reads no longer one.
 StrPath = str | os.PathLike[str]
 
 
@@ -44,8 +45,19 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         text = json.dumps(header)
     except (TypeError, ValueError) as error:
         raise CheckpointError(f"cannot save: {error}") from None
-    # One entry, because safetensors writes several in no fixed order.
-    return safetensors.numpy.save(arrays, {_KEY: _checksum(text, arrays) + text})
+    too_large = CheckpointError(
+        f"cannot save: a checkpoint's header holds at most {_MOST_HEADER // 10**6} MB of JSON, `extra` "
+        "included. Keep large values in a file of their own"
+    )
+    if len(text) > _MOST_HEADER:
+        raise too_large
+    try:  # One entry, because safetensors writes several in no fixed order.
+        data = safetensors.numpy.save(arrays, {_KEY: _checksum(text, arrays) + text})
+    except safetensors.SafetensorError as error:
+        raise too_large if "too large" in str(error) else CheckpointError(f"cannot save: {error}") from None
+    if struct.unpack_from("<Q", data)[0] > _MOST_HEADER:  # Older releases write what they cannot read.
+        raise too_large
+    return data
 
 
 def _header(data: bytes, name: str) -> tuple[str, str, dict[str, Any]]:

@@ -16,6 +16,7 @@ from ..estimators.classifier import Classifier
 from ..estimators.density import DensityEstimator
 from ..estimators.regressor import Regressor
 from ..estimators.result import Result, Totals
+from ..frames import to_pandas
 from ..report.bins import Bins
 from ..report.outcomes import with_outcome
 from ..report.ranking import LEARNED, SCORES
@@ -99,7 +100,7 @@ def frames_of(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
     """Frames that hold the labels or targets, and the name of that column."""
     if isinstance(given, Iterator) or (isinstance(given, list | tuple) and given):
         rest = iter(given)
-        first = next(rest, pd.DataFrame())
+        first = to_pandas(next(rest, pd.DataFrame()))
         if not isinstance(first, pd.DataFrame):
             given = [first, *rest]
         elif y is None or isinstance(y, str | int):
@@ -111,7 +112,7 @@ def frames_of(given: Any, y: Any, called: str) -> tuple[Iterable[Any], Any]:
 
 
 def _checked(chunk: Any) -> pd.DataFrame:
-    if not isinstance(chunk, pd.DataFrame):
+    if not isinstance(chunk := to_pandas(chunk), pd.DataFrame):
         raise InputError(f"every chunk must be a DataFrame, not {type(chunk).__name__}")
     return chunk
 
@@ -120,6 +121,8 @@ class _Contest:
     def __init__(self, kind: Any, outcome: Any, score: str, entrants: list[Method], settings: Any) -> None:
         self._outcome, self._score, self._methods = outcome, SCORES[score], entrants
         self._models = {m.name: kind(m.forgetting, m.trainer, **settings) for m in entrants}
+        for name in self._models.keys() - {LEARNED}:
+            self._models[name]._trust_names()
         self._members = [m.name for m in entrants if m.rho is not None]
         self._average = Average(len(self._members))
         self._naive = LabelChain() if kind is Classifier else LastValues()

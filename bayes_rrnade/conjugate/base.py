@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..frames import to_numpy
 from ..inference.forgetting import Family, PolicySpec, State
 from ..inference.stream import BatchLearner, Snapshot, Update
 from ..threads import locked
@@ -80,7 +81,7 @@ class Conjugate(BatchLearner):
 def matrix(values: Any, name: str, columns: int) -> np.ndarray:
     """(rows, columns) of finite floats. A single column may come as a flat list."""
     try:
-        array = np.asarray(values, dtype=float)
+        array = np.asarray(to_numpy(values), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from None
     array = array.reshape(-1, 1) if columns == 1 and array.ndim < 2 else array

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from ..errors import InputError
+from ..frames import to_numpy
 from ..inference.checks import positive, whole
 from ..inference.forgetting import Dirichlet, PolicySpec, expected_log
 from ..inference.stream import UPDATE, Draws
@@ -57,7 +58,7 @@ class LDA(Conjugate):
         (values,) = expect_arguments(batch, "counts")
         try:
             counts = sparse.csr_array(
-                values if sparse.issparse(values) else np.asarray(values, float), dtype=float
+                values if sparse.issparse(values) else np.asarray(to_numpy(values), float), dtype=float
             )
         except (TypeError, ValueError) as error:
             raise InputError(f"counts must be a matrix of numbers: {error}") from None

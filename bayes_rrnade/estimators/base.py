@@ -18,12 +18,13 @@ from ..engine import BLOCK, stages
 from ..engine.machine import TIME, Machine
 from ..engine.plan import Part
 from ..errors import InputError
+from ..frames import as_frame
 from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec
 from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
 from ..threads import locked
-from . import events, values
+from . import events, naming, values
 from .result import Report, Reports, Totals, forgetting_table
 from .schema import Encoded, Schema
 
@@ -31,18 +32,8 @@ Row = Mapping[Any, Any]
 Event = dict[str, Any]
 _KEPT = 64  # Events, changes and reports of ρ that the model itself remembers.
 _LEARNING = stages.ADVANCE | stages.LEARN | stages.TRAIN  # The stages that change what was learned.
+_NAMES = ("names",)  # The topic of settings that name no column. No column has a tuple for its name.
 WAIT = 1 << 20  # Beside the stages that `_play` takes: a row without a label gets a ticket.
-
-
-def as_frame(frame: Any) -> pd.DataFrame:
-    if isinstance(frame, pd.DataFrame):
-        return frame
-    try:
-        return pd.DataFrame(frame)
-    except (ValueError, TypeError):
-        raise InputError(
-            f"rows must be a DataFrame, an array or a list of dicts, not {type(frame).__name__}"
-        ) from None
 
 
 class Run:
@@ -104,7 +95,7 @@ class Estimator(Stored):
     def _start(self, settings: Settings, parts: Sequence[Part]) -> None:
         self._lock = self._new_lock()
         self._machine: Any = self._machine_class(settings, parts)
-        self._told: dict[Any, None] = {}  # The categories of whose limit there has been a warning.
+        self._told: dict[Any, None] = {}  # What there has been a warning of: categories, and `_NAMES`.
         self._schema = self._schema_of(self._machine)
         self._events: deque[Event] = deque(maxlen=_KEPT)
         self._changes: deque[Event] = deque(maxlen=_KEPT)
@@ -164,11 +155,12 @@ class Estimator(Stored):
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The line that `run` would give each row if it came next, without `row`. Nothing is learned."""
+        frame = as_frame(frame)
         twin: Any = copy.deepcopy(self)
         twin._frozen = True
         return twin.run(frame, *twin._outcomes(frame, y)).rows.drop(columns="row")
 
-    def _outcomes(self, frame: Any, y: Any) -> tuple[Any, ...]:
+    def _outcomes(self, frame: pd.DataFrame, y: Any) -> tuple[Any, ...]:
         """What `run` takes after the frame."""
         if y is not None:
             raise InputError(f"a {self._kind().__name__} takes no y")
@@ -187,6 +179,9 @@ class Estimator(Stored):
         given: dict[str, Any] = {"alarm_budget": alarm_budget, "cool_down": cool_down}
         given |= {"direction": direction, "min_deviation": min_deviation}
         settings = replace(self.settings, **{name: v for name, v in given.items() if v is not None})
+        if columns := self._schema.columns():
+            asked = [name for name, value in given.items() if value is not None]
+            naming.warn(settings, columns, bool(self._own_parts), asked)
         self._machine = self._machine.with_settings(settings)
         self._schema = self._schema_of(self._machine)
 
@@ -194,6 +189,17 @@ class Estimator(Stored):
         mine, usual = self.settings.describe(), gather(self._defaults, None, {}).describe()
         changed = (f"{name}={getattr(self.settings, name)!r}" for name in mine if mine[name] != usual[name])
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _check_names(self, columns: Iterable[Any]) -> None:
+        """Warn, once, of settings that name none of the columns that a model starts with."""
+        if self._schema.size == len(self._own_parts) and _NAMES not in self._told and (found := [*columns]):
+            naming.warn(self.settings, found, bool(self._own_parts))
+            self._trust_names()
+
+    def _trust_names(self) -> Self:
+        """For one of many models with the same settings, of which one warning is enough."""
+        self._told[_NAMES] = None
+        return self
 
     def _grow(self, parts: Sequence[Part]) -> None:
         self._machine.grow(parts)
@@ -233,6 +239,7 @@ class Estimator(Stored):
         if new or later:
             self._check_growth([*new, *later])
         if new:
+            self._check_names(x.keys())
             self._grow(new)
             row = self._schema.encode(x)[0]
         self._unreadable += unreadable
@@ -276,7 +283,9 @@ class Estimator(Stored):
         time = self.settings.time
         if time is not None and len(frame) and time not in frame.columns and frame.index.name != time:
             raise InputError(f"there is no time column {time!r}; the columns are {list(frame.columns)}")
-        return self._schema.encode_frame(frame)
+        encoded = self._schema.encode_frame(frame)
+        self._check_names(naming.columns_of(frame, time))
+        return encoded
 
     def _output_for(self, rows: int, parts: Sequence[Part]) -> np.ndarray:
         """Room for the outputs of a run in which `parts` will appear. Too many are refused here."""

@@ -54,7 +54,7 @@ class Classifier(Supervised):
         return ["label"]
 
     def _read_label(self, y: Any) -> Any:
-        label = y.item() if isinstance(y, np.generic) else y
+        label = values.plain(y)
         if values.is_missing(label):
             return None
         if not isinstance(label, str | int | float):

@@ -15,10 +15,11 @@ from ..engine.machine import TIME
 from ..engine.plan import MODELLED
 from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
+from ..frames import as_frame
 from ..inference.checks import whole
 from ..threads import locked
 from . import events, values
-from .base import Estimator, Event, Run, as_frame
+from .base import Estimator, Event, Run
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from ..engine import stages
 from ..engine.density import DensityMachine, DensityOutputs
+from ..frames import as_frame
 from ..threads import locked
-from .base import Event, Row, Run, as_frame
+from .base import Event, Row, Run
 from .continuous import Continuous
 from .distribution import Distribution
 from .result import Result, free_name

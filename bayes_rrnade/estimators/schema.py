@@ -72,6 +72,10 @@ class Schema:
         self._pick = itemgetter(*self.numbers) if len(self.numbers) > 1 and not self.categories else None
         self._before, self._after = (math.nan,) * reserved, (math.nan,) * tail
 
+    def columns(self) -> list[Any]:
+        """Those that have had a value, apart from the time."""
+        return [*self.numbers, *self.categories]
+
     def _number_part(self, name: Any) -> Part:
         return Part(GIVEN if self._all_given or name in self.settings.inputs else MODELLED, _name(name))
 

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
+from ..frames import as_frame
 from ..inference.checks import whole
 from ..threads import threads_for
-from .base import Estimator, as_frame
+from .base import Estimator
 from .supervised import Supervised
 
 Model = TypeVar("Model", bound=Estimator)

@@ -12,11 +12,12 @@ from .. import checkpoint
 from ..engine import stages
 from ..engine.plan import Part
 from ..errors import InputError
+from ..frames import as_frame, as_outcomes
 from ..inference.checks import whole
 from ..settings import Settings
 from ..threads import locked
 from . import values
-from .base import WAIT, Estimator, Event, Row, Run, as_frame
+from .base import WAIT, Estimator, Event, Row, Run
 from .schema import Encoded
 
 
@@ -40,8 +41,8 @@ class Supervised(Estimator):
         held, times = dict(self._delayed), self._machine.waiting_times()
         return {ticket: values.timestamp(time) for ticket, time in times.items() if ticket not in held}
 
-    def _outcomes(self, frame: Any, y: Any) -> tuple[Any, ...]:
-        return ([None] * len(as_frame(frame)) if y is None else y,)
+    def _outcomes(self, frame: pd.DataFrame, y: Any) -> tuple[Any, ...]:
+        return ([None] * len(frame) if y is None else y,)
 
     def _holds_labels(self, delay: int) -> bool:
         return bool(delay or self._delayed) and not self._frozen
@@ -91,11 +92,7 @@ class Supervised(Estimator):
             if y not in frame.columns:
                 raise InputError(f"there is no column {y!r}; the columns are {list(frame.columns)}")
             return frame.drop(columns=y), frame[y]
-        if np.ndim(y) != 1 or len(y) != len(frame):
-            raise InputError(
-                f"y must have one value for each of the {len(frame):,} rows, not shape {np.shape(y)}"
-            )
-        return frame, pd.Series(y, dtype=None if hasattr(y, "dtype") else object)
+        return frame, as_outcomes(y, len(frame))
 
     def _play_delayed(
         self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, labels: Sequence[Any], delay: int

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..calendar import years, zones
 from ..errors import InputError
+from ..frames import to_pandas
 
 LARGEST = 1e100  # Squares of anything larger would overflow.
 _SPELLINGS_OF_MISSING = frozenset({"", "?", "-", "na", "n/a", "nan", "null", "none"})
@@ -20,7 +21,20 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 def is_missing(value: Any) -> bool:
     if isinstance(value, str):
         return not value.strip()
+    if isinstance(value, Decimal):
+        return value.is_nan()
     return value is None or value is pd.NA or value is pd.NaT or (isinstance(value, Real) and value != value)
+
+
+def plain(value: Any) -> Any:
+    """NumPy's scalars and decimals as Python's own numbers and text. A whole decimal keeps every digit."""
+    if isinstance(value, Decimal):
+        return math.nan if value.is_nan() else int(value) if _is_whole(value) else float(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _is_whole(value: Decimal) -> bool:
+    return math.isfinite(value) and value == value.to_integral_value()
 
 
 def _refuse(value: Any, name: Any) -> InputError:
@@ -57,7 +71,7 @@ def category(value: Any, name: Any) -> str | None:
         return None
     if isinstance(value, str):
         return value.strip()
-    if not isinstance(value, Real | np.bool_):
+    if not isinstance(value, Real | np.bool_ | Decimal):
         raise _refuse(value, name)
     return str(int(value)) if float(value).is_integer() else str(float(value))  # type: ignore[arg-type]
 
@@ -69,6 +83,7 @@ def seconds(value: Any, name: Any) -> float:
     """
     if is_missing(value):
         return math.nan
+    value = float(value) if isinstance(value, Decimal) else value
     try:
         if isinstance(value, Real | str) and _is_year(value, name):
             return years.from_years(np.array([float(value)])).astype(np.int64).item() / 1e6
@@ -98,8 +113,16 @@ def zone(value: Any) -> str | None:
     return None if tzinfo is None else zones.name_of(tzinfo)
 
 
+def _out_of_arrow(column: pd.Series) -> pd.Series:
+    """Dates and times that pandas keeps in Arrow's types, in its own."""
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
+        return to_pandas(column.array.__arrow_array__())  # type: ignore[attr-defined]
+    return column
+
+
 def zones_of(column: pd.Series) -> np.ndarray | None:
     """`zone` on a whole column, or None if no row has one."""
+    column = _out_of_arrow(column)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return np.where(column.isna(), None, np.array(zones.name_of(column.dtype.tz), object))  # type: ignore[call-overload]
     found = [zone(value) for value in column.tolist()] if column.dtype == object else []
@@ -124,6 +147,7 @@ def numbers(column: pd.Series, name: Any) -> tuple[np.ndarray, int]:
 
 def times(column: pd.Series, name: Any) -> np.ndarray:
     """`seconds` on a whole column."""
+    column = _out_of_arrow(column)
     if column.dtype.kind != "M":
         return np.array([seconds(value, name) for value in column.tolist()], float)
     stamps = (column if isinstance(column.dtype, np.dtype) else column.dt.tz_localize(None)).to_numpy(

@@ -4,7 +4,7 @@ import copy
 import inspect
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, Self
 
@@ -13,14 +13,15 @@ import pandas as pd
 
 from .. import checkpoint
 from ..errors import InputError
-from ..estimators import values
-from ..estimators.base import Estimator, Event, Row, as_frame
+from ..estimators import naming, values
+from ..estimators.base import Estimator, Event, Row
 from ..estimators.classifier import Classifier
 from ..estimators.density import DensityEstimator
 from ..estimators.forecast import Forecast
 from ..estimators.regressor import Regressor
 from ..estimators.result import Result
 from ..estimators.supervised import Supervised
+from ..frames import as_frame
 from ..inference.checks import whole
 from ..settings import Name, Settings
 from ..stored import Stored
@@ -74,7 +75,7 @@ class Keyed(Stored):
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
         self._lock, self._key, self._rows_seen = self._new_lock(), key, 0
         self.threads = threads
-        self._shelf = Shelf(copy.deepcopy(model), int(max_keys))
+        self._shelf = Shelf(copy.deepcopy(model)._trust_names(), int(max_keys))
         self._silence = Silence()
 
     @property
@@ -152,7 +153,12 @@ class Keyed(Stored):
     @locked
     def set_alarms(self, **alarms: Any) -> None:
         """The model's `set_alarms`, for every key and for those to come."""
-        self._shelf.template.set_alarms(**alarms)
+        template = copy.deepcopy(self._shelf.template)
+        template.set_alarms(**alarms)
+        if not template._schema.columns() and (columns := self._shelf.columns()):
+            asked = [name for name, value in alarms.items() if value is not None]
+            naming.warn(template.settings, columns, bool(template._own_parts), asked)
+        self._shelf.template = template
         self._shelf.benches = Benches(self._shelf.template)
 
     @locked
@@ -168,7 +174,7 @@ class Keyed(Stored):
         """The `forecast` of one key's model. If `xs` has the key column, only this key's rows count."""
         self._require("forecast")
         if xs is not None and self._key in (xs := as_frame(xs)).columns:
-            xs = xs[xs[self._key] == key].drop(columns=self._key)
+            xs = xs[xs[self._key].isin([key])].drop(columns=self._key)
         with self._shelf.benches.opened(self._known(key)) as model:
             return model.forecast(horizon, xs, **options)
 
@@ -191,6 +197,7 @@ class Keyed(Stored):
         labels = () if y is None else (y,)
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
         threads = threads_for(self.settings.engine, self.threads)
+        self._check_names(naming.columns_of(frame, self.settings.time))
         pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
@@ -200,6 +207,12 @@ class Keyed(Stored):
         silent = self._silence.follow(self._timed_rows(pieces, frame), first_row)
         labelled, seconds = isinstance(template, Classifier), time.perf_counter() - began
         return merge(pieces, keys, first_row, labelled, seconds, silent)
+
+    def _check_names(self, columns: Collection[Any]) -> None:
+        """As a model does, but once for all keys."""
+        template = self._shelf.template
+        if columns and not self._rows_seen and not template._schema.columns():
+            naming.warn(self.settings, [*columns, self._key], bool(template._own_parts))
 
     def _timed_rows(self, pieces: list[Piece], frame: pd.DataFrame) -> Iterable[tuple[Key, int, float]]:
         """Each row's key, its number among that key's rows, and its time. Without a `time`, nothing."""
@@ -271,6 +284,8 @@ class Keyed(Stored):
         self._require(method)
         shelf, known = self._shelf, key in self
         shelf.check_room([] if known else [key])
+        if not known:
+            self._check_names(arguments[0])
         packed = shelf.get(key) if known else shelf.start(arguments[0])
         with shelf.benches.lend(packed.parts) as bench:
             model = bench.unpack(packed)

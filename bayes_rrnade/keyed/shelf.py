@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import checkpoint
+from ..engine.plan import CLASS
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.base import Estimator, Event, Row
@@ -19,7 +20,7 @@ _KEPT_STARTS = 64
 
 def as_key(value: Any, column: Any) -> Key:
     """`value` as a JSON value. 7 and 7.0 are one key, and "7" is another."""
-    key = value.item() if isinstance(value, np.generic) else value
+    key = values.plain(value)
     if values.is_missing(key):
         raise InputError(f"the key {column!r} is missing")
     if not isinstance(key, str | int | float):
@@ -60,6 +61,13 @@ class Shelf:
             with self.benches.restored(checkpoint.from_bytes(packed.tobytes())) as model:
                 packed = self.models[key] = pack(model)
         return packed
+
+    def columns(self) -> list[Any]:
+        """Those that any key has had a value of; none if there are keys that have not been opened."""
+        structures = {packed.parts if isinstance(packed, Packed) else None for packed in self.models.values()}
+        own = len(self.template._own_parts)
+        names = {part.name for parts in structures for part in (parts or ())[own:] if part.role != CLASS}
+        return [] if None in structures else sorted(names, key=str)
 
     def incidents(self) -> dict[Key, list[Event]]:
         found = {}

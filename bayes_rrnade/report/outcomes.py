@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
 from ..estimators import values
-from ..estimators.base import as_frame
 from ..estimators.result import Result
+from ..frames import as_frame, as_outcomes
 
 
 class Band(NamedTuple):
@@ -47,7 +46,7 @@ def bands(frame: pd.DataFrame, result: Result, target: Hashable | None) -> dict[
 def labels_of(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's index into the distinct labels, -1 if it has none; and those labels."""
     codes, found = pd.factorize(column)
-    labels = [label.item() if isinstance(label, np.generic) else label for label in found.tolist()]
+    labels = [values.plain(label) for label in found.tolist()]
     missing = np.array([*map(values.is_missing, labels), True])
     return np.where(missing[codes], -1, codes), labels
 
@@ -64,12 +63,8 @@ def with_outcome(frame: Any, y: Any, default: str) -> tuple[pd.DataFrame, Hashab
     frame = as_frame(frame)
     if y is None or isinstance(y, str | int):
         return frame, y
-    if np.ndim(y) != 1 or len(y) != len(frame):
-        raise InputError(
-            f"y must have one value for each of the {len(frame):,} rows, not shape {np.shape(y)}"
-        )
-    name = default if getattr(y, "name", None) is None else str(y.name)
+    column = as_outcomes(y, len(frame)).set_axis(frame.index)
+    name = default if column.name is None else str(column.name)
     while name in frame.columns:
         name += "_"
-    column = pd.Series(y, dtype=None if hasattr(y, "dtype") else object).set_axis(frame.index)
     return frame.assign(**{name: column}), name

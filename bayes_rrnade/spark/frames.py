@@ -1,5 +1,6 @@
 """The driver's side: check the columns, and put `Step` into a query."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,6 +53,7 @@ def run(frame: DataFrame, model: Estimator, *, key: str, sequence: str, y: str |
             "Spark's labels are learned as text, so a model that has classes must have them as text"
         )
     numbers = [name for name in features if isinstance(kinds[name], _NUMBERS)]
+    copy.deepcopy(model)._check_names([*features, key, sequence])
     step = Step(model, features, numbers)
     outputs = list(step.columns)[2:]
     if taken := {key.lower(), sequence.lower()} & {name.lower() for name in outputs}:

@@ -33,7 +33,7 @@ def statuses(sequence: np.ndarray, valid: np.ndarray, recent: Sequence[int]) -> 
 class Step:
     def __init__(self, model: Estimator, features: Sequence[str], numbers: Sequence[str]) -> None:
         """`numbers` are the features that hold numbers. Those that are modelled get columns of outputs."""
-        self._template, self._features = copy.deepcopy(model), list(features)
+        self._template, self._features = copy.deepcopy(model)._trust_names(), list(features)
         self._benches, self._blank = Benches(self._template), pack(self._template)
         self._settings = json.loads(json.dumps(storable(model.settings)))
         self._labelled = isinstance(model, Supervised)

@@ -14,6 +14,7 @@ from torch.distributions import Transform, biject_to
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ...errors import InputError
+from ...frames import to_numpy
 from ...models.carrying import SUPPLIER
 from ...threads import PYRO
 from .gaps import fill_gaps, filler
@@ -222,12 +223,13 @@ def _as_tensor(value: Any) -> Any:
     """Arrays, data frames and lists of numbers become tensors, and all floats float64."""
     if torch.is_tensor(value):
         return value.double() if value.is_floating_point() else value
-    if not (isinstance(value, list) or hasattr(value, "__array__")):
+    numbers = to_numpy(value)
+    if not (isinstance(value, list) or hasattr(numbers, "__array__")):
         return value
     if isinstance(value, list) and any(map(torch.is_tensor, value)):
         return value
     try:
-        array = np.array(value)
+        array = np.array(numbers)
     except ValueError:  # ragged
         return value
     if array.dtype.kind not in "biuf":
