@@ -26,7 +26,7 @@ from ..models.layout import Layout
 from ..settings import Settings
 from .legend import Legend
 from .machine import Machine
-from .plan import CLASS, MODELLED, Plan, numbers_in, table
+from .plan import CLASS, Plan, numbers_in
 from .state import Packing
 
 
@@ -37,16 +37,14 @@ def experts_of(settings: Settings) -> tuple[str, ...]:
     return tuple(name for name in settings.experts if name != "memory" or settings.memory)
 
 
-def _feed(plan: Plan) -> list[tuple[int, int]]:
-    feed, slot, label = plan.waves, 0, 0
-    for part in plan.parts:
-        if part.role == CLASS:
-            feed += [(label, signals.LAST_LABEL)] * (not plan.settings.published)
-            label += 1
-        else:
-            feed.append((slot, signals.SCALED_LAST if part.role == MODELLED else signals.SCALED_GIVEN))
-            slot += 1
-    return feed
+def _feed(plan: Plan) -> np.ndarray:
+    is_class = np.array([part.role == CLASS for part in plan.parts], bool)
+    slots = np.flatnonzero(~is_class)
+    own = (plan.given, signals.SCALED_GIVEN), (plan.modelled, signals.SCALED_LAST)
+    groups = [(slots[some].tolist(), some, kind) for some, kind in own]
+    if not plan.settings.published:
+        groups.append((np.flatnonzero(is_class).tolist(), list(range(plan.classes)), signals.LAST_LABEL))
+    return plan.feed(groups)
 
 
 class ClassOutputs(NamedTuple):
@@ -92,7 +90,7 @@ class ClassMachine(Machine):
             combined=names != ("network",),
             counters=np.zeros(3, np.int64),
             modelled=np.array(plan.modelled, np.int64),
-            feed_table=table(_feed(plan)),
+            feed_table=_feed(plan),
             last_row=zeros(plan.classes),
             scaler=plan.new_scaler(),
             clock=plan.new_clock(0),

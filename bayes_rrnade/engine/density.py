@@ -56,7 +56,7 @@ from .events import Finding
 from .legend import Legend, move_regressors, signal_names
 from .machine import Machine
 from .outcomes import Outcomes
-from .plan import GIVEN, MODELLED, MOST_GIVEN, POOL, Part, Plan, numbers_in, table
+from .plan import GIVEN, POOL, Part, Plan, numbers_in, table
 from .pooling import hand_over
 from .prediction import Prediction
 from .state import Packing, arrays
@@ -84,8 +84,7 @@ def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
     ]
     parents = plan.modelled[max(j - PARENTS, 0) : j]
     later = plan.modelled[j + 1 : j + 1 + PARENTS - len(parents)]
-    pooled = {plan.slots[i].name for i in plan.pools}
-    given = [i for i in plan.given if plan.slots[i].name not in pooled][:MOST_GIVEN]
+    given = plan.regressed
     lagged = [i for i in given if plan.slots[i].role == GIVEN][: 2 * PARENTS]
     for i in sorted([*parents, *later, *given, *plan.pools]):
         if i in plan.pools:
@@ -96,17 +95,13 @@ def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
     return terms
 
 
-def _feed(plan: Plan) -> list[tuple[int, int]]:
-    feed, column = plan.waves, 0
-    for i, part in enumerate(plan.slots):
-        if part.role != MODELLED:
-            feed += [(i, signals.SCALED_GIVEN)] * (part.role != POOL)
-            continue
-        feed.append((i, signals.SCALED_LAST))
-        if not plan.settings.published:
-            feed += [(column, signals.RESIDUAL), (i, signals.SCALED_STEP)]
-        column += 1
-    return feed
+def _feed(plan: Plan) -> np.ndarray:
+    given, modelled = plan.given, plan.modelled
+    groups = [(given, given, signals.SCALED_GIVEN), (modelled, modelled, signals.SCALED_LAST)]
+    if not plan.settings.published:
+        columns = list(range(len(modelled)))
+        groups += [(modelled, columns, signals.RESIDUAL), (modelled, modelled, signals.SCALED_STEP)]
+    return plan.feed(groups)
 
 
 def _rival_rhos(plan: Plan) -> tuple[float, ...]:
@@ -150,9 +145,14 @@ class DensityMachine(Machine):
     late, _time_in_when = False, WHEN_TIME
     loop = staticmethod(loop.play)
     state: Density
+    _made: tuple[Any, list[Any]] = None, []  # The inputs and pools of the state, and its `_terms`.
 
-    def _terms(self, plan: Plan) -> list[list[tuple[int, int]]]:
-        return [] if plan.settings.published else [regressors(plan, j) for j in range(len(plan.modelled))]
+    def _terms(self, plan: Plan) -> list[Any]:
+        """Past the first few, a column keeps its regressors for as long as the inputs and pools stay."""
+        shared, made = self._made
+        kept = made if shared == (plan.regressed, plan.pools) else []
+        columns = range(0 if plan.settings.published else len(plan.modelled))
+        return [kept[j] if PARENTS <= j < len(kept) else table(regressors(plan, j)) for j in columns]
 
     def describe(self, plan: Plan) -> tuple[Layout, Packing]:
         plan.check_counts()
@@ -182,7 +182,8 @@ class DensityMachine(Machine):
 
     def _allocate(self, context: Any) -> Density:
         plan, settings, d = self.plan, self.settings, len(self.plan.modelled)
-        modelled, linear = np.array(plan.modelled, np.int64), new_linear(*plan.forgetting, self._terms(plan))
+        self._made = (plan.regressed, plan.pools), self._terms(plan)
+        modelled, linear = np.array(plan.modelled, np.int64), new_linear(*plan.forgetting, self._made[1])
         column_of = np.full(len(plan.slots), -1, np.int64)
         column_of[modelled] = np.arange(d)
         size, watched = linear.terms.shape[1], self._watched(plan)
@@ -221,7 +222,7 @@ class DensityMachine(Machine):
             column_of=column_of,
             given_place=given_place,
             watched=np.array(watched, np.int64),
-            feed_table=table(_feed(plan)),
+            feed_table=_feed(plan),
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
             lowest=zeros(d),
             residual=zeros(d),
@@ -309,11 +310,9 @@ class DensityMachine(Machine):
 
     def _add_pool(self, part: Part) -> None:
         old, had = self.state, self.legend()["regressors"]
-        designs = {
-            path: a for path, a in self._named_contexts(self.packing).items() if path.endswith(".design")
-        }
+        designs = {path: a for path, a in self._named_contexts().items() if path.endswith(".design")}
         super().grow([part])
-        moved = self._named_contexts(self.packing) | designs | {"detector.reference": old.detector.reference}
+        moved = self._named_contexts() | designs | {"detector.reference": old.detector.reference}
         moved |= {"linear.gram": old.linear.gram.copy(), "linear.added": old.linear.added.copy()}
         hand_over(old, self.state, self.plan, len(self.plan.pools) - 1, moved)
         own = dict(arrays(self.state))

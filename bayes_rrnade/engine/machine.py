@@ -22,7 +22,7 @@ from .events import Finding, findings
 from .external import forget
 from .legend import Legend, common_legend, translate
 from .plan import Part, Plan
-from .state import FLAT_WEIGHTS, Packing, arrays, copy_corner
+from .state import FLAT_WEIGHTS, Aside, Packing, arrays, copy_corner
 
 if TYPE_CHECKING:
     from .pyro_engine import PyroEngine
@@ -43,7 +43,7 @@ class Machine(ABC):
 
     def __init__(self, settings: Settings, parts: Sequence[Part] = ()) -> None:
         self.settings = settings
-        self.waiting: dict[int, np.ndarray] = {}  # Contexts of the rows whose labels may yet come.
+        self.waiting: dict[int, Aside] = {}  # Contexts of the rows whose labels may yet come.
         self.batch: list[np.ndarray] = []  # Contexts that the Pyro engine has not yet fitted.
         self._events: list[np.ndarray] = []  # Since the estimator last took them.
         # ρ at the ends of blocks, likewise: the first block's last row, and [blocks, parts, 3].
@@ -136,9 +136,16 @@ class Machine(ABC):
                     self._move_weights(layout, *pair)
             else:
                 copy_corner(source, target)
-        self.context[:] = self.packing.pack(packing.named(context))
-        self._keep_contexts(list(self.waiting), self._named_contexts(packing), len(self.batch))
+        self.context[:] = self.packing.widened(Aside(packing, context))
+        self.batch = [self.packing.widened(Aside(packing, buffer)) for buffer in self.batch]
         self._after_growth(old)
+
+    def grown(self, parts: Sequence[Part]) -> Self:
+        """A copy with room for new parts, which must be at least one."""
+        twin = self._on_same_arrays()
+        twin.waiting = dict(self.waiting)
+        twin.grow(parts)
+        return twin
 
     def _move_weights(self, layout: Layout, source: np.ndarray, target: np.ndarray) -> None:
         """A user's own head starts afresh when the row widens: its weights have no known order."""
@@ -236,27 +243,29 @@ class Machine(ABC):
     def put_aside(self) -> int:
         """Keep the context of the row just observed, and return its ticket. The oldest may be dropped."""
         ticket = self.rows_seen - 1
-        self.waiting[ticket] = self.context.copy()
+        self.waiting[ticket] = Aside(self.packing, self.context.copy())
         if len(self.waiting) > self.settings.max_waiting:
             del self.waiting[next(iter(self.waiting))]
         return ticket
 
     def waiting_times(self) -> dict[int, float]:
         """The time of each ticket's row, in seconds; NaN for none."""
-        place = self.packing.start("when") + self._time_in_when
-        return {ticket: context.item(place) for ticket, context in self.waiting.items()}
+        return {
+            ticket: buffer.item(packing.start("when") + self._time_in_when)
+            for ticket, (packing, buffer) in self.waiting.items()
+        }
 
     def take_up(self, ticket: int) -> None:
-        self.context[:] = self.waiting.pop(ticket)
+        self.context[:] = self.packing.widened(self.waiting.pop(ticket))
 
-    def _named_contexts(self, packing: Packing) -> dict[str, np.ndarray]:
+    def _named_contexts(self) -> dict[str, np.ndarray]:
         """The contexts that were put aside, as a stack of each of their arrays."""
-        stacks = {"waiting": list(self.waiting.values()), "batch": self.batch}
+        stacks = {"waiting": [*map(self.packing.widened, self.waiting.values())], "batch": self.batch}
         return {
             f"{name}.{path}": array
             for name, buffers in stacks.items()
             if buffers
-            for path, array in packing.named(np.stack(buffers)).items()
+            for path, array in self.packing.named(np.stack(buffers)).items()
         }
 
     def _keep_contexts(self, tickets: list[int], named: Mapping[str, np.ndarray], batch: int) -> None:
@@ -266,7 +275,8 @@ class Machine(ABC):
             own = {path.removeprefix(prefix): a for path, a in named.items() if path.startswith(prefix)}
             return [buffer.copy() for buffer in self.packing.pack(own, count)] if count else []
 
-        self.waiting = dict(zip(tickets, buffers("waiting.", len(tickets)), strict=True))
+        waiting = (Aside(self.packing, buffer) for buffer in buffers("waiting.", len(tickets)))
+        self.waiting = dict(zip(tickets, waiting, strict=True))
         self.batch = buffers("batch.", batch)
 
     def legend(self) -> Legend:
@@ -277,7 +287,7 @@ class Machine(ABC):
     def export(self) -> dict[str, np.ndarray]:
         """Everything learned. The arrays of the state itself are not copies."""
         tickets = {"waiting.tickets": np.array(list(self.waiting), np.int64)}
-        return dict(arrays(self.state)) | tickets | self._named_contexts(self.packing)
+        return dict(arrays(self.state)) | tickets | self._named_contexts()
 
     def restore(self, saved: Mapping[str, np.ndarray], legend: Legend) -> Self:
         """The inverse of `export`. Raises KeyError or ValueError if the arrays do not fit the plan."""
@@ -327,6 +337,9 @@ class Machine(ABC):
     def borrow(self) -> Self:
         """Another machine on the same arrays. If it grows, it builds its own and leaves these as they are."""
         self.legend()  # Made once, for all borrowers.
+        return self._on_same_arrays()
+
+    def _on_same_arrays(self) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _events=[], _reports=[])
         return twin

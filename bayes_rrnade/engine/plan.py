@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -72,6 +73,12 @@ class Plan:
         return [i for i, part in enumerate(self.slots) if part.role in (GIVEN, INDICATOR)]
 
     @cached_property
+    def regressed(self) -> list[int]:
+        """The inputs and indicators that every column is regressed on."""
+        pooled = {self.slots[i].name for i in self.pools}
+        return list(islice((i for i in self.given if self.slots[i].name not in pooled), MOST_GIVEN))
+
+    @cached_property
     def kept(self) -> list[int]:
         """The slots that have a history."""
         return sorted(self.modelled + self.given[:MOST_GIVEN])
@@ -105,6 +112,16 @@ class Plan:
     def waves(self) -> list[tuple[int, int]]:
         """The signals that tell the encoder where in each cycle it is."""
         return [(cycle, kind) for cycle in range(self.cycles) for kind in (SINE, COSINE)]
+
+    def feed(self, groups: Sequence[tuple[list[int], list[int], int]]) -> np.ndarray:
+        """The encoder's signals [inputs, 2]: the waves, and then those of each part in turn.
+
+        A group has one kind of signal: where the parts that give it stand, their indexes, and the kind.
+        """
+        places, indexes = (np.array([*chain(*(group[k] for group in groups))], np.int64) for k in range(2))
+        kinds = np.repeat([group[2] for group in groups], [len(group[0]) for group in groups])
+        own = np.column_stack([indexes, kinds])[np.argsort(places, kind="stable")]
+        return np.concatenate([table(self.waves), own])
 
     @property
     def forgetting(self) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,3 +98,15 @@ class Packing:
             if path in arrays:
                 copy_corner(arrays[path], target)
         return buffers
+
+    def widened(self, aside: "Aside") -> np.ndarray:
+        """The buffer of a context that may be from before this packing grew."""
+        packing, buffer = aside
+        return buffer if packing._places == self._places else self.pack(packing.named(buffer))
+
+
+class Aside(NamedTuple):
+    """A context that was put aside. It keeps its packing, so that growth need not rewrite thousands."""
+
+    packing: Packing
+    buffer: np.ndarray

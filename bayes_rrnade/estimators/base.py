@@ -215,8 +215,7 @@ class Estimator(Stored):
         machine = self._machine
         row, new, unreadable = self._schema.encode(x)
         if new:
-            machine = copy.deepcopy(machine)
-            machine.grow(new)
+            machine = machine.grown(new)
             row = self._schema_of(machine).encode(x)[0]
         machine.put_row(*row)
         if target is not None:

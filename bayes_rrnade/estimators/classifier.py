@@ -174,9 +174,9 @@ class Classifier(Supervised):
     def _play_labelled(
         self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, classes: list[Any], codes: np.ndarray
     ) -> None:
-        done = 0
-        for code in range(len(self._codes), len(classes)):
-            first = int(np.argmax(codes == code))
+        done, rows = 0, np.flatnonzero(codes >= len(self._codes))
+        new, places = np.unique(codes[rows], return_index=True)
+        for code, first in zip(new.tolist(), rows[places].tolist(), strict=True):
             self._play(run, todo, encoded, out, done, first)
             self._play(run, _OBSERVE, encoded, out, first, first + 1)
             self._learn_first_of_class(classes[code], run)

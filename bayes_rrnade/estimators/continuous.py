@@ -1,6 +1,5 @@
 """What the density estimator and the regressor share: distributions, forecasts and per-column outputs."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -87,8 +86,7 @@ class Continuous(Estimator):
         if unknown := [p.name for p in parts if p.role == MODELLED or p.name not in self._schema.categories]:
             raise InputError(f"the model has never seen the input {unknown[0]!r}")
         if parts:
-            machine = copy.deepcopy(machine)
-            machine.grow(parts)
+            machine = machine.grown(parts)
         grid = lay_out(machine.past_times(), future[:, TIME], self._zone)
         index: pd.Index = pd.RangeIndex(self.rows_seen, self.rows_seen + horizon, name="row")
         if isinstance(grid.index, pd.DatetimeIndex):
