@@ -17,16 +17,16 @@ def to_pandas(given: Any) -> Any:
     import narwhals as nw
     import pyarrow as pa
 
-    if isinstance(given, pa.RecordBatch | pa.RecordBatchReader):
-        given = pa.table(given)
-    elif isinstance(given, pa.Array):
-        given = pa.chunked_array([given])
-    found = nw.from_native(given, pass_through=True, allow_series=True)
-    if not isinstance(found, nw.DataFrame | nw.LazyFrame | nw.Series):
-        return given
-    if found.implementation.is_spark_like():
-        raise InputError("the rows of a Spark DataFrame have no order: give it to bayes_rrnade.spark.run")
     try:
+        if isinstance(given, pa.RecordBatch | pa.RecordBatchReader):
+            given = pa.table(given)
+        elif isinstance(given, pa.Array):
+            given = pa.chunked_array([given])
+        found = nw.from_native(given, pass_through=True, allow_series=True)
+        if not isinstance(found, nw.DataFrame | nw.LazyFrame | nw.Series):
+            return given
+        if found.implementation.is_spark_like():
+            raise InputError("the rows of a Spark DataFrame have no order: give it to bayes_rrnade.spark.run")
         if isinstance(found, nw.Series):
             return _of_arrow(found.to_frame()).iloc[:, 0].rename(found.name or None)
         return _of_arrow(found.collect() if isinstance(found, nw.LazyFrame) else found)

@@ -54,3 +54,32 @@ def test_probabilities_follow_sorted_classes_as_they_arrive():
     model = Classifier().partial_fit(X[:300], labels[:300], classes=["a", "m", "z"])
     assert model.predict_proba([[2, 0], [-2, 0]]).round().tolist() == [[0, 0, 1], [0, 1, 0]]
     assert model.partial_fit([[9, 9]], ["b"]).classes_.tolist() == ["a", "b", "m", "z"]
+
+
+def test_columns_keep_names_that_are_whole_numbers():
+    frame = pd.DataFrame({10: X[:, 0], 20: X[:, 1], 30: Y})
+    model = DensityEstimator(inputs=[20]).fit(frame[:500])
+    assert model.model_.columns == [10, 30]
+    expected = bayes_rrnade.DensityEstimator(inputs=[20]).run(frame).rows["log_density"][500:]
+    np.testing.assert_array_equal(model.score_samples(frame[500:]), expected)
+    np.testing.assert_array_equal(model.score_samples(frame[500:].to_numpy()), expected)
+    with pytest.raises(bayes_rrnade.InputError, match=r"order that they had in fit, \[10, 20, 30\]"):
+        model.partial_fit(frame[[30, 20, 10]])
+
+
+def test_a_polars_frame_may_hold_text():
+    polars = pytest.importorskip("polars")
+    frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")})
+    other = polars.from_pandas(frame)
+    model = Regressor().fit(other, polars.Series(Y))
+    assert model.feature_names_in_.tolist() == ["x", "kind"]
+    np.testing.assert_array_equal(model.predict(other), Regressor().fit(frame, Y).predict(frame))
+
+
+def test_a_refused_fit_leaves_the_last_one():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = Regressor().fit(frame, Y)
+    expected = model.predict(frame[:5])
+    with pytest.raises(bayes_rrnade.InputError, match="one value for each"):
+        model.fit(frame.assign(c=1.0), Y[:7])
+    np.testing.assert_array_equal(model.predict(frame[:5]), expected)
