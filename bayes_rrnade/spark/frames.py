@@ -23,8 +23,8 @@ _NO_ZONE = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 # SQL from each type of sequence to a whole number, and back.
 _COUNTS = {
     "timestamp": ("unix_micros({})", "timestamp_micros({})"),
-    "timestamp_ntz": (
-        f"timestampdiff(MICROSECOND, {_NO_ZONE}, {{}})",
+    "timestamp_ntz": (  # `timestampdiff` would read it in the session's zone, which skips an hour.
+        f"bigint(cast({{}} - {_NO_ZONE} as decimal(18, 6)) * 1000000)",
         f"timestampadd(MICROSECOND, {{}}, {_NO_ZONE})",
     ),
     "date": ("bigint(unix_date({}))", "date_from_unix_date(int({}))"),
@@ -68,7 +68,7 @@ def run(frame: DataFrame, model: Estimator, *, key: str, sequence: str, y: str |
     ]
     rest = [_column(name).cast("double") if name in numbers else _column(name) for name in features]
     if y is not None:
-        rest.append(_column(y).cast("string" if isinstance(model, Classifier) else "double"))
+        rest.append(_label(y, kinds[y]) if isinstance(model, Classifier) else _column(y).cast("double"))
     lines = _apply(frame.select(*leading, *rest).toDF(*LEADING, *(f"x{i}" for i in range(len(rest)))), step)
 
     columns = {name: functions.col(f"c{i}") for i, name in enumerate(step.columns)}
@@ -100,6 +100,14 @@ def _apply(rows: DataFrame, step: Step) -> DataFrame:
     if rows.isStreaming:
         return groups.applyInPandasWithState(micro_batch, schema, "checkpoint binary", "append", "NoTimeout")
     return groups.applyInPandas(whole, schema)
+
+
+def _label(name: str, kind: types.DataType) -> Column:
+    """As text. A NaN is missing, and -0.0 is the class 0.0, as both are outside Spark."""
+    label = _column(name)
+    if isinstance(kind, types.FloatType | types.DoubleType):
+        label = functions.when(~functions.isnan(label), label + functions.lit(0).cast(kind))
+    return label.cast("string")
 
 
 def _quoted(name: str) -> str:

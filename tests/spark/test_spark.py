@@ -156,3 +156,52 @@ def test_an_incident_spans_micro_batches(name, score):
     np.testing.assert_array_equal(out[score], expected.rows[score])
     events = [event for text in out["events"].dropna() for event in json.loads(text)]
     assert [event["state"] for event in events if event["kind"] == "incident"] == ["open", "closed"]
+
+
+@pytest.mark.parametrize("kind", ["double", "float"])
+def test_a_nan_label_is_missing(spark, kind):
+    labels = [0.1, float("nan"), 0.0, None, -0.0, float("nan"), 0.1]
+    frame = spark.createDataFrame([("a", n, y) for n, y in enumerate(labels)], f"k string, n long, y {kind}")
+    lines = run(frame, Classifier(), key="k", sequence="n", y="y").orderBy("n").collect()
+    assert [line["log_loss"] is None for line in lines] == [False, True, False, True, False, True, False]
+    assert set(lines[-1]["probabilities"]) == {"0.1", "0.0"}
+
+
+def test_times_without_a_zone_ignore_the_sessions_change_of_the_clocks(spark, request):
+    request.addfinalizer(lambda: spark.conf.set("spark.sql.session.timeZone", "UTC"))
+    spark.conf.set("spark.sql.session.timeZone", "Europe/Berlin")
+    days = "1969-12-31", "2024-03-31", "2024-10-27"  # Berlin's clocks skip 2:30, and then show it twice.
+    times = [f"{day} {hour:02}:30:00.000001" for day in days for hour in range(5)]
+    flows = np.random.default_rng(0).normal(size=len(times)).tolist()
+    frame = spark.createDataFrame(list(zip(times, flows, strict=True))[::-1], "at string, flow double")
+    frame = frame.selectExpr("'a' k", "cast(at as timestamp_ntz) at", "flow")
+    lines = run(frame, DensityEstimator(time="at"), key="k", sequence="at")
+    out = lines.selectExpr("string(at) at", "status", "row", "log_density").toPandas().sort_values("row")
+    assert out["status"].tolist() == ["learned"] * len(times) and out["at"].tolist() == times
+    expected = DensityEstimator(time="at").run({"at": times, "flow": flows}).rows
+    np.testing.assert_array_equal(out["log_density"], expected["log_density"])
+
+
+def test_a_query_gives_the_incidents_of_a_plain_run(spark):
+    flows = np.random.default_rng(0).normal(size=700) + 40 * (np.arange(700) // 30 == 20)
+    frame = spark.createDataFrame(
+        [("a", *row) for row in enumerate(flows.tolist())], "k string, n long, x double"
+    )
+    out = run(frame, DensityEstimator(), key="k", sequence="n").toPandas().sort_values("n")
+    expected = DensityEstimator().run({"x": flows})
+    events = [event for text in out["events"].dropna() for event in json.loads(text)]
+    assert events == expected.events
+    assert [event["state"] for event in events if event["kind"] == "incident"] == ["open", "closed"]
+    np.testing.assert_array_equal(out["incident_score"], expected.rows["incident_score"])
+
+
+def test_a_misspelt_input_is_told_of_on_the_driver(spark):
+    frame = spark.createDataFrame([], "k string, n long, heat double, flow double")
+    with pytest.warns(UserWarning, match="inputs names 'haet'.* nearest is 'heat'") as caught:
+        run(frame, DensityEstimator(inputs=["haet"]), key="k", sequence="n")
+    assert sum("haet" in str(warning.message) for warning in caught) == 1
+
+
+def test_a_spark_frame_is_not_collected_in_no_order(spark):
+    with pytest.raises(InputError, match="bayes_rrnade.spark.run"):
+        DensityEstimator().run(spark.range(3))
