@@ -5,10 +5,13 @@ Nothing in it is code. docs/architecture.md describes the fields, and how to cha
 
 import hashlib
 import json
+import math
 import os
 import secrets
+import shutil
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +36,7 @@ def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def to_bytes(checkpoint: Checkpoint) -> bytes:
+def _contents(checkpoint: Checkpoint) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     arrays = {name: np.ascontiguousarray(array) for name, array in checkpoint.arrays.items()}
     header = {
         "version": VERSION,
@@ -45,18 +48,33 @@ def to_bytes(checkpoint: Checkpoint) -> bytes:
         text = json.dumps(header)
     except (TypeError, ValueError) as error:
         raise CheckpointError(f"cannot save: {error}") from None
-    too_large = CheckpointError(
-        f"cannot save: a checkpoint's header holds at most {_MOST_HEADER // 10**6} MB of JSON, `extra` "
-        "included. Keep large values in a file of their own"
-    )
-    if len(text) > _MOST_HEADER:
-        raise too_large
-    try:  # One entry, because safetensors writes several in no fixed order.
-        data = safetensors.numpy.save(arrays, {_KEY: _checksum(text, arrays) + text})
-    except safetensors.SafetensorError as error:
-        raise too_large if "too large" in str(error) else CheckpointError(f"cannot save: {error}") from None
-    if struct.unpack_from("<Q", data)[0] > _MOST_HEADER:  # Older releases write what they cannot read.
-        raise too_large
+    _check_header(len(text))
+    # One entry, because safetensors writes several in no fixed order.
+    return arrays, {_KEY: _checksum(text, arrays) + text}
+
+
+def _check_header(size: float) -> None:
+    if size > _MOST_HEADER:
+        raise CheckpointError(
+            f"cannot save: a checkpoint's header holds at most {_MOST_HEADER // 10**6} MB of JSON, `extra` "
+            "included. Keep large values in a file of their own"
+        )
+
+
+@contextmanager
+def _refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, safetensors.SafetensorError) as error:
+        if "header too large" in str(error):
+            _check_header(math.inf)
+        raise CheckpointError(f"cannot save {what}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def to_bytes(checkpoint: Checkpoint) -> bytes:
+    with _refusing("the model"):
+        data = safetensors.numpy.save(*_contents(checkpoint))
+    _check_header(int.from_bytes(data[:8], "little"))  # Older releases write what they cannot read.
     return data
 
 
@@ -110,22 +128,21 @@ def sync_folder(path: StrPath) -> None:
 
 def write(path: StrPath, checkpoint: Checkpoint) -> None:
     """Replace `path` atomically: whatever goes wrong, the old file stays whole."""
-    data, target = to_bytes(checkpoint), Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(data)
-            file.flush()
+    (arrays, header), target = _contents(checkpoint), Path(os.path.realpath(path))
+    folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    draft = folder / "draft"  # In a folder, because safetensors makes a temporary file of its own beside it.
+    with _refusing(str(path)), ExitStack() as stack:
+        folder.mkdir(0o700)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        draft.touch()
+        mode = (target if target.exists() else draft).stat().st_mode
+        safetensors.numpy.save_file(arrays, draft, header)  # Unlike `save`, it makes no copies in memory.
+        with open(draft, "r+b") as file:
+            _check_header(int.from_bytes(file.read(8), "little"))
+            draft.chmod(mode)
             os.fsync(file.fileno())
         os.replace(draft, target)
         sync_folder(target.parent)
-    except OSError as error:
-        raise CheckpointError(f"cannot save {path}: {error.strerror or error}") from error
-    finally:
-        if os.path.exists(draft):
-            draft.unlink()
 
 
 def read(path: StrPath) -> Checkpoint:

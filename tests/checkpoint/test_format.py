@@ -116,3 +116,29 @@ def test_a_bad_setting_is_named(tmp_path, text, message):
     (tmp_path / "own.toml").write_text(text + "\n")
     with pytest.raises(InputError, match=message):
         DensityEstimator(config=tmp_path / "own.toml")
+
+
+def test_a_header_that_could_not_be_read_back_is_refused(saved):
+    before = saved.read_bytes()
+    with pytest.raises(CheckpointError, match="at most 100 MB of JSON"):
+        DensityEstimator().save(saved, extra='"' * 26_000_000)  # Escaped twice, each takes four bytes.
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_the_header_is_measured_as_written(saved, monkeypatch):
+    model, size = load(saved), int.from_bytes(saved.read_bytes()[:8], "little")
+    monkeypatch.setattr(checkpoint.format, "_MOST_HEADER", size)
+    model.save(saved, extra={"note": [1, "é"]})
+    longer = model._to_checkpoint()._replace(extra={"note": [1, "é" + "x" * 8]})
+    for write in (checkpoint.to_bytes, lambda contents: checkpoint.write(saved, contents)):
+        with pytest.raises(CheckpointError, match="header holds at most"):
+            write(longer)
+    assert checkpoint.read_extra(saved) == {"note": [1, "é"]}
+
+
+def test_a_file_has_the_usual_permissions_or_keeps_its_own(saved):
+    saved.with_name("plain").touch()
+    assert saved.stat().st_mode == saved.with_name("plain").stat().st_mode
+    saved.chmod(0o640)
+    DensityEstimator().save(saved)
+    assert saved.stat().st_mode & 0o777 == 0o640
