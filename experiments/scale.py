@@ -1,10 +1,12 @@
 """Time per row, memory and quality as a stream grows long, and time per row as it grows wide.
 
-    python -m experiments.scale [--rows 10000000] [--parts density classifier columns]
+    python -m experiments.scale [--rows 10000000] [--parts density classifier columns arrivals]
 
 The streams are generated, and their law is drawn anew every 5,000 rows, so every stretch is about as hard
 as any other. A line of a table covers the rows since the line before. The density model runs with
 ``intervals=False``. Resident memory is read from /proc, so this needs Linux.
+
+In `arrivals`, every row brings a new column or class, and times are of the processor.
 """
 
 import argparse
@@ -19,13 +21,14 @@ import numpy as np
 import pandas as pd
 from scipy import signal, stats
 
-from bayes_rrnade import Classifier, DensityEstimator
+from bayes_rrnade import Classifier, DensityEstimator, Regressor
 
 from .markdown import header, line
 
 REGIME, LINES, LABEL_NOISE, PERSISTENCE = 5_000, 10, 0.05, 0.7
 WIDTHS = (10, 30, 100)
-PARTS = ("density", "classifier", "columns")
+PARTS = ("density", "classifier", "columns", "arrivals")
+PLAIN_ROWS = 64  # Two blocks, since some work is done once a block.
 
 Regime = tuple[pd.DataFrame, np.ndarray]
 
@@ -103,15 +106,46 @@ def wide_streams(rows: int) -> None:
         line(f"`{build.__name__}`", *(f"{value:.1f}" for value in micros), f"{micros[-1] / micros[0]:.1f}×")
 
 
+def arriving(kind: type, what: str, count: int) -> tuple[float, float]:
+    """Seconds to learn `count` rows that each bring something new, and then for one that brings nothing."""
+    model, rng = kind(), np.random.default_rng(0)
+
+    def learn(row: int) -> None:
+        latest = min(row, count - 1)
+        x = dict(enumerate(rng.normal(size=latest + 1 if what == "columns" else 4).tolist()))
+        model.learn_one(x, *([] if kind is DensityEstimator else [row % 2 if what == "columns" else latest]))
+
+    times = [time.process_time()]
+    for rows in (range(count), range(count, count + PLAIN_ROWS)):
+        for row in rows:
+            learn(row)
+        times.append(time.process_time())
+    return times[1] - times[0], (times[2] - times[1]) / PLAIN_ROWS
+
+
+def arrivals(usual: int) -> None:
+    counts = usual, 10 * usual
+    header("ms an arrival", *(f"{count:,} arrive" for count in counts), f"ms a row after {counts[-1]:,}")
+    kinds = DensityEstimator, Regressor, Classifier
+    for kind, what in (*((kind, "columns") for kind in kinds), (Classifier, "classes")):
+        arriving(kind, what, 2)  # Loads or compiles the kernels.
+        (few, _), (many, plain) = (arriving(kind, what, count) for count in counts)
+        cells = few / counts[0], many / counts[1], plain
+        line(f"`{kind.__name__}`, {what}", *(f"{1000 * seconds:.1f}" for seconds in cells))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="of each long stream")
     parser.add_argument("--wide-rows", type=int, default=30_000, help="of each wide stream")
+    parser.add_argument("--arrivals", type=int, default=100, help="and then ten times as many")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
     for part in args.parts:
         if part == "columns":
             wide_streams(args.wide_rows)
+        elif part == "arrivals":
+            arrivals(args.arrivals)
         else:
             long_stream(part, args.rows)
 
