@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 from .. import checkpoint
 from ..errors import CheckpointError, InputError
 from ..io.notes import Notes
+from ..keyed.keyed import unbounded
 from ..loading import restore
 from . import copies, intake, requests
 from .journal import Journal
@@ -56,7 +58,8 @@ class Store:
         learner = Learner(restore(found, self.path), saved)
         for operation, body in self.journal.read():
             try:
-                self.apply(learner, operation, self.parse(operation, body))
+                with unbounded(learner.model):  # What was answered stays learned, under any budget.
+                    self.apply(learner, operation, self.parse(operation, body))
             except InputError as error:  # The server was killed as it refused this one.
                 self.notes.warn(("journal", str(error)), f"a request in the journal is passed over: {error}")
         self.learner = learner if learner.model.rows_seen else None
@@ -125,7 +128,7 @@ def locked(path: str) -> Iterator[None]:
     try:
         file = Path(path).resolve()
         for draft in file.parent.glob(f".{glob.escape(file.name)}.{'[0-9a-f]' * 8}.tmp"):
-            draft.unlink()  # left by a job that was killed as it saved
+            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # left by a job killed as it saved
         yield
     finally:
         lock.release()

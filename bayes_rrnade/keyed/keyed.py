@@ -3,8 +3,10 @@
 import copy
 import inspect
 import json
+import sys
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import Any, Self
 
@@ -26,10 +28,11 @@ from ..inference.checks import whole
 from ..settings import Name, Settings
 from ..stored import Stored
 from ..threads import locked, threads_for
+from . import budget
 from .merging import Piece, merge
 from .packing import Benches, Packed, pack
 from .running import Pass, Share
-from .shelf import Key, Shelf, as_key
+from .shelf import Claim, Key, Shelf, as_key
 from .silence import Silence
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
@@ -56,7 +59,13 @@ class Keyed(Stored):
     """
 
     def __init__(
-        self, model: Estimator, key: Name, *, threads: int | None = None, max_keys: int = 100_000
+        self,
+        model: Estimator,
+        key: Name,
+        *,
+        threads: int | None = None,
+        max_keys: int = 100_000,
+        max_memory: int | str | None = None,
     ) -> None:
         """
         Args:
@@ -64,6 +73,8 @@ class Keyed(Stored):
             key: The column that says which stream a row belongs to. It holds text or numbers.
             threads: For `run`. The default is one for each core; the Pyro engine always takes one.
             max_keys: A row that would add one more is refused. At most 1,000,000.
+            max_memory: For all keys' models, in bytes or as "8GB". A key that would pass it is refused. The
+                default is `BAYES_RRNADE_MAX_MEMORY`, or else a third of the memory that the process may use.
         """
         if not isinstance(model, Estimator):
             raise InputError(f"model must be an estimator, such as DensityEstimator(), not {model!r}")
@@ -76,7 +87,9 @@ class Keyed(Stored):
         self._lock, self._key, self._rows_seen = self._new_lock(), key, 0
         self.threads = threads
         self._shelf = Shelf(copy.deepcopy(model)._trust_names(), int(max_keys))
-        self._silence = Silence()
+        self._silence, self._given_memory = Silence(), False
+        if max_memory is not None:
+            self.max_memory = max_memory
 
     @property
     def settings(self) -> Settings:
@@ -97,6 +110,22 @@ class Keyed(Stored):
     @threads.setter
     def threads(self, threads: int | None) -> None:
         self._threads = None if threads is None else whole(threads, "threads", 1)
+
+    @property
+    @locked
+    def memory(self) -> int:
+        """The bytes that all keys' models count for."""
+        return self._shelf.held
+
+    @property
+    def max_memory(self) -> int:
+        """In bytes. It can be set, with None for the default. Only one that was given is saved."""
+        return self._shelf.max_memory
+
+    @max_memory.setter
+    def max_memory(self, size: int | str | None) -> None:
+        self._shelf.max_memory = budget.usual() if size is None else budget.in_bytes(size, "max_memory")
+        self._given_memory = size is not None
 
     @locked
     def keys(self) -> list[Key]:
@@ -135,7 +164,7 @@ class Keyed(Stored):
     @locked
     def discard(self, key: Key) -> None:
         """Forget a key, if it is known. Should it come again, it starts afresh."""
-        self._shelf.models.pop(key, None)
+        self._shelf.discard(key)
         self._silence.discard(key)
 
     @locked
@@ -164,8 +193,10 @@ class Keyed(Stored):
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The model's `assess`, with `key`. An unknown key answers as a new one, and stays unknown."""
-        shares, twin = self._streams(*self._take_keys(frame := as_frame(frame))), object.__new__(Keyed)
-        shelf = self._shelf.frozen(share.key for share in shares if not share.is_new)
+        frame, twin = as_frame(frame), object.__new__(Keyed)
+        names = self._read_keys(self._take_keys(frame)[0])[0]
+        self._shelf.check_room([key for key in names if key not in self._shelf.models])
+        shelf = self._shelf.frozen(key for key in names if key in self._shelf.models)
         vars(twin).update(vars(self), _shelf=shelf, _silence=Silence())
         return twin.run(frame, *shelf.template._outcomes(frame, y)).rows.drop(columns=["row", "stream_row"])
 
@@ -198,7 +229,8 @@ class Keyed(Stored):
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
         threads = threads_for(self.settings.engine, self.threads)
         self._check_names(naming.columns_of(frame, self.settings.time))
-        pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame))
+        claim = Claim(self._shelf)
+        pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame, claim), claim)
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
                 empty = model.run(frame, *labels, **options)
@@ -241,7 +273,8 @@ class Keyed(Stored):
             raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")
         return pd.Series([], index, object), frame
 
-    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Share]:
+    def _read_keys(self, keys: pd.Series) -> tuple[list[Key], np.ndarray]:
+        """The different keys, and each row's place among them."""
         try:
             codes, found = pd.factorize(keys)
         except TypeError:
@@ -250,13 +283,19 @@ class Keyed(Stored):
             raise InputError(f"the key {self._key!r} is missing in row {np.argmax(codes < 0)} of the frame")
         places: dict[Key, int] = {}  # pandas tells apart some values that are one key, such as 1 and True.
         merged = [places.setdefault(as_key(key, self._key), len(places)) for key in found.tolist()]
-        names, codes = list(places), np.array(merged, int)[codes]
+        return list(places), np.array(merged, int)[codes]
+
+    def _streams(self, keys: pd.Series, frame: pd.DataFrame, claim: Claim) -> list[Share]:
+        names, codes = self._read_keys(keys)
         new = [i for i, key in enumerate(names) if key not in self._shelf.models]
         self._shelf.check_room([names[i] for i in new])
         order, edges = np.argsort(codes, kind="stable"), [0, *np.cumsum(np.bincount(codes)).tolist()]
         positions = [order[start:stop] for start, stop in pairwise(edges)]
         firsts = frame.take([positions[i][0] for i in new]).to_dict("records") if new else []
-        starts = {i: self._shelf.start(x) for i, x in zip(new, firsts or [{}] * len(new), strict=True)}
+        starts = {}
+        for i, x in zip(new, firsts or [{}] * len(new), strict=True):
+            starts[i] = self._shelf.start(x)
+            claim.add(names[i], starts[i])
         return [
             Share(key, positions[i], starts.get(i) or self._shelf.get(key), i in starts)
             for i, key in enumerate(names)
@@ -290,9 +329,12 @@ class Keyed(Stored):
         with shelf.benches.lend(packed.parts) as bench:
             model = bench.unpack(packed)
             row, answer = model.rows_seen, getattr(model, method)(*arguments)
+            after = bench.repack(model, packed) if known else pack(model)
+            if not known or after.parts is not packed.parts:  # Then `packed` is still whole.
+                Claim(shelf).add(key, after)
+            shelf.put(key, after)
             if model.rows_seen > row and (name := self.settings.time) is not None:
                 self._silence.hear(key, row, values.seconds(arguments[0].get(name), name))
-            shelf.models[key] = bench.repack(model, packed) if known else pack(model)
         return answer
 
     def _with_silent(self, key: Key, events: list[Event]) -> list[Event]:
@@ -360,6 +402,7 @@ class Keyed(Stored):
         if self.settings.time is not None:
             arrays |= self._silence.export(self.keys())
         facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}
+        facts |= {"max_memory": shelf.max_memory} if self._given_memory else {}
         return checkpoint.Checkpoint("Keyed", facts | {"max_keys": shelf.max_keys}, arrays)
 
     @classmethod
@@ -367,12 +410,24 @@ class Keyed(Stored):
         facts, arrays = saved.facts, saved.arrays
         inner = checkpoint.from_bytes(arrays["template"].tobytes())
         template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
-        self = cls(template, facts["key"], threads=facts["threads"], max_keys=facts["max_keys"])
+        limits = {"max_keys": facts["max_keys"], "max_memory": facts.get("max_memory")}
+        self = cls(template, facts["key"], threads=facts["threads"], **limits)
         self._rows_seen = facts["rows"]
         keys = json.loads(arrays["keys"].tobytes())
-        self._shelf.models = {key: arrays[str(i)] for i, key in enumerate(keys)}
+        for i, key in enumerate(keys):
+            self._shelf.put(key, arrays[str(i)])
         if "troubled" in arrays:  # Format 1 had neither incidents nor silence.
             self._shelf.troubled = set(json.loads(arrays["troubled"].tobytes()))
         if "pulses" in arrays:
             self._silence.restore(keys, arrays["clock"], arrays["pulses"])
         return self
+
+
+@contextmanager
+def unbounded(model: Any) -> Iterator[None]:
+    """Lift the budget of memory, if the model has one."""
+    with ExitStack() as stack:
+        if isinstance(model, Keyed):
+            stack.callback(setattr, model._shelf, "max_memory", model.max_memory)
+            model._shelf.max_memory = sys.maxsize
+        yield

@@ -10,6 +10,7 @@ Nothing is changed until all the input has been accepted.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ from ..estimators.values import numbers
 from ..settings import TARGET
 from .merging import Piece, Track
 from .packing import Packed, pack, with_attributes_of
-from .shelf import Key, Shelf
+from .shelf import Claim, Key, Shelf
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -61,16 +62,18 @@ class Pass:
     ) -> None:
         self._shelf, self._frame, self._y, self._options, self._threads = shelf, frame, y, options, threads
 
-    def run(self, streams: Sequence[Share]) -> list[Piece]:
+    def run(self, streams: Sequence[Share], claim: Claim) -> list[Piece]:
+        """`claim` has the new keys as they start."""
         groups: list[list[Share]] = []
         alone: list[Share] = []
         for alike in _by_structure(streams):
             for group, steady in self._sort_out(alike):
                 groups.append(group) if steady else alone.extend(group)
-        done = _in_threads(self._run_alone, alone, self._threads)
-        models = self._shelf.models
-        models.update((s.key, _private(s.packed)) for s in streams if s.is_new)
-        models.update((stream.key, packed) for stream, (packed, _) in zip(alone, done, strict=True))
+        done = _in_threads(partial(self._run_alone, claim), alone, self._threads)
+        played = {stream.key: packed for stream, (packed, _) in zip(alone, done, strict=True)}
+        for stream in streams:
+            if stream.is_new or stream.key in played:
+                self._shelf.put(stream.key, played.get(stream.key) or _private(stream.packed))
         return [piece for _, piece in done] + [self._run_together(group) for group in groups]
 
     def _arguments(self, positions: np.ndarray) -> tuple[Any, ...]:
@@ -102,7 +105,7 @@ class Pass:
                 return False  # The key that is to blame will say so.
         return not (encoded.new or encoded.unreadable or odd_labels)
 
-    def _run_alone(self, stream: Share) -> tuple[Packed, Piece]:
+    def _run_alone(self, claim: Claim, stream: Share) -> tuple[Packed, Piece]:
         with self._shelf.benches.opened(stream.packed) as model:
             first_row = model.rows_seen
             try:
@@ -110,7 +113,10 @@ class Pass:
             except InputError as error:
                 raise InputError(f"key {stream.key!r}: {error}") from None
             track = Track(stream.key, stream.positions, first_row, result.events, result._reports)
-            return pack(model), Piece([track], result.rows, result.pit, result.totals.sums)
+            packed = pack(model)
+            if packed.parts != stream.packed.parts:
+                claim.add(stream.key, packed)
+            return packed, Piece([track], result.rows, result.pit, result.totals.sums)
 
     def _run_together(self, group: list[Share]) -> Piece:
         """One model's `run` reads all the rows and makes the table, but hands the playing to each key."""
@@ -172,12 +178,12 @@ class _Spread:
                 return Track(stream.key, stream.positions, first_row, [], ()), refused
             run = Run(model._machine)
             model._collect(run, lambda row: part.rows[row - first_row, TIME])
-            self._shelf.models[stream.key] = with_attributes_of(model, packed)
+            self._shelf.put(stream.key, with_attributes_of(model, packed))
             return Track(stream.key, stream.positions, first_row, run.events, run.reports), refused
         model = bench.unpack(packed)
         run = Run(model._machine)
         model._play(run, todo, part, out[span], 0, len(stream.positions))
-        self._shelf.models[stream.key] = bench.repack(model, packed)
+        self._shelf.put(stream.key, bench.repack(model, packed))
         refused = int(run.totals(model._machine, 0, {}).sums["refused_updates"])
         return Track(stream.key, stream.positions, run.first_row, run.events, run.reports), refused
 

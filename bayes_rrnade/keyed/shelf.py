@@ -1,6 +1,7 @@
 """Every key's model, packed."""
 
 import copy
+import threading
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,10 +13,12 @@ from ..engine.plan import CLASS
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.base import Estimator, Event, Row
+from . import budget
 from .packing import Benches, Packed, Parts, pack
 
 Key = str | int | float
 _KEPT_STARTS = 64
+_COUNTING = threading.Lock()  # The threads of a run put models back, and claim room, side by side.
 
 
 def as_key(value: Any, column: Any) -> Key:
@@ -28,6 +31,37 @@ def as_key(value: Any, column: Any) -> Key:
     return int(key) if isinstance(key, float) and key.is_integer() else key
 
 
+class Claim:
+    """The room that one call needs on a shelf, added up before anything is put there."""
+
+    def __init__(self, shelf: "Shelf") -> None:
+        self._shelf, self._total = shelf, 0
+        self._claimed: dict[Key, int] = {}
+        self._keys = len(shelf.models)
+
+    def add(self, key: Key, packed: Packed) -> None:
+        """For a key that is new or has grown. Refuses the one that passes the budget."""
+        shelf, size = self._shelf, budget.weight(packed)
+        with _COUNTING:
+            had = self._claimed[key] if key in self._claimed else shelf.weight(key)
+            if size > had and shelf.held + self._total + size - had > shelf.max_memory:
+                raise self._refusal(key, size, self._keys + (not had))
+            self._total += size - had
+            self._keys += not had
+            self._claimed[key] = size
+
+    def _refusal(self, key: Key, size: int, keys: int) -> budget.OverBudget:
+        shelf, held = self._shelf, len(self._shelf.models)
+        room = max(min((shelf.max_memory - shelf.held) // size, keys - held - 1), 0)
+        return budget.OverBudget(
+            f"the key {key!r} needs {budget.in_words(size)}, and with it {keys:,} "
+            f"key{'s exceed' if keys > 1 else ' exceeds'} the budget of {budget.in_words(shelf.max_memory)} "
+            f"of memory: use fewer keys, or raise the budget with max_memory or {budget.VARIABLE}",
+            key,
+            held + room,
+        )
+
+
 class Shelf:
     def __init__(self, template: Estimator, max_keys: int) -> None:
         self.template, self.max_keys, self.benches = template, max_keys, Benches(template)
@@ -36,6 +70,19 @@ class Shelf:
         self.troubled: set[Key] = set()  # Those that had an open incident in that file.
         self.blank = pack(template)
         self._starts: dict[Parts, Packed] = {}
+        self.held, self.max_memory = 0, budget.usual()  # In bytes. Only `put` and `discard` change `models`.
+
+    def put(self, key: Key, packed: Packed | np.ndarray) -> None:
+        with _COUNTING:
+            self.held += budget.weight(packed) - self.weight(key)
+            self.models[key] = packed
+
+    def discard(self, key: Key) -> None:
+        self.held -= self.weight(key)
+        self.models.pop(key, None)
+
+    def weight(self, key: Key) -> int:
+        return budget.weight(self.models[key]) if key in self.models else 0
 
     def check_room(self, new: Sequence[Key]) -> None:
         if len(self.models) + len(new) > self.max_keys:
@@ -52,6 +99,7 @@ class Shelf:
 
         twin = copy.copy(self)
         twin.models = {key: freeze(self.get(key)) for key in keys}
+        twin.held = sum(map(budget.weight, twin.models.values()))
         twin.blank, twin._starts = freeze(self.blank), {}
         return twin
 
@@ -59,7 +107,7 @@ class Shelf:
         packed = self.models[key]
         if isinstance(packed, np.ndarray):
             with self.benches.restored(checkpoint.from_bytes(packed.tobytes())) as model:
-                packed = self.models[key] = pack(model)
+                self.put(key, packed := pack(model))
         return packed
 
     def columns(self) -> list[Any]:

@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 import numpy as np
 import pytest
 
+from bayes_rrnade import DensityEstimator, Keyed
 from tests.servers import Program, eventually, fleet, free_port, send
 
 STEP = 10
@@ -193,7 +194,14 @@ def test_an_incident_that_came_and_went_in_an_outage_is_told_even_after_a_kill(m
     assert fired["labels"] == resolved["labels"] and fired["startsAt"] < resolved["endsAt"] < fired["endsAt"]
 
 
-def test_odd_values_and_too_many_series_do_not_stop_the_feed(mock, server):
+@pytest.mark.parametrize(
+    ("keys", "memory", "warning"), [(2, "1GB", "--max-keys"), (9, "500kB", "further series are left out")]
+)
+def test_odd_values_and_too_many_series_do_not_stop_the_feed(
+    mock, server, monkeypatch, keys, memory, warning
+):
+    monkeypatch.setenv("BAYES_RRNADE_MAX_MEMORY", memory)
+
     def answer(body):
         start, end = (round(float(parse_qs(body)[name][0])) for name in ("start", "end"))
         values = [[t, ["NaN", "+Inf", "1.5", "2.5"][t % 4]] for t in range(start, end + 1)]
@@ -202,7 +210,7 @@ def test_odd_values_and_too_many_series_do_not_stop_the_feed(mock, server):
 
     mock.answer = answer
     running = server(
-        f"--checkpoint model --prometheus {mock.url} --query y --step 1s --history 200s --max-keys 2"
+        f"--checkpoint model --prometheus {mock.url} --query y --step 1s --history 200s --max-keys {keys}"
     )
     eventually(lambda: running.get("/checkpoint").json()["rows"] >= 400)
     assert set(running.get("/recent", params={"key": '{n="b"}'}).json()["columns"]["y"]["value"]) == {
@@ -210,6 +218,27 @@ def test_odd_values_and_too_many_series_do_not_stop_the_feed(mock, server):
         1.5,
         2.5,
     }
-    assert all(
-        words in running.log.read_text() for words in ("partly so", "--max-keys", "characters of labels")
-    )
+    assert all(words in running.log.read_text() for words in ("partly so", warning, "characters of labels"))
+
+
+def test_a_series_that_outgrows_the_budget_does_not_stop_the_others(mock, server, monkeypatch):
+    one = Keyed(DensityEstimator(time="t"), "k")
+    one.learn_one({"k": 0, "t": 0, "x": 1.0})
+    monkeypatch.setenv("BAYES_RRNADE_MAX_MEMORY", str(2 * one.memory))
+
+    def answer(body):
+        asked = {name: values[0] for name, values in parse_qs(body).items()}
+        values = [
+            [t, str(t % 7)] for t in range(round(float(asked["start"])), round(float(asked["end"])) + 1)
+        ]
+        names = "ab" if asked["query"] == "x" else "b" * late.is_set()
+        result = [{"metric": {"n": name}, "values": values} for name in names]
+        return 200, {"status": "success", "data": {"result": result}}
+
+    mock.answer, late = answer, threading.Event()
+    running = server(f"--checkpoint model --prometheus {mock.url} --query x --query y --step 1s --history 9s")
+    eventually(lambda: running.get("/checkpoint").json()["rows"] >= 18)
+    late.set()
+    eventually(lambda: """gain a column are left out: the key '{n="b"}'""" in running.log.read_text())
+    rows = running.get("/checkpoint").json()["rows"]
+    eventually(lambda: running.get("/checkpoint").json()["rows"] > rows)
