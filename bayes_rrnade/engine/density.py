@@ -57,7 +57,7 @@ from .legend import Legend, move_regressors, signal_names
 from .machine import Machine
 from .outcomes import Outcomes
 from .plan import GIVEN, POOL, Part, Plan, numbers_in, table
-from .pooling import hand_over
+from .pooling import hand_over, in_turns, regressed_names
 from .prediction import Prediction
 from .state import Packing, arrays
 
@@ -86,9 +86,10 @@ def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
     later = plan.modelled[j + 1 : j + 1 + PARENTS - len(parents)]
     given = plan.regressed
     lagged = [i for i in given if plan.slots[i].role == GIVEN][: 2 * PARENTS]
-    for i in sorted([*parents, *later, *given, *plan.pools]):
-        if i in plan.pools:
-            terms.append((plan.pools.index(i), signals.LAST_EFFECT))
+    pools = {slot: place for place, slot in enumerate(plan.pools)}
+    for i in sorted([*parents, *later, *given, *pools]):
+        if i in pools:
+            terms.append((pools[i], signals.LAST_EFFECT))
             continue
         terms += [(i, signals.MOVE)] * (i in parents) + [(i, signals.GIVEN)] * (i in given)
         terms += [(i, signals.LEVEL)] * (i not in given or i in lagged)
@@ -300,21 +301,22 @@ class DensityMachine(Machine):
         return Outcomes(self.bounds(), s.context.fence.copy(), cuts)
 
     def grow(self, parts: Sequence[Part]) -> None:
-        """Pools come one at a time, since each changes the regressions that the next is handed."""
         for is_pool, run in groupby(parts, lambda part: part.role == POOL):
             if is_pool:
-                for part in run:
-                    self._add_pool(part)
+                for pools in in_turns(self.plan, run):
+                    self._add_pools(pools)
             else:
                 super().grow(list(run))
 
-    def _add_pool(self, part: Part) -> None:
+    def _add_pools(self, parts: Sequence[Part]) -> None:
         old, had = self.state, self.legend()["regressors"]
+        taken_over = parts[0].name in regressed_names(self.plan)
         designs = {path: a for path, a in self._named_contexts().items() if path.endswith(".design")}
-        super().grow([part])
+        super().grow(parts)
         moved = self._named_contexts() | designs | {"detector.reference": old.detector.reference}
         moved |= {"linear.gram": old.linear.gram.copy(), "linear.added": old.linear.added.copy()}
-        hand_over(old, self.state, self.plan, len(self.plan.pools) - 1, moved)
+        if taken_over:
+            hand_over(old, self.state, self.plan, len(self.plan.pools) - len(parts), moved)
         own = dict(arrays(self.state))
         own["linear.gram"][:] = own["linear.added"][:] = 0
         move_regressors(moved, had, self.legend()["regressors"], own)
@@ -331,7 +333,7 @@ class DensityMachine(Machine):
         if len(old.history.lines) != len(self.state.history.lines):
             history.hand_on(old.history, self.state.history, self.rows_seen)
         if len(old.effects.rows) < len(self.plan.pools):
-            return  # `_add_pool` rearranges the regressions.
+            return  # `_add_pools` rearranges the regressions.
         make_room(self.state.linear, old.linear.size)
         self._refresh()
 

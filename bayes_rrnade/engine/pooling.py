@@ -1,5 +1,6 @@
 """When a category becomes a pool, the coefficients of its indicators become its first effects."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 from itertools import count
 from typing import Any
@@ -12,7 +13,7 @@ from ..kernels.density.state import Density
 from ..kernels.features import signals
 from ..kernels.runtime.stages import ROW
 from .legend import Arrays
-from .plan import INDICATOR, Plan
+from .plan import INDICATOR, Part, Plan
 
 POOL_ROOM = effects.ROOM
 
@@ -20,6 +21,24 @@ POOL_ROOM = effects.ROOM
 def code_of(value: Any) -> float:
     """A positive whole number for a text. In a full table, under one new text in 10¹⁰ meets its twin."""
     return 1.0 + int.from_bytes(blake2b(value.encode(errors="surrogatepass"), digest_size=6).digest())
+
+
+def regressed_names(plan: Plan) -> set[Any]:
+    return {plan.slots[slot].name for slot in plan.regressed}
+
+
+def in_turns(plan: Plan, pools: Iterable[Part]) -> list[list[Part]]:
+    """Groups that can be added at once: only the first pool of each may have coefficients to take over.
+
+    Each such pool changes the regressions that the next is handed.
+    """
+    regressed = regressed_names(plan)
+    turns: list[list[Part]] = []
+    for pool in pools:
+        if pool.name in regressed or not turns:
+            turns.append([])
+        turns[-1].append(pool)
+    return turns
 
 
 def _coefficients(linear: Linear, j: int) -> np.ndarray:

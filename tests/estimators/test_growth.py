@@ -42,3 +42,22 @@ def test_a_late_label_meets_its_row_whatever_has_arrived_since(kind):
         for each in (model, rewritten):
             each.learn_label(ticket, ticket % 5)
     assert state(model) == state(rewritten)
+
+
+def test_pools_that_arrive_together_are_added_at_once_to_the_same_effect(monkeypatch):
+    def learned():
+        model, rng = DensityEstimator(max_categories=3), np.random.default_rng(0)
+        for row in range(90):
+            shops = {name: f"s{rng.integers(3 if row < 40 else 9)}" for name in ("c03", "c40")}
+            others = {f"c{i:02}": "a" for i in range(80 * (row >= 40))}
+            model.learn_one(others | shops | dict(enumerate(rng.normal(size=1 + row // 60).tolist())))
+        return model._machine
+
+    builds, build = [], density.DensityMachine._build
+    monkeypatch.setattr(density.DensityMachine, "_build", lambda *given: builds.append(build(*given)))
+    together = learned()
+    assert len(together.plan.pools) > 20 and len(builds) < 16
+    monkeypatch.setattr(density, "in_turns", lambda plan, pools: [[pool] for pool in pools])
+    monkeypatch.setattr(density, "regressed_names", lambda plan: {part.name for part in plan.parts})
+    for path, array in learned().export().items():
+        np.testing.assert_array_equal(together.export()[path], array, path)
