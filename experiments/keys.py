@@ -1,9 +1,11 @@
 """Many streams: memory per key, rows a second, and the gain from more cores.
 
     python -m experiments.keys [--keys 10000] [--rows 20] [--checkpoint]
+    python -m experiments.keys --keys 100000 --fill 4GB
 
 Every key is a three-column random walk, and the keys' rows are interleaved. The default model is used, with
 intervals. One thread and all cores take turns on the same fleet, and the mean time of each is reported.
+With `--fill`, keys are added until that budget of memory refuses one, and are then saved and loaded.
 """
 
 import argparse
@@ -21,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayes_rrnade import Classifier, DensityEstimator, Keyed, Regressor, load
+from bayes_rrnade import Classifier, DensityEstimator, InputError, Keyed, Regressor, load
 
 TURNS = 2
 GROWN = 2100  # Rows after which a model's histories are full, and it stops growing.
@@ -100,17 +102,46 @@ def time_checkpoint(fleet: Keyed, keys: int) -> None:
         )
 
 
+def fill(keys: int, budget: str, each: int = 500) -> None:
+    """All keys in one call, and then `each` in a call."""
+    fleet, frame = Keyed(DensityEstimator(), "key", max_memory=budget), next(frames(keys, 1))
+    before = peak_bytes()
+
+    def tell(what: str) -> None:
+        print(f"{what}; peak resident memory has risen by {(peak_bytes() - before) / 1e9:.2f} GB")
+
+    for size in (keys, each):
+        try:
+            for start in range(len(fleet.keys()), keys, size):
+                began = time.perf_counter()
+                fleet.run(frame[start : start + size])
+        except InputError as error:
+            print(f"{size:,} keys refused in {time.perf_counter() - began:.1f} s: {error}")
+        tell(f"{len(fleet.keys()):,} keys count for {fleet.memory / 1e9:.2f} GB")
+    with tempfile.TemporaryDirectory() as folder:
+        fleet.save(path := Path(folder, "fleet"))
+        tell("saved")
+        for key in fleet.keys():  # noqa: SIM118
+            fleet.discard(key)
+        again = load(path)
+        again.run(frame[: len(again.keys())])
+        tell("discarded, loaded and run again")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keys", type=int, default=10_000)
     parser.add_argument("--rows", type=int, default=20, help="of each key in one call")
     parser.add_argument(
-        "--checkpoint", action="store_true", help="also save and load all keys, at 4x the memory"
+        "--checkpoint", action="store_true", help="also save and load all keys, at 3x the memory"
     )
+    parser.add_argument("--fill", metavar="BUDGET", help="only fill so much memory, and use twice as much")
     args, cores = parser.parse_args(), os.cpu_count() or 1
 
     fleet = Keyed(DensityEstimator(), "key")
     Keyed(DensityEstimator(), "key").run(next(frames(2, 2)))  # Compile, and load what is loaded lazily.
+    if args.fill:
+        return fill(args.keys, args.fill)
     before = peak_bytes()
     print(f"{args.keys:,} keys created in {seconds(fleet, next(frames(args.keys, 1)), cores)[0]:.1f} s")
     for rows in (1, args.rows):
