@@ -75,8 +75,8 @@ class _Adapter(BaseEstimator):
         frame = pd.DataFrame(X)
         given, places = frame.columns.tolist(), list(range(self.n_features_in_))
         if reset:  # scikit-learn keeps only names that are text.
-            whole = frame.columns.is_unique and all(isinstance(name, int) for name in given)
-            self._whole_names = given if whole else places
+            whole = frame.columns.is_unique and all(isinstance(name, int | np.integer) for name in given)
+            self._whole_names = list(map(int, given)) if whole else places
         names = list(getattr(self, "feature_names_in_", getattr(self, "_whole_names", places)))
         if is_frame and given != names and set(given) == set(names):
             raise InputError(f"the columns must be in the order that they had in fit, {names}, not {given}")

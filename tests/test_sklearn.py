@@ -56,8 +56,9 @@ def test_probabilities_follow_sorted_classes_as_they_arrive():
     assert model.partial_fit([[9, 9]], ["b"]).classes_.tolist() == ["a", "b", "m", "z"]
 
 
-def test_columns_keep_names_that_are_whole_numbers():
-    frame = pd.DataFrame({10: X[:, 0], 20: X[:, 1], 30: Y})
+@pytest.mark.parametrize("names", [[10, 20, 30], pd.Index(list(np.array([10, 20, 30])), object)])
+def test_columns_keep_names_that_are_whole_numbers(names):
+    frame = pd.DataFrame(np.column_stack([X, Y]), columns=names)
     model = DensityEstimator(inputs=[20]).fit(frame[:500])
     assert model.model_.columns == [10, 30]
     expected = bayes_rrnade.DensityEstimator(inputs=[20]).run(frame).rows["log_density"][500:]
