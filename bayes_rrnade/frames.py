@@ -36,9 +36,11 @@ def to_pandas(given: Any) -> Any:
 
 def _of_arrow(frame: Any) -> pd.DataFrame:
     """Whole numbers and booleans stay so beside a null, since they may be keys, labels or codes."""
+    import narwhals as nw
     import pyarrow as pa
 
-    table = frame.to_arrow()
+    wide = [name for name, kind in frame.schema.items() if kind in (nw.Int128, nw.UInt128)]  # Arrow has none.
+    table = (frame.with_columns(nw.col(wide).cast(nw.Int64)) if wide else frame).to_arrow()
     result = table.to_pandas(date_as_object=False)
     for name, column in zip(table.column_names, table.columns, strict=True):
         exact = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)

@@ -94,6 +94,13 @@ def test_labels_keep_their_type_beside_a_null(kind, y):
         pd.testing.assert_frame_equal(kind(time="at").run(*given).rows, expected, check_exact=True)
 
 
+def test_integers_of_128_bits_are_read_if_they_fit():
+    frame = pl.DataFrame({"shop": [2**62 + 1, 2**62], "sold": [3, None]}).cast(pl.Int128)
+    fleet = Keyed(DensityEstimator(), "shop")
+    assert fleet.run(frame).rows["observed"].tolist() == [1, 0]
+    assert fleet.keys() == [2**62 + 1, 2**62]
+
+
 def test_decimals_serve_as_keys_labels_codes_and_seconds():
     big = 2**60
     columns = {"id": [big, big + 1] * 2, "y": [1, 2, 2, 1], "code": [7, 8, 7, 8], "at": [0, 0, 60, 60]}
@@ -148,6 +155,7 @@ def test_batches_are_arrays_with_nan_for_a_null():
     ("frame", "message"),
     [
         (lambda: pl.DataFrame({"x": [[1.0]]}), "column 'x' holds a"),
+        (lambda: pl.DataFrame({"x": [2**70]}, {"x": pl.Int128}), "column 'x'"),
         (lambda: pl.LazyFrame({"x": [1.0]}).select("y"), "cannot read the LazyFrame"),
         (lambda: pa.table([[1.0], [2.0]], names=["x", "x"]), "'x'"),
     ],
