@@ -94,8 +94,7 @@ class _Adapter(BaseEstimator):
         frame = draft._frame(X, reset=afresh)
         draft.model_ = self._kind(**self.get_params(deep=False)) if afresh else self.model_
         self._run(draft.model_, frame, *self._labels(y))
-        vars(self).clear()
-        vars(self).update(vars(draft))
+        self.__dict__ = draft.__dict__
         return self
 
     def _run(self, model: Any, *arguments: Any) -> pd.DataFrame:

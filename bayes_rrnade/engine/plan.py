@@ -118,7 +118,8 @@ class Plan:
 
         A group has one kind of signal: where the parts that give it stand, their indexes, and the kind.
         """
-        places, indexes = (np.array([*chain(*(group[k] for group in groups))], np.int64) for k in range(2))
+        places = np.fromiter(chain(*(group[0] for group in groups)), np.int64)
+        indexes = np.fromiter(chain(*(group[1] for group in groups)), np.int64)
         kinds = np.repeat([group[2] for group in groups], [len(group[0]) for group in groups])
         own = np.column_stack([indexes, kinds])[np.argsort(places, kind="stable")]
         return np.concatenate([table(self.waves), own])
