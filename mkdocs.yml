@@ -62,7 +62,7 @@ nav:
       - Running in production: production.md
       - Running as a service: serve.md
       - Many streams: many-streams.md
-      - River and scikit-learn: ecosystem.md
+      - Frames, River and scikit-learn: ecosystem.md
       - When not to use this: limits.md
   - Reference:
       - The command line: cli.md
