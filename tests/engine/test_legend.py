@@ -19,7 +19,7 @@ def fewer_regressors(plan, j, regressors=density.regressors):
 
 def reversed_feed(module):
     feed = module._feed
-    return lambda plan: feed(plan)[::-1]
+    return lambda plan: feed(plan)[::-1].copy()
 
 
 SAME_MEANING = {
