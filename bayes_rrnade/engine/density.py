@@ -12,7 +12,7 @@ from ..calendar import step_before
 from ..kernels.density import counts, effects, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
-from ..kernels.density.predictive import PARENTS, Chain, new_chain, predictive_shapes
+from ..kernels.density.predictive import PARENTS, new_chain, predictive_shapes
 from ..kernels.density.recovery import new_recovery
 from ..kernels.density.state import (
     COLUMNS,
@@ -34,6 +34,7 @@ from ..kernels.density.state import (
     Density,
     DensityScratch,
 )
+from ..kernels.density.trail import new_trail
 from ..kernels.features import history, signals
 from ..kernels.features.clock import LAST_TIME, STEP
 from ..kernels.features.cycle_finder import new_finder
@@ -175,11 +176,10 @@ class DensityMachine(Machine):
         context = Context(*shapes, *pooled, (rivals, plan.state_size), example, predictive)  # type: ignore[arg-type,call-arg]
         return layout, Packing(context)
 
-    def _new_chain(self) -> Chain:
+    def _walk(self) -> tuple[int, int, bool, bool, bool]:
+        """What a chain or a trail is made from."""
         layout, tame = self.layout, not self.settings.published
-        return new_chain(
-            len(self.plan.modelled), _components(self.plan), tame, not layout.side, layout.own_head > 0
-        )
+        return len(self.plan.modelled), _components(self.plan), tame, not layout.side, layout.own_head > 0
 
     def _allocate(self, context: Any) -> Density:
         plan, settings, d = self.plan, self.settings, len(self.plan.modelled)
@@ -192,7 +192,8 @@ class DensityMachine(Machine):
         given_place[plan.given] = np.arange(len(plan.given))
         rules = np.array([self._rules(plan.slots[slot].name) for slot in watched], float).reshape(-1, 2)
         work = DensityScratch(
-            chain=self._new_chain(),
+            chain=new_chain(*self._walk()),
+            trail=new_trail(*self._walk()),
             events=new_events(len(watched)),
             place=new_place(plan.cycles),
             beta=zeros(size),

@@ -26,7 +26,7 @@ _HISTORIES = "recent", "detector.", "finder.", "clock."
 _SINCE_FORMAT_1 = (
     *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"),
     *("rivals.", "history.", "incidents.", "slopes", "by_increments"),
-    *("segments.", "misses."),
+    *("segments.", "misses.", "linear.opening"),
 )
 
 
@@ -106,7 +106,7 @@ def _take_nearest_gammas(arrays: Arrays, part: str, old: Sequence[float], new: S
     weights, others = f"{part}.belief", []
     if part == "linear":
         weights = "linear.trust"
-        others = ["linear.gram", "linear.rows", "linear.factor", "linear.residuals"]
+        others = ["linear.gram", "linear.rows", "linear.factor", "linear.opening", "linear.residuals"]
         others += [f"{context}.scales" for context in _CONTEXTS]
     for path in arrays.keys() & {weights, *others}:
         arrays[path] = arrays[path][..., nearest]

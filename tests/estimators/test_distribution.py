@@ -80,6 +80,21 @@ def test_quantiles_cdf_samples_and_run_agree(settings):
         np.testing.assert_allclose(found, quantiles[[1, 3, 4]], rtol=1e-9)
 
 
+def test_the_quantiles_of_a_wide_row_are_those_of_its_samples():
+    """Such a row takes fewer draws, in float32. Its 24 columns go round the lattice more than once."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.standard_t(4, (1500, 24)).cumsum(axis=1)).rename(columns="x{:02}".format)
+    model, levels, missed = DensityEstimator(), np.array([0.05, 0.5, 0.95]), []
+    model.run(rows[:-16], intervals=False)
+    for row in rows[-16:].to_dict("records"):
+        distribution = model.predict_dist_one()
+        draws = distribution.sample(2000).to_numpy()[..., None]
+        missed.append((draws < [distribution[name].quantile(levels) for name in rows]).mean(axis=0) - levels)
+        model.learn_one(row)
+    np.testing.assert_array_less(np.abs(np.mean(missed, axis=(0, 1))), 0.01)
+    np.testing.assert_array_less(np.std(missed, axis=(0, 1)), [0.02, 0.04, 0.02])
+
+
 @pytest.mark.parametrize("tails", [3, 1000])
 def test_intervals_and_scores_are_calibrated(tails):
     frame = pd.DataFrame(np.random.default_rng(0).standard_t(tails, (8000, 3)) @ np.triu(np.ones((3, 3))))

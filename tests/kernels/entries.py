@@ -8,7 +8,7 @@ from bayes_rrnade.kernels import forgetting
 from bayes_rrnade.kernels.classifier import gaussian
 from bayes_rrnade.kernels.density import linear, linear_forgetting
 from bayes_rrnade.kernels.monitor import extremes
-from bayes_rrnade.kernels.network import objectives, updates
+from bayes_rrnade.kernels.network import columns, objectives, updates
 from bayes_rrnade.kernels.network.layers import unroll
 from bayes_rrnade.kernels.network.state import Network, Weights
 from bayes_rrnade.kernels.runtime import simd
@@ -74,6 +74,16 @@ def apply_gradient(net):
 
 
 @on_records
+def learn_row(address, by_columns, random):
+    net = view(Network, address)
+    unroll(net, net.history)
+    if by_columns:
+        columns.learn(net, net.history, random)
+    else:
+        updates.learn(net, net.history, False, random)
+
+
+@on_records
 def factorise(address, j, rho, added):
     lin = view(linear.Linear, address)
     linear.factorise(lin, j, simd.load(rho, 0), added, lin.factor[j])
@@ -94,8 +104,8 @@ def predict(lin, j, x, out):
 
 
 @on_records
-def coefficients(lin, j, weights, beta):
-    linear.coefficients(view(linear.Linear, lin), j, simd.load(weights, 0), beta)
+def coefficients(lin, j, weights, beta, first):
+    linear.coefficients(view(linear.Linear, lin), j, simd.load(weights, 0), beta, first)
 
 
 @on_records
@@ -105,13 +115,18 @@ def update_regression(lin, j, xy, scale, scales, share, feedback):
 
 @on_records
 def log_normaliser(lin, j, rho, added, out):
-    found = linear_forgetting._log_normaliser(view(linear.Linear, lin), j, simd.load(rho, 0), added)
+    found = linear_forgetting._faded(view(linear.Linear, lin), j, simd.load(rho, 0), added)
     simd.store(found, out, 0)
 
 
 @on_records
 def forget_regression(lin, j):
     linear_forgetting.forget_regression(view(linear.Linear, lin), j)
+
+
+@on_records
+def open_block(lin, j):
+    linear_forgetting.open_block(view(linear.Linear, lin), j)
 
 
 @callable_kernel

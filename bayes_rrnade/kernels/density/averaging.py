@@ -87,11 +87,11 @@ def average(s: Density) -> None:
 @kernel
 def _log_likelihood(s: Density, logits: np.ndarray, first: int) -> float:
     """Of the row just scored, under the m components from `first` on: log Σ_c softmax(logits)_c·p_c(row)."""
-    terms = s.network.tape.mixing
+    terms = s.network.tape.mixing[: s.network.components]
     copy(logits[first : first + len(terms)], terms)
     prior = normalise(terms)
     for c in range(len(terms)):
-        terms[c] = logits[first + c] + s.work.chain.evidence[first + c, 0]
+        terms[c] = logits[first + c] + s.work.trail.evidence[first + c]
     return normalise(terms) - prior
 
 

@@ -15,9 +15,10 @@ from ..runtime.simd import load
 from ..runtime.stages import ROW
 from . import effects, linear, linear_forgetting, past
 from .predict import GONE, usual_noise
-from .predictive import PARENTS, ROW_WEIGHT
+from .predictive import PARENTS
 from .searching import seek_changes
 from .state import CYCLES, INCIDENT_SCORE, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
+from .trail import ROW_WEIGHT
 from .watch import watch
 
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
@@ -51,7 +52,7 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     for a in range(p):
         i = lin.terms[j, a, signals.INDEX]
         if lin.terms[j, a, signals.KIND] == signals.MOVE and s.scaler.gap[i] < GONE:
-            xy[a] += work.chain.deviation[s.column_of[i], 0]
+            xy[a] += work.trail.deviation[s.column_of[i]]
             followed += reference[a] * work.residual[s.column_of[i]]
         given -= reference[a] * xy[a]
     work.residual[j] = given + followed
@@ -70,7 +71,7 @@ def _learn_effects(s: Density, j: int) -> None:
     context, p, noise = s.context, s.context.predictive, usual_noise(s, j)
     value = s.work.kept[j]
     for i in range(min(j, PARENTS)):
-        value -= p.slope[j, i] * s.work.chain.deviation[j - 1 - i, 0]
+        value -= p.slope[j, i] * s.work.trail.deviation[j - 1 - i]
     for c, code in enumerate(context.codes):
         s.effects.pools[c, j, effects.LAST_EFFECT] = context.effect[c, j]
         if code != effects.NO_CODE and context.example.seen[-1, j] and not s.recovery.probation[j]:
@@ -164,7 +165,7 @@ def _renew_reference(s: Density, j: int) -> None:
     If they have leapt, as they may long after a change, old residuals no longer compare and are dropped.
     """
     reference, beta, leap = s.detector.reference[j], s.work.beta, 0.0
-    linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta)
+    linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta, 0)
     for a in range(s.linear.size[j]):
         leap += (beta[a] - reference[a]) * s.context.design[j, a]
         reference[a] = beta[a]
@@ -199,11 +200,15 @@ def advance(s: Density, x: np.ndarray) -> None:
     if ours and s.counters[ROW] % BLOCK == 0 and not s.network.learning_rate:
         forget_weights(s.forgetting, s.network.weights, 1)
     block_ends = s.counters[ROW] % linear_forgetting.LINEAR_BLOCK == 0
+    if stale:
+        refresh(s)
     for j in range(len(s.linear.size) if block_ends else 0):
         if changes.calm(s.detector, j) and s.linear.added_rows[j]:
             _renew_reference(s, j)
         if ours:
             linear_forgetting.forget_regression(s.linear, j)
+            linear.refresh(s.linear, j, s.scaler, s.modelled[j])
+            linear_forgetting.open_block(s.linear, j)
     for c in range(len(s.effects.rows)):
         s.effects.rows[c] += 1
         for j in range(
@@ -211,5 +216,3 @@ def advance(s: Density, x: np.ndarray) -> None:
         ):
             if not s.recovery.probation[j]:
                 effects.fit(s.effects, c, j, usual_noise(s, j))
-    if stale or (ours and block_ends):
-        refresh(s)

@@ -14,18 +14,21 @@ from ..runtime.simd import (
     LANES,
     Lanes,
     exp,
+    if_equal,
+    last,
     load,
     log,
     maximum,
     padded,
-    softmax,
     splat,
+    split,
     sqrt,
     store,
     total,
     zeros,
 )
 from .linear import (
+    ABREAST,
     BASE_RHO,
     INFLOW,
     LOCATION,
@@ -38,7 +41,8 @@ from .linear import (
     factorise,
     noise_variance,
 )
-from .predictive import LOCATION_SLOPE, ROW_WEIGHT, SCALE_SLOPE, TINY
+from .predictive import TINY
+from .trail import LOCATION_SLOPE, ROW_WEIGHT, SCALE_SLOPE
 
 LINEAR_BLOCK = 16  # Rows between two forgettings. Fewer react sooner, on less evidence and at more cost.
 # 1-ρ per block is about 1/γ a priori, so the lanes remember from about 2 blocks to 10,000.
@@ -48,7 +52,7 @@ SWITCHING = (2e-5,) * LANES
 _RESET = 1e-6  # The chance that a block ignores its γ and starts afresh: that takes 14 nats of evidence.
 _RATE = 0.3  # Of the multiplicative steps on the lanes' weights. More switches sooner, and more on noise.
 
-_GRID = 4  # Values of ρ in each lane. Each costs two factorisations a block.
+_GRID = 4  # Values of ρ in each lane: three bins, and a reset.
 # A lane's first bin of 1-ρ ends at 1/γ, but by 0.25 to leave room for the others. Its last ends at 9/γ,
 # beyond which the prior has a mass of e⁻⁹.
 _MOST_FIRST_EDGE, _LAST_EDGE = 0.25, 9
@@ -95,6 +99,7 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
         decay=np.ones(columns),
         prior=np.ones((columns, size)),
         factor=zeros(columns, size, size, LANES),
+        opening=zeros(columns, LANES),
         residuals=zeros(columns, 2, LANES),
         noise=zeros(columns),
         trust=np.full((columns, 2, LANES), 1 / LANES),
@@ -103,7 +108,8 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
         grid=grid,
         log_prior=log_prior,
         gamma_prior=np.array([SWITCHING, per_row]),
-        work=zeros(size + 1, size, LANES),
+        work=zeros(size, size, LANES),
+        vectors=zeros(ABREAST + 1, size, LANES),
         posterior=zeros(_GRID, LANES),
     )
 
@@ -114,8 +120,8 @@ def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
 
     w ← w·exp(rate·gain), normalised        w ← (1 - Σ inflow)·w + inflow
     """
-    trust, inflow = load(lin.trust, j, which) * softmax(_RATE * gain), load(lin.gamma_prior, INFLOW)
-    store((1 - total(inflow)) * trust / total(trust) + inflow, lin.trust, j, which)
+    trust, inflow = load(lin.trust, j, which) * exp(_RATE * gain), load(lin.gamma_prior, INFLOW)
+    store((1 - total(inflow)) / total(trust) * trust + inflow, lin.trust, j, which)
 
 
 @kernel
@@ -124,7 +130,7 @@ def update(
 ) -> None:
     """Learn the row `xy` [p + 1], predicted at `scale`, the weighted mean of the lanes' `scales`.
 
-    `share` of that variance was put down to noise, and `feedback` [3] is from `predictive.feedback`. The
+    `share` of that variance was put down to noise, and `feedback` [3] is from `trail.feedback`. The
     noise's sums are discounted at each lane's base rate: squares ← ρ·squares + share·error².
 
     A lane's gain is the slope of the whole model's log density, times how far the lane's own location or log
@@ -147,35 +153,49 @@ def update(
 
 
 @kernel
-def _log_normaliser(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
-    """Each lane's log normaliser at λ₀ + ρ·gram + added·Δλ, less constants.
+def _log_normaliser(lin: Linear, j: int, factor: np.ndarray, rows: Lanes) -> Lanes:
+    """Each lane's log normaliser, less constants, at the `factor` of so many `rows` and the prior.
 
         A = -½ log|Λ| - (ν/2) log(ss/2) + log Γ(ν/2)
 
     Λ is the precision of β, ss the residual sum of squares, and ν the rows. log Γ is by Stirling's series.
     """
-    factor, p = lin.work, lin.size[j]
-    factorise(lin, j, rho, added, factor)
-    half = 0.5 * (PRIOR_ROWS + rho * load(lin.rows, j) + added * lin.added_rows[j])
+    p, half = lin.size[j], 0.5 * (PRIOR_ROWS + rows)
     result = (half - 0.5) * log(half) - half + 1 / (12 * half)
     result -= half * log(0.5 * load(factor, p, p) / lin.prior[j, p])
+    product, powers = splat(1.0), splat(0.0)
     for a in range(p):
-        result -= 0.5 * log(load(factor, a, a) / lin.prior[j, a])
-    return result
+        product, power = split(product * load(factor, a, a))
+        powers += power
+    return result - 0.5 * (log(product) + math.log(2) * powers)
+
+
+@kernel
+def _faded(lin: Linear, j: int, rho: Lanes, added: float) -> Lanes:
+    """The log normaliser at λ₀ + ρ·gram + added·Δλ."""
+    factorise(lin, j, rho, added, lin.work)
+    return _log_normaliser(lin, j, lin.work, rho * load(lin.rows, j) + added * lin.added_rows[j])
 
 
 @kernel
 def _infer_rho(lin: Linear, j: int) -> Lanes:
     """Each lane's E[ρ] per block, given the block. Also writes column j's report of ρ per row.
 
-    q(ρ) ∝ p(ρ | γ)·exp(A(λ̂ + Δλ) - A(λ̂))        λ̂ = λ₀ + ρ·gram
+        q(ρ) ∝ p(ρ | γ)·exp(A(λ̂ + Δλ) - A(λ̂))        λ̂ = λ₀ + ρ·gram
+
+    The evidence is exact at ρ = 1, at a lane's lowest bin and at a reset, and linear in log ρ between the
+    first two. The slowest lane's bins are too near 1 to tell apart, so it works out the reset for all.
     """
-    top = splat(-np.inf)
+    rows, lowest = load(lin.rows, j) + lin.added_rows[j], load(lin.grid, _GRID - 2)
+    opening = load(lin.opening, j) if lin.opening[j, 0] else _faded(lin, j, splat(1.0), 0.0)
+    kept = _log_normaliser(lin, j, lin.factor[j], rows) - opening
+    tried = if_equal(lowest, last(lowest), 0.0, lowest)
+    faded = _faded(lin, j, tried, 1.0) - _faded(lin, j, tried, 0.0)
+    slope, top = if_equal(tried, 0.0, 0.0, (faded - kept) / log(lowest)), splat(-np.inf)
     for g in range(_GRID):
-        rho = load(lin.grid, g)
-        score = _log_normaliser(lin, j, rho, 1.0) - _log_normaliser(lin, j, rho, 0.0) + load(lin.log_prior, g)
-        store(score, lin.posterior, g)
-        top = maximum(top, score)
+        evidence = kept + slope * log(load(lin.grid, g)) if g < _GRID - 1 else splat(last(faded))
+        store(evidence + load(lin.log_prior, g), lin.posterior, g)
+        top = maximum(top, load(lin.posterior, g))
     mass, mean = splat(0.0), splat(0.0)
     for g in range(_GRID):
         likelihood = exp(load(lin.posterior, g) - top)
@@ -212,6 +232,12 @@ def forget_regression(lin: Linear, j: int) -> None:
             store(0.0, lin.added, j, a, b)
     store(rho * load(lin.rows, j) + lin.added_rows[j], lin.rows, j)
     lin.added_rows[j], lin.decay[j] = 0.0, 1.0
+
+
+@kernel
+def open_block(lin: Linear, j: int) -> None:
+    """After `forget_regression` and a `refresh`, keep what would else take a factorisation of its own."""
+    store(_log_normaliser(lin, j, lin.factor[j], load(lin.rows, j)), lin.opening, j)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..forgetting import BLOCK
 from ..monitor.alerts import crowded
-from ..network import updates
+from ..network import columns, updates
 from ..network.layers import unroll
 from ..runtime import stages, subnormals
 from ..runtime.jit import entry, kernel
@@ -154,7 +154,10 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
             if replay:
                 unroll(s.network, s.context.example)
             random = key(key(s.seed, FOR_FISHER), int(s.context.when[WHEN_ROW]))
-            updates.learn(s.network, s.context.example, False, random)
+            if columns.serves(s.network, s.context.example):
+                columns.learn(s.network, s.context.example, random)
+            else:
+                updates.learn(s.network, s.context.example, False, random)
             if averaged:
                 averaging.train_rivals(s, replay != 0, random)
         if todo & stages.APPLY:

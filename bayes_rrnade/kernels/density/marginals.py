@@ -1,7 +1,7 @@
 """Each column's own distribution, and the questions that Python asks of a `Predictive`.
 
-A marginal is the average of the column's conditionals over `DRAWS` fixed quasi-random values of the earlier
-columns. For the first column, and for a mixture with no linear path, one conditional is exact.
+A marginal is the average of the column's conditionals over fixed quasi-random values of the earlier
+columns (`lattice`). For the first column, and for a mixture with no linear path, one conditional is exact.
 """
 
 import math
@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import entry, inline, kernel
-from ..runtime.numerics import HALF_LOG_2PI, probit
+from ..runtime.numerics import HALF_LOG_2PI, fill, probit
 from ..runtime.records import view
 from ..runtime.simd import LANES, exp, first, largest, load, splat, store, total
 from . import sketch
+from .lattice import COORDINATES, LAPS
 from .predictive import (
-    COORDINATES,
-    DRAWS,
-    LAPS,
     MEAN,
+    NARROW,
     SCALE,
     SKETCHED,
     SPREAD,
@@ -59,42 +58,72 @@ def _needs_draws(p: Predictive, chain: Chain) -> bool:
     return len(p.location) > 1 and (chain.tame or not chain.joint or len(p.coupling) > 0)
 
 
+@inline
+def _table(p: Predictive, j: int) -> int:
+    """The line of the fixed draws that column j takes."""
+    return (j + 1 + int(p.turn[0])) % COORDINATES + COORDINATES * (j // COORDINATES % LAPS)
+
+
+@inline
+def _in_singles(chain: Chain) -> bool:
+    """Whether `sketch` can take the walk."""
+    return chain.tame and not chain.joint
+
+
 @kernel
-def _repeat_conditional(chain: Chain, draws: int) -> None:
-    """Copy the first vector's conditional to all `draws`, which are alike before the first column."""
-    for v in range(LANES, draws, LANES):
-        store(load(chain.location, 0), chain.location, v)
-        for part in range(len(chain.parts)):
-            for c in range(chain.parts.shape[1]):
-                store(load(chain.parts, part, c), chain.parts, part, c, v)
+def _leave_column(p: Predictive, chain: Chain, j: int, draws: int) -> None:
+    """Each draw takes a value of column j from its own conditional. A cold column moves no other."""
+    if draws == LANES or not p.warm[j]:
+        chain.unknown[j] = p.warm[j] * chain.status[SCALE] ** 2
+        fill(chain.deviation[j], 0.0)
+        for c in range(len(chain.error)):
+            fill(chain.error[c, j], 0.0)
+    elif _in_singles(chain):
+        sketch.observe(p, chain, j, draws)
+    else:
+        for v in range(0, draws, LANES):
+            u, normal = load(chain.uniforms, _table(p, j), v), load(chain.normals, _table(p, j), v)
+            observe(p, chain, j, v, draw(p, chain, j, v, u, normal))
 
 
 @kernel
 def reach_column(p: Predictive, chain: Chain, j: int) -> int:
     """Walk on from column j - 1 to column j, and return the number of conditionals to average.
 
-    Call it for j = 0, 1, ... in turn. Each draw takes a value of column j - 1 from its own conditional.
+    Call it for j = 0, 1, ... in turn.
     """
-    draws = DRAWS if _needs_draws(p, chain) else LANES
+    draws = len(chain.location) if _needs_draws(p, chain) else LANES
     if j == 0:
         start(chain, draws)
-    elif draws == LANES:
-        skip(p, chain, j - 1, draws)
     else:
-        table = (j + int(p.turn[0])) % COORDINATES + COORDINATES * ((j - 1) // COORDINATES % LAPS)
-        for v in range(0, draws, LANES):
-            value = draw(p, chain, j - 1, v, load(chain.uniforms, table, v), load(chain.normals, table, v))
-            observe(p, chain, j - 1, v, value)
-    condition(p, chain, j, draws if j else LANES)
-    if j == 0:
-        _repeat_conditional(chain, draws)
-    chain.status[SKETCHED] = j > 0 and draws == DRAWS and sketch.prepare(p, chain, j)
-    return draws if j else LANES
+        _leave_column(p, chain, j - 1, draws)
+    chain.status[SKETCHED] = chain.status[NARROW] = 0.0
+    if draws > LANES and p.warm[j]:
+        if _in_singles(chain):
+            fine = sketch.condition(p, chain, j, draws)
+            sketch.draw(p, chain, j, draws, _table(p, j))
+        else:
+            condition(p, chain, j, draws)
+            fine = sketch.narrow(p, chain, j, draws)
+        if j:
+            chain.status[SKETCHED], chain.status[NARROW] = fine, _in_singles(chain)
+            sketch.summarise(p, chain, j, draws)
+            return draws
+    condition(p, chain, j, LANES)
+    return LANES
+
+
+@inline
+def _widen(chain: Chain, draws: int) -> None:
+    if chain.status[NARROW]:
+        sketch.widen(chain, draws)
+        chain.status[NARROW] = 0.0
 
 
 @kernel
 def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
     """The marginal's mass below x, and its density: F(x) = mean over the draws of F(x | earlier columns)."""
+    _widen(chain, draws)
     mass, density = splat(0.0), splat(0.0)
     for v in range(0, draws, LANES):
         below, _, height = tails(p, chain, j, v, splat(x))
@@ -106,7 +135,7 @@ def cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[floa
 def quick_cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tuple[float, float]:
     """`cdf`, from the sketch where there is one, except in the tails."""
     if chain.status[SKETCHED]:
-        mass, density = sketch.cdf(p, chain, j, x)
+        mass, density = sketch.cdf(p, chain, j, draws, x)
         if _SKETCH_TAIL < mass < 1 - _SKETCH_TAIL:
             return mass, density
     return cdf(p, chain, j, draws, x)
@@ -115,6 +144,7 @@ def quick_cdf(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> tupl
 @kernel
 def _moments(p: Predictive, chain: Chain, j: int, draws: int) -> tuple[float, float]:
     """Roughly the marginal's mean and standard deviation, taking z for e."""
+    _widen(chain, draws)
     mean, square = splat(0.0), splat(0.0)
     for v in range(0, draws, LANES):
         z, z_square = splat(0.0), splat(0.0)
@@ -130,6 +160,16 @@ def _moments(p: Predictive, chain: Chain, j: int, draws: int) -> tuple[float, fl
     return p.location[j] + chain.status[SCALE] * shift, chain.status[SCALE] * spread
 
 
+@inline
+def _first_guess(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> tuple[float, float]:
+    """Of a quantile, and of how far it may lie from there."""
+    if chain.status[SKETCHED] and _in_singles(chain):
+        moved, width = sketch.drawn_quantile(chain, draws, level)
+        return p.location[j] + chain.status[SCALE] * moved, chain.status[SCALE] * width
+    mean, width = _moments(p, chain, j, draws)
+    return mean + _FIRST_GUESS * probit(level) * width, width
+
+
 @kernel
 def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> float:
     """The x at which the marginal's cdf F reaches `level`.
@@ -138,8 +178,7 @@ def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> f
     answer is bracketed, steps are limited to a width that doubles. After that, one that would leave the
     bracket gives way to bisection.
     """
-    target, (x, width) = probit(level), _moments(p, chain, j, draws)
-    x += _FIRST_GUESS * target * width
+    target, (x, width) = probit(level), _first_guess(p, chain, j, draws, level)
     close = _CLOSE * width
     low, high = -np.inf, np.inf
     for _ in range(_MOST_STEPS):
@@ -164,6 +203,7 @@ def quantile(p: Predictive, chain: Chain, j: int, draws: int, level: float) -> f
 @kernel
 def _marginal_log_density(p: Predictive, chain: Chain, j: int, draws: int, x: float) -> float:
     """log of the mean over the draws of p(x | earlier columns), by a running log-sum-exp."""
+    _widen(chain, draws)
     top, mass = -np.inf, 0.0
     for v in range(0, draws, LANES):
         terms, _ = log_density(p, chain, j, v, splat(x))

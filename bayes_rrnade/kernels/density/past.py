@@ -113,7 +113,7 @@ def _follow_wandering(s: Density, j: int, kept: float) -> None:
     if context.wandered[j]:
         error = kept - context.predictive.location[j]
         for i in range(min(j, predictive.PARENTS)):
-            error -= context.predictive.slope[j, i] * s.work.chain.deviation[j - 1 - i, 0]
+            error -= context.predictive.slope[j, i] * s.work.trail.deviation[j - 1 - i]
         wander.judge(s.wander, j, error * error, context.clean[j], own_wandering(s, j))
     if step > 0:
         drift = s.totals.rate[j] if totals.is_total(s.totals, j) else 0.0

@@ -118,9 +118,14 @@ def _read_coefficients(s: Density, j: int, x: np.ndarray) -> float:
     A missing input adds β² times its variance. A last value that was filled in adds min((1 + β)², 1) times
     its own, since the regression predicts the step from it.
     """
-    scaler, beta, guessed = s.scaler, s.work.beta, 0.0
-    linear.coefficients(s.linear, j, load(s.linear.trust, j, linear.LOCATION), beta)
-    for a in range(s.linear.size[j]):
+    scaler, beta, guessed, first = s.scaler, s.work.beta, 0.0, 0
+    while first < s.linear.size[j] and not s.traces[j, STALE]:
+        i, kind = s.linear.terms[j, first, signals.INDEX], s.linear.terms[j, first, signals.KIND]
+        if kind == signals.MOVE or (kind == signals.GIVEN and math.isnan(x[i])):
+            break
+        first += 1
+    linear.coefficients(s.linear, j, load(s.linear.trust, j, linear.LOCATION), beta, first)
+    for a in range(first, s.linear.size[j]):
         i, kind = s.linear.terms[j, a, signals.INDEX], s.linear.terms[j, a, signals.KIND]
         if kind == signals.MOVE and ready(scaler, i) and scaler.gap[i] < GONE:
             s.context.predictive.slope[j, j - 1 - s.column_of[i]] = beta[a]
@@ -336,17 +341,22 @@ def _collect_column(s: Density, j: int, b: int, place: int) -> None:
     """
     net, p, m = s.network, s.context.predictive, s.network.components
     out, mixture, w = net.tape.out[-1, b], p.mixture[j], net.weights
-    # Where its logits, means and log scales begin among the head's outputs. See `Layout.outputs`.
-    starts = (0, m + 1 + place * m, m + 1 + (net.width + place) * m)
-    doubt = 0.0
+    means, log_scales = m + 1 + place * m, m + 1 + (net.width + place) * m  # See `Layout.outputs`.
+    doubt, outputs = 0.0, len(out) - LANES
+    for k in range(WITHIN_ROW if net.per_column else 0):
+        weights, tilt = (
+            w.mean[w.bounds[b + 1] + (1 + net.hidden + SIDE - WITHIN_ROW + k) * outputs :],
+            p.tilt[j, k],
+        )
+        for c in range(m):
+            tilt[LOGIT, c], tilt[MEAN, c] = weights[c], weights[means + c]
+            tilt[LOG_SCALE, c] = weights[log_scales + c]
     for c in range(m):
-        for part in range(PARTS):
-            mixture[part, c] = out[starts[part] + c]
-            for k in range(WITHIN_ROW if net.per_column else 0):
-                row = 1 + net.hidden + SIDE - WITHIN_ROW + k
-                p.tilt[j, k, part, c] = w.mean[w.bounds[b + 1] + row * (len(out) - LANES) + starts[part] + c]
-        mixture[LOG_SCALE, c] += s.stretch[j]
-        mixture[DOUBT, c] = s.work.variances[starts[MEAN] + c]
+        mixture[LOGIT, c], mixture[MEAN, c] = out[c], out[means + c]
+        mixture[LOG_SCALE, c], mixture[DOUBT, c] = (
+            out[log_scales + c] + s.stretch[j],
+            s.work.variances[means + c],
+        )
         doubt += mixture[DOUBT, c] * net.tape.mixing[c]
     p.epistemic[j] += (1 - p.plain[j]) * doubt * p.scale[j] ** 2
     for i in range(min(j, PARENTS)):

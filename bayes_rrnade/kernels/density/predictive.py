@@ -4,12 +4,10 @@ Column j is x = location + scale·e, where the location moves with the earlier c
 with probability `plain`. Otherwise z = 2·asinh(e/2) follows the network's Gaussian mixture.
 
 A `Chain` walks through the columns for many hypothetical rows at once, eight at a time from index `v`.
-Scoring a real row, sampling and marginalising are all that one walk.
+Sampling and marginalising are that one walk. `trail` takes it for the real row.
 """
 
 import math
-from random import Random
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +15,8 @@ import numpy as np
 from ...models.layout import LOG_SCALE_LIMIT, SIDE_FEATURES, WITHIN_ROW
 from ..features.scaling import REACH
 from ..runtime.jit import inline, kernel
-from ..runtime.numerics import HALF_LOG_2PI, clamp, normal_tail, times_square
-from ..runtime.records import Array3, Array4, Matrix, Singles, Singles3, Vector
+from ..runtime.numerics import HALF_LOG_2PI, normal_tail, times_square
+from ..runtime.records import Array3, Array4, Matrix, Singles2, Singles3, Vector
 from ..runtime.simd import (
     LANES,
     Lanes,
@@ -34,39 +32,29 @@ from ..runtime.simd import (
     store,
     zeros,
 )
+from . import lattice
 
 PARENTS = 7  # A column's location follows at most so many earlier columns, so cost is linear in the width.
-DRAWS = 128  # Fixed quasi-random rows over which a marginal is averaged. More are exacter, and slower.
 USUAL_SIZE = 0.7  # About E|z|. Taking it off centres the features that measure size.
 
 LOGIT, MEAN, LOG_SCALE, DOUBT = range(4)  # Entries of `Predictive.mixture`.
 WEIGHT, SPREAD = 0, 2  # With MEAN, those of `Chain.parts`.
 PARTS = 3  # Numbers that define a component.
 # Entries of `Chain.status`: the warm columns observed before this one; this column's scale; those observed
-# so far, this one included; and whether `sketch` will do.
-SEEN_BEFORE, SCALE, SEEN, SKETCHED = range(4)
+# so far, this one included; whether `sketch.cdf` will do; and whether `Chain.parts` is yet to be filled.
+SEEN_BEFORE, SCALE, SEEN, SKETCHED, NARROW = range(5)
 # Entries of `Chain.within` and of `Predictive.tilt`: the heads' last side features, in their order.
 Z_BEFORE, SIZE_BEFORE, Z_OF_REPEAT = (
     SIDE_FEATURES[-WITHIN_ROW:].index(name)
     for name in ("z of the column before", "size of the columns before", "z of a repeat")
 )
-LOCATION_SLOPE, SCALE_SLOPE, ROW_WEIGHT = range(3)  # Entries of what `feedback` writes.
-
-# Bounds on one row's feedback. Wider ones follow the gradient more truly, and give an outlier more say.
-_MOST_LOCATION_SLOPE, _MOST_SCALE_SLOPE = 4.0, 6.0
-_MOST_WEIGHT = 10.0  # In rows, however narrow the component that explains the value.
-_OUTLIER_SQUARED = 16.0  # Beyond 4 scales the weight falls as 1/e², so weight·e² is bounded.
 
 # These only keep the arithmetic within float64.
 TINY = 1e-300  # Stands in for 0 in a logarithm or a divisor.
-_LEAST_MASS = 1e-305  # Likewise for a mixture's density.
-_LOG_ZERO = -1e300  # Stands in for -∞, whose difference from itself is NaN.
-_MOST_E = 1e100  # So that e² is finite.
+LEAST_MASS = 1e-305  # Likewise for a mixture's density.
+LOG_ZERO = -1e300  # Stands in for -∞, whose difference from itself is NaN.
+MOST_E = 1e100  # So that e² is finite.
 _MOST_Z = 200.0  # Likewise for a draw, in which e grows as exp(z/2).
-
-COORDINATES = 16  # Of the lattice. A wider row goes round them in laps, each with the draws in another order:
-LAPS = 16  # or columns 16 apart would err together, and their variances would not add.
-_LATTICE_SHIFT = 37  # Between one coordinate and the next. Being odd, it gives each a shift of its own.
 
 
 class Predictive(NamedTuple):
@@ -92,18 +80,19 @@ class Chain(NamedTuple):
 
     tame: bool  # Whether z = 2·asinh(e/2), or z = e.
     joint: bool  # Whether the row has one mixture, or each column its own.
-    normals: Matrix  # [LAPS·COORDINATES, DRAWS] The fixed draws that `draw` takes, here and below.
+    normals: Matrix  # [LAPS·COORDINATES, draws] The fixed draws that `draw` takes, here and below.
     uniforms: Matrix
-    deviation: Matrix  # [columns, DRAWS] From `location`.
+    deviation: Matrix  # [columns, draws] From `location`.
     unknown: Vector  # [columns] Variance of a column that was skipped.
-    error: Array3  # [m, columns, DRAWS] z less each component's mean, if there is a coupling.
-    within: Matrix  # [3, DRAWS] The last z; the mean |z| less the usual; the z of a repeated value.
-    evidence: Matrix  # [m, DRAWS] Each component's log likelihood so far, if `joint`.
-    status: Vector  # [4] Named above.
-    location: Vector  # [DRAWS]
-    parts: Array3  # [3, m, DRAWS] Weights, means and standard deviations.
-    moved: Singles  # `location` in scales, and `parts` with inverse deviations, as `sketch` keeps them.
-    sketch: Singles3
+    error: Array3  # [m, columns, draws] z less each component's mean, if there is a coupling.
+    within: Matrix  # [3, draws] The last z; the mean |z| less the usual; the z of a repeated value.
+    evidence: Matrix  # [m, draws] Each component's log likelihood so far, if `joint`.
+    status: Vector  # [5] Named above.
+    location: Vector  # [draws]
+    parts: Array3  # [3, m, draws] Weights, means and standard deviations.
+    singles: Singles2  # [7, draws] In float32, for `sketch`, which names the rows.
+    spans: Matrix  # [m + 1, 3] The draws on which `sketch.cdf` takes each component, and the plain normal.
+    sketch: Singles3  # And `parts`, with inverse deviations.
 
 
 def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
@@ -113,41 +102,23 @@ def predictive_shapes(columns: int, m: int, coupled: bool) -> Predictive:
     return Predictive(*shapes, (1,), (m * coupled, columns, columns))  # type: ignore[arg-type,call-arg]
 
 
-def _fixed_draws() -> tuple[np.ndarray, np.ndarray]:
-    """Standard normals and uniforms, both [LAPS·COORDINATES, DRAWS], from alternate coordinates of a lattice.
-
-    It is a shifted and folded rank-1 lattice, each generator chosen to suit its neighbours.
-    """
-    generators = [1, 49, 37, 23, 29, 47, 61, 51, 21, 11, 45, 57, 27, 35, 5, 1]
-    generators += [49, 13, 33, 9, 55, 43, 51, 63, 31, 39, 7, 3, 47, 5, 23, 61]
-    points = (
-        np.outer(generators, np.arange(DRAWS)) + _LATTICE_SHIFT * np.arange(len(generators))[:, None]
-    ) % DRAWS
-    ranks, levels = np.minimum(2 * points, 2 * (DRAWS - points) - 1), (np.arange(DRAWS) + 0.5) / DRAWS
-    normals = np.array([NormalDist().inv_cdf(level) for level in levels])
-    orders = [range(DRAWS), *(Random(lap).sample(range(DRAWS), DRAWS) for lap in range(1, LAPS))]
-    ranks = np.vstack([ranks.take(order, axis=1) for order in orders])
-    return (normals / normals.std())[ranks[::2]], levels[ranks[1::2]]
-
-
-_FIXED_DRAWS = _fixed_draws()
-
-
 def new_chain(columns: int, m: int, tame: bool, joint: bool, coupled: bool) -> Chain:
+    draws = lattice.WIDE_DRAWS if columns > lattice.FEW_COLUMNS and tame and not joint else lattice.DRAWS
     return Chain(
         tame,
         joint,
-        *_FIXED_DRAWS,
-        deviation=zeros(columns, DRAWS),
+        *lattice.fixed_draws(draws),
+        deviation=zeros(columns, draws),
         unknown=zeros(columns),
-        error=zeros(m * coupled, columns, DRAWS),
-        within=zeros(WITHIN_ROW, DRAWS),
-        evidence=zeros(m, DRAWS),
-        status=zeros(4),
-        location=zeros(DRAWS),
-        parts=zeros(PARTS, m, DRAWS),
-        moved=zeros(DRAWS, dtype=np.float32),
-        sketch=zeros(PARTS, m, DRAWS, dtype=np.float32),
+        error=zeros(m * coupled, columns, draws),
+        within=zeros(WITHIN_ROW, draws),
+        evidence=zeros(m, draws),
+        status=zeros(5),
+        location=zeros(draws),
+        parts=zeros(PARTS, m, draws),
+        singles=zeros(7, draws, dtype=np.float32),
+        spans=zeros(m + 1, 3),
+        sketch=zeros(PARTS, m, draws, dtype=np.float32),
     )
 
 
@@ -165,6 +136,7 @@ def start(chain: Chain, draws: int) -> None:
     for v in range(0, draws, LANES):
         for k in range(WITHIN_ROW):
             store(0.0, chain.within, k, v)
+            store(0.0, chain.singles, k, v)
         for c in range(len(chain.evidence)):
             store(0.0, chain.evidence, c, v)
 
@@ -183,27 +155,37 @@ def _tilted(
 
 
 @kernel
-def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
-    """Set the chain's location, scale and mixture to those of column j given the walk so far.
+def locate(p: Predictive, chain: Chain, j: int, draws: int) -> float:
+    """Set the chain's location and scale to those of column j given the walk so far. Returns (floor/scale)².
 
-        location = p.location + Σᵢ slopeᵢ·deviationᵢ        scale² = p.scale² + Σᵢ slopeᵢ²·unknownᵢ
-        w = softmax(logits)                                 σ² = exp(2·log scale) + doubt + (floor/scale)²
-
-    i runs over the parents. Where the row has one mixture, the logits gain each component's log likelihood
-    of the earlier columns, and a coupling moves its mean by their errors.
+    location = p.location + Σᵢ slopeᵢ·deviationᵢ        scale² = p.scale² + Σᵢ slopeᵢ²·unknownᵢ
     """
     parents, variance = min(j, PARENTS), p.scale[j] ** 2
     chain.status[SEEN_BEFORE] = chain.status[SEEN]
     for i in range(parents):
         variance += times_square(chain.unknown[j - 1 - i], p.slope[j, i])
     chain.status[SCALE] = math.sqrt(variance)
-    mixture, tilt, parts, floor = p.mixture[j], p.tilt[j], chain.parts, p.floor[j] ** 2 / variance
     for v in range(0, draws, LANES):
         location = splat(p.location[j])
         for i in range(parents):
             location += p.slope[j, i] * load(chain.deviation, j - 1 - i, v)
         store(location, chain.location, v)
-        repeat = clip(squash(clip((p.last[j] - location) / chain.status[SCALE], _MOST_E)), REACH)
+    return p.floor[j] ** 2 / variance
+
+
+@kernel
+def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
+    """`locate` column j, and set its mixture.
+
+        w = softmax(logits)        σ² = exp(2·log scale) + doubt + (floor/scale)²
+
+    Where the row has one mixture, the logits gain each component's log likelihood of the earlier columns, and
+    a coupling moves its mean by their errors.
+    """
+    mixture, tilt, parts, floor = p.mixture[j], p.tilt[j], chain.parts, locate(p, chain, j, draws)
+    for v in range(0, draws, LANES):
+        location = load(chain.location, v)
+        repeat = clip(squash(clip((p.last[j] - location) / chain.status[SCALE], MOST_E)), REACH)
         store(repeat, chain.within, Z_OF_REPEAT, v)
         row = (load(chain.within, Z_BEFORE, v), load(chain.within, SIZE_BEFORE, v), repeat)
         top = splat(-np.inf)
@@ -231,7 +213,7 @@ def condition(p: Predictive, chain: Chain, j: int, draws: int) -> None:
 @inline
 def whiten(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """e = (x - location)/scale, z and dz/de. Unless the chain is `tame`, a warm column has z = e."""
-    e = clip((x - load(chain.location, v)) * (1 / chain.status[SCALE]), _MOST_E)
+    e = clip((x - load(chain.location, v)) * (1 / chain.status[SCALE]), MOST_E)
     if chain.tame or not p.warm[j]:
         return e, squash(e), 1 / sqrt(1 + 0.25 * e * e)
     return e, e, splat(1.0)
@@ -252,14 +234,14 @@ def log_density(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[
     p(x) = (plain·φ(e) + (1 - plain)·dz/de·Σ w·N(z; μ, σ²)) / scale
     """
     e, z, jacobian = whiten(p, chain, j, v, x)
-    top, mass = splat(_LOG_ZERO), splat(0.0)
+    top, mass = splat(LOG_ZERO), splat(0.0)
     for c in range(chain.parts.shape[1]):
         term = _component(chain, c, v, z)
         higher = maximum(top, term)
         mass = mass * exp(top - higher) + load(chain.parts, WEIGHT, c, v) * exp(term - higher)
         top = higher
-    network = top + log(mass + _LEAST_MASS) + log((1 - p.plain[j]) * jacobian)
-    plain = -0.5 * e * e + math.log(p.plain[j]) if p.plain[j] else splat(_LOG_ZERO)
+    network = top + log(mass + LEAST_MASS) + log((1 - p.plain[j]) * jacobian)
+    plain = -0.5 * e * e + math.log(p.plain[j]) if p.plain[j] else splat(LOG_ZERO)
     top = maximum(network, plain)
     share = exp(plain - top)
     mass = exp(network - top) + share
@@ -290,35 +272,6 @@ def tails(p: Predictive, chain: Chain, j: int, v: int, x: Lanes) -> tuple[Lanes,
         rest * above + plain * if_less(e, 0.0, 1 - tail, tail),
         (rest * density * jacobian + plain * height) * (1 / chain.status[SCALE]),
     )
-
-
-@kernel
-def feedback(chain: Chain, e: float, z: float, plain: float, repeats: bool, out: np.ndarray) -> None:
-    """What the first lane's value says to the linear path, given that it was `plain` with that probability.
-
-    With r each component's responsibility for the value, `out` [3] gets, each within bounds:
-
-        LOCATION_SLOPE    g = -∂ log p/∂e, the slope of the log density in the location, per scale
-        SCALE_SLOPE       g·e - 1, its slope in the log scale
-        ROW_WEIGHT        plain + (1 - plain)·(dz/de)²·Σ r/σ², the value's weight in a least-squares fit
-
-    If the first component `repeats` the last value, it says nothing of the location, and is left out of sums.
-    """
-    parts, squared_jacobian = chain.parts, 1 / (1 + 0.25 * e * e)
-    mass, pull, precision = TINY, 0.0, 0.0
-    for c in range(parts.shape[1]):
-        inverse = 1 / parts[SPREAD, c, 0]
-        error = (z - parts[MEAN, c, 0]) * inverse
-        share = parts[WEIGHT, c, 0] * inverse * math.exp(-0.5 * error * error)
-        mass += share
-        if c or not repeats:
-            pull, precision = pull + share * error * inverse, precision + share * inverse * inverse
-    pull = pull / mass * math.sqrt(squared_jacobian) + 0.25 * e * squared_jacobian
-    pull = (1 - plain) * pull + plain * e
-    out[LOCATION_SLOPE] = clamp(pull, _MOST_LOCATION_SLOPE)
-    out[SCALE_SLOPE] = clamp(pull * e - 1, _MOST_SCALE_SLOPE)
-    weight = min((1 - plain) * precision / mass * squared_jacobian + plain, _MOST_WEIGHT)
-    out[ROW_WEIGHT] = weight * _OUTLIER_SQUARED / max(e * e, _OUTLIER_SQUARED)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Scoring a row against its predictive distribution. The real row is the chain's first lane."""
+"""Scoring a row against its predictive distribution."""
 
 import math
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from ...models.layout import SIDE, WITHIN_ROW
 from ..features import totals
+from ..features.scaling import REACH
 from ..monitor import alerts, extremes, incidents
 from ..runtime.jit import kernel
-from ..runtime.simd import LANES, first, splat
-from . import counts, predictive
-from .predictive import PARTS, SCALE, TINY
+from ..runtime.numerics import clamp
+from ..runtime.simd import pack, unpack
+from . import counts, trail
+from .predictive import PARTS, squash
 from .state import (
     COLUMNS,
     INCIDENT_SCORE,
@@ -30,39 +32,58 @@ from .state import (
     Density,
 )
 
+_VALUE, _KEPT, _LAST, _CUT = range(4)  # The points that are whitened together, a lane each.
+
 
 @kernel
 def _note_recent(s: Density, j: int, value: float) -> None:
     """Keep the value and its conditional in the ring `Density.recent`, for predictive checks."""
-    chain, row = s.work.chain, s.context.when[WHEN_ROW]
-    line, m = s.recent[int(row) % RECENT, j], chain.parts.shape[1]
+    t, row = s.work.trail, s.context.when[WHEN_ROW]
+    line, m = s.recent[int(row) % RECENT, j], s.context.predictive.mixture.shape[2]
     line[RECENT_ROW], line[RECENT_VALUE] = row + 1, value  # From 1, so that 0 marks an unused line.
-    line[RECENT_LOCATION], line[RECENT_SCALE] = chain.location[0], chain.status[SCALE]
+    line[RECENT_LOCATION], line[RECENT_SCALE] = t.status[trail.LOCATION], t.status[trail.SCALE]
     line[RECENT_PLAIN] = s.context.predictive.plain[j]
-    for part in range(PARTS):
-        for c in range(m):
-            line[RECENT_MIXTURE + part * m + c] = chain.parts[part, c, 0]
+    for c in range(m):
+        for part in range(PARTS):
+            line[RECENT_MIXTURE + part * m + c] = t.parts[part, c]
 
 
 @kernel
-def _score_value(s: Density, j: int, value: float) -> float:
-    """Move the chain past an observed value, and return log p(value | earlier columns).
+def _score_column(s: Density, j: int, value: float, learning: bool) -> float:
+    """Move the trail past a value, and return log p(value | earlier columns), or 0 if it is missing.
 
     Leaves in the scratch space what learning needs, and the surprise -log₁₀(2·min(F, 1 - F)) at the cdf F.
     """
-    p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
-    term, plain = predictive.log_density(p, chain, j, 0, splat(value))
-    below, above, _ = predictive.tails(p, chain, j, 0, splat(value))
-    kept, z = predictive.observe(p, chain, j, 0, splat(value))
-    tail = min(max(2 * min(first(below), first(above)), TINY), 1.0)
-    work.surprise[j], work.tail[j] = -math.log10(tail) + 0.0, 0.0 if value == s.lowest[j] == 0 else tail
-    work.kept[j], work.plain[j] = first(kept), first(plain)
-    example.z[-1, j], example.seen[-1, j] = first(z) * p.warm[j], p.warm[j]
-    e = (work.kept[j] - chain.location[0]) / chain.status[SCALE]
-    predictive.feedback(chain, e, first(z), work.plain[j], s.repeats, work.feedback[j])
+    p, example, work, t = s.context.predictive, s.context.example, s.work, s.work.trail
+    location, scale = trail.locate(p, t, j)
+    kept = location if math.isnan(value) else trail.within_reach(p, t, j, value)
+    points = trail.standardise(t, pack(value, kept, p.last[j], s.counts.cut[j]))
+    squashed = squash(points)
+    trail.condition(p, t, j, unpack(squashed)[_LAST])
+    for k in range(WITHIN_ROW if s.network.per_column else 0):
+        example.side[-1, j, SIDE - WITHIN_ROW + k] = t.within[k]
+    work.kept[j], work.scale[j], example.floor[-1, j] = kept, scale, p.floor[j] / scale
+    if math.isnan(value):
+        work.surprise[j], example.z[-1, j], example.seen[-1, j] = np.nan, 0.0, 0.0
+        trail.skip(p, t, j)
+        return 0.0
+    whitened, slopes = trail.whiten(p, t, j, points, squashed)
+    e, z, jacobian = unpack(points), unpack(whitened), unpack(slopes)
+    if learning and counts.has_zeros(s.counts, j, s.extent.low[s.modelled[j]]):
+        below, _, height, _ = trail.tails(p, t, j, e[_CUT], z[_CUT], jacobian[_CUT])
+        counts.move_cut(s.counts, j, value == 0, below, height / scale)
+    term, tail, work.surprise[j], work.plain[j] = trail.assess(
+        p, t, j, e[_VALUE], z[_VALUE], jacobian[_VALUE]
+    )
+    work.tail[j], bounded = 0.0 if value == s.lowest[j] == 0 else tail, clamp(z[_KEPT], REACH)
+    example.z[-1, j], example.seen[-1, j] = bounded * p.warm[j], p.warm[j]
+    trail.feedback(t, e[_KEPT], bounded, work.plain[j], s.repeats, work.feedback[j])
+    if learning and p.warm[j]:
+        _note_recent(s, j, value)
+    trail.observe(p, t, j, kept, bounded)
     news = value - p.last[j] * totals.is_total(s.totals, j)
-    extremes.describe(work.watched[j], news, s.context.usual[j], value - chain.location[0])
-    return first(term)
+    extremes.describe(work.watched[j], news, s.context.usual[j], value - location)
+    return term
 
 
 @kernel
@@ -85,30 +106,15 @@ def _anomaly_score(s: Density, observed: int) -> float:
 
 @kernel
 def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
-    """Walk the chain along the row `x`: log p(x) = Σⱼ log p(xⱼ | earlier columns), over those observed.
+    """Walk along the row `x`: log p(x) = Σⱼ log p(xⱼ | earlier columns), over those observed.
 
     Fills the example's targets, and the row's line of output `out` [COLUMNS + PER_COLUMN·columns].
     """
-    p, example, work, chain = s.context.predictive, s.context.example, s.work, s.work.chain
-    density, observed = 0.0, 0
-    predictive.start(chain, LANES)
+    work, density, observed = s.work, 0.0, 0
+    trail.start(work.trail)
     for j in range(len(s.modelled)):
-        value = x[s.modelled[j]]
-        predictive.condition(p, chain, j, LANES)
-        for k in range(WITHIN_ROW if s.network.per_column else 0):
-            example.side[-1, j, SIDE - WITHIN_ROW + k] = chain.within[k, 0]
-        work.scale[j], example.floor[-1, j] = chain.status[SCALE], p.floor[j] / chain.status[SCALE]
-        if math.isnan(value):
-            work.kept[j], work.surprise[j] = chain.location[0], np.nan
-            example.z[-1, j] = example.seen[-1, j] = 0.0
-            predictive.skip(p, chain, j, LANES)
-        else:
-            if learning and p.warm[j]:
-                _note_recent(s, j, value)
-            if learning and counts.has_zeros(s.counts, j, s.extent.low[s.modelled[j]]):
-                below, _, height = predictive.tails(p, chain, j, 0, splat(s.counts.cut[j]))
-                counts.move_cut(s.counts, j, value == 0, first(below), first(height))
-            density, observed = density + _score_value(s, j, value), observed + 1
+        density += _score_column(s, j, x[s.modelled[j]], learning)
+        observed += not math.isnan(x[s.modelled[j]])
     out[LOG_DENSITY], out[OBSERVED] = density if observed else np.nan, observed
     out[ROW_SCORE] = _anomaly_score(s, observed) if observed else np.nan
     out[INCIDENT_SCORE] = s.incidents.status[incidents.SCORE]  # Until `learn` has watched this row.

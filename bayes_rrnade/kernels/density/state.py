@@ -24,6 +24,7 @@ from .effects import Effects
 from .linear import Linear
 from .predictive import Chain, Predictive
 from .recovery import Recovery
+from .trail import Trail
 
 RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds to every checkpoint.
 # A line of output: these four, then the next six for each column.
@@ -64,6 +65,7 @@ class Context(NamedTuple):
 
 class DensityScratch(NamedTuple):
     chain: Chain
+    trail: Trail
     events: Events
     place: Place
     beta: Vector  # [P] One column's coefficients.
@@ -75,7 +77,7 @@ class DensityScratch(NamedTuple):
     surprise: Vector
     tail: Vector  # The two-sided tail probability; 0 for a zero that the column rests at.
     residual: Vector  # Under the detector's reference.
-    feedback: Matrix  # [columns, 3] From `predictive.feedback`, for the linear path.
+    feedback: Matrix  # [columns, 3] From `trail.feedback`, for the linear path.
     slowest: Vector  # [8] Weights that pick the slowest lane.
     quickest: Vector  # And a quick one.
 

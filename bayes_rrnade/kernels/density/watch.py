@@ -44,7 +44,7 @@ def _explained(s: Density, j: int, w: int) -> float:
     due = age % _SLOPES_EVERY == 0 or age < normal.WARM_UP
     renew = due and e.status[w, excursions.STATE] == excursions.QUIET and not s.recovery.probation[j]
     if renew:
-        linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta)
+        linear.coefficients(s.linear, j, load(s.work.slowest, 0), beta, 0)
     for a in range(s.linear.size[j]):
         if s.linear.terms[j, a, signals.KIND] == signals.GIVEN:
             i = s.given_place[s.linear.terms[j, a, signals.INDEX]]

@@ -18,7 +18,7 @@ import numpy as np
 from ..runtime.jit import inline, kernel
 from ..runtime.numerics import clamp, probit, uniform
 from ..runtime.records import Array3, Ints, Matrix
-from ..runtime.simd import LANES, count_less, load, zeros
+from ..runtime.simd import LANES, if_less, load, splat, total, zeros
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
 UP, DOWN, WIDER, NARROWER, _TESTS = range(5)
@@ -91,10 +91,11 @@ def _normal_score(recent: np.ndarray, held: int, residual: float, u: float) -> f
     The uniform `u` spreads the rank over ties, so that g is standard normal, but for its clipping, whatever
     the residuals' distribution.
     """
-    below, above, held = 0, 0, held - held % LANES
+    less, more, held = splat(0.0), splat(0.0), held - held % LANES
     for v in range(0, held, LANES):
-        below += count_less(load(recent, v), residual)
-        above += count_less(residual, load(recent, v))
+        less += if_less(load(recent, v), residual, 1.0, 0.0)
+        more += if_less(residual, load(recent, v), 1.0, 0.0)
+    below, above = total(less), total(more)
     rank = below + u * (held - above - below + 1)
     return clamp(probit(rank / (held + 1)), _MOST_SCORE)
 

@@ -16,7 +16,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import inline, kernel
-from ..runtime.simd import LANES, Lanes, if_equal, if_less, largest, load, minimum, smallest, splat, store
+from ..runtime.records import Array3, Array4, Ints
+from ..runtime.simd import (
+    LANES,
+    Lanes,
+    if_equal,
+    if_less,
+    largest,
+    load,
+    minimum,
+    smallest,
+    splat,
+    store,
+    zeros,
+)
 
 POINTS = 256  # The longest stretch. More would find smaller changes, where a line is a worse fit.
 # a₁, a₂, b₁, b₂ of each kind of noise.
@@ -33,6 +46,9 @@ NOISES = (
 _FIRST_WALK = 2  # The kinds from this one on stray far from their line.
 _EXACT = 1e-9  # Of the unsplit squares: the least that a split leaves, so that a perfect one stays finite.
 _FILTERS = np.array(NOISES).T.copy().ravel()
+# Of F·shape: its product with v, and the inverse of its square once a constant, or a line, is taken out.
+_ALONG, _PER_FLAT, _PER_SLOPED = range(3)
+_STEPPED, _BENT = range(2)
 _LANE = np.arange(float(LANES))
 
 
@@ -54,6 +70,28 @@ class Split(NamedTuple):
     size: float  # Of the step, or of the slope's change.
     slope: float  # Before it.
     wanders: bool  # Whether the noise that is left is of a kind that strays far.
+
+
+class Fit(NamedTuple):
+    """Of the unsplit values."""
+
+    flat: Lanes  # The squares that a constant leaves,
+    sloped: Lanes  # and a line, before they are multiplied by its price.
+    price: float
+    slope: Lanes
+    vv: Lanes
+
+
+class Shapes(NamedTuple):
+    """What a split at each point is, whatever the values. Most stretches are as long as the last."""
+
+    points: Ints  # [1] For which `table` was made.
+    table: Array4  # [POINTS, 2, 3, 8] For a step and for a bend, the entries named above.
+    products: Array3  # [POINTS, 2, 8] Scratch: each one's product with e.
+
+
+def new_shapes() -> Shapes:
+    return Shapes(np.zeros(1, np.int64), zeros(POINTS, 2, 3, LANES), zeros(POINTS, 2, LANES))
 
 
 @inline
@@ -93,17 +131,68 @@ def _in_best_lane(squares: Lanes, values: Lanes) -> float:
     return largest(if_equal(squares, smallest(squares), values, -np.inf))
 
 
+@inline
+def _back(given: Lanes, past: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """One step backwards: two states of Fᵀ's recursion, and the products with a step and a bend."""
+    (a1, a2, b1, b2), (last, before, step, bend) = _filters(), past
+    state = given + b2 * before + b1 * last
+    step += state - a1 * last - a2 * before
+    return state, last, step, bend + step
+
+
+@inline
+def _tabulate(line: np.ndarray, square: Lanes, with_u: Lanes, with_v: Lanes, uu: Lanes, vv: Lanes) -> None:
+    on_flat = square - with_u * with_u / uu
+    store(with_v, line, _ALONG)
+    store(1 / on_flat, line, _PER_FLAT)
+    store(1 / (on_flat - with_v * with_v / vv), line, _PER_SLOPED)
+
+
 @kernel
-def _chosen(unsplit: float, points: float, left: Lanes, at: Lanes, size: Lanes, slope: Lanes) -> Split:
-    """The split of the lane that leaves the least squares. With the variance fitted, the likelihood ratio is
+def _shape(shapes: Shapes, n: int, uu: Lanes, vv: Lanes, overlap: Lanes) -> None:
+    steps = bends = zero = splat(0.0)
+    u = v = (zero, zero, zero, zero)
+    for k in range(n - 1, 0, -1):
+        u = _back(load(_STEP, k * LANES), u)
+        v = _back(load(_BEND, k * LANES) - overlap * load(_STEP, k * LANES), v)
+        step, bend = load(_STEP, (n - 1 - k) * LANES), load(_BEND, (n - 1 - k) * LANES)
+        steps, bends = steps + step * step, bends + bend * bend
+        _tabulate(shapes.table[k, _STEPPED], steps, u[2], v[2], uu, vv)
+        _tabulate(shapes.table[k, _BENT], bends, u[3], v[3], uu, vv)
+    shapes.points[0] = n
+
+
+@inline
+def _left(line: np.ndarray, product: Lanes, fit: Fit) -> tuple[Lanes, Lanes]:
+    """The squares that a split leaves without a line, and with one, given its `product` with e."""
+    whole = product + fit.slope * load(line, _ALONG)
+    with_line = fit.price * (fit.sloped - product * product * load(line, _PER_SLOPED))
+    return fit.flat - whole * whole * load(line, _PER_FLAT), with_line
+
+
+@kernel
+def _best(table: np.ndarray, shape: int, products: np.ndarray, least: int, spent: int, fit: Fit) -> Split:
+    """The split that leaves the least squares. With the variance fitted, the likelihood ratio is
     (unsplit/left)^(points/2).
     """
+    n, left, at = len(products), splat(np.inf), splat(0.0)
+    for k in range(n - 1, least - 1, -1):
+        without, with_line = _left(table[k, shape], load(products, k, shape), fit)
+        less = minimum(without, with_line)
+        left, at = minimum(left, less), if_less(less, left, float(k), at)
+    unsplit = smallest(minimum(fit.flat, fit.price * fit.sloped))
     if not smallest(left) < unsplit:
         return Split(0.0, 0, 0.0, 0.0, False)
-    evidence = 0.5 * points * math.log(unsplit / max(smallest(left), _EXACT * unsplit))
+    evidence = 0.5 * (n - spent) * math.log(unsplit / max(smallest(left), _EXACT * unsplit))
     k = int(_in_best_lane(left, at))
-    wanders = _in_best_lane(left, load(_LANE, 0)) >= _FIRST_WALK
-    return Split(evidence, k, _in_best_lane(left, size), _in_best_lane(left, slope), wanders)
+    line, product = table[k, shape], load(products, k, shape)
+    (without, with_line), tilted = _left(line, product, fit), product * load(line, _PER_SLOPED)
+    level = (product + fit.slope * load(line, _ALONG)) * load(line, _PER_FLAT)
+    size = _in_best_lane(left, if_less(with_line, without, tilted, level))
+    slope = if_less(with_line, without, fit.slope - tilted * load(line, _ALONG) / fit.vv, 0.0)
+    return Split(
+        evidence, k, size, _in_best_lane(left, slope), _in_best_lane(left, load(_LANE, 0)) >= _FIRST_WALK
+    )
 
 
 @kernel
@@ -115,7 +204,7 @@ def _ruled_out(y: np.ndarray, doubt: float, e: np.ndarray) -> Lanes:
 
 @kernel
 def best_splits(
-    y: np.ndarray, spent: int, least: int, cost: float, doubt: float, e: np.ndarray
+    y: np.ndarray, spent: int, least: int, cost: float, doubt: float, e: np.ndarray, shapes: Shapes
 ) -> tuple[Split, Split, int]:
     """The best step and the best bend with `least` points before them, and the likeliest kind of noise.
 
@@ -123,52 +212,21 @@ def best_splits(
     With a `doubt`, the noise must be of a kind that fits the older half to within so many nats. Otherwise
     a gradual shift would pass for a walk, in values that never walked before.
     """
-    n, (a1, a2, b1, b2) = len(y), _filters()
-    barred = _ruled_out(y[: n // 2], doubt, e) if doubt else splat(0.0)
+    n, zero = len(y), splat(0.0)
+    barred = _ruled_out(y[: n // 2], doubt, e) if doubt else zero
     uu, vv, overlap, slope, sloped = whiten(y, e)
-    sloped = sloped + barred
-    flat, price = sloped + slope * slope * vv, math.exp(2 * cost / (n - spent))
-    per_u, per_v, zero = 1 / uu, 1 / vv, splat(0.0)
-    # For each of e, u and v: two states of Fᵀ's recursion, and the products with a step and with a bend.
-    e1 = e2 = u1 = u2 = v1 = v2 = es = us = vs = eb = ub = vb = ss = bb = zero
-    step_left = bend_left = splat(np.inf)
-    step_at = step_size = step_slope = bend_at = bend_size = bend_slope = zero
+    if shapes.points[0] != n:
+        _shape(shapes, n, uu, vv, overlap)
+    fit = Fit(
+        sloped + barred + slope * slope * vv, sloped + barred, math.exp(2 * cost / (n - spent)), slope, vv
+    )
+    past, products = (zero, zero, zero, zero), shapes.products[:n]
     for k in range(n - 1, least - 1, -1):
-        u = load(_STEP, k * LANES)
-        e0 = load(e, k * LANES) + b2 * e2 + b1 * e1
-        u0 = u + b2 * u2 + b1 * u1
-        v0 = load(_BEND, k * LANES) - overlap * u + b2 * v2 + b1 * v1
-        es, us, vs = (
-            es + (e0 - a1 * e1 - a2 * e2),
-            us + (u0 - a1 * u1 - a2 * u2),
-            vs + (v0 - a1 * v1 - a2 * v2),
-        )
-        e1, e2, u1, u2, v1, v2 = e0, e1, u0, u1, v0, v1
-        eb, ub, vb = eb + es, ub + us, vb + vs
-        step, bend = load(_STEP, (n - 1 - k) * LANES), load(_BEND, (n - 1 - k) * LANES)
-        ss, bb = ss + step * step, bb + bend * bend
-
-        on_flat, product = ss - us * us * per_u, es + slope * vs
-        level, tilted = product / on_flat, es / (on_flat - vs * vs * per_v)
-        without, with_line = flat - level * product, price * (sloped - tilted * es)
-        left = minimum(without, with_line)
-        step_at = if_less(left, step_left, float(k), step_at)
-        step_size = if_less(left, step_left, if_less(with_line, without, tilted, level), step_size)
-        tilt = if_less(with_line, without, slope - tilted * vs * per_v, 0.0)
-        step_slope, step_left = if_less(left, step_left, tilt, step_slope), minimum(left, step_left)
-
-        on_flat, product = bb - ub * ub * per_u, eb + slope * vb
-        level, tilted = product / on_flat, eb / (on_flat - vb * vb * per_v)
-        without, with_line = flat - level * product, price * (sloped - tilted * eb)
-        left = minimum(without, with_line)
-        bend_at = if_less(left, bend_left, float(k), bend_at)
-        bend_size = if_less(left, bend_left, if_less(with_line, without, tilted, level), bend_size)
-        tilt = if_less(with_line, without, slope - tilted * vb * per_v, 0.0)
-        bend_slope, bend_left = if_less(left, bend_left, tilt, bend_slope), minimum(left, bend_left)
-    unsplit = minimum(flat, price * sloped)
-    noise = int(max(_in_best_lane(unsplit, load(_LANE, 0)), 0.0))
+        past = _back(load(e, k * LANES), past)
+        store(past[2], products, k, _STEPPED)
+        store(past[3], products, k, _BENT)
     return (
-        _chosen(smallest(unsplit), n - spent, step_left, step_at, step_size, step_slope),
-        _chosen(smallest(unsplit), n - spent, bend_left, bend_at, bend_size, bend_slope),
-        noise,
+        _best(shapes.table, _STEPPED, products, least, spent, fit),
+        _best(shapes.table, _BENT, products, least, spent, fit),
+        int(max(_in_best_lane(minimum(fit.flat, fit.price * fit.sloped), load(_LANE, 0)), 0.0)),
     )

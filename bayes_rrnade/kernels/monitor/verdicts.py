@@ -11,7 +11,7 @@ import numpy as np
 from ..runtime.jit import inline, kernel
 from ..runtime.records import Vector
 from ..runtime.simd import LANES, zeros
-from .splits import POINTS, Split, best_splits, whiten
+from .splits import POINTS, Shapes, Split, best_splits, new_shapes, whiten
 from .stretches import deviation, mean, slope_of, take_out_cycle, tame
 
 WHATS = ("level", "trend", "spread")
@@ -50,10 +50,11 @@ class Bench(NamedTuple):
     tamed: Vector  # [POINTS]
     sizes: Vector  # [POINTS] Of the noise.
     lanes: Vector  # [POINTS·8]
+    shapes: Shapes
 
 
 def new_bench() -> Bench:
-    return Bench(zeros(POINTS), zeros(POINTS), zeros(POINTS * LANES))
+    return Bench(zeros(POINTS), zeros(POINTS), zeros(POINTS * LANES), new_shapes())
 
 
 @inline
@@ -134,7 +135,7 @@ def _of_spread(y: np.ndarray, noise: int, spent: int, least: int, wait: int, b: 
     for t in range(len(y)):
         sizes[t] = abs(b.lanes[max(t, _FITTED) * LANES + noise])
         roots[t] = math.sqrt(sizes[t] + _NOISELESS)
-    step, _, _ = best_splits(roots, spent, least, _SPREAD_SLOPE_COST, 0.0, b.lanes)
+    step, _, _ = best_splits(roots, spent, least, _SPREAD_SLOPE_COST, 0.0, b.lanes, b.shapes)
     if step.at < _FEWEST_FOR_SPREAD or not _is_ripe(y, step, wait):
         return _no_change()
     usual = mean(roots[: step.at])
@@ -158,7 +159,7 @@ def judge(y: np.ndarray, least: int, wait: int, fine: bool, strict: bool, b: Ben
     """
     spent, tamed = take_out_cycle(y, b.lanes), b.tamed[: len(y)]
     tame(y, tamed, 1.0)
-    step, bend, noise = best_splits(tamed, spent, least, _SLOPE_COST, _DOUBT * strict, b.lanes)
+    step, bend, noise = best_splits(tamed, spent, least, _SLOPE_COST, _DOUBT * strict, b.lanes, b.shapes)
     stepped = step.evidence >= bend.evidence
     moved = _of_level(tamed, step, wait) if stepped else _no_change()
     if not moved.evidence and (not stepped or _is_ripe(y, step, wait)):

@@ -15,13 +15,28 @@ import numpy as np
 from ...models.layout import LOG_SCALE_LIMIT
 from ..runtime.jit import inline, kernel
 from ..runtime.numerics import HALF_LOG_2PI, clamp, copy, normalise, pick, probit, uniform
-from ..runtime.simd import LANES, absolute, clip, exp, if_less, load, log, splat, store, take, total
+from ..runtime.simd import (
+    LANES,
+    Lanes,
+    absolute,
+    clip,
+    exp,
+    if_less,
+    largest,
+    load,
+    log,
+    places,
+    splat,
+    store,
+    take,
+    total,
+)
 from .layers import dense, dense_back
 from .state import BODY, FIRST_HEAD, Example, Network
 
 Z, SEEN, FLOOR, TERMS = range(4)  # Rows of ``tape.wide``. FLOOR holds a variance; TERMS is scratch space.
 _MEANS, _LOG_SCALES = range(2)  # The two passes of `back`.
-_COMPONENT, _FIRST_COLUMN = range(2)  # Which uniform number of a key `redraw` uses for what.
+COMPONENT, FIRST_COLUMN = range(2)  # Which uniform number of a key `redraw` uses for what.
 # Columns whose variances are multiplied before one logarithm is taken. That is 32 a lane, and 32 variances
 # within e^±(2·LOG_SCALE_LIMIT) cannot leave the range of float64.
 _PER_LOG = 256
@@ -35,7 +50,7 @@ def _sections(net: Network) -> tuple[int, int]:
 
 
 @inline
-def _gather(net: Network, example: Example, t: int, b: int) -> None:
+def gather(net: Network, example: Example, t: int, b: int) -> None:
     """Put what head b reads in ``tape.feature``: the hidden state, and its own column's side features."""
     tape = net.tape
     copy(tape.state[len(tape.state) - len(example.z) + t, : net.hidden], tape.feature)
@@ -46,7 +61,7 @@ def _gather(net: Network, example: Example, t: int, b: int) -> None:
 @kernel
 def emit(net: Network, example: Example, t: int, b: int) -> None:
     """Head b's outputs, linear in what it reads, into ``tape.out[t, b]``. Follows `layers.unroll`."""
-    _gather(net, example, t, b)
+    gather(net, example, t, b)
     dense(net.weights.mean, net.weights.bounds[FIRST_HEAD + b], net.tape.feature, net.tape.out[t, b, :-LANES])
 
 
@@ -64,8 +79,15 @@ def widen(net: Network, example: Example, t: int, first: int) -> None:
 @kernel
 def mixing(net: Network, t: int, b: int) -> float:
     """Put the mixture weights β = softmax(logits) [m] in ``tape.mixing``, and return log Σ exp(logits)."""
-    copy(net.tape.out[t, b, : net.components], net.tape.mixing)
-    return normalise(net.tape.mixing)
+    out, m = net.tape.out[t, b], net.components
+    if m > LANES or m == 1:
+        copy(out[:m], net.tape.mixing)
+        return normalise(net.tape.mixing[:m])
+    top = largest(if_less(places(0), m, load(out, 0), -np.inf))
+    weights = if_less(places(0), m, exp(load(out, 0) - top), 0.0)
+    mass = total(weights)
+    store(weights * (1 / mass), net.tape.mixing, 0)
+    return top + math.log(mass)
 
 
 @kernel
@@ -113,11 +135,11 @@ def redraw(net: Network, t: int, b: int, random: int) -> None:
     out, wide, m = net.tape.out[t, b], net.tape.wide, net.components
     means, log_scales = _sections(net)
     mixing(net, t, b)
-    c = pick(net.tape.mixing, uniform(random, _COMPONENT))
+    c = pick(net.tape.mixing[:m], uniform(random, COMPONENT))
     for j in range(net.width):
         log_scale = clamp(out[log_scales + j * m + c], LOG_SCALE_LIMIT)
         scale = math.sqrt(math.exp(2 * log_scale) + wide[FLOOR, j * m])
-        z = out[means + j * m + c] + scale * probit(uniform(random, _FIRST_COLUMN + j))
+        z = out[means + j * m + c] + scale * probit(uniform(random, FIRST_COLUMN + j))
         for place in range(j * m, (j + 1) * m):
             wide[Z, place] = z
 
@@ -152,11 +174,32 @@ def back(net: Network, example: Example, t: int, b: int, weight: float, gradient
             if section == _LOG_SCALES:
                 d = if_less(LOG_SCALE_LIMIT, absolute(log_scale), 0.0, (error * d - 1) * own * precision)
             store(d * load(wide, SEEN, v) * load(wide, TERMS, v), d_out, means + section * cells + v)
-    _gather(net, example, t, b)
+    gather(net, example, t, b)
     dense_back(
         w.mean, gradient, w.bounds[FIRST_HEAD + b], tape.feature, d_out[:-LANES], tape.d_state[: net.hidden]
     )
     tape.touched[BODY] = tape.touched[FIRST_HEAD + b] = 1
+
+
+@inline
+def weights_variance(
+    precision: np.ndarray, at: int, outputs: int, x: np.ndarray, leverage: np.ndarray
+) -> Lanes:
+    """Σᵢ xᵢ²/precisionᵢ over the bias and `x`, for eight outputs of a head. `leverage` gets xᵢ/precisionᵢ.
+
+    Two weights share a division.
+    """
+    result = 1 / load(precision, at)
+    store(result, leverage, 0)
+    for i in range(0, len(x), 2):
+        k = min(i + 1, len(x) - 1)
+        one, other = load(precision, at + (1 + i) * outputs), load(precision, at + (1 + k) * outputs)
+        both = 1 / (one * other)
+        one, other = x[i] * other * both, x[k] * one * both
+        store(one, leverage, 1 + i)
+        store(other, leverage, 1 + k)
+        result += x[i] * one + (x[k] if k > i else 0.0) * other
+    return result
 
 
 @kernel
@@ -165,13 +208,11 @@ def mean_variances(net: Network, example: Example, b: int, variances: np.ndarray
 
     x is 1 and what the head reads. `variances` [outputs] is laid out as the head's outputs are.
     """
-    _gather(net, example, len(example.z) - 1, b)
+    gather(net, example, len(example.z) - 1, b)
     x, w = net.tape.feature, net.weights
     means, _ = _sections(net)
     outputs, at = len(net.tape.d_out) - LANES, w.bounds[FIRST_HEAD + b] + means
     for v in range(0, net.width * net.components, LANES):
         start = min(at + v, w.bounds[FIRST_HEAD + b] + outputs - LANES)  # Stay inside the head.
-        variance = 1 / load(w.precision, start)
-        for i in range(len(x)):
-            variance += x[i] * x[i] / load(w.precision, start + (i + 1) * outputs)
-        store(variance, variances, start - w.bounds[FIRST_HEAD + b])
+        found = weights_variance(w.precision, start, outputs, x, net.tape.leverage[0])
+        store(found, variances, start - w.bounds[FIRST_HEAD + b])

@@ -66,8 +66,10 @@ class Tape(NamedTuple):
     proba: Matrix  # [p, heads] The network's own class probabilities.
     feature: Vector  # [hidden + side features] What one head reads.
     wide: Matrix  # [4, width × components] z, seen and floor², repeated for each component; log densities.
-    mixing: Vector  # [components] One head's mixture weights.
+    mixing: Vector  # [components, padded] One head's mixture weights.
     d_out: Vector  # Each d_x is the objective's derivative with respect to x, at one step.
+    d_heads: Array3  # [heads, 2, outputs + 8] `d_out` of each column's head, for the row and for a draw.
+    leverage: Array3  # [outputs / 8, 1 + features, 8] A head's inputs over their weights' precisions.
     d_state: Vector
     d_gates: Vector
     d_recurrent: Vector
@@ -76,7 +78,7 @@ class Tape(NamedTuple):
     gradient: Vector  # [weights]
     sampled: Vector  # The gradient at a draw from the prediction: its square estimates the Fisher diagonal.
     touched: Ints  # [groups] Whose gradients are not zero.
-    sums: Matrix  # [groups, 2] The sums that damp a step: see `updates._measure`.
+    sums: Matrix  # [groups, 2] The sums that damp a step: see `updates.measure`.
 
 
 class Network(NamedTuple):
@@ -136,8 +138,10 @@ def new_network(layout: Layout, shapes: Example, learning_rate: float, class_pri
         proba=zeros(likelihood, heads),
         feature=zeros(layout.hidden + layout.side),
         wide=zeros(4, padded(layout.width * m)),
-        mixing=zeros(m),
+        mixing=zeros(padded(m)),
         d_out=zeros(layout.outputs + LANES),
+        d_heads=zeros(heads * (layout.side > 0), 2, layout.outputs + LANES),
+        leverage=zeros(layout.outputs // LANES if layout.side else 1, 1 + layout.hidden + layout.side, LANES),
         d_state=zeros(state),
         d_gates=zeros(_MOST_GATES * units),
         d_recurrent=zeros(_MOST_GATES * units),

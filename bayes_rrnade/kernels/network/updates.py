@@ -6,7 +6,7 @@ For each weight, s is its posterior precision, g the gradient of the log likelih
 
 import math
 
-from ..runtime.jit import kernel
+from ..runtime.jit import inline, kernel
 from ..runtime.numerics import fill
 from ..runtime.simd import LANES, load, splat, sqrt, store, total
 from .objectives import differentiate
@@ -24,7 +24,7 @@ _TINY = 1e-200  # Keeps the moments of idle weights from decaying into slow subn
 
 
 @kernel
-def _measure(net: Network) -> bool:
+def measure(net: Network) -> bool:
     """FISHER = Σ F/s and PULL = Σ g²/s over each group's weights, into ``tape.sums`` [groups, 2].
 
     √PULL is the length of the undamped step g/s, in posterior standard deviations. Returns whether all sums
@@ -47,6 +47,24 @@ def _measure(net: Network) -> bool:
     return finite
 
 
+@inline
+def damping(net: Network, fisher: float, pull: float) -> float:
+    """1/D, from the sums of `measure`."""
+    return 1 / (1 + max(fisher, math.sqrt(pull) / net.stride))
+
+
+@kernel
+def step_group(net: Network, group: int, share: float) -> None:
+    """mean += share·g/s and s += share·F."""
+    tape, w = net.tape, net.weights
+    for i in range(w.bounds[group], w.bounds[group + 1], LANES):
+        precision, drawn = load(w.precision, i), load(tape.sampled, i)
+        store(load(w.mean, i) + share * load(tape.gradient, i) / precision, w.mean, i)
+        store(precision + share * drawn * drawn, w.precision, i)
+        store(0.0, tape.gradient, i)
+        store(0.0, tape.sampled, i)
+
+
 @kernel
 def _natural_step(net: Network) -> None:
     """A diagonal Kalman step: D = 1 + max(Σ F/s, √(Σ g²/s)/stride); mean += g/(s·D); s += F/D.
@@ -55,8 +73,7 @@ def _natural_step(net: Network) -> None:
     is an observation of its own, so a wide row does not slow its columns down: a head takes its
     own sums and an equal share of the body's, and the body takes its own and the mean of the heads'.
     """
-    tape, w = net.tape, net.weights
-    sums, active = tape.sums, 0
+    tape, sums, active = net.tape, net.tape.sums, 0
     fisher = pull = 0.0
     for group in range(FIRST_HEAD, len(sums)):
         fisher, pull = fisher + sums[group, FISHER], pull + sums[group, PULL]
@@ -70,13 +87,7 @@ def _natural_step(net: Network) -> None:
             g = sums[BODY, PULL] / active + sums[group, PULL]
         elif net.per_column:
             f, g = sums[BODY, FISHER] + fisher / active, sums[BODY, PULL] + pull / active
-        damping = 1 / (1 + max(f, math.sqrt(g) / net.stride))
-        for i in range(w.bounds[group], w.bounds[group + 1], LANES):
-            precision, drawn = load(w.precision, i), load(tape.sampled, i)
-            store(load(w.mean, i) + damping * load(tape.gradient, i) / precision, w.mean, i)
-            store(precision + damping * drawn * drawn, w.precision, i)
-            store(0.0, tape.gradient, i)
-            store(0.0, tape.sampled, i)
+        step_group(net, group, damping(net, f, g))
 
 
 @kernel
@@ -99,7 +110,7 @@ def _adam_step(net: Network) -> None:
 @kernel
 def apply_gradient(net: Network) -> None:
     """Step along the gradient on the tape, if there is one and it is finite."""
-    if net.tape.touched[BODY] and _measure(net):
+    if net.tape.touched[BODY] and measure(net):
         if net.learning_rate:
             _adam_step(net)
         else:

@@ -145,4 +145,4 @@ class EntryCache(caching.NullCache):
             after = "later runs reuse them"
         else:
             after = "set BAYES_RRNADE_CACHE to keep them"
-        _log.warning("Compiling kernels: about two minutes; %s.", after)
+        _log.warning("Compiling kernels: about half a minute; %s.", after)

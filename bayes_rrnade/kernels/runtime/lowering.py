@@ -66,7 +66,9 @@ class _Lower(Lower):
         builder, value, at = self.builder, self.loadvar(array.name), []
         for axis, place in enumerate(places):
             if isinstance(place, int):
-                at.append(builder.add(length(builder, value, axis), _WORD(place)) if place < 0 else _WORD(place))
+                at.append(
+                    builder.add(length(builder, value, axis), _WORD(place)) if place < 0 else _WORD(place)
+                )
             else:
                 at.append(self._cast_var(place, types.int64))
             if self.context.enable_boundscheck:

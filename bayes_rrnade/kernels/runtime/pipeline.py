@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import typed_passes, types, untyped_passes
+from llvmlite import binding
+from numba.core import config, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import PassManager
@@ -74,7 +75,11 @@ class _Whole(JITCodeLibrary):
             if not (function.is_declaration or function.name in self._exported or "NRT_" in function.name):
                 # Renamed, or LLVM 15 would give other callers this copy, whose arguments may change.
                 function.linkage, function.name = "internal", function.name + ".own"
-        super()._optimize_final_module()
+        # One run of LLVM's passes. Our loops are short and in vectors already: unrolling only lengthens them.
+        options = binding.create_pipeline_tuning_options(speed_level=config.OPT)
+        options.loop_vectorization, options.loop_unrolling, options.loop_interleaving = True, False, False
+        passes = binding.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
 
 
 class KernelCompiler(Compiler):
@@ -96,7 +101,8 @@ class EntryCompiler(KernelCompiler):
 
     def compile_extra(self, function: Any) -> Any:
         """Type inference asks the same few hundred questions over and over, and makes no garbage."""
-        typing, answers, collects = self.state.typingctx, {}, gc.isenabled()
+        answers: dict[Any, Any] = {}
+        typing, collects = self.state.typingctx, gc.isenabled()
         resolve = typing.resolve_function_type
 
         def remembering(called: Any, args: Any, keywords: Any) -> Any:

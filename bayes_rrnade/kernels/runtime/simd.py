@@ -126,6 +126,11 @@ def first(builder: Any, x: Any) -> Any:
     return builder.extract_element(x, INDEX(0))
 
 
+@primitive(1, types.float64)
+def last(builder: Any, x: Any) -> Any:
+    return builder.extract_element(x, INDEX(LANES - 1))
+
+
 @primitive(2, types.int64)
 def where_less(builder: Any, a: Any, b: Any) -> Any:
     """Bit i is set if a[i] < b[i]."""
@@ -154,7 +159,7 @@ def _format(x: Any) -> tuple[Any, Any, Any]:
 
 
 @primitive(1)
-def _power_of_two(builder: Any, n: Any) -> Any:
+def power_of_two(builder: Any, n: Any) -> Any:
     """2ⁿ for whole n: adding 2ᵐ and the bias leaves the biased exponent in the low bits."""
     whole, mantissa, magic = _format(n)
     return builder.bitcast(builder.shl(builder.bitcast(builder.fadd(n, magic), whole), mantissa), n.type)
@@ -162,7 +167,7 @@ def _power_of_two(builder: Any, n: Any) -> Any:
 
 @primitive(1)
 def _exponent(builder: Any, x: Any) -> Any:
-    """floor(log₂ x) for positive x: the inverse of `_power_of_two`."""
+    """floor(log₂ x) for positive x: the inverse of `power_of_two`."""
     whole, mantissa, magic = _format(x)
     high = builder.shl(builder.lshr(builder.bitcast(magic, whole), mantissa), mantissa)
     bits = builder.or_(builder.lshr(builder.bitcast(x, whole), mantissa), high)
@@ -180,6 +185,25 @@ def pack(typing: Any, *values: Any) -> Any:
         return lanes
 
     return DOUBLES(types.StarArgTuple.from_types(values)), lower
+
+
+@intrinsic
+def unpack(typing: Any, lanes: Any) -> Any:
+    """The eight numbers as a tuple."""
+    kind = types.UniTuple(types.float64, LANES)
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_tuple(
+            builder, kind, [builder.extract_element(args[0], INDEX(i)) for i in range(LANES)]
+        )
+
+    return kind(DOUBLES), lower
+
+
+@inline
+def places(start: int) -> Lanes:
+    """start, start + 1, …, start + 7."""
+    return pack(0, 1, 2, 3, 4, 5, 6, 7) + start
 
 
 def _inside(context: Any, builder: Any, kind: Any, vector: Any, at: Any) -> tuple[Any, Any]:
@@ -237,14 +261,20 @@ def exp(x: Lanes) -> Lanes:
     s = r * r
     odd = 1 + s * (1 / 6 + s * (1 / 120 + s * (1 / 5040 + s * (1 / 362880))))
     even = 1 + s * (1 / 2 + s * (1 / 24 + s * (1 / 720 + s * (1 / 40320 + s * (1 / 3628800)))))
-    return (even + r * odd) * _power_of_two(n)
+    return (even + r * odd) * power_of_two(n)
+
+
+@inline
+def split(x: Lanes) -> tuple[Lanes, Lanes]:
+    """m within √2 of 1, and the whole n, for which x = m·2ⁿ."""
+    n = _exponent(x * _SQRT_2)
+    return x * power_of_two(-n), n
 
 
 @inline
 def log(x: Lanes) -> Lanes:
-    """n log 2 + 2 artanh((m-1)/(m+1)) for x = 2ⁿ·m, m within √2 of 1. Absolute error 1e-14."""
-    n = _exponent(x * _SQRT_2)
-    m = x * _power_of_two(-n)
+    """n log 2 + 2 artanh((m-1)/(m+1)) for x = m·2ⁿ. Absolute error 1e-14."""
+    m, n = split(x)
     u = (m - 1) / (m + 1)
     s = u * u
     series = 1 + s * (1 / 3 + s * (1 / 5 + s * (1 / 7 + s * (1 / 9 + s * (1 / 11 + s * (1 / 13 + s / 15))))))

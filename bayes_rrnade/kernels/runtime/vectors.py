@@ -161,15 +161,20 @@ def pointer(context: Any, builder: Any, kinds: Any, values: Any, count: int, vec
     return builder.bitcast(item, ir.VectorType(context.get_data_type(kinds[0].dtype), count).as_pointer())
 
 
-def loader(vector: VectorType) -> Any:
-    """``load(array, *index)``: neighbours from ``array[index]`` on, converted to a `vector`."""
+def loader(vector: VectorType | None = None) -> Any:
+    """``load(array, *index)``: neighbours from ``array[index]`` on, converted to a `vector`.
+
+    With no `vector`, they are a cache line of the array's own type.
+    """
 
     def load(typing: Any, array: Any, *index: Any) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            start = pointer(context, builder, signature.args, args, vector.count)
-            return convert(builder, builder.load(start, align=1), context.get_data_type(vector.element))
+        kind = vector or VectorType(array.dtype, 512 // array.dtype.bitwidth)
 
-        return vector(array, types.StarArgTuple.from_types(index)), lower
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            start = pointer(context, builder, signature.args, args, kind.count)
+            return convert(builder, builder.load(start, align=1), context.get_data_type(kind.element))
+
+        return kind(array, types.StarArgTuple.from_types(index)), lower
 
     return intrinsic(load)
 

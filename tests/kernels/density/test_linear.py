@@ -19,10 +19,13 @@ def assert_same_posterior(ridges):
     x, mixing = ridges.rng.normal(size=p), ridges.rng.dirichlet(np.ones(8))
     predicted, averaged = np.zeros((3, 8)), np.zeros(p)
     entries.predict(lin, j, x, predicted)
-    entries.coefficients(lin, j, mixing, averaged)
+    entries.coefficients(lin, j, mixing, averaged, 0)
     expected = [beta @ x, ridges.noise_variance(), np.linalg.inv(precision) @ x @ x]
     np.testing.assert_allclose(predicted, expected, rtol=1e-9)
     np.testing.assert_allclose(averaged, mixing @ beta, rtol=1e-9)
+    tail = np.zeros(p)
+    entries.coefficients(lin, j, mixing, tail, p // 2)
+    np.testing.assert_allclose(tail, averaged * (np.arange(p) >= p // 2), rtol=1e-9)
     pivots = lin.factor[j].diagonal()
     np.testing.assert_allclose(np.log(pivots[:, :p]).sum(axis=1), np.linalg.slogdet(precision)[1], rtol=1e-9)
     np.testing.assert_allclose(pivots[:, p], squares, rtol=1e-9)
@@ -54,7 +57,7 @@ def test_a_fixed_rho_fades_the_prior_too_until_the_next_factorisation(ridges):
     ridges.prior = np.r_[0.9**16 * prior[:-1], prior[-1]]
     beta, found = ridges.fit()[0], np.zeros(ridges.p)
     for lane, alone in enumerate(np.eye(8)):
-        entries.coefficients(lin, j, alone, found)
+        entries.coefficients(lin, j, alone, found, 0)
         np.testing.assert_allclose(found, beta[lane], rtol=1e-9)
     ridges.prior = prior
     entries.factorise(lin, j, np.full(8, lin.decay[j]), 1.0)

@@ -34,6 +34,14 @@ def evidence(ridges, rho, block, weights):
     return np.array(densities)
 
 
+def on_the_grid(ridges, block, weights):
+    """Linear in log ρ between 1 and the lowest bin, except that the slowest lane's bins all count as 1."""
+    grid = ridges.lin.grid
+    kept, faded, reset = (evidence(ridges, rho, block, weights) for rho in (np.ones(8), grid[-2], grid[-1]))
+    slope = np.r_[((faded - kept) / np.log(grid[-2]))[:-1], 0]
+    return np.vstack([kept + slope * np.log(grid[:-1]), reset])
+
+
 def assert_block_ended(ridges, rtol):
     lin, j, size = ridges.lin, ridges.j, ridges.p + 1
     expected = ridges.gram()
@@ -74,7 +82,7 @@ def test_the_evidence_is_the_predictive_density_of_the_block(j, rows, jump):
 def test_a_block_ends_with_the_power_prior_at_the_posterior_mean_of_rho(j, rows, jump, faster):
     ridges = Ridges(np.random.default_rng(rows), j, LEARNED)
     lin, (block, weights) = ridges.lin, fill_block(ridges, rows, jump)
-    q = softmax(lin.log_prior + [evidence(ridges, rho, block, weights) for rho in lin.grid], axis=0)
+    q = softmax(lin.log_prior + on_the_grid(ridges, block, weights), axis=0)
     mean = (q * lin.grid).sum(axis=0)
     quick, slow = sorted(lin.trust[j].copy(), key=lambda trust: -gmean(1 - mean, weights=trust))
     lin.trust[j, faster], lin.trust[j, 1 - faster] = quick, slow
@@ -86,6 +94,28 @@ def test_a_block_ends_with_the_power_prior_at_the_posterior_mean_of_rho(j, rows,
     reported = (1 - gmean(1 - mean, weights=quick)) ** (1 / 16)
     _, low, high = twins.summary(lin.grid, q * quick, 16)
     twins.assert_same_rho(lin.report[j], [reported, min(low, reported), max(high, reported)], STIRLING)
+
+
+@pytest.mark.parametrize(("j", "jump"), [(0, 0.0), (0, 0.6), (1, 0.0), (1, 3.0), (2, 1.0)])
+def test_interpolating_the_evidence_hardly_moves_rho(j, jump):
+    ridges = Ridges(np.random.default_rng(j), j, LEARNED)
+    lin, (block, weights) = ridges.lin, fill_block(ridges, 16, jump)
+    exact = [evidence(ridges, rho, block, weights) for rho in lin.grid]
+    forgotten = [
+        1 - (softmax(lin.log_prior + found, axis=0) * lin.grid).sum(axis=0)
+        for found in (on_the_grid(ridges, block, weights), exact)
+    ]
+    np.testing.assert_allclose(*forgotten, rtol=0.1)
+
+
+def test_the_normaliser_that_is_kept_from_the_start_of_a_block_changes_nothing():
+    kept, afresh = (Ridges(np.random.default_rng(0), 1, LEARNED) for _ in range(2))
+    entries.open_block(kept.lin, 1)
+    for ridges in (kept, afresh):
+        fill_block(ridges, 16, 0.5)
+        entries.forget_regression(ridges.lin, 1)
+    assert kept.lin.opening[1].all() and not afresh.lin.opening.any()
+    np.testing.assert_array_equal(kept.lin.gram, afresh.lin.gram)
 
 
 def test_the_reported_interval_is_stretched_to_hold_the_geometric_mean():

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from bayes_rrnade.kernels.monitor import splits
-from tests.kernels.entries import callable_kernel
+from bayes_rrnade.kernels.runtime.records import view
+from tests.kernels.entries import on_records
 
 COST, LEAST = 4.0, 6
 
 
-@callable_kernel
-def best_splits(y, scratch):
-    return splits.best_splits(y, 0, LEAST, COST, 0.0, scratch)
+@on_records
+def best_splits(y, scratch, shapes):
+    return splits.best_splits(y, 0, LEAST, COST, 0.0, scratch, view(splits.Shapes, shapes))
 
 
 def whitener(noise, n):
@@ -38,7 +39,10 @@ def test_the_best_step_and_bend_are_those_of_least_squares(sums):
     for _ in range(sums):
         y = y.cumsum()
     y += 3 * (t >= 30)
-    *found, _ = best_splits(y, np.zeros(8 * n))
+    shapes = splits.new_shapes()
+    for earlier in (y[:40], y[::-1].copy()):  # What these leave in `shapes` must do no harm.
+        best_splits(earlier, np.zeros(8 * n), shapes)
+    *found, _ = best_splits(y, np.zeros(8 * n), shapes)
     for split, shape in zip(found, (lambda k: t >= k, lambda k: np.maximum(t - k + 1, 0)), strict=True):
         (left, size), at = min((best_fit(y, filters, shape(k)), k) for k in range(LEAST, n))
         evidence = n / 2 * np.log(best_fit(y, filters)[0] / left)
