@@ -29,7 +29,7 @@ def _serves(machine: DensityMachine, grid: Grid, rows: np.ndarray) -> bool:
     gathered = len(rows) - empty.argmin()
     if len(places) < machine.rows_seen and empty[0] and gathered < min(_GATHERED, machine.rows_seen / 2):
         return False
-    shared = (len(p) - len(np.unique(p)) > 1 + _MOST_SHARED * len(p) for p in (places, grid.ahead))
+    shared = (np.sum(np.diff(np.sort(p)) == 0) > 1 + _MOST_SHARED * len(p) for p in (places, grid.ahead))
     return not any(shared) and grid.ahead.min() >= places.max()
 
 

@@ -1,5 +1,6 @@
 """A ridge regression for each step ahead, on the latest values, those a season back, and the inputs."""
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,10 +69,11 @@ def _design(blocks: list[_Block], level: np.ndarray, origins: np.ndarray | range
     for features, of_target, period, levelled in blocks:
         shift = steps * of_target - (-(-steps // period) * period if period else 0)
         if isinstance(origins, range):
-            table[at : at + len(features)] = features[:, origins.start + shift : origins.stop + shift]
+            features = features[:, origins.start + shift : origins.stop + shift]
         else:
-            table[at : at + len(features)] = features[:, np.maximum(origins + shift, 0)]
-        table[at : at + levelled] -= level
+            features = features.take(origins + shift, axis=1, mode="clip")
+        np.subtract(features[:levelled], level, out=table[at : at + levelled])
+        table[at + levelled : at + len(features)] = features[levelled:]
         at += len(features)
     return table
 
@@ -87,12 +89,12 @@ def _fit(table: np.ndarray, weight: np.ndarray, edges: np.ndarray) -> np.ndarray
     rough = table[:, ::stride] * np.sqrt(weight[::stride])
     gram = (rough @ rough.T).astype(float)
     ridge = 1e-3 * np.diag(gram)[:-1] + 1e-9
-    size = np.abs(np.r_[_solve(gram, ridge), -1].astype(np.float32) @ table)
+    size = np.abs(np.append(_solve(gram, ridge), -1).astype(np.float32) @ table)
     typical = float(size @ weight / weight.sum()) + 1e-12
     table *= np.sqrt(weight / np.maximum(size / (_HUBER * typical), 1))
-    grams = np.array([part @ part.T for part in np.split(table, edges, axis=1)], float)
-    ridge = _RIDGE * typical**2 + 1e-6 * np.diag(grams.sum(axis=0))[:-1] + 1e-9
-    return _solve(grams.cumsum(axis=0), ridge)
+    parts = (table[:, start:stop] for start, stop in pairwise([0, *edges.tolist(), len(weight)]))
+    grams = np.array(list(accumulate((part @ part.T).astype(float) for part in parts)))
+    return _solve(grams, _RIDGE * typical**2 + 1e-6 * np.diag(grams[-1])[:-1] + 1e-9)
 
 
 def _inputs(z: np.ndarray, series: Series) -> np.ndarray:
@@ -133,10 +135,10 @@ def regress(series: Series, trials: Trials) -> Opinion | None:
         table, targets = _design(blocks, level, origins, step), slice(origins.start + step, n)
         table[-1] = z[targets] - level[origins.start : origins.stop]
         rows = (trials.origins - origins.start).clip(0, len(origins) - 1)
-        edges = np.linspace(rows[0], len(origins), _FOLDS + 1)[:-1].astype(int)
+        edges = rows[0] + np.arange(_FOLDS) * (len(origins) - rows[0]) // _FOLDS
         betas = _fit(table, fade[targets], edges)
         design = _design(blocks, level, np.minimum(trials.origins, origins.stop - 1), step)[:-1]
-        tried[:, s] = (design.T * betas[np.searchsorted(edges, rows, "right") - 1]).sum(axis=1)
+        tried[:, s] = (betas @ design)[edges.searchsorted(rows, "right") - 1, np.arange(len(rows))]
         fits.append(betas[-1])
     tried += level[trials.origins, None]
     # A step between those fitted is the next of them, from an earlier origin.

@@ -4,15 +4,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.runtime import subnormals
 from ..kernels.runtime.jit import entry, inline
-from ..kernels.runtime.simd import LANES, Lanes, absolute, if_less, maximum, minimum, put, splat, take, total
+from ..kernels.runtime.simd import (
+    LANES,
+    Lanes,
+    absolute,
+    if_less,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    zeros,
+)
+from ..kernels.runtime.singles import SINGLES
+from ..kernels.runtime.singles import load_either as load
+from .series import filled
+from .trials import Opinion, Trials
 
 # The lines of a bank's table. Each has an entry for every filter.
 LEVEL_GAIN, PASSING_GAIN, DECAY, TREND_GAIN, DAMPING, TREND_SHARE, SHORT_GAIN, LONG_GAIN, REACH = range(9)
-# The lines of its state. The two seasons' phases follow.
-LEVEL, TREND, PASSING, SIZE, PHASES = range(5)
+# The lines of its state. The level is held less the last value. The two seasons' phases follow.
+_LEVEL, _TREND, _PASSING, _SIZE, _PHASES = range(5)
 _SIZE_GAIN = 0.1  # Of the mean absolute error, against which an error is cut.
 _SETTLED = 5  # Values, before that mean is trusted.
+_LEAST_ERROR = 1e-14  # In largest moves. Smaller errors tell no filter from another.
 
 
 class Ahead(NamedTuple):
@@ -23,13 +40,15 @@ class Ahead(NamedTuple):
 
     @classmethod
     def of(cls, table: np.ndarray, steps: np.ndarray) -> "Ahead":
-        phi, h = table[DAMPING], steps[:, None]
-        return cls(table[TREND_SHARE] * phi * (1 - phi**h) / (1 - phi), table[DECAY] ** h)
+        rates, which = np.unique(table[[DAMPING, DECAY]], return_inverse=True)  # Filters share a few.
+        phi, powers = table[DAMPING], rates ** steps[:, None]
+        damped, decayed = (powers.take(line, axis=1) for line in which.reshape(2, -1))
+        return cls(table[TREND_SHARE] * phi / (1 - phi) * (1 - damped), decayed)
 
 
 @inline
 def _step(
-    value: float,
+    move: float,
     seen: int,
     table: np.ndarray,
     trend: np.ndarray,
@@ -37,110 +56,174 @@ def _step(
     phases: tuple[int, int],
     f: int,
 ) -> Lanes:
-    """Show the `seen`-th value to eight filters from the f-th on, and return their errors.
+    """Show the `move` to the `seen`-th value to a line of filters from the f-th on, and return their errors.
 
     Each part moves by its gain times the error, which for the lasting parts is cut at `REACH` mean errors. No
     gain is below that of a plain mean of all that was seen.
     """
     short, long = state[phases[0]], state[phases[1]]
-    level, slope, size = take(state[LEVEL], f), take(state[TREND], f), take(state[SIZE], f)
-    moved, passing = take(trend, f) * slope, take(table[DECAY], f) * take(state[PASSING], f)
-    error = splat(0.0)
-    if not np.isnan(value):
-        cut = error = value - level - moved - passing - take(short, f) - take(long, f)
+    level, slope, size = load(state, _LEVEL, f), load(state, _TREND, f), load(state, _SIZE, f)
+    moved, passing = load(trend, f) * slope, load(table, DECAY, f) * load(state, _PASSING, f)
+    error = level
+    if not np.isnan(move):
+        level -= move
+        cut = error = -level - moved - passing - load(short, f) - load(long, f)
         if seen > _SETTLED:
-            reach = if_less(0.0, size, take(table[REACH], f) * size, np.inf)
+            reach = if_less(0.0, size, load(table, REACH, f) * size, np.inf)
             cut = minimum(maximum(error, -reach), reach)
-        gain, passing_gain = maximum(take(table[LEVEL_GAIN], f), 1 / seen), take(table[PASSING_GAIN], f)
+        gain, passing_gain = maximum(load(table, LEVEL_GAIN, f), 1 / seen), load(table, PASSING_GAIN, f)
         moved += gain * cut
         passing += (1 - gain) * passing_gain * error
         left = (1 - gain) * (1 - passing_gain) * cut
-        put(take(short, f) + take(table[SHORT_GAIN], f) * left, short, f)
-        put(take(long, f) + take(table[LONG_GAIN], f) * left, long, f)
+        store(load(short, f) + load(table, SHORT_GAIN, f) * left, short, f)
+        store(load(long, f) + load(table, LONG_GAIN, f) * left, long, f)
         if seen > 1:
-            put(slope + maximum(take(table[TREND_GAIN], f), 1 / seen) * (moved - slope), state[TREND], f)
-            put(size + max(_SIZE_GAIN, 1 / (seen - 1)) * (absolute(cut) - size), state[SIZE], f)
-    put(level + moved, state[LEVEL], f)
-    put(passing, state[PASSING], f)
+            store(slope + maximum(load(table, TREND_GAIN, f), 1 / seen) * (moved - slope), state, _TREND, f)
+            store(size + max(_SIZE_GAIN, 1 / (seen - 1)) * (absolute(cut) - size), state, _SIZE, f)
+    store(level + moved, state, _LEVEL, f)
+    store(passing, state, _PASSING, f)
     return error
 
 
-_LINE, _TABLE, _PLACES = "float64[::1]", "float64[:, ::1]", "int64[::1]"
+@inline
+def _phases(t: int, periods: tuple[int, int]) -> tuple[int, int]:
+    return _PHASES + t % periods[0], _PHASES + periods[0] + t % periods[1]
 
 
-@entry(
-    f"void({_LINE}, {_TABLE}, int64, int64, {_PLACES}, {_PLACES}, {_TABLE}, {_TABLE}, {_TABLE}, {_TABLE},"
-    f" int64, boolean, {_TABLE}, {_TABLE}, {_TABLE}, {_LINE})"
-)
-def run(
-    y: np.ndarray,
-    table: np.ndarray,
-    short: int,
-    long: int,
+@inline
+def _guess(
+    state: np.ndarray, trend: np.ndarray, passing: np.ndarray, phases: tuple[int, int], f: int
+) -> Lanes:
+    """ŷ[t+h] - y[t] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]"""
+    guess = load(state, _LEVEL, f) + load(trend, f) * load(state, _TREND, f)
+    guess += load(passing, f) * load(state, _PASSING, f)
+    return guess + load(state, phases[0], f) + load(state, phases[1], f)
+
+
+def _signature(bank: str, *others: str) -> str:
+    tables = ", ".join([f"{bank}[:, ::1]"] * 5)
+    return f"void(float64[::1], UniTuple(int64, 2), int64[::1], int64[::1], {tables}, {', '.join(others)})"
+
+
+@entry(_signature("float32", "float64[:, ::1]", "float64[:, ::1]", "int64"))
+def _add_losses(
+    moves: np.ndarray,
+    periods: tuple[int, int],
     origins: np.ndarray,
     steps: np.ndarray,
+    table: np.ndarray,
     trend: np.ndarray,
     passing: np.ndarray,
+    state: np.ndarray,
+    sums: np.ndarray,
     truth: np.ndarray,
     weight: np.ndarray,
     recent: int,
-    blending: bool,
+) -> None:
+    seen, o, mode = 0, 0, subnormals.flush()
+    for t in range(origins[-1] + 1):
+        seen += not np.isnan(moves[t])
+        move, phases = moves[t], _phases(t, periods)
+        for f in range(0, table.shape[1], SINGLES):
+            _step(move, seen, table, trend[0], state, phases, f)
+        for s in range(len(steps) if origins[o] == t else 0):
+            line, phases = sums[s + len(steps) * (o >= recent)], _phases(t + steps[s], periods)
+            for f in range(0, table.shape[1], SINGLES):
+                error = _guess(state, trend[s], passing[s], phases, f) - truth[o, s]
+                store(load(line, f) + weight[o, s] * absolute(error), line, f)
+        o += origins[o] == t
+    subnormals.restore(mode)
+
+
+@entry(_signature("float64", "float64[:, ::1]", "float64[::1]"))
+def _blend(
+    moves: np.ndarray,
+    periods: tuple[int, int],
+    origins: np.ndarray,
+    steps: np.ndarray,
+    table: np.ndarray,
+    trend: np.ndarray,
+    passing: np.ndarray,
     state: np.ndarray,
-    by_filter: np.ndarray,
+    weights: np.ndarray,
     tried: np.ndarray,
     errors: np.ndarray,
 ) -> None:
-    """Filter `y` [n] from a `state` of zeros, and forecast `steps` ahead from each of the `origins`.
+    seen, o = 0, 0
+    for t in range(len(moves)):
+        seen += not np.isnan(moves[t])
+        move, phases, blend = moves[t], _phases(t, periods), splat(0.0)
+        for f in range(0, table.shape[1], LANES):
+            blend += load(weights, 0, f) * _step(move, seen, table, trend[0], state, phases, f)
+        errors[t] = total(blend) if seen > 1 and not np.isnan(move) else np.nan
+        if o < len(origins) and origins[o] == t:
+            for s in range(len(steps)):
+                phases, blend = _phases(t + steps[s], periods), splat(0.0)
+                for f in range(0, table.shape[1], LANES):
+                    blend += load(weights, s, f) * _guess(state, trend[s], passing[s], phases, f)
+                tried[o, s] = total(blend)
+            o += 1
 
-        ŷ[t+h] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]
 
-    A first pass adds each filter's weighted absolute errors to `by_filter` [2·steps, filters]: to its second
-    half from the origin `recent` on. A pass that is `blending` reads weights there, and writes the blend's
-    forecasts to `tried` [origins, steps] and its one-step `errors` [n].
+def _moves(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value less the last known one before it, and the last known value at each place."""
+    last = filled(y)
+    return y - np.append(last[0], last[:-1]), last
+
+
+def _laid_out(
+    table: np.ndarray, periods: tuple[int, int], steps: np.ndarray, by_filter: np.ndarray
+) -> list[np.ndarray]:
+    """The table, its `Ahead`, a fresh state and `by_filter`, in that one's type and in whole lines."""
+    count, laid = table.shape[1], []
+    for part in (table, *Ahead.of(table, steps), np.zeros((_PHASES + sum(periods), 1)), by_filter):
+        laid.append(zeros(len(part), count + -count % (64 // by_filter.itemsize), dtype=by_filter.dtype.type))
+        laid[-1][:, :count] = part
+    return laid
+
+
+def losses(
+    y: np.ndarray, table: np.ndarray, periods: tuple[int, int], trials: Trials, weight: np.ndarray
+) -> np.ndarray:
+    """The filters' absolute errors on `y`, with the `weight` of each trial, added up as by `Trials.sums`.
+
+    float32 is twice as fast, and enough to choose by, since the filters see moves and not values.
     """
-    filters, seen, o = table.shape[1], 0, 0
-    for t in range(len(y)):
-        seen += not np.isnan(y[t])
-        phases, blend = (PHASES + t % short, PHASES + short + t % long), splat(0.0)
-        for f in range(0, filters, LANES):
-            blend += take(by_filter[0], f) * _step(y[t], seen, table, trend[0], state, phases, f)
-        errors[t] = total(blend) if seen > 1 and not np.isnan(y[t]) else np.nan
-        if o == len(origins) or origins[o] != t:
-            continue
-        for s in range(len(steps)):
-            at, line, blend = (
-                t + steps[s],
-                by_filter[s + len(steps) * (o >= recent and not blending)],
-                splat(0.0),
-            )
-            first, second = state[PHASES + at % short], state[PHASES + short + at % long]
-            for f in range(0, filters, LANES):
-                guess = take(state[LEVEL], f) + take(trend[s], f) * take(state[TREND], f)
-                guess += take(passing[s], f) * take(state[PASSING], f) + take(first, f) + take(second, f)
-                if blending:
-                    blend += take(line, f) * guess
-                else:
-                    put(take(line, f) + weight[o, s] * absolute(guess - truth[o, s]), line, f)
-            tried[o, s] = total(blend)
-        o += 1
+    (moves, last), count = _moves(y), table.shape[1]
+    unit, heaviest = np.nanmax(np.abs(moves)) or 1.0, weight.max() or 1.0
+    truth = np.nan_to_num(y[trials.targets] - last[trials.origins, None]) / unit
+    moves /= unit
+    bank = _laid_out(table, periods, trials.steps, np.zeros((2 * len(trials.steps), 1), np.float32))
+    _add_losses()(
+        moves, periods, trials.origins, trials.steps, *bank, truth, weight / heaviest, trials.recent
+    )
+    sums = bank[-1][:, :count].astype(float).reshape(2, -1, count).transpose(0, 2, 1)
+    return (sums + _LEAST_ERROR * len(trials.origins)) * (unit * heaviest)
 
 
-def forecast(table: np.ndarray, state: np.ndarray, short: int, long: int, n: int, horizon: int) -> np.ndarray:
-    """[horizon, filters], from the `state` after `n` places."""
-    steps = np.arange(1, horizon + 1)
-    ahead, at = Ahead.of(table, steps), n - 1 + steps
-    seasons = state[PHASES + at % short] + state[PHASES + short + at % long]
-    return state[LEVEL] + ahead.trend * state[TREND] + ahead.passing * state[PASSING] + seasons
+def blend(
+    y: np.ndarray, table: np.ndarray, periods: tuple[int, int], trials: Trials, weights: np.ndarray
+) -> tuple[Opinion, np.ndarray]:
+    """The filters' opinion under `weights` [steps, filters], and its one-step errors [n]."""
+    (moves, last), tried, errors = _moves(y), np.empty(trials.targets.shape), np.empty(len(y))
+    bank, steps = _laid_out(table, periods, trials.steps, weights), np.arange(1, len(trials.spread) + 1)
+    _blend()(moves, periods, trials.origins, trials.steps, *bank, tried, errors)
+    state, (short, long), at = bank[-2][:, : table.shape[1]], periods, len(y) - 1 + steps
+    trend, passing = Ahead.of(table, steps)
+    each = state[_LEVEL] + trend * state[_TREND] + passing * state[_PASSING]
+    each += state[_PHASES + at % short] + state[_PHASES + short + at % long]
+    ahead = last[-1] + (each * (trials.spread @ weights)).sum(axis=1)
+    return Opinion(tried + last[trials.origins, None], ahead), errors
 
 
-def responses(table: np.ndarray, short: int, long: int, n: int, horizon: int) -> np.ndarray:
+def responses(table: np.ndarray, periods: tuple[int, int], n: int, horizon: int) -> np.ndarray:
     """ψ [horizon, filters]: how much of an error is still there 0, 1, 2 … steps later."""
     steps = np.arange(horizon)
     ahead, gain = Ahead.of(table, steps), np.maximum(table[LEVEL_GAIN], 1 / n)
     psi = gain * (1 + np.maximum(table[TREND_GAIN], 1 / n) * ahead.trend)
     psi += (1 - gain) * table[PASSING_GAIN] * ahead.passing
     left = (1 - gain) * (1 - table[PASSING_GAIN])
-    psi[::short] += left * table[SHORT_GAIN]
-    psi[::long] += left * table[LONG_GAIN]
+    psi[:: periods[0]] += left * table[SHORT_GAIN]
+    psi[:: periods[1]] += left * table[LONG_GAIN]
     psi[0] = 1
     return psi

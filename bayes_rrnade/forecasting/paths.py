@@ -32,9 +32,9 @@ def _values(outlook: Outlook, shocks: np.ndarray, rng: np.random.Generator) -> n
     scores = ndtri((np.arange(paths) + rng.random(shocks.shape)) / paths)
     at = (scores.clip(SCORES[0], SCORES[-1]) - SCORES[0]) / (SCORES[1] - SCORES[0])
     below = np.minimum(at.astype(int), len(SCORES) - 2)
-    low, high = (np.take_along_axis(quantiles, place, axis=1) for place in (below, below + 1))
-    values = np.empty(shocks.shape)
-    np.put_along_axis(values, order, low + (high - low) * (at - below), axis=1)
+    lines, values = np.arange(steps)[:, None], np.empty(shocks.shape)
+    low, high = (quantiles.take(lines * len(SCORES) + place) for place in (below, below + 1))
+    values.put(lines * paths + order, low + (high - low) * (at - below))
     if outlook.total is not None:
         values = outlook.total + values.cumsum(axis=0)
     return values.round() + 0.0 if outlook.whole else values

@@ -1,6 +1,7 @@
 """Which cycles a series has, and their shapes."""
 
 import numpy as np
+from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
 from .series import Season, filled, phase_means
@@ -20,14 +21,13 @@ _DAY, _WEEK = 24, 7  # A cycle of so many places or more is often a day, so that
 def _trend(values: np.ndarray, width: int) -> np.ndarray:
     """The centred mean over one turn. Within half a turn of either end it goes on as a line."""
     n, half = len(values), width // 2
-    sums = np.r_[0, np.cumsum(values - values[0])]
+    sums = np.append(0, np.cumsum(values - values[0]))
     means = values[0] + (sums[width:] - sums[:-width]) / width
-    centres, reach = np.arange(len(means)) + (width - 1) / 2, min(width, len(means) - 1)
+    reach, first = min(width, len(means) - 1), (width - 1) / 2
     slopes = (means[reach] - means[0]) / reach, (means[-1] - means[-1 - reach]) / reach
-    ends = means[0] - slopes[0] * half, means[-1] + slopes[1] * half
-    return np.interp(
-        np.arange(n), np.r_[centres[0] - half, centres, centres[-1] + half], np.r_[ends[0], means, ends[1]]
-    )
+    inner = means if width % 2 else (means[1:] + means[:-1]) / 2
+    before, after = np.arange(half) - first, np.arange(n - half, n) - (n - 1 - first)
+    return np.concatenate([means[0] + slopes[0] * before, inner, means[-1] + slopes[1] * after])
 
 
 def _medians(table: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def _gains(mean: np.ndarray, residuals: np.ndarray, counts: np.ndarray, share: f
     noise = uniform_filter1d(noise, width, mode="reflect").clip(0) + 1e-12 * power.max() + 1e-300
     ratio = power / noise
     ratio = _OWN_POWER * ratio + (1 - _OWN_POWER) * uniform_filter1d(ratio, width, mode="reflect")
-    return np.r_[0, 1 - _DOUBT / ratio.clip(_DOUBT)]
+    return np.append(0, 1 - _DOUBT / ratio.clip(_DOUBT))
 
 
 def shape(values: np.ndarray, season: Season) -> np.ndarray:
@@ -72,14 +72,16 @@ def shape(values: np.ndarray, season: Season) -> np.ndarray:
     rest = total - weights
     others = np.where(rest > 1e-9 * total, (sums - weights * table) / rest.clip(1e-300), 0)
     shapes = np.fft.irfft(np.fft.rfft(np.vstack([others, mean])) * gains, season.length)
-    return np.r_[shapes[at], shapes[-1, season.phase[n:]]]
+    return np.append(shapes[at], shapes[-1, season.phase[n:]])
 
 
 def _autocorrelation(values: np.ndarray) -> np.ndarray:
     centred = values - values.mean()
-    reach = np.quantile(np.abs(centred), 0.99) or np.inf  # So that two outliers make no cycle.
-    spectrum = np.fft.rfft(centred.clip(-reach, reach), 2 << len(values).bit_length())
-    products = np.fft.irfft(np.abs(spectrum) ** 2)[: len(values) // _LEAST_REPEATS + 2]
+    reach = np.sort(np.abs(centred))[len(values) * 99 // 100] or np.inf  # So that two outliers make no cycle.
+    lags = len(values) // _LEAST_REPEATS + 2
+    length = fft.next_fast_len(len(values) + lags, real=True)
+    spectrum = fft.rfft(centred.clip(-reach, reach), length)
+    products = fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[:lags]
     return products / (products[0] or 1)
 
 

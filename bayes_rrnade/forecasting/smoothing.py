@@ -54,28 +54,14 @@ def _filter(y: np.ndarray, series: Series, trials: Trials, weight: np.ndarray) -
     """Try the bank on `y`, and blend it by its errors. `weight` is that of each trial, in y's units."""
     n, (short, long) = len(y), (*series.periods, 1, 1)[:2]
     table, prior = _bank(len(series.periods), n >= _LONG_SERIES)
-    truth, tried, errors = np.nan_to_num(y[trials.targets]), np.empty(weight.shape), np.empty(n)
-
-    def run(table: np.ndarray, by_filter: np.ndarray, blending: bool) -> np.ndarray:
-        state = np.zeros((filters.PHASES + short + long, table.shape[1]))
-        asked = trials.origins, trials.steps, *filters.Ahead.of(table, trials.steps), truth, weight
-        filters.run()(y, table, short, long, *asked, trials.recent, blending, state, by_filter, tried, errors)
-        return state
-
-    losses = np.zeros((2, len(trials.steps), len(prior)))
-    run(table, losses.reshape(-1, len(prior)), False)
-    weights, sharp = (
-        trials.weigh(losses.transpose(0, 2, 1), prior, temper) for temper in (1, _RESPONSE_TEMPER)
-    )
+    losses = filters.losses(y, table, (short, long), trials, weight)
+    weights, sharp = trials.weigh(losses, prior, np.array([1, _RESPONSE_TEMPER]))
     kept = sharp[:, 0] > _NEGLIGIBLE * sharp[:, 0].max()
-    response = np.average(
-        filters.responses(table[:, kept], short, long, n, series.horizon), 1, sharp[kept, 0]
-    )
+    responses = filters.responses(table[:, kept], (short, long), n, series.horizon)
+    response = np.average(responses, 1, sharp[kept, 0])
     kept = (weights > _NEGLIGIBLE * weights.max(axis=0)).any(axis=1)
-    table, weights = table[:, kept].copy(), (weights[kept] / weights[kept].sum(axis=0)).T.copy()
-    state, by_step = run(table, weights, True), trials.spread @ weights
-    ahead = (filters.forecast(table, state, short, long, n, series.horizon) * by_step).sum(axis=1)
-    return Smoothed(Opinion(tried, ahead), errors, response)
+    weights = (weights[kept] / weights[kept].sum(axis=0)).T
+    return Smoothed(*filters.blend(y, table[:, kept], (short, long), trials, weights), response)
 
 
 def explained(y: np.ndarray, series: Series) -> tuple[np.ndarray, np.ndarray]:

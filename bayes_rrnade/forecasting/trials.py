@@ -19,6 +19,7 @@ _TEMPER, _GROWTH, _OVERLAP = 1.0, 0.7, 0.3
 _RECENT, _CHANGE_ODDS = 0.1, -2.5  # The span's recent share, and the log odds of a change before it.
 _NEIGHBOURS = 1.0  # A step shares its evidence with those within about this distance in log step,
 _POOLED = 0.15  # and this much with every other.
+_MOST_NATS = 500.0  # Behind the best. Further back, exp turns slow, and the weight is nil anyway.
 
 
 class Opinion(NamedTuple):
@@ -62,7 +63,8 @@ class Trials:
         ahead, tried = np.log(np.arange(1, series.horizon + 1)), np.log(self.steps)
         self.spread = np.column_stack([np.interp(ahead, tried, unit) for unit in np.eye(len(tried))])
         self.recent = int(np.searchsorted(self.origins, n - 1 - span * _RECENT - self.steps[-1] // 2))
-        self._counts = np.array([part.sum(axis=0) for part in np.split(self.weight, [self.recent])])
+        counts = np.array([self.count, *(part.sum(axis=0) for part in np.split(self.weight, [self.recent]))])
+        self._evidence = _TEMPER * counts**_GROWTH / self.steps**_OVERLAP
         near = np.exp(-0.5 * ((tried[:, None] - tried) / _NEIGHBOURS) ** 2) + _POOLED
         near *= np.sqrt(self.count)[:, None] + 1e-9
         self._pooling = near / near.sum(axis=0)
@@ -78,31 +80,24 @@ class Trials:
         """The `sums` of the absolute errors of forecasts [members, origins, steps]."""
         return self.sums(np.abs(tried - self.truth))
 
-    def _likelihood(self, losses: np.ndarray, count: np.ndarray, temper: float) -> np.ndarray:
-        """log loss^(-evidence), which is that of Laplace errors of unknown scale."""
-        losses = np.fmin(losses, 1e300)  # A filter may be unstable.
-        floor = 1e-6 * np.sort(losses, axis=0)[len(losses) // 2] + 1e-300
-        return (
-            -temper
-            * _TEMPER
-            * count**_GROWTH
-            / self.steps**_OVERLAP
-            * (np.log(losses + floor) @ self._pooling)
-        )
+    def _likelihoods(self, losses: np.ndarray) -> np.ndarray:
+        """log loss^(-evidence), as of Laplace errors of unknown scale: [all|older|recent, steps, members]."""
+        by_step, middle = losses.transpose(0, 2, 1), losses.shape[1] // 2
+        sums = np.fmin([by_step[0] + by_step[1], *by_step], 1e300)  # A filter may be unstable.
+        floor = 1e-6 * np.sort(sums)[..., middle, None] + 1e-300
+        return -self._evidence[..., None] * (self._pooling.T @ np.log(sums + floor))
 
-    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float = 1.0) -> np.ndarray:
-        """The members' posterior [members, steps], from their `losses`.
+    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float | np.ndarray = 1.0) -> np.ndarray:
+        """The members' posterior [members, steps] from their `losses`, or a stack with one for each `temper`.
 
         The older trials are forgotten as far as the recent ones are likelier without them.
         """
-        prior = np.log(prior / prior.sum())[:, None]
-        weights = _softmax(prior + self._likelihood(losses.sum(axis=0), self.count, temper))[0]
-        if self._counts[0, 0] < self._counts[1, 0]:
-            return weights
-        older, recent = (self._likelihood(*part, temper) for part in zip(losses, self._counts, strict=True))
-        afresh, changed = _softmax(prior + recent)
-        same = _softmax(prior + older + recent)[1] - _softmax(prior + older)[1]
-        return weights + expit(changed - same + _CHANGE_ODDS) * (afresh - weights)
+        whole, older, recent = self._likelihoods(losses)
+        scores = np.moveaxis(np.multiply.outer(temper, [whole, recent, older, older + recent]), -3, 0)
+        (weights, afresh, *_), (_, changed, before, both) = _softmax(scores + np.log(prior / prior.sum()))
+        if self._evidence[1, 0] >= self._evidence[2, 0]:
+            weights = weights + expit(changed - (both - before) + _CHANGE_ODDS) * (afresh - weights)
+        return weights.swapaxes(-1, -2)
 
     def blend(self, opinions: list[Opinion], weights: np.ndarray) -> Opinion:
         tried, ahead = map(np.array, zip(*opinions, strict=True))
@@ -112,10 +107,11 @@ class Trials:
 
 
 def _softmax(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Along the first axis: the shares, and the log of their divisor."""
-    top = scores.max(axis=0)
-    weights = np.exp(scores - top)
-    return weights / weights.sum(axis=0), top + np.log(weights.sum(axis=0))
+    """Along the last axis: the shares, and the log of their divisor."""
+    top = scores.max(axis=-1, keepdims=True)
+    weights = np.exp(np.maximum(scores - top, -_MOST_NATS))
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / total, top + np.log(total)
 
 
 def _steps(last: int) -> np.ndarray:

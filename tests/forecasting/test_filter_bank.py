@@ -1,11 +1,14 @@
-"""The bank's kernel against a plain twin."""
+"""The bank's kernels against a plain twin."""
 
 import numpy as np
 import pytest
 
 from bayes_rrnade.forecasting import filters
+from bayes_rrnade.forecasting.series import Series
+from bayes_rrnade.forecasting.trials import Trials
 
-SHORT, LONG, STEPS, ORIGINS = 3, 6, np.array([1, 2, 7]), np.array([4, 20, 21, 39])
+SHORT, LONG = PERIODS = 3, 6
+STEPS = np.arange(1, 8)
 
 
 def plain(y, gain, passing_gain, decay, trend_gain, damping, share, short_gain, long_gain, reach):
@@ -34,37 +37,40 @@ def plain(y, gain, passing_gain, decay, trend_gain, damping, share, short_gain, 
     return np.array(forecasts)
 
 
-def run(y, table, truth, weight, by_filter, blending):
-    state, tried, errors = np.zeros((filters.PHASES + SHORT + LONG, table.shape[1])), 0 * truth, 0 * y
-    asked = ORIGINS, STEPS, *filters.Ahead.of(table, STEPS), truth, weight
-    filters.run()(y, table, SHORT, LONG, *asked, 3, blending, state, by_filter, tried, errors)
-    return state, tried, errors
-
-
 @pytest.fixture
 def case():
     rng = np.random.default_rng(0)
-    y, table = rng.standard_t(2, 40).cumsum(), rng.uniform(0.05, 0.9, (9, 11))
+    y, table = rng.standard_t(2, 40).cumsum(), rng.uniform(0.05, 0.9, (9, 19))
     y[[7, 21]], table[filters.REACH] = np.nan, 2
-    return y, table, *rng.random((2, 4, 3))
+    return y, table
 
 
-def test_losses_and_blends_are_those_of_the_filters_run_singly(case):
-    y, table, truth, weight = case
-    each, losses = np.array([plain(y, *line) for line in table.T]), np.zeros((6, 11))
-    run(*case, losses, False)
-    missed = np.abs(each[:, ORIGINS] - truth) * weight
-    np.testing.assert_allclose(losses.T, np.hstack([missed[:, :3].sum(axis=1), missed[:, 3]]))
-    shares = losses[:3] / losses[:3].sum(axis=1, keepdims=True)
-    state, tried, errors = run(*case, shares, True)
-    blend = np.einsum("fts,sf->ts", each, shares)
-    np.testing.assert_allclose(tried, blend[ORIGINS])
+def trials_of(y):
+    trials = Trials(Series(y, 7, PERIODS, (), np.zeros((47, 0)), np.zeros((40, 0)), []))
+    np.testing.assert_array_equal(trials.steps, STEPS)
+    return trials
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e8, 1), (0, 1e-60), (0, 1e60)])
+def test_losses_are_those_of_the_filters_run_singly_at_any_level_and_in_any_unit(case, offset, unit):
+    (y, table), trials = case, trials_of(case[0])
+    each = np.array([plain(y - y[0], *line) for line in table.T])[:, trials.origins] + y[0]
+    found = filters.losses(offset + unit * y, table, PERIODS, trials, trials.weight)
+    np.testing.assert_allclose(found / unit, trials.losses(each), rtol=1e-4, atol=1e-9)
+
+
+def test_a_blend_is_that_of_the_filters_run_singly(case):
+    (y, table), trials = case, trials_of(case[0])
+    shares = np.random.default_rng(1).dirichlet(np.ones(19), len(STEPS))
+    (tried, ahead), errors = filters.blend(y, table, PERIODS, trials, shares)
+    blend = np.einsum("fts,sf->ts", [plain(y - y[0], *line) for line in table.T], shares) + y[0]
+    np.testing.assert_allclose(tried, blend[trials.origins])
     np.testing.assert_allclose(errors[1:], y[1:] - blend[:-1, 0])
-    np.testing.assert_allclose(filters.forecast(table, state, SHORT, LONG, 40, 7)[STEPS - 1], each[:, -1].T)
+    np.testing.assert_allclose(ahead, blend[-1])
 
 
 def test_the_response_is_what_one_error_adds_to_the_forecasts(case):
-    y, table, *_ = case
+    y, table = case
     table[filters.REACH] = 1e9
     added = [plain(y + (np.arange(40) == 39), *line)[-1] - plain(y, *line)[-1] for line in table.T]
-    np.testing.assert_allclose(filters.responses(table, SHORT, LONG, 38, 8)[STEPS].T, added, atol=1e-9)
+    np.testing.assert_allclose(filters.responses(table, PERIODS, 38, 8)[STEPS].T, added, atol=1e-9)
