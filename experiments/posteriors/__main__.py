@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..checkout import checkout
 from ..markdown import header, line
 from . import cases
-from .checkout import checkout
 from .fitting import Fit, fit
 from .scores import HYPERPARAMETERS, against, found_components, network_rmse
 from .truth import truth
@@ -116,7 +116,7 @@ def main() -> None:
     with ExitStack() as stack:
         fitters: Fitters = {"ours": partial(fit, covariance=args.covariance) if args.covariance else fit}
         if args.release:
-            fitters["release"] = stack.enter_context(checkout(args.release))
+            fitters["release"] = partial(stack.enter_context(checkout(args.release)), fit)
         in_turns(fitters, [cases.linear()], 0, batch=320)  # A first update imports much: leave that untimed.
         if names := [name for name in KNOWN if name in args.only]:
             known(fitters, names, args)
