@@ -68,6 +68,17 @@ def _blame(stream: Labelled, opened: Sequence[dict[str, Any]], guilty: pd.DataFr
     return tally
 
 
+def half_space_trees(readings: pd.DataFrame) -> np.ndarray:
+    """River's, at its defaults, behind the scaler that its manual advises."""
+    from river import anomaly, preprocessing
+
+    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1), []
+    for row in readings.to_dict("records"):
+        scores.append(model.score_one(row))
+        model.learn_one(row)
+    return np.array(scores)
+
+
 def measure(data: Path, name: str) -> Counter[str]:
     tally: Counter[str] = Counter()
     for stream in labelled(data, name):
@@ -79,6 +90,7 @@ def measure(data: Path, name: str) -> Counter[str]:
         tally.update(
             {score: stream.volume(result.rows[score].to_numpy()) for score in ("incident_score", "score")}
         )
+        tally.update(trees=stream.volume(half_space_trees(stream.readings)))
         if name == "smd":
             tally.update(
                 _blame(
@@ -108,10 +120,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=[*SETS, "quiet"], default=[*SETS, "quiet"])
     args, tallies = parser.parse_args(), {}
-    header("set", "VUS-PR", "of `score`", "labelled", "caught", "pages", "paging F1")
+    header("set", "VUS-PR", "of `score`", "of HalfSpaceTrees", "labelled", "caught", "pages", "paging F1")
     for name in (name for name in args.sets if name in SETS):
         t = tallies[name] = measure(args.data, name)
-        volumes = (f"{t[score] / t['streams']:.3f}" for score in ("incident_score", "score"))
+        volumes = (f"{t[score] / t['streams']:.3f}" for score in ("incident_score", "score", "trees"))
         line(
             name,
             *volumes,

@@ -109,9 +109,10 @@ def median(values: np.ndarray) -> float:
 
 @kernel
 def probit(p: float) -> float:
-    """Φ⁻¹(p) to within 4.5e-4 (Abramowitz and Stegun 26.2.23)."""
+    """Φ⁻¹(p) to within 4.5e-4 (Abramowitz and Stegun 26.2.23), with one constant set to give 0 at ½."""
     t = math.sqrt(-2 * math.log(max(min(p, 1 - p), _SMALLEST_TAIL)))
-    x = t - (2.515517 + t * (0.802853 + t * 0.010328)) / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+    above = 2.515516701879 + t * (0.802853 + t * 0.010328)
+    x = t - above / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
     return x if p > 0.5 else -x
 
 

@@ -36,8 +36,8 @@ def scalar(x, i):
 def test_checked_and_unchecked_code_are_cached_apart(python):
     code = PRELUDE + "print(len(allowed(scalar, inner(10))), bool(scalar().stats.cache_hits))"
     assert python(code).stdout == "60 False\n"
-    assert python(code, NUMBA_BOUNDSCHECK="1").stdout == "20 False\n"
-    assert python(code, NUMBA_BOUNDSCHECK="1").stdout == "20 True\n"
+    assert python(code, NUMBA_BOUNDSCHECK="1").stdout == "10 False\n"
+    assert python(code, NUMBA_BOUNDSCHECK="1").stdout == "10 True\n"
     assert python(code).stdout == "60 True\n"
 
 
@@ -59,7 +59,7 @@ def masked(x, i):
 def boxes(query, table, i):
     return simd.total(piles.as_singles(piles.gaps_to_boxes(query, query, table, i)))
 
-assert allowed(scalar, inner(10)) == span(-10, 9)
+assert allowed(scalar, inner(10)) == span(0, 9)  # Only a constant counts from the end.
 assert allowed(load, inner(2, 10)) == span(0, 12)  # On into the second row.
 assert allowed(load, inner(2, 10)[::-1]) == span(-10, 2)
 assert allowed(load, inner(2, 10)[:0]) == []
