@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .models.rrnade import RRNADE as RRNADE
     from .report.page import write_report as write_report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 aliases.install()
 
