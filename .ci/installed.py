@@ -25,11 +25,10 @@ def answer(arguments: str) -> dict:
 def serve() -> None:
     """Go on from the checkpoint that `run` left."""
     arguments = [COMMAND, "serve", "--checkpoint", "model", "--port", "0"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
         try:
-            with httpx.Client(
-                base_url=server.stdout.readline().split()[-1], timeout=120, trust_env=False
-            ) as client:
+            address = next(line for line in server.stderr if line.startswith("Ready at")).split()[-1]
+            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
                 assert "<html" in client.get("/").text
                 (line,) = client.post("/rows", json=[{"level": 0.0, "flow": 50.0}]).json()["rows"]
                 assert line["row"] == ROWS and line["score"] > 6, line

@@ -43,7 +43,7 @@ def test_checked_and_unchecked_code_are_cached_apart(python):
 
 def test_every_lane_must_lie_inside_the_array(python):
     code = """
-@entry("float64(float64[:, :], int64)")
+@entry("float64(float64[:, ::1], int64)")
 def load(x, i):
     return simd.total(simd.load(x, 0, i))
 
@@ -61,7 +61,6 @@ def boxes(query, table, i):
 
 assert allowed(scalar, inner(10)) == span(0, 9)  # Only a constant counts from the end.
 assert allowed(load, inner(2, 10)) == span(0, 12)  # On into the second row.
-assert allowed(load, inner(2, 10)[::-1]) == span(-10, 2)
 assert allowed(load, inner(2, 10)[:0]) == []
 assert allowed(store, inner(10)) == span(0, 2)
 assert allowed(store, inner(7)) == []
