@@ -7,13 +7,13 @@ import tempfile
 from pathlib import Path
 
 from bayes_rrnade import checkpoint
-from tests.checkpoint.kept import CASES, CUT, FOLDER, ROWS
+from tests.checkpoint.kept import ALL_CASES, CUT, FOLDER, ROWS
 
 
 def keep(folder, scratch):
     folder.mkdir()  # What a release wrote is never written again.
     files, scores = {}, {}
-    for name, case in CASES.items():
+    for name, case in ALL_CASES.items():
         model = case.learned()
         model.save(scratch)
         files |= {f"{name}.safetensors": scratch.read_bytes(), f"{name}.pickle": pickle.dumps(model)}

@@ -1,7 +1,7 @@
 """Models that a release has kept, both as a checkpoint and as a pickle, and the rows that came next.
 
-It uses public names alone, so that any release can run it. The pickles name `Station` and `level_and_noise`:
-neither may move.
+It uses public names alone, so that any release can run it. The pickles name `Station`, `level_and_noise` and
+`groups`: none may move.
 """
 
 import lzma
@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 import pyro
 import pyro.distributions as dist
+import torch
 from scipy.special import ndtri
 from torch import nn
 
 from bayes_rrnade import Classifier, DensityEstimator, Keyed, Regressor, StreamingSVI, conjugate, load
 
 FOLDER = Path(__file__).parent.parent / "checkpoints"
+VERSIONS = sorted(int(folder.name.removeprefix("kept-")) for folder in FOLDER.glob("kept-*"))
 SMALL = {"hidden": 4, "encoder": 4}
 CUT, END = 605, 725  # Each model has learned the rows before CUT, and goes on to END.
 N = np.arange(END)
@@ -61,6 +63,14 @@ def level_and_noise(x):
     spread = pyro.sample("spread", dist.HalfNormal(5.0))
     with pyro.plate("rows", len(x)):
         pyro.sample("x", dist.Normal(level, spread), obs=x)
+
+
+def groups(group, x):
+    noise = pyro.param("log noise", torch.zeros(())).exp()
+    with pyro.plate("groups", 60):
+        level = pyro.sample("level", dist.Normal(0.0, 5.0))
+    with pyro.plate("rows", len(x)):
+        pyro.sample("x", dist.Normal(level[group], noise), obs=x)
 
 
 class ByRows:
@@ -129,6 +139,32 @@ CASES = {
 }
 
 
+_TROUBLED = ROWS[["time", "a", "b"]].assign(
+    time=ROWS["time"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"), b=TARGETS + 60 * (N >= CUT - 20)
+)
+_SHOPS = pd.DataFrame({"shop": [f"shop {n}" for n in N * 7 % 50], "sales": N * 7 % 50 + noise(0)})
+_SINCE_FORMAT_2 = {
+    "incident": ByRows(partial(DensityEstimator, time="time", direction={"b": "up"}, **SMALL), _TROUBLED),
+    "pooled": ByRows(partial(DensityEstimator, **SMALL), _SHOPS),
+    "rivals": ByRows(partial(DensityEstimator, published=True, **SMALL), _NUMBERS),
+    **{
+        f"svi-{covariance}": ByBatches(
+            partial(StreamingSVI, groups, covariance=covariance),
+            N % 60,
+            N % 60 / 10 + noise(0) / 2,
+            code={"model": groups},
+        )
+        for covariance in ("full", "low-rank")
+    },
+}
+ALL_CASES = CASES | _SINCE_FORMAT_2
+
+
+def names(version):
+    """The cases of which that format's release kept files."""
+    return list(CASES if version == 1 else ALL_CASES)
+
+
 def stored(version, name):
     """The bytes of one of a release's files."""
     return lzma.decompress((FOLDER / f"kept-{version}" / f"{name}.xz").read_bytes())
@@ -137,4 +173,4 @@ def stored(version, name):
 def opened(version, name, folder):
     """The model in a release's checkpoint."""
     (path := Path(folder) / name).write_bytes(stored(version, f"{name}.safetensors"))
-    return load(path, **CASES[name].code)
+    return load(path, **ALL_CASES[name].code)

@@ -13,10 +13,10 @@ from bayes_rrnade.checkpoint import packed1
 from bayes_rrnade.checkpoint.format1 import Format1
 from bayes_rrnade.settings import Settings
 from bayes_rrnade.stored import Stored
-from tests.checkpoint.kept import CASES, CUT, FOLDER, Station, opened, stored
+from tests.checkpoint.kept import ALL_CASES, CASES, CUT, VERSIONS, Station, names, opened, stored
 
-VERSIONS = sorted(int(folder.name.removeprefix("kept-")) for folder in FOLDER.glob("kept-*"))
 each_version, each_case = pytest.mark.parametrize("version", VERSIONS), pytest.mark.parametrize("name", CASES)
+each_file = pytest.mark.parametrize(("version", "name"), [(v, name) for v in VERSIONS for name in names(v)])
 
 
 def released_scores(version):
@@ -29,24 +29,22 @@ def names_in(data):
     return {text for text in texts if text.startswith("bayes_rrnade")}
 
 
-@each_version
-@each_case
+@each_file
 def test_a_checkpoint_goes_on_as_well_as_in_its_release(version, name, tmp_path):
-    case, model = CASES[name], opened(version, name, tmp_path)
+    case, model = ALL_CASES[name], opened(version, name, tmp_path)
     assert model.rows_seen == CUT
     then, now = np.mean(released_scores(version)[name]), case.go_on(model).mean()
     lead = then - case.go_on(case.build()).mean()  # What all that it had learned was worth.
     assert lead > 0 and now > then - 0.1 * lead
 
 
-@each_version
-@each_case
+@each_file
 def test_a_pickle_opens_as_the_checkpoint_does(version, name, tmp_path):
     model, twin = pickle.loads(stored(version, f"{name}.pickle")), opened(version, name, tmp_path)
     assert model.rows_seen == CUT
     if hasattr(model, "forgetting"):
         assert len(model.forgetting) and model.forgetting.equals(twin.forgetting)
-    np.testing.assert_array_equal(CASES[name].go_on(model), CASES[name].go_on(twin))
+    np.testing.assert_array_equal(ALL_CASES[name].go_on(model), ALL_CASES[name].go_on(twin))
 
 
 @each_version
@@ -60,6 +58,14 @@ def test_nothing_that_was_learned_is_dropped(version, name, tmp_path):
             assert np.isin(array[np.isfinite(array)], after.arrays[path]).all(), path
     for fact in before.facts.keys() - {"legend", "settings"}:
         assert json.loads(json.dumps(after.facts[fact])) == before.facts[fact]
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_an_open_incident_and_the_history_for_forecasts_are_kept(version, tmp_path):
+    (incident,) = opened(version, "incident", tmp_path).incidents
+    assert (incident["columns"], incident["since"]) == (["b"], CUT - 20)
+    weights = opened(version, "density", tmp_path).forecast(24).weights
+    assert weights.loc["a"].loc[24, "network"] == 0
 
 
 @each_version

@@ -7,9 +7,10 @@ a new format lacks, each with what its own release said of the rows that came ne
 import json
 import shutil
 import tempfile
-from contextlib import chdir, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from io import StringIO
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,15 @@ import pandas as pd
 import pyro
 import pyro.distributions as dist
 import pytest
+from starlette.testclient import TestClient
 
 from bayes_rrnade import DensityEstimator, Keyed, StreamingSVI, checkpoint, conjugate, load
 from bayes_rrnade.cli import invoke
+from bayes_rrnade.io.options import Choices, Spelling
+from bayes_rrnade.job import order
+from bayes_rrnade.serve import service
+from bayes_rrnade.serve.app import application
+from tests.checkpoint.kept import VERSIONS
 from tests.streams import TASKS
 
 STORED = Path(__file__).parents[1] / "checkpoints"
@@ -75,6 +82,40 @@ class Job:
         out = pd.read_csv("out.csv")
         assert out["row"].tolist() == N.tolist() and out["observed"][80] == 0
         return [*out["log_density"][CUT:].dropna(), overlapping["total"]["mae"]]
+
+
+class Server:
+    """Killed with rows in its journal, one key in an incident and the other muted."""
+
+    ROWS = [
+        {"time": 1_750_000_000 + 60 * n, "host": host, "cpu": round(np.sin(n * n) + 50 * (n >= 290), 3)}
+        for n in range(310)
+        for host in ("web", "db")
+    ]
+
+    @contextmanager
+    def client(self):
+        job = order.Job([], Choices(key="host", time=("time",)), Spelling(), SMALL, checkpoint="model")
+        with service.opened(job, 100, 3600, (), print) as served:
+            yield TestClient(application(served, None, 1000), "http://localhost"), served
+
+    def start(self, path):
+        with self.client() as (client, served):
+            client.post("/rows", json=self.ROWS[:560]).raise_for_status()
+            client.post("/mute", json={"key": "db", "for": "2h"}).raise_for_status()
+            served.save()
+            client.post("/rows", json=self.ROWS[560:600]).raise_for_status()
+        shutil.copy("model", path)
+        shutil.copy("model.journal", path.with_suffix(".journal"))
+
+    def go_on(self, path):
+        shutil.copy(path, "model")
+        shutil.copy(path.with_suffix(".journal"), "model.journal")
+        with self.client() as (client, _):
+            assert [event["key"] for event in client.get("/incidents").json()["incidents"]] == ["web"]
+            old, *lines = client.post("/rows", json=[self.ROWS[0], *self.ROWS[600:]]).json()["rows"]
+        assert old["repeated"] and all(line["muted"] for line in lines[1::2])
+        return [number for line in lines[::2] for number in (line["row"], line["log_density"])]
 
 
 class SparkState:
@@ -137,6 +178,7 @@ CASES = {
     "GaussianMixture": Batches(partial(conjugate.GaussianMixture, 2, 1), X + 6 * (N % 2)),
     "LDA": Batches(partial(conjugate.LDA, 2, 4), N[:, None] * [1, 2, 3, 5] % 4),
 }
+ALL_CASES = CASES | {"server": Server()}  # From format 2 on.
 
 
 def estimator_goes_on(name):
@@ -147,28 +189,29 @@ def estimator_goes_on(name):
     return task.outputs(task.run(model, extra["rows"], extra["labels"])), extra["outputs"]
 
 
-def goes_on(name):
-    """What follows a file of format 1 today, and what followed it in its own release."""
-    if name not in CASES:
+def goes_on(name, version=1):
+    """What follows a stored file today, and what followed it in its own release."""
+    if name not in ALL_CASES:
         return estimator_goes_on(name)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        found = CASES[name].go_on(STORED / f"{name}-1.safetensors")
-    return np.asarray(found, float), json.loads((STORED / f"{name}-1.json").read_text())
+        found = ALL_CASES[name].go_on(STORED / f"{name}-{version}.safetensors")
+    return np.asarray(found, float), json.loads((STORED / f"{name}-{version}.json").read_text())
 
 
 NAMES = [*CASES, *map(repr, TASKS)]
+FILES = [(name, 1) for name in NAMES] + list(product(ALL_CASES, VERSIONS[1:]))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_format_1_goes_on_much_as_it_did(name):
+@pytest.mark.parametrize(("name", "version"), FILES)
+def test_a_stored_file_goes_on_much_as_it_did(name, version):
     """This holds for ever. Each case asserts on its way that no row, key or count was lost."""
-    found, released = goes_on(name)
+    found, released = goes_on(name, version)
     assert np.isfinite(found).all() and len(found) == len(released)
     assert np.median(np.abs(found - released) / np.maximum(np.abs(released), 1)) < 0.15
 
 
 if __name__ == "__main__":
-    for name, case in CASES.items():
+    for name, case in ALL_CASES.items():
         if not (path := STORED.resolve() / f"{name}-{checkpoint.VERSION}.safetensors").exists():
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
                 case.start(path)
