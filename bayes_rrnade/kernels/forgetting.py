@@ -17,7 +17,7 @@ import numpy as np
 from .network.state import Weights
 from .runtime.jit import kernel
 from .runtime.numerics import copy
-from .runtime.records import Matrix, Vector
+from .runtime.records import Array3, Matrix, Vector
 from .runtime.simd import LANES, Lanes, exp, if_less, largest, load, log, splat, store, total, zeros
 
 FIXED, LEARNED, EXTERNAL = range(3)  # EXTERNAL: Python applies a policy between kernel calls.
@@ -50,7 +50,7 @@ class Forgetting(NamedTuple):
     hyperprior: Matrix  # [groups, γ] p(γ)
     belief: Matrix  # [groups, γ] q(γ)
     report: Matrix  # [groups, 3] Mean and 90% interval of ρ per row.
-    work: Matrix  # [1, 8] q(ρ) of the group that was last updated.
+    work: Array3  # [2, 1, 8] Scratch: the grid and q(ρ), as `summarise` takes them.
 
 
 def truncated_exponential(gamma: float, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,7 +83,7 @@ def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...]
         belief.copy(),
         belief,
         np.full((groups, 3), rho),
-        zeros(1, LANES),
+        zeros(2, 1, LANES),
     )
 
 
@@ -157,9 +157,10 @@ def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
     mass = total(posterior)
     for g in range(len(belief)):
         belief[g] /= mass
-    store(posterior / mass, f.work, 0)
-    summarise(f.grid[None, :], f.work, BLOCK, f.report[group])
-    return total(load(f.work, 0) * load(f.grid, 0))
+    store(load(f.grid, 0), f.work, 0)
+    store(posterior / mass, f.work, 1)
+    summarise(f.work[0], f.work[1], BLOCK, f.report[group])
+    return total(load(f.work, 1) * load(f.grid, 0))
 
 
 @kernel

@@ -132,7 +132,7 @@ def advance_rivals(s: Density, block_ends: bool) -> None:
         r.work[_VALUES, 0] = report[group, forgetting.MEAN] ** forgetting.BLOCK
         copy(r.shares, r.work[_MASSES])
         forgetting.summarise(
-            r.work[_VALUES][None, :], r.work[_MASSES][None, :], forgetting.BLOCK, report[group]
+            r.work[_VALUES : _VALUES + 1], r.work[_MASSES : _MASSES + 1], forgetting.BLOCK, report[group]
         )
 
 
