@@ -41,7 +41,14 @@ def _of_arrow(frame: Any) -> pd.DataFrame:
 
     wide = [name for name, kind in frame.schema.items() if kind in (nw.Int128, nw.UInt128)]  # Arrow has none.
     table = (frame.with_columns(nw.col(wide).cast(nw.Int64)) if wide else frame).to_arrow()
-    result = table.to_pandas(date_as_object=False)
+    # The codes of polars' categories are unsigned, which older versions of Arrow cannot hand to pandas.
+    fields = [
+        field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in table.schema
+    ]
+    result = table.cast(pa.schema(fields, table.schema.metadata)).to_pandas(date_as_object=False)
     for name, column in zip(table.column_names, table.columns, strict=True):
         exact = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
         if exact and column.null_count and name in result.columns:

@@ -118,11 +118,13 @@ class Keyed(Stored):
         return self._shelf.held
 
     @property
+    @locked
     def max_memory(self) -> int:
         """In bytes. It can be set, with None for the default. Only one that was given is saved."""
         return self._shelf.max_memory
 
     @max_memory.setter
+    @locked
     def max_memory(self, size: int | str | None) -> None:
         self._shelf.max_memory = budget.usual() if size is None else budget.in_bytes(size, "max_memory")
         self._given_memory = size is not None
