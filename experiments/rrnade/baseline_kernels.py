@@ -95,7 +95,7 @@ def _head(s: Baseline, t: int) -> None:
         bayes_rule(net, t)
         copy(net.tape.proba[t], s.proba[t])
         return
-    copy(net.tape.state[t - len(s.proba), :k], s.feature)
+    copy(net.tape.state[len(net.tape.state) - len(s.proba) + t, :k], s.feature)
     copy(s.example.z[t], s.feature[k:])
     _tanh_layer(net.weights.mean, net.weights.bounds[1], s.feature, s.middle)
     dense(net.weights.mean, _second_layer_at(s), s.middle, s.logits)
