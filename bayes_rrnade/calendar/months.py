@@ -15,11 +15,12 @@ _JUDGED = 24  # The latest rows, from which the day of the month is told.
 _OFF_STEP = 0.17  # Of a month, or of half a one: five weeks still pass for a month.
 _NEAR_DAYS, _NEAR_SHARE = 4, 0.8  # So many of the rows lie so near to the day that the rule gives.
 _LONGEST = 31
+_A_DAY, _A_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 
 
 def _day(day: int, months: np.ndarray) -> np.ndarray:
     """That day of each month, or the last of a shorter one."""
-    return np.minimum(months.astype("datetime64[D]") + (day - 1), (months + 1).astype("datetime64[D]") - 1)
+    return np.minimum(months + day * _A_DAY, months + _A_MONTH) - _A_DAY
 
 
 def _rolled(offset: pd.offsets.BaseOffset, months: np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def _rolled(offset: pd.offsets.BaseOffset, months: np.ndarray) -> np.ndarray:
 
 def _weekday(weekday: int, week: int, months: np.ndarray) -> np.ndarray:
     """Such as the first Friday, for week 0; the last, for week -1."""
-    firsts = (months + int(week < 0)).astype("datetime64[D]")
+    firsts = (months + int(week < 0) * _A_MONTH).astype("datetime64[D]")
     return np.busday_offset(firsts, week, "forward", [day == weekday for day in range(7)])
 
 
@@ -72,7 +73,7 @@ class Monthly(Ruler):
 
     def time(self, numbers: np.ndarray) -> np.ndarray:
         count, which = np.divmod(numbers, len(self.rules))
-        days = np.choose(which, [rule(self.first + count * self.months) for rule in self.rules])
+        days = np.choose(which, [rule(self.first + count * self.months * _A_MONTH) for rule in self.rules])
         return days.astype(np.int64) * DAY + self.time_of_day
 
     def cycles(self) -> tuple[float, ...]:
@@ -94,7 +95,7 @@ def monthly_ruler(times: np.ndarray, usual: int) -> Ruler | None:
     if not all(map(len, groups)):
         return None
     rules, last = [_best_rule(group) for group in groups], groups[0][-1]
-    around = last.astype("datetime64[M]") + np.arange(-1, 2)
+    around = last.astype("datetime64[M]") + np.arange(-1, 2) * _A_MONTH
     ruler = Monthly(months, around[np.abs(rules[0](around) - last).argmin()], rules, middle(times % DAY))
     off, gaps = np.abs(ruler.time(ruler.number(times)) // DAY - times // DAY), np.diff(times // DAY)
     equal = np.mean(gaps == middle(gaps))

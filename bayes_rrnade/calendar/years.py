@@ -40,7 +40,7 @@ def from_parts(parts: Mapping[str, np.ndarray]) -> np.ndarray:
     given = {part: np.where(valid, values, 1) for part, values in parts.items()}
     months = 12 * (given["year"] - 1970) + 3 * (given.get("quarter", 1) - 1) + given.get("month", 1) - 1
     months = months.astype(np.int64).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + np.asarray(given.get("day", 1) - 1).astype(np.int64)
+    days = months.astype("datetime64[D]") + np.asarray(given.get("day", 1) - 1).astype("timedelta64[D]")
     seconds = sum(length * given.get(part, 0) for part, length in _SECONDS.items())
     times = days + np.round(seconds * 1e6).astype("timedelta64[us]")
-    return np.where(valid & (days.astype("datetime64[M]") == months), times, np.datetime64("NaT"))
+    return np.where(valid & (days.astype("datetime64[M]") == months), times, np.datetime64("NaT", "us"))

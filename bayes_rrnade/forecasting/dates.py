@@ -19,7 +19,8 @@ def dated_seasons(times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season,
     days = (times // _DAY).astype(np.int64).astype("datetime64[D]")
     months, years = days.astype("datetime64[M]"), days.astype("datetime64[Y]")
     day, length = (days - years).astype(np.int64), int(cycles[-1])
-    day -= (day > _LEAP_DAY) & ((years + 1).astype("datetime64[D]") - years == np.timedelta64(366, "D"))
+    leap = years + np.timedelta64(1, "Y") == years + np.timedelta64(366, "D")
+    day -= (day > _LEAP_DAY) & leap
     year = _season(length, day * length // 365, years)
     if length < _YEAR_DAYS / 2:
         return (year,)
@@ -30,6 +31,6 @@ def dated_seasons(times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season,
     place = np.arange(len(turn)) - first
     place[turn == 0] += (days[0] - months[0]).astype(np.int64) * length // 365
     ends = (np.arange(len(turn)) == last) & (
-        (turn < turn[-1]) | ((days + 1).astype("datetime64[M]") > months)
+        (turn < turn[-1]) | ((days + np.timedelta64(1, "D")).astype("datetime64[M]") > months)
     )
     return _season(phases, np.where(ends, phases - 1, place.clip(0, phases - 2)), months), year
