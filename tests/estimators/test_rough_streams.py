@@ -161,11 +161,16 @@ def test_one_fraction_ends_the_rounding():
 def test_a_far_input_widens_the_interval_and_leaves_the_noise():
     rng = np.random.default_rng(10)
     x, model = rng.uniform(0, 3, 3000), Regressor()
-    model.run(pd.DataFrame({"x": x}), np.cos(2 * x) + rng.normal(0, 0.05, 3000))
-    near, far = (model.predict_dist_one({"x": x}) for x in (1.0, 6.0))
-    assert np.ptp(far.interval()) > 5 * np.ptp(near.interval())
-    assert 0.03 < near.noise_std() < 0.1
-    assert far.epistemic_std() > far.noise_std() > 0.025
+    y, seen = np.cos(2 * x) + rng.normal(0, 0.05, 3000), []
+    for rows in np.split(np.arange(3000), np.arange(2500, 3000, 25)):  # One row's noise is itself noisy.
+        model.run(pd.DataFrame({"x": x[rows]}), y[rows])
+        near, far = (model.predict_dist_one({"x": x}) for x in (1.0, 6.0))
+        widening = np.ptp(far.interval()) / np.ptp(near.interval())
+        seen.append([widening, near.noise_std(), far.noise_std(), far.epistemic_std()])
+    widening, near_noise, far_noise, far_doubt = np.median(seen, axis=0)
+    assert widening > 5
+    assert 0.03 < near_noise < 0.1
+    assert far_doubt > far_noise > 0.025
 
 
 def test_a_straight_line_is_followed_past_the_values_seen():
