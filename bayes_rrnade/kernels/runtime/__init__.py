@@ -1,7 +1,7 @@
 """What kernels are written with. Nothing here knows about a model.
 
 - `jit`: the decorators. `cache` keeps what they compile, under a hash from `sources`.
-- `pipeline` and `lowering`: numba's compiler, cut down to what kernels need.
+- `pipeline`, `lowering`, `ranges` and `building`: numba's compiler, cut down to what kernels need.
 - `records`: the state, handed to kernels as one pointer.
 - `vectors`: the processor's vectors as numba types, checked by `bounds`. `simd` and `piles` build on it.
 - `numerics`: small numerical tools. `subnormals`: rounding the tiniest results to zero.

@@ -13,13 +13,19 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
+from . import ranges
+from .building import Builder, drop_unused
+
 _WORD = llvm.IntType(64)
 _COUNT, _ITEM_SIZE, DATA, _SHAPE, _STRIDES = range(2, 7)  # Fields of numba's struct for an array.
+# A kernel with more instructions stays a function. LLVM would paste it into an only caller, and takes three
+# times as long over the few large functions that result, which run no faster.
+_LONG = 300
 
 
 def new_array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """A C-contiguous array of the numba type `kind`, which owns nothing."""
-    size = _WORD(context.get_abi_sizeof(data.type.pointee))
+    size = _WORD(kind.dtype.bitwidth // 8)
     array = builder.insert_value(context.get_value_type(kind)(None), data, DATA)
     array, count = builder.insert_value(array, size, _ITEM_SIZE), _WORD(1)
     for axis in reversed(range(kind.ndim)):
@@ -43,6 +49,37 @@ def address(builder: Any, kind: Any, array: Any, index: list[Any]) -> Any:
 
 
 class _Lower(Lower):
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.builder.__class__ = Builder
+
+    def lower_normal_function(self, description: Any) -> None:
+        super().lower_normal_function(description)
+        drop_unused(self.function)
+        size = sum(len(block.instructions) for block in self.function.blocks)
+        if size > _LONG and not self.fndesc.inline:
+            self.function.attributes.add("noinline")
+
+    def _find_singly_assigned_variable(self) -> None:
+        """The variables that need no place in memory. numba finds only those that stay within one block."""
+        seen: set[str] = set()
+        self._singly_assigned_vars: set[str] = set()
+        self._blk_local_varmap: dict[str, Any] = {}
+        for _, block in sorted(self.blocks.items()):
+            for statement in block.body:
+                if isinstance(statement, ir.Assign):
+                    name = statement.target.name
+                    if name not in seen and len(self.func_ir._definitions[name]) == 1:
+                        self._singly_assigned_vars.add(name)
+                seen.update(variable.name for variable in statement.list_vars())
+
+    def lower_binop(self, result: Any, expr: Any, operator: Any) -> Any:
+        """numba first tries each operand as a constant, and raises four errors to find that it is none."""
+        signature, context = self.fndesc.calltypes[expr], self.context
+        operands = [self._cast_var(*pair) for pair in zip((expr.lhs, expr.rhs), signature.args, strict=True)]
+        emit = context.get_function(operator, signature)
+        return context.cast(self.builder, emit(self.builder, operands), signature.return_type, result)
+
     def _places(self, index: Any) -> list[int | Any] | None:
         """Each part of an index, as a Python constant or a variable. None unless all are whole numbers."""
         kind = self.typeof(index.name)
@@ -77,6 +114,8 @@ class _Lower(Lower):
 
     def lower_expr(self, result: Any, expr: Any) -> Any:
         builder = self.builder
+        if (turn := ranges.lower(self, result, expr)) is not None:
+            return turn
         if expr.op in ("getitem", "static_getitem") and (
             found := self._point(expr.value, expr.index if expr.op == "getitem" else expr.index_var)
         ):
@@ -112,8 +151,7 @@ class _Lower(Lower):
             if found and found[2] == kind.ndim:
                 self.builder.store(self._cast_var(inst.value, kind.dtype), found[1])
                 return
-        if not isinstance(inst, ir.Del):
-            super().lower_inst(inst)
+        super().lower_inst(inst)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
