@@ -159,14 +159,16 @@ def test_one_fraction_ends_the_rounding():
 
 
 def test_a_far_input_widens_the_interval_and_leaves_the_noise():
-    rng = np.random.default_rng(10)
-    x, model = rng.uniform(0, 3, 3000), Regressor()
-    y, seen = np.cos(2 * x) + rng.normal(0, 0.05, 3000), []
-    for rows in np.split(np.arange(3000), np.arange(2500, 3000, 25)):  # One row's noise is itself noisy.
-        model.run(pd.DataFrame({"x": x[rows]}), y[rows])
-        near, far = (model.predict_dist_one({"x": x}) for x in (1.0, 6.0))
-        widening = np.ptp(far.interval()) / np.ptp(near.interval())
-        seen.append([widening, near.noise_std(), far.noise_std(), far.epistemic_std()])
+    """The noise includes what the network has yet to fit, which differs by row and by stream."""
+    seen = []
+    for rng in map(np.random.default_rng, range(10, 17)):
+        x, model = rng.uniform(0, 3, 3000), Regressor()
+        y = np.cos(2 * x) + rng.normal(0, 0.05, 3000)
+        for rows in np.split(np.arange(3000), np.arange(2500, 3000, 100)):
+            model.run(pd.DataFrame({"x": x[rows]}), y[rows])
+            near, far = (model.predict_dist_one({"x": x}) for x in (1.0, 6.0))
+            widening = np.ptp(far.interval()) / np.ptp(near.interval())
+            seen.append([widening, near.noise_std(), far.noise_std(), far.epistemic_std()])
     widening, near_noise, far_noise, far_doubt = np.median(seen, axis=0)
     assert widening > 5
     assert 0.03 < near_noise < 0.1
