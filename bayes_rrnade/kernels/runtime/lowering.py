@@ -114,7 +114,7 @@ class _Lower(Lower):
 
     def lower_expr(self, result: Any, expr: Any) -> Any:
         builder = self.builder
-        if (turn := ranges.lower(self, result, expr)) is not None:
+        if (turn := ranges.lower(self, expr)) is not None:
             return turn
         if expr.op in ("getitem", "static_getitem") and (
             found := self._point(expr.value, expr.index if expr.op == "getitem" else expr.index_var)
@@ -125,6 +125,8 @@ class _Lower(Lower):
             shape = [length(builder, array, axis) for axis in range(used, kind.ndim)]
             return new_array(self.context, builder, result, item, shape)
         called = getattr(self.typeof(expr.func.name), "typing_key", None) if expr.op == "call" else None
+        if called is range and result == types.range_state64_type:
+            return ranges.new(self, expr.args)
         if called in (min, max) and len(expr.args) > 1:
             return self._extreme("<" if called is min else ">", expr, result)
         if called is len and isinstance(self.typeof(expr.args[0].name), types.Array):
