@@ -4,6 +4,7 @@ import pytest
 pytest.importorskip("river")
 
 from river import anomaly, checks, compose, datasets, evaluate, linear_model, metrics, preprocessing
+from sklearn.metrics import roc_auc_score
 
 import bayes_rrnade
 from bayes_rrnade.river import AnomalyDetector, Classifier, Forecaster, Regressor
@@ -46,7 +47,11 @@ def test_the_regressor_in_a_pipeline_beats_a_linear_model():
 
 
 def test_the_detector_finds_faults_alone_and_in_a_filter():
-    assert evaluate.progressive_val_score(Faults(), AnomalyDetector(), metrics.RollingROCAUC()).get() > 0.95
+    detector, scores = AnomalyDetector(), []
+    for row, _ in Faults():
+        scores.append(detector.score_one(row))
+        detector.learn_one(row)
+    assert roc_auc_score([faulty for _, faulty in Faults()][-1000:], scores[-1000:]) > 0.95
     model = anomaly.QuantileFilter(AnomalyDetector(), q=0.95, protect_anomaly_detector=False)
     assert evaluate.progressive_val_score(Faults(), model, metrics.ROCAUC()).get() > 0.8
     assert AnomalyDetector().score_one({}) == 0

@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from itertools import chain, islice
 from typing import Any
@@ -73,26 +74,33 @@ def _chosen(book: calamine.CalamineWorkbook, source: Source) -> calamine.Calamin
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
     titles, wanted = [sheet.name for sheet in sheets], source.spelling.sheet
     if wanted and (title := names.find(wanted, titles)):
-        return book.get_sheet_by_name(title)
+        return _sheet(book, title)
     if wanted:
         raise InputError(f"{source.name} has no sheet {quoted(wanted)}. It has {listed(titles, 30)}")
     shown = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
     filled: list[str] = []
     tables: list[calamine.CalamineSheet] = []
-    for sheet in map(book.get_sheet_by_name, shown):
+    for sheet in (_sheet(book, title) for title in shown):
         if sheet.start is not None:
             filled.append(sheet.name)
             tables += [sheet] if _has_figures(sheet) else []
         if len(tables) > 1:
             break
     if len(filled) < 2:
-        return tables[0] if tables else book.get_sheet_by_name(filled[0]) if filled else None
+        return tables[0] if tables else _sheet(book, filled[0]) if filled else None
     option = source.spelling.sheet_option
     if len(tables) != 1:
         raise InputError(f"{source.name} has the sheets {listed(shown, 30)}: choose one with {option}")
     message = f"{source.name}: the sheet {quoted(tables[0].name)} is read, since the others look like notes"
     source.notes.warn(("sheet", source.path), f"{message}. To choose, give {option}")
     return tables[0]
+
+
+def _sheet(book: calamine.CalamineWorkbook, title: str) -> calamine.CalamineSheet:
+    try:
+        return book.get_sheet_by_name(title, load_merged_cells=True)
+    except calamine.MergedCellsNotSupported:  # In ods.
+        return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _has_figures(sheet: calamine.CalamineSheet) -> bool:
@@ -106,9 +114,10 @@ def _rows(sheet: calamine.CalamineSheet) -> Iterator[Row]:
     """Those that are not blank. Cells that are merged down a column all have its value."""
     left = sheet.start[1] if sheet.start else 0
     ends: dict[int, dict[int, int]] = {}  # By the first row and the column, the last row.
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        if bottom > top and 0 <= column - left < sheet.width:
-            ends.setdefault(top, {})[column - left] = bottom
+    with suppress(calamine.MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            if bottom > top and 0 <= column - left < sheet.width:
+                ends.setdefault(top, {})[column - left] = bottom
     merged: dict[int, tuple[int, Any]] = {}
     for i, row in enumerate(sheet.iter_rows()):
         merged = {j: held for j, held in merged.items() if held[0] >= i}

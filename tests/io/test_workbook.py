@@ -1,5 +1,7 @@
 """Workbooks as people lay them out."""
 
+import io
+import zipfile
 from datetime import datetime, time, timedelta
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 from bayes_rrnade import InputError
 from tests.frames import read_all, workbook
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 HEADER = ["when", "load", "heat"]
 ROWS = [[datetime(2024, 2, 1) + timedelta(hours=7 * i), 0.1 * i**2, 20 - i % 7 / 3] for i in range(30)]
 TRUTH = pd.DataFrame(ROWS, columns=HEADER)
@@ -37,6 +40,20 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_table(opened, layout):
     pd.testing.assert_frame_equal(read_all(opened(LAYOUTS[layout])), TRUTH, check_dtype=False, rtol=1e-15)
+
+
+def test_an_open_document_spreadsheet_gives_the_table(opened):
+    def row(cells):
+        return f"<table:table-row>{''.join(cells)}</table:table-row>"
+
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="{}"/>'
+    rows = row(map(text.format, HEADER[1:])) + "".join(row(map(number.format, cells[1:])) for cells in ROWS)
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Plant">{rows}</table:table>')
+    pd.testing.assert_frame_equal(read_all(opened(content.getvalue())), TRUTH[HEADER[1:]], check_dtype=False)
 
 
 def test_a_sheet_is_chosen_by_name(opened):
