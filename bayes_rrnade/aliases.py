@@ -16,6 +16,7 @@ ALIASES: dict[str, dict[str, str]] = {
     "inference.compiled.predictive": {"Chain": _FIELDS, "Predictive": _FIELDS},
     "inference.compiled.records": {"Pinned": _FIELDS},
     "inference.density_machine": {"DensityMachine": _MACHINE, "RegressionMachine": _MACHINE},
+    "inference.forgetting.base": {"State": _FIELDS},
     "inference.plan": {"Part": "engine.plan.Part"},
     "inference.svi.layout": {"Gaussian": _FIELDS, "Layout": _FIELDS},
     "inference.svi.streaming": {"Belief": _FIELDS},

@@ -4,6 +4,7 @@ Each takes the keywords of the estimator behind it, and keeps that estimator as 
 """
 
 import math
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -93,7 +94,7 @@ class Forecaster(_Adapter, _Forecaster):
     def learn_one(self, y: float, x: Row | None = None) -> None:
         self.model.learn_one(x or {}, y)
 
-    def forecast(self, horizon: int, xs: list[Any] | None = None) -> list[float]:
+    def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """As everywhere in River, a feature that has never been learned is ignored."""
         if xs is not None:
             schema = self.model._schema

@@ -12,6 +12,8 @@ import numpy as np
 from .contents import Checkpoint
 from .format1 import ESTIMATORS, Format1
 
+_GAMMAS_2 = [0.1, 5.0, 20.0, 100.0, 2000.0]  # The default of the policy `Learned`, up to format 2.
+
 
 def _from_1(saved: Checkpoint) -> Checkpoint:
     """Format 2 adds an estimator's legend, names the arrays of a context, and correlates a `StreamingSVI`."""
@@ -46,13 +48,35 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
             f"{part}.diagonal": diagonal,
             f"{part}.directions": np.empty((len(mean), 0)),
         }
-    shifts, precisions = np.split(old["filters"].reshape(-1, 2 * len(shift)), 2, axis=1)
-    learned = (np.maximum(each / old["prior"][1] - 1, 0) + 1e-6 for each in (precisions, precision))
-    rivals = {"offsets": shifts / precisions - shift / precision, "ratios": np.divide(*learned)}
-    rivals |= {name: old[name] for name in ("sizes", "weights")} | {"runs": np.empty((0, 0))}
-    return saved._replace(
-        facts=facts, arrays=arrays | {f"rivals.{name}": array for name, array in rivals.items()}
-    )
+    return saved._replace(facts=facts, arrays=arrays)
+
+
+def _from_2(saved: Checkpoint) -> Checkpoint:
+    """Format 3 gives a batch learner a belief for each member of its policy. All begin from the old one."""
+    if "history.rows" not in saved.arrays:
+        return saved
+    facts, old = dict(saved.facts), saved.arrays
+    if facts["forgetting"].get("gammas") == _GAMMAS_2:
+        facts["forgetting"] = {name: v for name, v in facts["forgetting"].items() if name != "gammas"}
+    arrays = {name: a for name, a in old.items() if name.startswith(("history.", "prior", "initial."))}
+    if "natural" in old:
+        return saved._replace(facts=facts, arrays=arrays | {"natural": old["natural"][None]})
+    if "structure" not in facts:
+        return saved._replace(facts=facts)
+    moved = {
+        "state.": "state.",
+        "posterior.": "corrected.",
+        "carried.": "start.values.",
+        "derived.replay.0.": "derived.",
+    }
+    for before, now in moved.items():
+        own = {now + name.removeprefix(before): a for name, a in old.items() if name.startswith(before)}
+        arrays |= {name: a[None] for name, a in own.items()} if before in ("state.", "posterior.") else own
+    arrays |= {f"reach.{name}": np.ones_like(old[f"initial.{name}"]) for name in facts["structure"]["points"]}
+    facts |= {"start": {"shapes": facts.pop("carried"), "uncertain": []}, "guard": {}}
+    if "derived" in facts:
+        facts["derived"] = facts["derived"] | {"batch": facts["derived"]["batch"]["programs"][0]}
+    return saved._replace(facts=facts, arrays=arrays)
 
 
 def _is_job(extra: Any) -> bool:
@@ -79,7 +103,7 @@ def _named(old: Format1, buffers: np.ndarray) -> dict[str, np.ndarray]:
     return named
 
 
-_STEPS: dict[int, Callable[[Checkpoint], Checkpoint]] = {1: _from_1}
+_STEPS: dict[int, Callable[[Checkpoint], Checkpoint]] = {1: _from_1, 2: _from_2}
 VERSION = 1 + len(_STEPS)
 
 

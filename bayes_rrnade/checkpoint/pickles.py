@@ -40,9 +40,14 @@ def to_checkpoint(kind: str, state: State) -> tuple[Checkpoint, Code]:
         machine = state["_machine"]
         own = {name: getattr(machine.settings, name) for name in ("cell", "head")}
         code = {name: value for name, value in own.items() if callable(value)}
-        settings = type(machine.settings)(**vars(machine.settings))  # Newer ones take their defaults.
-        return _estimator(kind, settings.describe(), machine.parts, machine.arrays, state), code
+        return _estimator(kind, described(machine.settings), machine.parts, machine.arrays, state), code
     return _keyed(state) if kind == "Keyed" else _batch_learner(kind, state)
+
+
+def described(settings: Any) -> dict[str, Any]:
+    """Newer settings take their defaults, and so does `Learned`, whose own no estimator has used."""
+    learned = {"forgetting": "learned"} if settings.forgetting.name == "learned" else {}
+    return type(settings)(**vars(settings) | learned).describe()
 
 
 def users_attributes(state: State, ours: Collection[str]) -> dict[str, Any]:

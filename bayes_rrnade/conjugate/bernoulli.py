@@ -26,12 +26,12 @@ class BetaBernoulli(Conjugate):
             raise InputError(f"x must be 0 or 1, but holds {x[row]} in row {row}")
         return np.column_stack([x, 1 - x])
 
-    def _log_densities(self, data: np.ndarray) -> np.ndarray:
-        return data @ np.log(self._state.natural / self._state.natural.sum())
+    def _log_densities(self, data: np.ndarray, natural: np.ndarray) -> np.ndarray:
+        return data @ np.log(natural / natural.sum())
 
     def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: None) -> Statistics:
         return Statistics(data.sum(axis=0))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        a, b = self._state.natural
+        a, b = self._natural
         return {"p": ([], rng.beta(a, b, count))}

@@ -28,14 +28,14 @@ class Gaussians(Conjugate):
     def _read(self, *batch: Any) -> np.ndarray:
         return matrix(expect_arguments(batch, "x")[0], "x", len(self.parts))
 
-    def _log_densities(self, data: np.ndarray) -> np.ndarray:
-        return normal.log_predictive(self._normals, self._state.natural, normal.levels(data)).sum(axis=0)
+    def _log_densities(self, data: np.ndarray, natural: np.ndarray) -> np.ndarray:
+        return normal.log_predictive(self._normals, natural, normal.levels(data)).sum(axis=0)
 
     def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: None) -> Statistics:
         return Statistics(normal.statistics(normal.levels(data)))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        mean, scale = normal.draw(self._normals, self._state.natural, rng, count)
+        mean, scale = normal.draw(self._normals, self._natural, rng, count)
         return {"mean": (["feature"], mean[..., 0]), "scale": (["feature"], scale)}
 
 
@@ -75,8 +75,8 @@ class LinearRegression(Conjugate):
     def _designs(self, data: np.ndarray) -> list[np.ndarray]:
         return [data[None], normal.levels(data[:, 1:-1])][: len(self._factors)]
 
-    def _log_densities(self, data: np.ndarray) -> np.ndarray:
-        pieces = self._product.unpack(self._state.natural)
+    def _log_densities(self, data: np.ndarray, natural: np.ndarray) -> np.ndarray:
+        pieces = self._product.unpack(natural)
         densities = map(normal.log_predictive, self._factors, pieces, self._designs(data))
         return np.vstack(list(densities)).sum(axis=0)
 
@@ -84,7 +84,7 @@ class LinearRegression(Conjugate):
         return Statistics(np.concatenate([normal.statistics(z) for z in self._designs(data)]))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        pieces = self._product.unpack(self._state.natural)
+        pieces = self._product.unpack(self._natural)
         w, noise = normal.draw(self._factors[0], pieces[0], rng, count)
         draws: Draws = {
             "intercept": ([], w[:, 0, 0]),

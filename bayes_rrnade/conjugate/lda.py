@@ -52,7 +52,7 @@ class LDA(Conjugate):
     @locked
     def topics(self) -> np.ndarray:
         """Each topic's mean distribution over words: (topics, words)."""
-        return _shares(self._dirichlet.unpack(self._state.natural))
+        return _shares(self._dirichlet.unpack(self._natural))
 
     def _read(self, *batch: Any) -> sparse.csr_array:
         (values,) = expect_arguments(batch, "counts")
@@ -71,9 +71,9 @@ class LDA(Conjugate):
             raise InputError(f"counts holds {counts.data[entry]} in row {row}, column {column}")
         return counts
 
-    def _log_densities(self, data: sparse.csr_array) -> np.ndarray:
+    def _log_densities(self, data: sparse.csr_array, natural: np.ndarray) -> np.ndarray:
         """Σ_w n_dw·log Σ_k θ_dk·β_kw - KL(q(θ_d) ‖ p(θ_d))."""
-        alpha, count, beta = self._alpha, self._shape[0], self.topics.T
+        alpha, count, beta = self._alpha, self._shape[0], _shares(self._dirichlet.unpack(natural)).T
         gamma, _ = _fit_documents(data, beta, alpha, None, SCORING_SWEEPS)
         log_theta, scores = expected_log(gamma), data.copy()
         scores.data *= np.log(_totals(data, np.exp(log_theta), beta[data.indices]))
@@ -96,7 +96,7 @@ class LDA(Conjugate):
         return Statistics(delta.ravel(), (gamma, delta), step, converged=False)
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        draws = [rng.dirichlet(topic, count) for topic in self._dirichlet.unpack(self._state.natural)]
+        draws = [rng.dirichlet(topic, count) for topic in self._dirichlet.unpack(self._natural)]
         return {"topics": (["topic", "word"], np.stack(draws, axis=1))}
 
 

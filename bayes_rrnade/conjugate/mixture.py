@@ -20,7 +20,7 @@ class GaussianMixture(Conjugate):
     `scale` is a first guess at a component's standard deviations, and counts as two rows.
     """
 
-    _rounds = 10
+    _rounds, _fits_each = 10, True
 
     def __init__(
         self,
@@ -53,8 +53,8 @@ class GaussianMixture(Conjugate):
         densities = normal.log_predictive(self._normals, normals, self._design(data))
         return np.log(alpha / alpha.sum())[:, None] + densities.reshape(*self._shape, -1).sum(axis=1)
 
-    def _log_densities(self, data: np.ndarray) -> np.ndarray:
-        return logsumexp(self._log_joint(data, self._state.natural), axis=0)
+    def _log_densities(self, data: np.ndarray, natural: np.ndarray) -> np.ndarray:
+        return logsumexp(self._log_joint(data, natural), axis=0)
 
     def _statistics(self, data: np.ndarray, prior: np.ndarray, weight: float, local: Any) -> Statistics:
         z, shares = self._design(data), self._first_shares(data, prior) if local is None else local
@@ -79,7 +79,7 @@ class GaussianMixture(Conjugate):
         return shares
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        alpha, normals = self._product.unpack(self._state.natural)
+        alpha, normals = self._product.unpack(self._natural)
         mean, scale = normal.draw(self._normals, normals, rng, count)
         return {
             "weights": (["component"], rng.dirichlet(alpha, count)),

@@ -1,8 +1,7 @@
 """Closed forms of R Normal-inverse-gamma regressions at once. Rows are z = (x, y): (R, rows, D+1)."""
 
 import numpy as np
-from scipy.special import digamma
-from scipy.stats import t as student
+from scipy.special import digamma, gammaln
 
 from ..inference.checks import positive
 from ..inference.forgetting import NormalInverseGamma
@@ -30,7 +29,10 @@ def statistics(z: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
 def log_predictive(family: NormalInverseGamma, natural: np.ndarray, z: np.ndarray) -> np.ndarray:
     """y ~ StudentT(2a, m·x, b/a·(1 + xᵀΛ⁻¹x)): (R, rows)."""
     error, leverage, a, b = _errors(family, natural, z)
-    return student.logpdf(error, 2 * a, scale=np.sqrt(b / a * (1 + leverage)))
+    spread = 2 * b * (1 + leverage)
+    return (
+        gammaln(a + 0.5) - gammaln(a) - np.log(np.pi * spread) / 2 - (a + 0.5) * np.log1p(error**2 / spread)
+    )
 
 
 def expected_log_likelihood(family: NormalInverseGamma, natural: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.forgetting import DiagonalGaussian, Family, Fixed, NormalInverseGamma, Policy, Product, State
+from ..inference.forgetting import DiagonalGaussian, Family, Fixed, NormalInverseGamma, Policy, Product
 from ..kernels.density.linear import PRIOR_ROWS, Linear
 from ..kernels.network.state import Weights
 
@@ -78,15 +78,15 @@ def forget(policy: Policy, state: Any) -> None:
     )
     try:
         with np.errstate(all="ignore"):
-            after, info = policy.step(family, State(previous), delta, rows)
-        sound = np.isfinite(after.natural).all()
+            after, info = policy.step(family, previous, delta, rows)
+        sound = np.isfinite(after).all()
     except np.linalg.LinAlgError:
         sound = False
     if not sound:  # Regressors so collinear that the policy cannot tell: keep everything.
-        after, info = Fixed().step(family, State(previous), delta, rows)
+        after, info = Fixed().step(family, previous, delta, rows)
     reports = np.split(
         np.column_stack([info.mean, info.lower, info.upper]), np.cumsum([len(p.rows) for p in parts])
     )
-    for part, natural, report in zip(parts, family.unpack(after.natural), reports, strict=False):
+    for part, natural, report in zip(parts, family.unpack(after), reports, strict=False):
         part.keep(natural)
         part.report[:] = np.where(np.isfinite(report), report, 1.0)

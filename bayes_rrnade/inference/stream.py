@@ -22,6 +22,15 @@ Snapshot = tuple[dict[str, Any], dict[str, np.ndarray]]
 Draws = dict[str, tuple[list[str], np.ndarray]]
 
 
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def within(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `under`."""
+    return {name.removeprefix(f"{prefix}."): a for name, a in arrays.items() if name.startswith(f"{prefix}.")}
+
+
 @dataclass(frozen=True)
 class Update:
     """What one update did.

@@ -9,9 +9,8 @@ import pytest
 
 from bayes_rrnade import checkpoint
 from bayes_rrnade.aliases import ALIASES
-from bayes_rrnade.checkpoint import packed1
+from bayes_rrnade.checkpoint import packed1, pickles
 from bayes_rrnade.checkpoint.format1 import Format1
-from bayes_rrnade.settings import Settings
 from bayes_rrnade.stored import Stored
 from tests.checkpoint.kept import ALL_CASES, CASES, CUT, VERSIONS, Station, names, opened, stored
 
@@ -102,7 +101,7 @@ def test_the_description_of_format_1_fits_its_arrays(name, monkeypatch):
     machine = model._machine
     state = {path: a for path, a in machine.arrays.items() if not path.startswith(("waiting", "batch"))}
     carried = len(state["network.history.carry"])
-    old = Format1(type(model).__name__, Settings(**vars(machine.settings)).describe(), machine.parts, carried)
+    old = Format1(type(model).__name__, pickles.described(machine.settings), machine.parts, carried)
     prior = b"".join(array.tobytes() for path, array in state.items() if ".prior_" in path)
     learned = b"".join(array.tobytes() for path, array in state.items() if ".prior_" not in path)
     np.testing.assert_equal(packed1.unpack(old, prior, learned), state)

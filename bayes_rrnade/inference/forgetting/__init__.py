@@ -7,12 +7,12 @@ A policy chooses ρ. It knows a model only as a `Family`, and a batch only as Δ
 >>> import numpy as np
 >>> family = DiagonalGaussian(mean=np.zeros(1), precision=np.ones(1))
 >>> delta = family.pack(np.array([3.0]), np.array([10.0]))  # ten rows of unit noise around 3
->>> state, info = resolve(0.99).step(family, State(family.prior), delta, rows=10)
->>> family.unpack(state.natural)[1], info.memory.round()
+>>> natural, info = resolve(0.99).step(family, family.prior, delta, rows=10)
+>>> family.unpack(natural)[1], info.memory.round()
 (array([11.]), array([100.]))
 """
 
-from .base import Family, Info, Policy, State, power_prior
+from .base import Choice, Family, Info, Outcome, Policy, Record, power_prior
 from .families import DiagonalGaussian, Dirichlet, NormalInverseGamma, Product, expected_log
 from .learned import Learned
 from .policies import HPP, PVB, Fixed, expected_rho
@@ -22,6 +22,7 @@ from .table import History
 __all__ = [
     "HPP",
     "PVB",
+    "Choice",
     "DiagonalGaussian",
     "Dirichlet",
     "Family",
@@ -30,10 +31,11 @@ __all__ = [
     "Info",
     "Learned",
     "NormalInverseGamma",
+    "Outcome",
     "Policy",
     "PolicySpec",
     "Product",
-    "State",
+    "Record",
     "expected_log",
     "expected_rho",
     "power_prior",

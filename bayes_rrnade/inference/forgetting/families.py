@@ -9,8 +9,9 @@ from .base import Family
 
 def _group_sums(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     """Add up the last axis by group: (..., n) -> (..., G)."""
-    sums = [np.bincount(group, row, groups) for row in values.reshape(prod(values.shape[:-1]), -1)]
-    return np.reshape(sums, (*values.shape[:-1], groups))
+    lines = prod(values.shape[:-1])
+    bins = group + groups * np.arange(lines)[:, None]
+    return np.bincount(bins.ravel(), values.ravel(), lines * groups).reshape(*values.shape[:-1], groups)
 
 
 class DiagonalGaussian(Family):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...errors import InputError
-from .base import TAIL, Family, Info, Policy, Rows, State, power_prior, rows_by_group
+from .base import TAIL, Choice, Family, Info, Outcome, Policy, Record, power_prior
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,13 @@ class Fixed(Policy):
         if self.per not in ("row", "batch"):
             raise InputError(f"forgetting: per must be 'row' or 'batch', not {self.per!r}")
 
-    def _factor(self, rows: np.ndarray) -> np.ndarray:
-        return self.rho ** (rows if self.per == "row" else np.sign(rows))
-
-    def expect(self, family: Family, state: State, rows: Rows) -> np.ndarray:
-        return power_prior(family, state.natural, self._factor(rows_by_group(family, rows)))
-
-    def step(self, family: Family, state: State, delta: np.ndarray, rows: Rows) -> tuple[State, Info]:
-        rows = rows_by_group(family, rows)
-        rho, each = self._factor(rows), np.where(rows > 0, self.rho, 1.0)
-        info = Info(rho, each, each, each) if self.per == "row" else Info.of_batch(rho, rho, rho, rows)
-        return State(self.expect(family, state, rows) + delta), info
+    def expected(self, record: Record, rows: np.ndarray) -> Info:
+        rows, each = rows[None], np.where(rows[None] > 0, self.rho, 1.0)
+        return (
+            Info(self.rho**rows, each, each, each)
+            if self.per == "row"
+            else Info.of_batch(each, each, each, rows)
+        )
 
 
 @dataclass(frozen=True)
@@ -54,12 +50,8 @@ class PVB(Policy):
     def weight(self, rows: float) -> float:
         return self.rate * (1.0 if self.population is None or rows == 0 else self.population / rows)
 
-    def expect(self, family: Family, state: State, rows: Rows) -> np.ndarray:
-        return Fixed(1 - self.rate, "batch").expect(family, state, rows)
-
-    def step(self, family: Family, state: State, delta: np.ndarray, rows: Rows) -> tuple[State, Info]:
-        weights = np.array([self.weight(count) for count in rows_by_group(family, rows)])
-        return Fixed(1 - self.rate, "batch").step(family, state, weights[family.group] * delta, rows)
+    def expected(self, record: Record, rows: np.ndarray) -> Info:
+        return Fixed(1 - self.rate, "batch").expected(record, rows)
 
 
 @dataclass(frozen=True)
@@ -69,6 +61,8 @@ class HPP(Policy):
     From ω = -γ, repeat up to `iterations` times:
 
         λ_t = λ̂(E[ρ]) + Δλ,        ω = KL(q_t ‖ p_0) - KL(q_t ‖ q_{t-1}) - γ
+
+    Before a batch is seen, it expects the median ρ of the last three, which one jump does not move.
     """
 
     multiple: bool = False
@@ -88,19 +82,34 @@ class HPP(Policy):
         if not isinstance(self.iterations, int) or self.iterations < 1:
             raise InputError(f"forgetting: iterations must be a positive integer, not {self.iterations!r}")
 
-    def step(self, family: Family, state: State, delta: np.ndarray, rows: Rows) -> tuple[State, Info]:
-        rows = rows_by_group(family, rows)
+    def start(self, groups: int) -> Record:
+        return super().start(groups)._replace(notes={"recent": np.ones((3, groups))})
+
+    def expected(self, record: Record, rows: np.ndarray) -> Info:
+        each = np.where(rows > 0, np.median(record.notes["recent"], axis=0), 1.0)[None]
+        return Info(each**rows, each, each, each)
+
+    def judged(self, record: Record, outcome: Outcome, rows: np.ndarray) -> Record:
+        if outcome.choice is None:
+            return record
+        recent = record.notes["recent"]
+        later = np.vstack([recent[1:], outcome.choice.info.mean])
+        return record._replace(notes={"recent": np.where(rows > 0, later, recent)})
+
+    def infer(
+        self, record: Record, family: Family, natural: np.ndarray, delta: np.ndarray, rows: np.ndarray
+    ) -> Choice:
         omega = np.full(family.groups, -self.gamma)
         rho = np.where(rows > 0, expected_rho(omega), 1.0)
         for _ in range(self.iterations):
-            natural = power_prior(family, state.natural, rho) + delta
-            gain = (family.kl(natural, family.prior) - family.kl(natural, state.natural)) * (rows > 0)
+            after = power_prior(family, natural, rho) + delta
+            gain = (family.kl(after, family.prior) - family.kl(after, natural)) * (rows > 0)
             omega = (gain if self.multiple else np.full(family.groups, gain.sum())) - self.gamma
             last, rho = rho, np.where(rows > 0, expected_rho(omega), 1.0)
             if np.all(np.abs(rho - last) <= 1e-3 * np.minimum(rho, 1 - rho)):
                 break
         info = Info.of_batch(rho, rho_quantile(omega, TAIL), rho_quantile(omega, 1 - TAIL), rows)
-        return State(power_prior(family, state.natural, rho) + delta), info
+        return Choice(info, rho < 0.5, np.zeros(len(rows)))
 
 
 def expected_rho(omega: np.ndarray | float) -> np.ndarray:

@@ -1,119 +1,150 @@
-"""A symmetric matrix diag(d) + UUᵀ, whose time and memory grow linearly in n. At rank 0 it is diagonal.
+"""Symmetric matrices diag(d) + UUᵀ, whose time and memory grow linearly in n. At rank 0 they are diagonal.
 
-It has the methods of `Dense`, which documents them. Sums keep all directions; `at_least` and `as_precision`
-cut them back to `rank`, and keep the diagonal of those that they drop.
+`Dense` documents the methods. Sums keep all directions; `trimmed` cuts them back to `rank`, and keeps the
+diagonal of those that it drops.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from .dense import RIDGE, Dense
+from .dense import BLIND_WIDENING, MOST_WIDENING, Dense, Probes
+from .stacks import applied, beside
 
 _NEGLIGIBLE = 1e-6  # A direction that adds less than this share to the diagonal's precision is dropped.
-# The most and the narrowest gaps in ρ that part groups. Each costs a set of directions.
-_CUTS, _GAP = 3, 0.01
 
 
 class SymmetricRoot:
     """Λ = TᵀT with T = (I + B·diag(c)·Bᵀ)·√d, for orthonormal B. Row i of T stays close to element i."""
 
     def __init__(self, precision: "LowRank") -> None:
-        self._scales = np.sqrt(precision.d)
-        self.basis, self.gains = _principal(precision.u / self._scales[:, None])
-        self.log_det = float(np.log(precision.d).sum() + np.log1p(self.gains).sum())
+        self._scales, self.scales = np.sqrt(precision.d), np.sqrt(precision.diagonal())
+        self.basis, self.gains = _principal(precision.u / self._scales[:, :, None])
+        self.log_det = np.log(precision.d).sum(axis=1) + np.log1p(self.gains).sum(axis=1)
 
     def _power(self, x: np.ndarray, power: float) -> np.ndarray:
-        return x + ((x @ self.basis) * ((1 + self.gains) ** power - 1)) @ self.basis.T
+        if not self.gains.size:
+            return x
+        return x + applied(applied(x, self.basis) * beside((1 + self.gains) ** power - 1, x), self.basis.mT)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
-        return self._power(x * self._scales, 0.5)
+        return self._power(x * beside(self._scales, x), 0.5)
 
     def colour(self, noise: np.ndarray) -> np.ndarray:
-        return self._power(noise, -0.5) / self._scales
+        return self._power(noise, -0.5) / beside(self._scales, noise)
+
+    def whiten_slope(self, slope: np.ndarray) -> np.ndarray:
+        return self._power(slope / beside(self._scales, slope), -0.5)
 
     def solve(self, x: np.ndarray) -> np.ndarray:
-        return self._power(x / self._scales, -1) / self._scales
+        scales = beside(self._scales, x)
+        return self._power(x / scales, -1) / scales
 
-    def variances(self, other: "LowRank", power: float = 0.5) -> np.ndarray:
-        """From other⁻¹ = diag(1/d) - WWᵀ."""
-        root, ratio = other.root, self._scales**2 / other.d
-        lifted = self.basis * ((1 + self.gains) ** power - 1)
-        crossed = (lifted @ ((self.basis.T * ratio) @ self.basis) * lifted).sum(axis=1)
-        w = root.basis * np.sqrt(root.gains / (1 + root.gains)) * np.sqrt(ratio)[:, None]
-        plain = ratio * (1 + 2 * (lifted * self.basis).sum(axis=1)) + crossed
-        return np.maximum(plain - (self._power(w.T, power) ** 2).sum(axis=0), 1e-12 * plain)
+    def explained(self) -> np.ndarray:
+        """The rows W (K, rank, n) of Λ⁻¹ = diag(1/d) - WᵀW."""
+        return (self.basis * np.sqrt(self.gains / (1 + self.gains))[:, None]).mT / self._scales[:, None]
 
 
 def _principal(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The orthonormal directions (n, k) and the eigenvalues (k,) of columns·columnsᵀ, the largest first."""
-    values, vectors = np.linalg.eigh(columns.T @ columns)
-    kept = np.flatnonzero(values > max(_NEGLIGIBLE, 1e-13 * values.max(initial=0)))[::-1]
-    return columns @ (vectors[:, kept] / np.sqrt(values[kept])), values[kept]
+    """The orthonormal directions (K, n, k) and eigenvalues (K, k) of columns·columnsᵀ, the largest first.
 
-
-def _cuts(rho: np.ndarray) -> np.ndarray:
-    """The tops of all groups but the last: below those that keep everything, and at the widest gaps."""
-    levels = np.unique(rho[rho < 1])
-    widest = np.argsort(np.diff(levels))[-_CUTS:]
-    widest = np.sort(widest[np.diff(levels)[widest] > _GAP])
-    return np.append(levels[widest], levels[-1:] if rho.max() >= 1 else [])
+    A member with fewer than k has zeros for the rest.
+    """
+    if not columns.shape[2]:
+        return columns, np.empty((len(columns), 0))
+    values, vectors = np.linalg.eigh(np.nan_to_num(columns.mT @ columns, posinf=0, neginf=0))
+    kept = values > np.maximum(_NEGLIGIBLE, 1e-13 * values[:, -1:])
+    any_kept = np.flatnonzero(kept.any(axis=0))[::-1]
+    unit = vectors / np.sqrt(np.where(kept, values, np.inf))[:, None]
+    return columns @ unit[:, :, any_kept], (values * kept)[:, any_kept]
 
 
 @dataclass(frozen=True, eq=False)
 class LowRank:
-    d: np.ndarray  # (n,)
-    u: np.ndarray  # (n, any)
+    d: np.ndarray  # (K, n)
+    u: np.ndarray  # (K, n, any)
     rank: int
+
+    def __getitem__(self, members: Any) -> Self:
+        return replace(self, d=self.d[members], u=self.u[members])
+
+    @classmethod
+    def joined(cls, stacks: Sequence[Self]) -> Self:
+        width = max(stack.u.shape[2] for stack in stacks)
+        padded = [np.pad(stack.u, [(0, 0), (0, 0), (0, width - stack.u.shape[2])]) for stack in stacks]
+        return cls(np.concatenate([stack.d for stack in stacks]), np.concatenate(padded), stacks[0].rank)
 
     @classmethod
     def of_dense(cls, dense: Dense, rank: int) -> Self:
         """Its positive part, with as much on the diagonal as a share of that allows."""
         diagonal = np.maximum(dense.diagonal(), 0)
-        scales = np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
-        values, vectors = np.linalg.eigh(dense.matrix / scales / scales[:, None] + np.diag(diagonal == 0))
-        share = max(values.min(initial=1), 0)
-        kept = values > share + _NEGLIGIBLE
-        return cls(
-            share * diagonal,
-            np.sqrt(diagonal)[:, None] * vectors[:, kept] * np.sqrt(values[kept] - share),
-            rank,
-        )
+        units = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+        values, vectors = np.linalg.eigh(np.nan_to_num(dense.scaled(units).plus(diagonal == 0).matrix))
+        share = np.maximum(values.min(axis=1, initial=1, keepdims=True), 0)
+        gains = np.where(values > share + _NEGLIGIBLE, values - share, 0)
+        u = np.sqrt(diagonal)[:, :, None] * vectors * np.sqrt(gains)[:, None]
+        return cls(share * diagonal, u[:, :, gains.any(axis=0)], rank)
 
     def dense(self) -> Dense:
-        return Dense(np.diag(self.d) + self.u @ self.u.T)
+        return Dense(self.u @ self.u.mT).plus(self.d)
+
+    @property
+    def core(self) -> np.ndarray:
+        return np.empty(0, np.intp)
+
+    @property
+    def blocks(self) -> list[np.ndarray]:
+        return [np.arange(self.d.shape[1])]
+
+    @property
+    def probes(self) -> int:
+        return min(self.d.shape[1], self.rank)
 
     def of_diagonal(self, values: np.ndarray) -> Self:
-        return replace(self, d=values, u=np.empty((len(values), 0)))
+        return replace(self, d=values, u=np.empty((*values.shape, 0)))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"diagonal": self.d, "directions": self.u}
 
     def __add__(self, other: Self) -> Self:
-        return replace(self, d=self.d + other.d, u=np.hstack([self.u, other.u]))
+        return replace(self, d=self.d + other.d, u=np.concatenate([self.u, other.u], axis=2))
 
-    def __mul__(self, factor: float) -> Self:
-        return replace(self, d=factor * self.d, u=np.sqrt(factor) * self.u)
+    def __mul__(self, factor: float | np.ndarray) -> Self:
+        return self.scaled(np.sqrt(np.reshape(factor, (-1, 1))))
+
+    def scaled(self, scales: np.ndarray) -> Self:
+        return replace(self, d=scales**2 * self.d, u=scales[:, :, None] * self.u)
 
     def plus(self, diagonal: np.ndarray) -> Self:
         return replace(self, d=self.d + diagonal)
 
+    def plus_core(self, block: np.ndarray) -> Self:
+        return self
+
     def times(self, x: np.ndarray) -> np.ndarray:
-        return x * self.d + (x @ self.u) @ self.u.T
+        plain = x * beside(self.d, x)
+        return plain + applied(applied(x, self.u), self.u.mT) if self.u.size else plain
 
     def diagonal(self) -> np.ndarray:
-        return self.d + (self.u**2).sum(axis=1)
+        return self.d + (self.u**2).sum(axis=2)
 
-    def is_finite(self) -> bool:
-        return bool(np.isfinite(self.diagonal()).all())
+    def is_finite(self) -> np.ndarray:
+        return np.isfinite(self.diagonal().sum(axis=1))
 
     def embedded(self, places: np.ndarray, size: int) -> Self:
-        d, u = np.zeros(size), np.zeros((size, self.u.shape[1]))
-        d[places], u[places] = self.d, self.u
+        d, u = np.zeros((len(self.d), size)), np.zeros((len(self.d), size, self.u.shape[2]))
+        d[:, places], u[:, places] = self.d, self.u
         return replace(self, d=d, u=u)
+
+    def marginal(self, places: np.ndarray) -> Self:
+        rest = np.setdiff1d(np.arange(self.d.shape[1]), places)
+        hidden = self.u[:, rest].mT / self.d[:, None, rest] @ self.u[:, rest]
+        return replace(
+            self, d=self.d[:, places], u=self.u[:, places] @ Dense(hidden).plus(np.ones(1)).root.inverse
+        )
 
     @cached_property
     def root(self) -> SymmetricRoot:
@@ -122,78 +153,71 @@ class LowRank:
     def root_in(self, order: np.ndarray) -> SymmetricRoot:
         return self.root
 
-    def sandwich(self, other: Self) -> np.ndarray:
-        return self.d * self.root.variances(other, power=1)
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        """diag(Λ·diag(weights)·Λ)"""
+        crossed = (self.u @ (self.u.mT * weights[:, None] @ self.u) * self.u).sum(axis=2)
+        return self.d * (2 * self.diagonal() - self.d) * weights + crossed
 
-    def _cut(self, d: np.ndarray) -> Self:
-        if self.u.shape[1] <= self.rank:
-            return replace(self, d=d)
-        scales = np.sqrt(d)[:, None]
-        basis, gains = _principal(self.u / scales)
-        u = scales * basis * np.sqrt(gains)
-        return replace(
-            self, d=d + (u[:, self.rank :] ** 2).sum(axis=1), u=np.ascontiguousarray(u[:, : self.rank])
-        )
+    def sandwich(self, other: Self) -> np.ndarray:
+        return self.squares(1 / other.d) - (self.times(other.root.explained()) ** 2).sum(axis=1)
 
     def trimmed(self) -> Self:
-        return self._cut(self.d)
+        if self.u.shape[2] <= self.rank:
+            return self
+        scales = np.sqrt(self.d)[:, :, None]
+        basis, gains = _principal(self.u / scales)
+        u = scales * basis * np.sqrt(gains)[:, None]
+        d = self.d + (u[:, :, self.rank :] ** 2).sum(axis=2)
+        return replace(self, d=d, u=np.ascontiguousarray(u[:, :, : self.rank]))
 
-    def as_precision(self, near: Self, least: np.ndarray) -> Self:
-        """The diagonal is noisy, so it is held to `least`, and to an eighth of `near`'s spread."""
-        return self._cut(np.maximum(self.d, np.maximum(least, near.d / 64)))
+    def floored(self, least: np.ndarray) -> Self:
+        return replace(self, d=np.maximum(self.d, least))
+
+    def floor_near(self, near: Self, least: np.ndarray | float, most: float) -> np.ndarray:
+        """The diagonal is noisy, so a step holds it to `least`, and to a share of `near`'s."""
+        return np.maximum(least, near.d / np.where(self.diagonal() > 0, most, BLIND_WIDENING))
+
+    def as_precision(self, near: Self, least: np.ndarray | float = 0.0, most: float = MOST_WIDENING) -> Self:
+        return self.floored(self.floor_near(near, least, most)).trimmed()
 
     def at_least(self, least: np.ndarray, unit: Self) -> Self:
-        return self._cut(np.maximum(self.d, least))
+        return self.floored(least).trimmed()
 
     def concave(self, slope: np.ndarray, unit: Self) -> Self:
-        return replace(self, d=np.maximum(self.d, np.minimum(slope**2, -self.d)))
+        return self.floored(np.minimum(slope**2, -self.d))
 
-    def faded(
-        self, rho: np.ndarray, order: np.ndarray, slope: np.ndarray, unit: Self
-    ) -> tuple[Self, np.ndarray]:
-        """A chain of single elements would not keep the rank, so its links are groups with much the same ρ.
-
-        Those that keep most come first. The result is a sum of marginals: each adds what its last group keeps
-        beyond the next one.
-        """
-        directions, pull, below, spent = [], np.zeros(len(rho)), 0.0, np.zeros(len(rho))
-        own = np.maximum(self.d, 0) + RIDGE * unit.diagonal()
-        for low, high in pairwise([-np.inf, *_cuts(rho), np.inf]):
-            inside, level = rho > low, rho[(rho > low) & (rho <= high)].max()
-            scaled = self.u[~inside] / own[~inside, None]
-            values, vectors = np.linalg.eigh(self.u[~inside].T @ scaled)
-            shrink = vectors / np.sqrt(1 + np.maximum(values, 0))
-            u = self.u @ shrink * inside[:, None]
-            directions.append(np.sqrt(max(level - below, 0)) * u)
-            pull += (level - below) * (slope * inside - u @ (slope[~inside] @ scaled @ shrink))
-            spent[inside], below = level, level
-        return replace(self, d=rho * self.d, u=np.hstack(directions)), pull + (rho - spent) * slope
+    def faded(self, rho: np.ndarray, order: np.ndarray) -> Self:
+        """A chain would not keep the rank, so the rows and columns are scaled."""
+        return self.scaled(np.sqrt(rho))
 
     def without(self, element: int) -> Self:
-        row, own = self.u[element], self.d[element]
-        whole = own + row @ row
-        d, u = self.d.copy(), self.u - np.outer(self.u @ row, row) / (whole + np.sqrt(own * whole))
-        d[element] = u[element] = 0
+        row, own = self.u[:, [element]], self.d[:, element, None, None]
+        whole = own + row @ row.mT
+        d, u = self.d.copy(), self.u - self.u @ row.mT @ row / (whole + np.sqrt(own * whole))
+        d[:, element] = u[:, element] = 0
         return replace(self, d=d, u=u)
 
-    def fitted(self, moves: np.ndarray, changes: np.ndarray) -> Self:
-        """From (S, n) with S < n. It is exact for a rank up to 3S/4, and for a diagonal.
-
-        Nearly low rank and nearly diagonal are both tried, and the one that leaves less unexplained is taken.
-        """
-        scales = np.sqrt((moves**2).mean(axis=0))
-        x, y, count = moves / scales, changes * scales, len(moves)
-        d = (x * y).mean(axis=0)
+    def fitted(self, probes: Probes) -> Self:
+        """From fewer moves than elements. It is exact for a diagonal, and up to a rank of 3/4 of them."""
+        ((moves, falls),) = probes
+        scales = np.sqrt((moves**2).mean(axis=1, keepdims=True))
+        x, y = moves / scales, falls * scales
         if self.rank == 0:
-            return self.of_diagonal(d / scales**2)
-        fits = [_alternate(x, y, 0 * d, 3 * count // 4, 1), _alternate(x, y, d, count // 6, 3)]
-        _, d, probes = min(fits, key=lambda fit: fit[0])
-        rest = y - x * d
-        basis = _principal((probes.T @ rest).T / np.sqrt((y**2).sum() + 1e-300) * 1e3)[0]
-        core = np.linalg.lstsq(x @ basis, rest @ basis)[0]
-        values, vectors = np.linalg.eigh(core + core.T)
-        u = basis @ (vectors[:, values > 0] * np.sqrt(values[values > 0] / 2))
-        return replace(self, d=d / scales**2, u=u / scales[:, None])
+            return self.of_diagonal((x * y).mean(axis=1) / scales[:, 0] ** 2)
+        members = [type(self)(*_sketch(*pair), self.rank) for pair in zip(x, y, strict=True)]
+        return self.joined(members).scaled(1 / scales[:, 0])
+
+
+def _sketch(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """d and U of one member. Nearly low rank and nearly diagonal are tried, and the closer is taken."""
+    d, count = (x * y).mean(axis=0), len(x)
+    fits = [_alternate(x, y, 0 * d, 3 * count // 4, 1), _alternate(x, y, d, count // 6, 3)]
+    _, d, probes = min(fits, key=lambda fit: fit[0])
+    rest = y - x * d
+    basis = _principal((probes.T @ rest).T[None] / np.sqrt((y**2).sum() + 1e-300) * 1e3)[0][0]
+    core = np.linalg.lstsq(x @ basis, rest @ basis)[0]
+    values, vectors = np.linalg.eigh(core + core.T)
+    return d[None], (basis @ (vectors[:, values > 0] * np.sqrt(values[values > 0] / 2)))[None]
 
 
 def _alternate(

@@ -1,55 +1,67 @@
-"""A Gaussian over a flat vector (n,), and the power prior on it."""
+"""Gaussians over a flat vector, and the power prior on them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Matrix = Any  # `Dense` or `LowRank`. One computation never mixes the two.
+from .stacks import beside, chosen
+
+Matrix = Any  # `Dense`, `LowRank` or `Bordered`. One computation never mixes them.
+_TRACE_PROBES = 32
 
 
 class Normal(NamedTuple):
-    mean: np.ndarray
+    mean: np.ndarray  # (K, n)
     precision: Matrix
 
     def draw(self, noise: np.ndarray) -> np.ndarray:
-        return self.mean + self.precision.root.colour(noise)
+        """(K, S, n) from standard `noise` (K, S, n); or (S, n), which all members share."""
+        return self.mean[:, None] + self.precision.root.colour(noise if noise.ndim == 3 else noise[None])
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """Up to a constant that depends on n alone."""
         root = self.precision.root
-        return (root.log_det - (root.whiten(points - self.mean) ** 2).sum(axis=-1)) / 2
+        squares = (root.whiten(points - beside(self.mean, points)) ** 2).sum(axis=-1)
+        return (beside(root.log_det, points) - squares) / 2
 
-    def kl(self, other: "Normal") -> float:
-        """KL(self ‖ other)"""
-        gap, root = self.mean - other.mean, other.precision.root
-        spread = root.variances(self.precision).sum() - len(gap) + self.precision.root.log_det - root.log_det
-        return float(spread + gap @ other.precision.times(gap)) / 2
+    def distance(self, mean: np.ndarray) -> np.ndarray:
+        """(K,): the squared Mahalanobis distance of another mean."""
+        return (self.precision.root.whiten(mean - self.mean) ** 2).sum(axis=-1)
+
+    def divergence(self, other: "Normal") -> np.ndarray:
+        """(K,): near the KL divergence, either way round, while that is small."""
+        size = self.mean.shape[1]
+        if size <= _TRACE_PROBES:
+            probes = np.eye(size)
+        else:
+            probes = np.random.default_rng(0).choice([-1, 1], (_TRACE_PROBES, size)) / np.sqrt(_TRACE_PROBES)
+        root = self.precision.root
+        ratios = root.whiten_slope(other.precision.times(root.colour(probes[None])))
+        return self.distance(other.mean) / 2 + ((ratios - probes) ** 2).sum(axis=(1, 2)) / 4
 
     def slope(self, point: np.ndarray) -> np.ndarray:
         """The gradient of the log density."""
         return self.precision.times(self.mean - point)
 
-    def forget(self, prior: Any, rho: np.ndarray, order: np.ndarray) -> "Normal":
-        """p₀ · Πᵢ L(θᵢ | the elements before i in `order`)^ρᵢ, where L = self / p₀ is what data have added.
+    def forget(self, prior: Any, rho: np.ndarray, order: np.ndarray | None = None) -> "Normal":
+        """Πᵢ q(θᵢ | the elements before i in `order`)^ρᵢ · p₀(θᵢ)^(1-ρᵢ)
 
-        With one ρ for all, that is the power prior. With several, it still only loses information, which
-        scaling the rows and columns of the precision would not. `prior` is p₀: means and precisions (n,).
+        With one ρ for all, (K, 1), that is the power prior, and needs no order. `prior` is p₀: means and
+        precisions (n,).
         """
         if (rho == 1).all():
             return self
-        learned, slope = self.precision.plus(-prior.precision), prior.precision * (self.mean - prior.mean)
-        if (rho == rho[0]).all():
-            return self._rebuilt(prior, learned * rho[0], rho[0] * slope)
-        return self._rebuilt(prior, *learned.faded(rho, order, slope, self.precision))
+        alike = (rho == rho[:, :1]).all()
+        kept = self.precision * rho[:, 0] if alike else self.precision.faded(rho, order)
+        if not alike:
+            kept = chosen((rho == 1).all(axis=1), self.precision, kept)
+        return self._with_prior(kept, prior.mean, (1 - rho) * prior.precision)
 
     def reset(self, prior: Any, element: int) -> "Normal":
         """One element has jumped: it goes back to p₀, and the others keep their joint distribution."""
-        others = prior.precision * (np.arange(len(self.mean)) != element)
-        learned = self.precision.plus(-others).without(element)
-        return self._rebuilt(prior, learned, others * (self.mean - prior.mean))
+        own = prior.precision * (np.arange(self.mean.shape[1]) == element)
+        return self._with_prior(self.precision.without(element), prior.mean, own)
 
-    def _rebuilt(self, prior: Any, curvature: Matrix, slope: np.ndarray) -> "Normal":
-        """p₀ times the factor that has this curvature, and this slope at the present mean."""
-        precision = curvature.plus(prior.precision)
-        pull = slope - prior.precision * (self.mean - prior.mean)
-        return Normal(self.mean + precision.root.solve(pull), precision.trimmed())
+    def _with_prior(self, kept: Matrix, mean: np.ndarray, precision: np.ndarray) -> "Normal":
+        total = kept.plus(precision)
+        return Normal(self.mean + total.root.solve(precision * (mean - self.mean)), total)

@@ -1,14 +1,15 @@
-"""Maximising the ELBO with no learning rate.
+"""Maximising the ELBO with no learning rate, for all members at once.
 
 A step takes the precisions to their targets, and the means by Newton's method. L-BFGS corrects that for what
-the precisions leave out, such as how local and global values trade off. Backtracking keeps the ELBO rising.
+the precisions leave out. Backtracking keeps the ELBO rising. A member leaves as soon as it has converged.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..gaussians import Normal
-from .elbo import Guess, Objective, Point, evaluate
-from .sites import Gaussian
+from ..gaussians import Matrix, Normal, chosen, joined, taken
+from .elbo import Guess, Locals, Objective, Point, evaluate, newton
 
 MEMORY = 12  # Pairs kept by L-BFGS.
 # Nats that a further step may promise, in all and for each value: of the means, and of the precisions, which
@@ -19,89 +20,132 @@ _RESHAPED = 0.25  # Nats a value. After a larger change of the precisions, old g
 # A fit has also converged if so many evaluations have gained under so many nats for each global value past
 # the first few. A network creeps along its valleys for long, and predicts no better for it.
 _STALL_STEPS, _STALL_GAIN, _FEW = 6, 0.02, 16
-Pairs = list[tuple[np.ndarray, np.ndarray]]
+# Moves and the falls of the gradient, (K, N) each. A member to which a pair does not apply has zeros.
+Pairs = tuple[tuple[np.ndarray, np.ndarray], ...]
 
 
-def maximise(objective: Objective, point: Point, steps: int) -> tuple[Point, bool]:
-    """The best point after at most `steps` more evaluations, and whether it is the optimum."""
-    count, unit = len(point.gradient), objective.temperature * objective.entropy.min(initial=1)
-    enough, enough_spread = (fixed + each * count for fixed, each in (_MEAN_TOLERANCE, _SPREAD_TOLERANCE))
-    pairs, length, share, rested = Pairs(), 1.0, 1.0, 0.0
-    values, stalled = [point.value], _STALL_GAIN * (len(point.guess.globals.mean) - _FEW) * unit
-    while True:
-        if len(values) > _STALL_STEPS and 0 < point.value - values[-1 - _STALL_STEPS] < stalled:
-            return point, True
-        direction = _direction(objective, point, pairs)
-        if pairs and direction @ point.gradient <= 0:
-            direction, pairs = _direction(objective, point, []), []
-        slope, gap = direction @ point.gradient, _gap(point.guess, point.target)
-        moving, reshaping = length * slope > 2 * enough * unit, share > 0 and gap > enough_spread
-        if not moving and not reshaping:
-            if length == 1:  # Too small a step to need checking.
-                return point._replace(guess=_stepped(point, direction, 0)), True
-            if not pairs:
-                return point, True
-            pairs, length = [], 1.0
-            continue
-        if steps <= 0:
-            return point, False
-        trial, steps = evaluate(objective, _stepped(point, length * direction, share)), steps - 1
-        gain = trial.value - point.value
-        if gain > 0:
-            pairs = (
-                [] if share * gap > _RESHAPED * count else _remember(pairs, length * direction, point, trial)
-            )
-            rested = 0 if share else rested + gain
-            point, length, share = trial, 1.0, min(2 * share, 1) if rested < unit else 0.25
-        else:
-            length *= (
-                np.clip(slope * length / (2 * (slope * length - gain) + 1e-300), 0.1, 0.5) if moving else 1
-            )
-            share = share / 4 if share / 4 > _LEAST_SHARE else 0
-        values.append(point.value)
+class _Climb(NamedTuple):
+    """Of the members that are still climbing."""
+
+    members: np.ndarray
+    steps: np.ndarray  # The evaluations left.
+    length: np.ndarray  # Of the next step of the means, as a share of the whole.
+    share: np.ndarray  # Of the precisions likewise.
+    rested: np.ndarray  # The gain while the precisions have rested.
+    values: np.ndarray  # (K, any) The latest of the ELBO.
+    pairs: Pairs = ()
 
 
-def _gap(guess: Guess, target: Guess) -> float:
-    """How far the precisions are from their targets, in nats."""
-    ratio = target.locals.precision / guess.locals.precision
-    same = guess.globals.precision is target.globals.precision
-    return (0 if same else guess.globals.kl(target.globals)) + (ratio - 1 - np.log(ratio)).sum() / 2
-
-
-def _stepped(point: Point, move: np.ndarray, share: float) -> Guess:
-    """With the means moved, and the precisions a `share` of the way to their targets."""
-    ((mean, precision), local), target = point.guess, point.target
-    if share == 1:
-        precision = target.globals.precision
-    elif share and precision is not target.globals.precision:
-        precision = (precision * (1 - share) + target.globals.precision * share).trimmed()
-    local_precision = local.precision ** (1 - share) * target.locals.precision**share
-    return Guess(
-        Normal(mean + move[: len(mean)], precision), Gaussian(local.mean + move[len(mean) :], local_precision)
+@np.errstate(all="ignore")
+def maximise(objective: Objective, point: Point, steps: np.ndarray) -> tuple[Point, np.ndarray]:
+    """The best points after at most `steps` (K,) more evaluations, and whether each is the optimum."""
+    (members, count), f = point.gradient.shape, objective.f
+    loose = not len(f.held)  # Values are held to read the slope in them, which needs all others at rest.
+    enough, enough_spread = (
+        fixed + loose * each * count for fixed, each in (_MEAN_TOLERANCE, _SPREAD_TOLERANCE)
     )
+    stall = loose * f.temperature * _STALL_GAIN * (point.guess.globals.mean.shape[1] - _FEW)
+    ones, ended = np.ones(members), list[tuple[np.ndarray, Point, np.ndarray]]()
+    climb = _Climb(np.arange(members), steps, ones, ones, 0 * ones, point.value[:, None])
+    while True:
+        direction = _direction(objective, point, climb.pairs)
+        slope = (direction * point.gradient).sum(axis=1)
+        moving = climb.length * slope > 2 * enough * f.temperature
+        still = ~moving & ~((climb.share > 0) & (point.gap > enough_spread)) | np.isinf(point.value)
+        misled = _has_pairs(climb) & ((slope <= 0) | (still & (climb.length < 1)))
+        if misled.any():
+            climb = climb._replace(
+                pairs=_without(climb.pairs, misled), length=np.where(misled, 1, climb.length)
+            )
+            continue
+        gained = point.value - climb.values[:, 0]
+        converged = still | ((climb.values.shape[1] > _STALL_STEPS) & (gained > 0) & (gained < stall))
+        if (ending := converged | (climb.steps <= 0)).any():
+            last = np.where(
+                (still & (climb.length == 1))[:, None], direction, 0
+            )  # Too small to need checking.
+            result = climb.members, point._replace(guess=_stepped(point, last, 0 * slope)), converged
+            if ending.all():
+                order, point, converged = joined([*ended, result])
+                return taken((point, converged), np.argsort(order)) if ended else (point, converged)
+            ended.append(taken(result, ending))
+            objective, point, climb, direction, slope, moving = taken(
+                (objective, point, climb, direction, slope, moving), ~ending
+            )
+        move = climb.length[:, None] * direction
+        trial = evaluate(objective, _stepped(point, move, climb.share))
+        climb, point = _judged(climb, point, trial, move, slope * moving, f.temperature)
+
+
+def _judged(
+    climb: _Climb, point: Point, trial: Point, move: np.ndarray, slope: np.ndarray, unit: float
+) -> tuple[_Climb, Point]:
+    """Take the trial where it has gained, and else shorten the next step."""
+    gain, fall = trial.value - point.value, point.gradient - trial.gradient
+    better, promised = gain > 0, slope * climb.length
+    reshaped = better & (climb.share * point.gap > _RESHAPED * move.shape[1])
+    pairs = _without(climb.pairs, reshaped)
+    if (useful := better & ~reshaped & ((move * fall).sum(axis=1) > 0)).any():
+        pairs = (*pairs[1 - MEMORY :], *_without(((move, fall),), ~useful))
+    rested = np.where(better, np.where(climb.share > 0, 0, climb.rested + gain), climb.rested)
+    shorter = np.where(slope > 0, np.clip(promised / (2 * (promised - gain) + 1e-300), 0.1, 0.5), 1)
+    wider = np.where(rested < unit, np.minimum(2 * climb.share, 1), 0.25)
+    share = np.where(better, wider, np.where(climb.share / 4 > _LEAST_SHARE, climb.share / 4, 0))
+    point = chosen(better, trial, point)
+    values = np.column_stack([climb.values[:, -_STALL_STEPS:], point.value])
+    length = np.where(better, 1, climb.length * shorter)
+    return _Climb(climb.members, climb.steps - 1, length, share, rested, values, pairs), point
+
+
+def _has_pairs(climb: _Climb) -> np.ndarray:
+    return np.any([move.any(axis=1) for move, _ in climb.pairs], axis=0)
+
+
+def _without(pairs: Pairs, members: np.ndarray) -> Pairs:
+    if not members.any():
+        return pairs
+    kept = (
+        (np.where(members[:, None], 0, move), np.where(members[:, None], 0, fall)) for move, fall in pairs
+    )
+    return tuple(pair for pair in kept if pair[0].any())
+
+
+def _stepped(point: Point, move: np.ndarray, share: np.ndarray) -> Guess:
+    """With the means moved, and the precisions a `share` of the way to their targets."""
+
+    def blended(now: Matrix, target: Matrix) -> Matrix:
+        if (share == 1).all() or not share.any():
+            return target if share[0] else now
+        return (now * (1 - share) + target * share).trimmed()
+
+    ((mean, precision), local), target = point.guess, point.target
+    globals_ = Normal(mean + move[:, : mean.shape[1]], blended(precision, target.globals.precision))
+    if local is None or target.locals is None:
+        return Guess(globals_)
+    shear = local.shear + share[:, None, None] * (target.locals.shear - local.shear)
+    precision = blended(local.precision, target.locals.precision)
+    return Guess(globals_, Locals(local.mean + move[:, mean.shape[1] :], precision, shear))
 
 
 def _direction(objective: Objective, point: Point, pairs: Pairs) -> np.ndarray:
     """The two-loop recursion of L-BFGS, around Newton's step."""
-    (mean, precision), local = point.target
 
-    def newton(slope: np.ndarray) -> np.ndarray:
-        of_locals = slope[len(mean) :] / (objective.entropy * local.precision)
-        return np.append(precision.root.solve(slope[: len(mean)]), of_locals) / objective.temperature
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (a * b).sum(axis=1, keepdims=True)
 
-    direction, alphas = point.gradient.copy(), []
-    for move, change in reversed(pairs):
-        alphas.append(move @ direction / (move @ change))
-        direction -= alphas[-1] * change
-    direction = newton(direction)
+    direction, alphas = point.gradient, []
+    bends = [dot(move, fall) + 1e-300 for move, fall in pairs]
+    for (move, fall), bend in zip(pairs[::-1], bends[::-1], strict=True):
+        alphas.append(dot(move, direction) / bend)
+        direction = direction - alphas[-1] * fall
+    direction = newton(objective.f, point.target, direction, objective.f.held)
     if pairs:
-        move, change = pairs[-1]
-        direction *= np.clip(move @ change / (change @ newton(change)), 0.01, 1)
-    for (move, change), alpha in zip(pairs, reversed(alphas), strict=True):
-        direction += (alpha - change @ direction / (move @ change)) * move
-    return direction
-
-
-def _remember(pairs: Pairs, move: np.ndarray, old: Point, new: Point) -> Pairs:
-    change = old.gradient - new.gradient
-    return [*pairs[1 - MEMORY :], (move, change)] if move @ change > 0 else pairs
+        fall = pairs[-1][1]
+        direction *= np.clip(
+            bends[-1] / (dot(fall, newton(objective.f, point.target, fall, objective.f.held)) + 1e-300),
+            0.01,
+            1,
+        )
+    for (move, fall), bend, alpha in zip(pairs, bends, reversed(alphas), strict=True):
+        direction = direction + (alpha - dot(fall, direction) / bend) * move
+    return np.nan_to_num(direction, posinf=0, neginf=0)

@@ -1,114 +1,210 @@
-"""All that a `StreamingSVI` has learned, and how one batch changes it."""
+"""All that a `StreamingSVI` believes, and how one batch changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import InputError
-from ..forgetting import Policy
-from ..gaussians import Dense, LowRank, Matrix, Normal
-from . import choice, covariance
-from .choice import Choice, Rivals
-from .fit import Fit, Prior, Problem
-from .search import search
+from ..forgetting import Info, Outcome, Policy, Record
+from ..gaussians import Dense, Matrix, Normal, replaced, taken
+from . import choice, covariance, jumps
+from .choice import Reach
+from .elbo import Guess
+from .fit import Fit, fit
+from .outline import Outline
+from .predictive import row_densities
+from .problem import Prior, Problem
+from .search import LARGE, search
+from .state import State
 
-_ROUNDS = 5  # At most this many fits of one batch, while ρ settles.
+_ROUNDS = 5  # At most this many fits of one batch, while a member's ρ settles.
 # Nats, in all and for each value, by which a new ρ may move a fit that is not made again.
 _SETTLED = 0.05, 0.002
+_NEAR, _FAR = 2.0, 1e4  # By how much a precision may fall short of a fit's: its own, or another member's.
+_MOST_APART = 200  # Values held whole. Beyond, one fit of a batch serves all members.
+_MINOR_SHARE, _MINOR_STEPS = 0.05, 3  # In a large model, a member with less say gets fewer evaluations.
+
+
+class Members(NamedTuple):
+    """Each member's belief."""
+
+    state: Normal  # p₀ times what data have added, with stand-ins for the priors that are not Gaussian.
+    corrected: Normal | None  # With those priors themselves, if there are any.
+    carried: State | None
+    response: np.ndarray  # See `response.group_response`.
+
+    @property
+    def posterior(self) -> Normal:
+        return self.corrected or self.state
+
+    def absorbed(self, kept: Normal, prior: Prior, fitted: Fit, own: bool = True) -> "Members":
+        """p̂ times the batch's factor. p̂ need not be quite the one under which that was fitted.
+
+        Where the fit is the member's `own`, the ELBO has checked its spread, so the result stays near that.
+        """
+        near, unit = fitted.posterior
+        slope = kept.slope(near) + fitted.slope
+        precision = (kept.precision + fitted.curvature).at_least(prior.precision, unit)
+        state, corrected = Normal(near + precision.root.solve(slope), precision), None
+        if fitted.prior_curvature is not None:
+            precision = (precision + fitted.prior_curvature).as_precision(
+                unit, prior.precision, _NEAR if own else _FAR
+            )
+            corrected = Normal(near + precision.root.solve(slope + fitted.prior_slope), precision)
+        return self._replace(state=state, corrected=corrected)
+
+    def is_finite(self) -> np.ndarray:
+        means = self.state.mean + self.posterior.mean
+        return np.isfinite(means.sum(axis=1)) & self.posterior.precision.is_finite()
 
 
 class Belief(NamedTuple):
-    """`state` is p₀ times what data have added. It has the stand-ins where `posterior` has p₀ itself."""
-
-    state: Normal
-    posterior: Normal
-    rivals: Rivals = Rivals()
+    members: Members
+    record: Record
+    runs: np.ndarray  # (any, n) The signs so far that an element has moved alone: see `jumps`.
 
     @classmethod
-    def at(cls, prior: Prior, form: str) -> "Belief":
-        state = Normal(prior.mean, covariance.diagonal(form, prior.precision))
-        return cls(state, state)
+    def at_prior(cls, structure: Outline, form: str, policy: Policy) -> "Belief":
+        record, shared = policy.start(len(structure.layout.shapes)), len(structure.shared)
+        one = Members(structure.normal(form), None, None, np.zeros((1, shared, shared)))
+        runs = np.zeros((jumps.RUNS, len(structure.prior.mean)))
+        return cls(taken(one, np.zeros(len(record.shares), int)), record, runs)
 
-    def grown(self, places: np.ndarray, prior: Prior, form: str) -> "Belief":
-        """With its elements at `places` of a longer vector, and the others at their prior."""
-        size, like = len(prior.mean), covariance.diagonal(form, prior.precision)
+    @property
+    def leader(self) -> Members:
+        return taken(self.members, [self.record.leader])
 
-        def grow(normal: Normal) -> Normal:
-            mean, others = prior.mean.copy(), prior.precision.copy()
-            mean[places], others[places] = normal.mean, 0
-            learned = covariance.converted(normal.precision, like).embedded(places, size)
-            return Normal(mean, learned.plus(others))
-
-        state = grow(self.state)
-        posterior = state if self.posterior is self.state else grow(self.posterior)
-        return Belief(state, posterior, self.rivals.embedded(places, size))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        normals = {"state": self.state} | (
-            {} if self.posterior is self.state else {"posterior": self.posterior}
+    def grown(self, places: np.ndarray, prior: Normal) -> "Belief":
+        """With its elements at `places` of a longer vector, and the others at their `prior`."""
+        (state, corrected, carried, response), size = self.members, prior.mean.shape[1]
+        runs = np.zeros((len(self.runs), size))
+        runs[..., places] = self.runs
+        normals = grown(state, places, prior), corrected and grown(corrected, places, prior)
+        return Belief(
+            Members(*normals, carried and carried.embedded(places, size), response), self.record, runs
         )
-        return {f"rivals.{name}": array for name, array in self.rivals._asdict().items()} | {
-            f"{part}.{name}": array
-            for part, (mean, precision) in normals.items()
-            for name, array in {"mean": mean, **precision.arrays()}.items()
-        }
-
-    @classmethod
-    def of_arrays(cls, arrays: Mapping[str, np.ndarray], form: str) -> "Belief":
-        def normal(part: str) -> Normal:
-            mean = arrays[f"{part}.mean"]
-            precision: Matrix = (
-                Dense(arrays[f"{part}.matrix"])
-                if f"{part}.matrix" in arrays
-                else LowRank(arrays[f"{part}.diagonal"], arrays[f"{part}.directions"], 0)
-            )
-            return Normal(mean, covariance.converted(precision, covariance.diagonal(form, mean)))
-
-        state, rivals = normal("state"), Rivals(*(arrays[f"rivals.{name}"] for name in Rivals._fields))
-        return cls(state, normal("posterior") if "posterior.mean" in arrays else state, rivals)
 
 
-def absorb(kept: Normal, prior: Prior, fit: Fit, weight: float, rivals: Rivals) -> Belief:
-    """p̂ times the batch's factor. p̂ need not be quite the one under which that was fitted."""
-    near, unit = fit.posterior
-    slope = kept.slope(near) + weight * fit.slope
-    precision = (kept.precision + fit.curvature * weight).at_least(prior.precision, unit)
-    posterior = state = Normal(near + precision.root.solve(slope), precision)
-    if fit.prior_curvature is not None:
-        precision = (precision + fit.prior_curvature).as_precision(unit, prior.precision)
-        posterior = Normal(near + precision.root.solve(slope + fit.prior_slope), precision)
-    if not (np.isfinite([state.mean, posterior.mean]).all() and precision.is_finite()):
-        raise InputError("the fit to this batch is not finite")
-    return Belief(state, posterior, rivals)
+def grown(normal: Normal, places: np.ndarray, prior: Normal) -> Normal:
+    mean, others = prior.mean.repeat(len(normal.mean), axis=0), prior.precision.diagonal().copy()
+    mean[:, places], others[:, places] = normal.mean, 0
+    learned: Matrix = normal.precision.embedded(places, mean.shape[1])
+    return Normal(mean, covariance.converted(learned.plus(others), prior.precision))
 
 
 class Step(NamedTuple):
     belief: Belief
-    choice: Choice
+    kept: Normal  # Each member's p̂,
+    rho: np.ndarray  # and its ρ (K, n) for the whole batch.
+    info: Info  # The leader's, by site.
     fit: Fit
     several_optima: bool  # Only a first fit looks for more than one.
 
 
-def learn(
-    belief: Belief, problem: Problem, policy: Policy, site: np.ndarray, steps: int, first: bool
-) -> Step:
-    """Fit under p̂, choose ρ from the fit, and repeat until the new p̂ changes next to nothing."""
-    prior, rows = problem.prior, problem.densities[-1].found.rows
-    weight, start, several = policy.weight(rows), belief.posterior, False
-    chosen = None if policy.infers else choice.scheduled(policy, belief.state, prior, site, rows)
-    kept = chosen.kept if chosen else belief.state
-    for attempt in range(_ROUNDS):
-        if first and not attempt:
-            fit, several = search(problem, kept, steps, weight)
+def _fits_apart(problem: Problem) -> bool:
+    """Whether each member can afford a fit of its own."""
+    return isinstance(problem.like, Dense) and problem.size + problem.locals * problem.coupled <= _MOST_APART
+
+
+class Lesson(NamedTuple):
+    """One batch for all members."""
+
+    belief: Belief
+    problem: Problem
+    policy: Policy
+    structure: Outline
+    reach: Reach
+    steps: int
+
+    def learn(self, first: bool) -> Step:
+        """Forget and fit, let the first member choose its ρ in the light of that, and judge them all."""
+        (members, record, runs), prior, reach = self.belief, self.structure.prior, self.reach
+        expected = self.policy.expected(record, reach.rows_by_site)
+        rho = reach.by_element(expected.rho)
+        kept = members.state.forget(prior, rho, reach.order())
+        ahead = members.corrected.forget(prior, rho, reach.order()) if members.corrected else kept
+        fitted, several = self._fitted(kept, first)
+        after = members.absorbed(kept, prior, fitted, first or len(rho) == 1 or _fits_apart(self.problem))
+        sound = after.is_finite() & np.isfinite(fitted.value)
+        if not sound.any():
+            raise InputError("the fit to this batch is not finite")
+        if not sound.all():  # Those that have failed start again from the best of the others.
+            source = np.where(sound, np.arange(len(sound)), np.where(sound, record.odds, -1).argmax())
+            after, kept, fitted = taken((after, kept, fitted), source)
+        outcome = Outcome.even(record, expected.rho.shape[1])
+        if self.policy.infers and not first:
+            outcome, own = self._scored(ahead, fitted) or outcome, np.arange(len(rho)) == 0
+            chose, settled = self._settled(taken((after, fitted), own), rho[own])
+            outcome, runs = outcome._replace(choice=chose.choice), chose.runs
+            if settled and sound[0]:
+                rho[own] = chose.rho
+                kept, after, fitted = replaced((kept, after, fitted), own, (chose.prior, *settled))
+        record = self.policy.judged(record, outcome, reach.rows_by_site)
+        return Step(
+            Belief(after, record, runs), kept, rho, outcome.info(record.leader, expected), fitted, several
+        )
+
+    def _fitted(self, kept: Normal, first: bool) -> tuple[Fit, bool]:
+        """Each member's fit, which may be the leader's, and whether a search has found several optima."""
+        (members, record, _), problem, shared = self.belief, self.problem, self.structure.shared
+        leader, several = [record.leader], False
+        if first:
+            fitted, several = search(problem[leader], taken(kept, leader), self.steps, shared)
+        elif _fits_apart(problem):
+            minor = (record.shares < _MINOR_SHARE) & (problem.size > LARGE)
+            minor[[0, record.leader]] = False
+            steps = np.where(minor, min(self.steps, _MINOR_STEPS), self.steps)
+            return fit(problem, kept, Guess(members.posterior), steps, shared), False
         else:
-            fit = problem.fit(kept, start, steps, weight)
-        fitted = absorb(kept, prior, fit, weight, belief.rivals)
-        if chosen and not policy.infers:
-            return Step(fitted, chosen, fit, several)
-        chosen = choice.inferred(policy, belief.state, belief.rivals, site, rows, problem, fit)
-        kept, start = chosen.kept, fit.posterior
-        after = absorb(kept, prior, fit, weight, chosen.rivals)
-        if after.state.kl(fitted.state) < _SETTLED[0] + _SETTLED[1] * problem.size:
-            break
-    return Step(after, chosen, fit, several)  # type: ignore[arg-type]
+            start = Guess(taken(members.posterior, leader))
+            fitted = fit(problem[leader], taken(kept, leader), start, self.steps, shared)
+        return fitted if problem.members == 1 else taken(fitted, np.zeros(problem.members, int)), several
+
+    def _scored(self, ahead: Normal, fitted: Fit) -> Outcome | None:
+        """How each member predicted the rows that count. None if there is nothing to compare."""
+        counted, leader = self.problem.weights[-1][0] > 1e-9, self.belief.record.leader
+        counted = counted if self.structure.plate else counted.all(keepdims=True)
+        if self.problem.members == 1 or not counted.any():
+            return None
+        scores = row_densities(self.problem, ahead, fitted.guess, self.structure.fix_points)[:, counted]
+        return Outcome(scores, choice.by_site(ahead, leader, taken(fitted, [leader]), self.reach.site))
+
+    def _settled(
+        self, provisional: tuple[Members, Fit], expected: np.ndarray
+    ) -> tuple[choice.Kept, tuple[Members, Fit] | None]:
+        """Choose the first member's ρ from its fit, and fit under the new p̂, until that changes little.
+
+        Its belief and its fit are None if the provisional ones stand.
+        """
+        (before, fitted), (members, record, runs), prior = provisional, self.belief, self.structure.prior
+        for _ in range(_ROUNDS):
+            chose = choice.inferred(
+                self.policy, record, taken(members.state, [0]), prior, fitted, self.reach, runs
+            )
+            if fitted is provisional[1] and np.array_equal(chose.rho, expected):
+                return chose, None
+            after = before.absorbed(chose.prior, prior, fitted)
+            if before.state.divergence(after.state)[0] < _SETTLED[0] + _SETTLED[1] * self.problem.size:
+                break
+            fitted = fit(self.problem[[0]], chose.prior, fitted.guess, self.steps, self.structure.shared)
+            before = after = before.absorbed(chose.prior, prior, fitted)
+        return chose, (after, fitted) if after.is_finite()[0] else None
+
+
+def carried_state(problem: Problem, guess: Guess, names: Sequence[str]) -> State | None:
+    """The posterior of these carried values at the end of the problem's last batch."""
+    if not names:
+        return None
+    (mean, precision), draws = guess.globals, problem.draws
+    noise = draws.noise[None]
+    moves = precision.root.colour(noise[..., : problem.size])
+    inputs = problem.inputs(guess.points(moves, noise[..., problem.size :]))
+    ends = problem.unvectorised_if_need_be(lambda: problem.densities[-1].ends(inputs, names))
+    ends = ends.reshape(*moves.shape[:2], -1)
+    if not np.isfinite(ends).all():
+        finite = np.isfinite(ends).all(axis=2, keepdims=True)
+        if not finite.any():
+            raise InputError(f"the carried value {names[0]!r} is not finite at the end of this batch")
+        ends = np.where(finite, ends, np.median(ends[finite[..., 0]], axis=0))
+    return State.fitted(draws, mean, moves, precision.core, ends, noisy=problem.coupled)

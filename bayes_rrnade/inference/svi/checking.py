@@ -1,6 +1,7 @@
 """A batch under the posterior's draws, as the groups that ArviZ's predictive checks read."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from pyro.distributions import Unit
 
 from ..arviz_export import Variable, as_draws
 from ..gaussians import Normal
-from .fit import Problem
 from .handler import Site, Trace
-from .predictive import WIDENING, _owners
+from .predictive import BLIND, log_weights, needs_proposal, towards
+from .problem import Problem
 from .scores import log_density, plate_of
 from .simulation import Simulation, axes, shown, values
 
@@ -27,11 +28,16 @@ def arguments(batch: Any) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
 
 
 def groups(
-    problem: Problem, posterior: Normal, known: Mapping[str, np.ndarray], count: int, steps: int
+    problem: Problem,
+    posterior: Normal,
+    known: Mapping[str, np.ndarray],
+    state: Mapping[str, np.ndarray],
+    count: int,
+    steps: int,
 ) -> dict[str, dict[str, Variable]]:
-    """At the `known` draws of the global sites. Use it inside `isolated`."""
+    """At the `known` draws of the global sites and of the carried `state`. Use it inside `isolated`."""
     program, found = problem.densities[0].program, problem.densities[0].found
-    redrawn = Simulation(program, known, count, redraw=True)
+    redrawn = Simulation(program, known, count, state, found.plate, redraw=True)
     drawn = redrawn.collect(
         lambda trace: values(trace) | {_FREE + n: trace[n]["free"] for n in found.globals}
     )
@@ -40,10 +46,12 @@ def groups(
     observed = {
         name: found.sites[site["name"]]
         for name, site in shown(redrawn.first).items()
-        if site["is_observed"] and site["name"] in found.sites and not isinstance(site["fn"], Unit)
+        if site["is_observed"]
+        and site["name"] in found.sites.keys() - found.pinned
+        and not isinstance(site["fn"], Unit)
     }
     dims = {name: axes(name, shown(redrawn.first)[name]) for name in observed}
-    if found.locals or found.enumeration.choices:
+    if problem.locals or found.enumeration.choices:
         inside = [name for name, site in observed.items() if plate_of(site, found.plate)]
         name = inside[0] if len(inside) == 1 else "+".join(inside) or "factors"
         scores = {name: as_draws(_by_row(problem, posterior, free, steps), [str(found.plate)])}
@@ -54,7 +62,7 @@ def groups(
                 name: log_density(trace[site["name"]] | {"scale": 1.0}) for name, site in observed.items()
             }
 
-        each = Simulation(program, free, count, idle=found.idle).collect(score)
+        each = Simulation(program, free, count, state, idle=found.idle).collect(score)
         scores = {name: as_draws(v, dims[name][: v.ndim - 1]) for name, v in each.items()}
     return {
         "posterior_predictive": {name: as_draws(drawn[name], dims[name]) for name in observed},
@@ -74,16 +82,11 @@ def _data(site: Site, shape: tuple[int, ...]) -> np.ndarray:
 
 def _by_row(problem: Problem, posterior: Normal, free: Mapping[str, np.ndarray], steps: int) -> np.ndarray:
     """(count, rows): log p(row | θ). Discrete locals are summed out, and others by importance sampling."""
-    density = problem.densities[0]
-    theta, rows = np.hstack([v.reshape(len(v), -1) for v in free.values()]), density.found.rows
-    owner = _owners(density.found)
-    local = problem.fit_locals(posterior, steps if len(owner) else 1)
-    scale, particles = WIDENING * local.precision**-0.5, _PARTICLES if len(owner) else 1
-    total = np.full((len(theta), rows), -np.inf)
+    theta = np.hstack([v.reshape(len(v), -1) for v in free.values()])[None]
+    near = towards(problem, posterior, posterior, steps) if needs_proposal(problem) else None
+    particles, total = _PARTICLES * (BLIND if problem.coupled else 1) if problem.locals else 1, -np.inf
     for _ in range(particles):
-        noise = problem.rng.standard_normal((len(theta), len(owner)))
-        proposal = -((noise**2 + np.log(2 * np.pi)) / 2 + np.log(scale)) * density.local_weights
-        joint = density.by_row(np.hstack([theta, local.mean + scale * noise]))[:, :rows]
-        weights = joint - [np.bincount(owner, each, rows) for each in proposal]
-        total = np.logaddexp(total, np.where(np.isnan(weights), -np.inf, weights))
-    return total - np.log(particles)
+        noise = problem.rng.standard_normal((theta.shape[1], problem.locals))
+        weights = problem.unvectorised_if_need_be(partial(log_weights, problem, theta, near, noise))
+        total = np.logaddexp(total, weights[0, :, : problem.densities[0].found.rows])
+    return np.asarray(total - np.log(particles))

@@ -1,32 +1,39 @@
 """Standard Gaussian draws, arranged so that few of them do the work of many."""
 
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 
 
-def balanced_draws(rng: np.random.Generator, count: int, first: int, second: int) -> np.ndarray:
-    """Draws (about `count`, first + second) for a block of global and a block of local coordinates.
+class Balanced(NamedTuple):
+    """Every probe comes with each block's sign flipped, in all combinations.
 
-    Every draw comes with each block's sign flipped. That cancels all odd moments, and keeps the noise
-    of the many loose local values out of the curvature of the few tight global ones.
+    That cancels all odd moments, and keeps the noise of one block, such as the many loose local values, out
+    of the curvature of another.
     """
-    signs = [(1, 1), (-1, -1), (1, -1), (-1, 1)][: copies(second)]
-    size = max(count // len(signs), 1)
-    a, b = _orthogonal(rng, size, first), _orthogonal(rng, size, second)
-    return np.vstack([np.hstack([i * a, j * b]) for i, j in signs])
+
+    noise: np.ndarray  # (copies × probes, n)
+    signs: np.ndarray  # (blocks, copies)
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator, probes: int, blocks: Sequence[np.ndarray]) -> "Balanced":
+        """`blocks` are the places of their elements, and together fill the vector."""
+        signs = np.array(list(product([1.0, -1.0], repeat=len(blocks)))).T
+        noise = np.empty((signs.shape[1], probes, sum(map(len, blocks))))
+        for block, sign in zip(blocks, signs, strict=True):
+            noise[..., block] = sign[:, None, None] * orthogonal(rng, probes, len(block))
+        return cls(noise.reshape(-1, noise.shape[2]), signs)
+
+    def odd(self, values: np.ndarray, block: int) -> np.ndarray:
+        """What changes sign with one block: (K, copies × probes, m) -> (K, probes, m)."""
+        members, _, size = values.shape
+        copies = self.signs.shape[1]
+        return (self.signs[block] / copies @ values.reshape(members, copies, -1)).reshape(members, -1, size)
 
 
-def copies(local_values: int) -> int:
-    """How often each draw comes, with its signs flipped."""
-    return 4 if local_values else 2
-
-
-def odd_part(values: np.ndarray, local_values: int) -> np.ndarray:
-    """What changes sign with the global block, from values at balanced draws: (S, n) -> (S / copies, n)."""
-    blocks = values.reshape(copies(local_values), -1, values.shape[1])
-    return (blocks[::2] - blocks[1::2]).mean(axis=0) / 2
-
-
-def _orthogonal(rng: np.random.Generator, size: int, width: int) -> np.ndarray:
+def orthogonal(rng: np.random.Generator, size: int, width: int) -> np.ndarray:
     """(size, width) with unit mean squares. Neighbouring columns, `size` at a time, are orthogonal."""
     columns = max(min(size, width), 1)
     blocks = -(-width // columns)

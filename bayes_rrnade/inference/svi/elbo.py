@@ -1,112 +1,187 @@
 """The ELBO of a Gaussian q over fixed draws, and all that one evaluation says of where its optimum lies.
 
-    F(q) = mean f(θ, z) + mean log p̂(θ) + c·entropy(q),        θ = m + T⁻¹ε,  z = m' + ε'/√s
+    F(q) = mean f(θ, z) + mean log p̂(θ) + c·entropy(q),        θ = m + T⁻¹ε,  z = m' + (θ - m)·A + T'⁻¹ε'
 
-θ (n,) are the global values, correlated, and z the local ones, independent. p̂ is the Gaussian prior, and f
-all that has no closed form. The draws' gradients give f's expected curvature H by Stein's lemma. F is
+θ (n,) are the global values, and z the local ones, which follow θ by the shear A. p̂ is the Gaussian prior,
+and f all that has no closed form. The draws' gradients give f's expected curvature H by Stein's lemma. F is
 stationary where q's precision is (p̂'s + H)/c, which is the point's `target`. The temperature c is 1, except
-in the search for a first fit.
+in the search for a first fit. Every array's first axis is the member.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..gaussians import Matrix, Normal
+from ..gaussians import Matrix, Normal, chosen
+from ..gaussians.dense import regression
+from ..gaussians.stacks import applied
 from .covariance import curvature
-from .draws import odd_part
-from .sites import Gaussian
+from .draws import Balanced
 
-# A local value's step widens it by at most the root of the first, or of the second if f curves upwards.
-_MOST_WIDENING, _BLIND_WIDENING = 64.0, 4.0
+_HUGE = 1e150  # A gradient whose square would overflow.
+
+
+class Locals(NamedTuple):
+    """The local values, given the global ones."""
+
+    mean: np.ndarray  # (K, L)
+    precision: Matrix
+    shear: np.ndarray  # (K, core, L)
 
 
 class Guess(NamedTuple):
     """q"""
 
     globals: Normal
-    locals: Gaussian
+    locals: Locals | None = None
+
+    def points(self, moves: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """(K, S, n + L), from the moves of θ (K, S, n) and standard noise for the locals (1, S, L)."""
+        theta = self.globals.mean[:, None] + moves
+        if self.locals is None:
+            return theta
+        mean, precision, shear = self.locals
+        followed = mean[:, None] + moves[..., self.globals.precision.core] @ shear
+        return np.concatenate([theta, followed + precision.root.colour(noise)], axis=2)
 
 
 class Gradients(NamedTuple):
     """Of f at S draws."""
 
-    value: float  # Its mean.
-    data: np.ndarray  # (S, n + locals) Of the batch and its locals' priors.
-    priors: np.ndarray | None  # (S, n) Of the global sites' priors that are not Gaussian.
+    value: np.ndarray  # (K,) Its mean.
+    data: np.ndarray  # (K, S, n + L) Of the batch and its locals' priors.
+    priors: np.ndarray | None  # (K, S, n) Of the global sites' priors that are not Gaussian.
+    best_row: np.ndarray  # (K,) The highest mean log density of a row, for each of its values.
+
+
+class Target(Protocol):
+    """f, for some members."""
+
+    entropy: np.ndarray  # (K, L) The weight of each local value's.
+    displaced: tuple[np.ndarray, np.ndarray]  # Mean and precision of what stands in for the priors in f.
+    least: np.ndarray  # The precision (n,) under which a diagonal is not let fall.
+    draws: Balanced
+    temperature: float
+    held: np.ndarray  # The places of global values whose means stay as they are.
+
+    def __getitem__(self, members: np.ndarray) -> "Target": ...
+
+    def differentiate(self, points: np.ndarray) -> Gradients: ...
 
 
 class Objective(NamedTuple):
-    f: Callable[[np.ndarray], Gradients]  # At points (S, n + locals).
-    draws: np.ndarray  # ε and ε', balanced.
+    f: Target
     prior: Normal  # p̂
-    displaced: Gaussian  # The part of p̂ that stands in for the priors in f, and is taken out again.
-    entropy: np.ndarray  # The weight of each local value's.
-    least: np.ndarray  # The precision (n,) under which a diagonal is not let fall.
-    temperature: float = 1.0
-    frozen: bool = False  # Whether the global values stay as they are.
 
 
 class Point(NamedTuple):
     guess: Guess
-    value: float  # F; -inf where anything is not finite, and the other fields then mean nothing.
-    gradient: np.ndarray  # Of F in the means, (n + locals,).
-    target: Guess  # The precisions that the curvature calls for, with the means as they are.
-    curvature: Matrix  # The batch's share of H.
-    prior_curvature: Matrix | None  # The share of the priors in f,
-    prior_slope: np.ndarray  # and their slope less the displaced part's.
+    value: np.ndarray  # F; -inf where anything is not finite, and the other fields then mean nothing.
+    gradient: np.ndarray  # Of F in the means, (K, n + L).
+    target: Guess  # The precisions and the shear that the curvature calls for, with the means as they are.
+    gap: np.ndarray  # How far those are from the guess's, in nats.
+    curvature: Matrix  # The batch's share of H, with the locals following.
+    prior_curvature: Matrix | None  # The share of the priors in f, less that of their stand-ins,
+    prior_slope: np.ndarray  # and their slope likewise.
     used: np.ndarray  # Whether the batch depends on each global value.
+    best_row: np.ndarray
 
 
+@np.errstate(all="ignore")
 def evaluate(objective: Objective, guess: Guess) -> Point:
-    try:
-        with np.errstate(all="ignore"):
-            point = _evaluate(objective, guess)
-    except np.linalg.LinAlgError:  # A step too far.
-        point = None
-    return point or Point(guess, -np.inf, np.empty(0), guess, None, None, np.empty(0), np.empty(0))
+    (f, prior), (mean, precision) = objective, guess.globals
+    size, draws, (centre, displaced) = mean.shape[1], f.draws, f.displaced
+    moves = precision.root.colour(draws.noise[None, :, :size])
+    points = guess.points(moves, draws.noise[None, :, size:])
+    value, data, priors, best_row = f.differentiate(points)
+    finite = np.isfinite(value) & (np.abs(data).max(axis=(1, 2)) < _HUGE)
+    if priors is not None:
+        finite &= np.abs(priors).max(axis=(1, 2)) < _HUGE
+    if not finite.all():
+        data = np.where(finite[:, None, None], data, 0)
+        priors = None if priors is None else np.where(finite[:, None, None], priors, 0)
+    away = points[..., :size] - prior.mean[:, None]
+    value = value - (away * prior.precision.times(away)).sum(axis=2).mean(axis=1) / 2
+    value -= f.temperature * precision.root.log_det / 2
 
+    probes = [draws.odd(moves, block) for block in range(len(precision.blocks))]
 
-def _evaluate(objective: Objective, guess: Guess) -> Point | None:
-    (mean, precision), local = guess
-    size, count, prior, displaced = len(mean), len(local.mean), objective.prior, objective.displaced
-    moves = precision.root.colour(objective.draws[:, :size])
-    local_moves = objective.draws[:, size:] / np.sqrt(local.precision)
-    value, data, priors = objective.f(np.hstack([mean + moves, local.mean + local_moves]))
-    if not (np.isfinite(value) and np.isfinite(data).all() and (priors is None or np.isfinite(priors).all())):
-        return None
-    probes, gap = odd_part(moves, count), mean - prior.mean
-    value -= (
-        gap @ prior.precision.times(gap) + (probes * prior.precision.times(probes)).sum() / len(probes)
-    ) / 2
-    value += displaced.precision @ ((mean - displaced.mean) ** 2 + (probes**2).mean(axis=0)) / 2
-    value -= (
-        objective.temperature * (precision.root.log_det + objective.entropy @ np.log(local.precision)) / 2
+    def curvature_of(slopes: np.ndarray) -> Matrix:
+        return curvature([(each, -draws.odd(slopes, block)) for block, each in enumerate(probes)], precision)
+
+    gradient, local, gap = data.mean(axis=1), None, np.zeros(len(mean))
+    if guess.locals is None:
+        own = curvature_of(data)
+    else:
+        value -= f.temperature * (f.entropy * np.log(guess.locals.precision.root.scales)).sum(axis=1)
+        followed = data[..., :size].copy()
+        followed[..., precision.core] += data[..., size:] @ guess.locals.shear.mT
+        local, relief, gap = _local_targets(f, guess.locals, probes[0][..., precision.core], data[..., size:])
+        own = curvature_of(followed).plus_core(-relief)
+    target, others, prior_slope = prior.precision + own, None, np.zeros_like(mean)
+    if priors is not None:
+        value += ((points[..., :size] - centre) ** 2).mean(axis=1) @ displaced / 2
+        others, prior_slope = (
+            curvature_of(priors).plus(-displaced),
+            displaced * (mean - centre) + priors.mean(axis=1),
+        )
+        target = target + others
+    gradient[:, :size] += prior.slope(mean) + prior_slope
+    finite &= np.isfinite(value) & target.is_finite() & np.isfinite(gap)
+    target = chosen(finite, target * (1 / f.temperature), precision).as_precision(precision, f.least)
+    targets = Guess(Normal(mean, target), chosen(finite, local, guess.locals))
+    gap = gap + guess.globals.divergence(targets.globals)
+    used = np.count_nonzero(data[..., :size], axis=1) > 0
+    return Point(
+        guess,
+        np.where(finite, value, -np.inf),
+        gradient,
+        targets,
+        gap,
+        own,
+        others,
+        prior_slope,
+        used,
+        best_row,
     )
 
-    gradient, prior_slope = data.mean(axis=0), displaced.precision * (mean - displaced.mean)
-    own = others = None
-    target = precision
-    if objective.frozen:
-        gradient[:size] = 0
-    else:
-        own = curvature(probes, -odd_part(data[:, :size], count), precision)
-        target = prior.precision + own
-        if priors is not None:
-            others = curvature(probes, -odd_part(priors, count), precision)
-            target, prior_slope = (
-                (target + others).plus(-displaced.precision),
-                prior_slope + priors.mean(axis=0),
-            )
-        gradient[:size] += prior.slope(mean) + prior_slope
-        target = (target * (1 / objective.temperature)).as_precision(precision, objective.least)
 
-    ratio = -(data[:, size:] * local_moves).mean(axis=0) / (objective.temperature * objective.entropy)
-    ratio = np.where(ratio > 0, np.maximum(ratio, 1 / _MOST_WIDENING), 1 / _BLIND_WIDENING)
-    if not (np.isfinite(value) and target.is_finite() and np.isfinite(ratio).all()):
-        return None
-    target.root  # noqa: B018 Rounding may have left it singular.
-    targets = Guess(Normal(mean, target), Gaussian(local.mean, ratio * local.precision))
-    used = np.count_nonzero(data[:, :size], axis=0) > 0
-    return Point(guess, value, gradient, targets, own, others, prior_slope, used)
+def _local_targets(
+    f: Target, local: Locals, core_moves: np.ndarray, slopes: np.ndarray
+) -> tuple[Locals, np.ndarray, np.ndarray]:
+    """The locals' target, the curvature that its new shear takes off the core, and the gap in nats."""
+    draws, unit = f.draws, (f.temperature * f.entropy) ** -0.5
+    moves = local.precision.root.colour(draws.odd(draws.noise[None, :, -slopes.shape[2] :], -1))
+    own = curvature([(moves, -draws.odd(slopes, -1))], local.precision)
+    precision = own.scaled(unit).as_precision(local.precision)
+    gap = Normal(local.mean, local.precision).divergence(Normal(local.mean, precision))
+    if not core_moves.shape[2]:
+        return local._replace(precision=precision), np.zeros(1), gap
+    pull = regression(core_moves, draws.odd(slopes, 0))
+    change = precision.root.solve(pull * unit[:, None]) * unit[:, None]
+    gap += (precision.root.whiten(core_moves @ change) ** 2).sum(axis=2).mean(axis=1) / 2
+    relief = change @ pull.mT
+    return Locals(local.mean, precision, local.shear + change), (relief + relief.mT) / 2, gap
+
+
+def newton(f: Target, target: Guess, slope: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The step in the means (K, n + L) that the `target` gives for a gradient, with some `held`."""
+    (mean, precision), local = target
+    size, slope = mean.shape[1], slope / f.temperature
+    of_globals, of_locals = slope[:, :size], slope[:, size:]
+    if local is not None:
+        of_globals[:, precision.core] += applied(of_locals, local.shear.mT)
+    root = precision.root_in(first(held, size)) if len(held) else precision.root
+    whitened = root.whiten_slope(of_globals)
+    whitened[:, held] = 0
+    step = root.colour(whitened)
+    if local is None:
+        return step
+    unit = f.entropy**-0.5
+    followed = applied(step[:, precision.core], local.shear)
+    return np.hstack([step, followed + local.precision.root.solve(of_locals * unit) * unit])
+
+
+def first(places: np.ndarray, size: int) -> np.ndarray:
+    """An order of all elements that begins with these."""
+    return np.append(places, np.setdiff1d(np.arange(size), places))

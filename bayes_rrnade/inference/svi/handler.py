@@ -1,14 +1,16 @@
 """Running a Pyro model on one batch at chosen latent values, without touching any global state."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyro
 import torch
-from pyro.distributions import Delta, Distribution, Unit
+from pyro.distributions import Delta, Distribution, MaskedDistribution, Unit
+from pyro.poutine.condition_messenger import ConditionMessenger
 from pyro.poutine.messenger import Messenger
+from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.util import site_is_subsample
 from torch.distributions import Transform, biject_to
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -20,10 +22,12 @@ from ...threads import PYRO
 from .gaps import fill_gaps, filler
 from .points import point_site
 from .scores import Site as Site
-from .tensors import Operands, double_precision
+from .scores import plate_of
+from .tensors import Lineage, Operands, double_precision
 
 Choose = Callable[[Site], torch.Tensor]  # a continuous latent site -> its value in unconstrained space
-BATCH = ""  # The source of the batch's values, where a latent's is its name.
+BATCH = ""  # The source of the batch's values, where a latent's is its name,
+STATE = " "  # and that of carried values that are uncertain.
 
 
 class Trace(dict[str, Site]):
@@ -43,6 +47,8 @@ class Program(NamedTuple):
     kwargs: dict[str, Any]
     initial: Mapping[str, np.ndarray] = {}  # Where the parameters began, unconstrained.
     carried: Mapping[str, np.ndarray] = {}  # What the last batch left.
+    uncertain: Sequence[str] = ()  # Those of `carried` that have a posterior.
+    reach: Mapping[str, np.ndarray] = {}  # The scales of the parameters' priors, where they are not 1.
 
     @classmethod
     def bind(cls, model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Program":
@@ -64,7 +70,9 @@ class Program(NamedTuple):
         choose: Choose,
         *,
         discrete: Mapping[str, torch.Tensor] | None = None,
+        state: Mapping[str, torch.Tensor] | None = None,
         idle: Collection[str] = (),
+        pinned: Collection[str] = (),
         redraw: bool = False,
         widen: bool = True,
         operands: Operands | None = None,
@@ -73,13 +81,16 @@ class Program(NamedTuple):
 
         Args:
             discrete: Values of discrete latent sites. Any other is drawn, given its parents.
+            state: Carried values to use instead of the program's.
             idle: Latent sites that nothing uses. They get some value, and are not recorded.
-            redraw: Whether observed sites are drawn afresh.
+            redraw: Whether observed sites are drawn afresh,
+            pinned: apart from these.
             widen: False saves time, if the model is known to hold no float32.
             operands: To watch the run with.
         """
         with PYRO, double_precision(), pyro.get_param_store().scope(), ExitStack() as stack:
             handler = _Substitute(self, choose, discrete or {}, idle, redraw, operands or Operands(), stack)
+            handler.state, handler.pinned = state or {}, pinned
             handler.operands.mark((self.args, self.kwargs), BATCH)
             if widen:
                 handler.intercept()
@@ -96,6 +107,9 @@ class Program(NamedTuple):
 
 class _Substitute(Messenger):
     """Sets each latent site's value, records the sites, and hides them from handlers further out."""
+
+    state: Mapping[str, torch.Tensor]
+    pinned: Collection[str]
 
     def __init__(
         self,
@@ -127,18 +141,20 @@ class _Substitute(Messenger):
 
     def supply(self, name: str, initial: Any) -> Any:
         self.trace.carried.append(name)
-        if name in self.program.carried:
+        if name in self.state:
+            value = self.state[name].clone()
+        elif name in self.program.carried:
             value = torch.tensor(self.program.carried[name])
         else:
             value = initial.clone() if torch.is_tensor(initial) else initial
-        self.operands.mark(value, BATCH)
+        self.operands.mark(value, STATE if name in self.program.uncertain else BATCH)
         return value
 
     def _process_message(self, msg: Any) -> None:
         msg["stop"] = True
         if msg["type"] == "param":
             msg["value"], msg["done"] = self._parameter(msg), True
-        elif msg["type"] == "sample" and msg["infer"].get("_deterministic"):
+        elif msg["type"] == "sample" and _is_computed(msg):
             self.trace.computed[msg["name"]] = {**msg, "value": msg["value"].clone()}
         elif msg["type"] == "sample" and not site_is_subsample(msg):
             self._sample(msg)
@@ -149,7 +165,9 @@ class _Substitute(Messenger):
         if self.operands.replaces(given):
             return given
         if name not in self.trace:
-            self.trace[name] = point_site(name, msg, self.program.initial.get(name))
+            self.trace[name] = point_site(
+                name, msg, self.program.initial.get(name), self.program.reach.get(name, 1.0)
+            )
             self._place(self.trace[name])
         elif not self.trace[name].get("point"):
             raise InputError(f"the model has two sites named {name!r}")
@@ -171,7 +189,8 @@ class _Substitute(Messenger):
         if name in self.idle:
             msg["value"] = fn.sample() if self.redraw else filler(msg)
             return
-        if msg["is_observed"] and self.redraw and not isinstance(fn, Unit):
+        msg["conditioned"] = msg["is_observed"] and _is_conditioned(name)
+        if msg["is_observed"] and self.redraw and not isinstance(fn, Unit) and name not in self.pinned:
             shape = torch.broadcast_shapes(fn.shape(), getattr(msg["value"], "shape", ()))
             msg["placeholder"] = msg["value"]
             msg["value"] = fn.expand(shape[: len(shape) - fn.event_dim]).sample()
@@ -192,6 +211,17 @@ class _Substitute(Messenger):
         site["free"] = self.choose(site)
         site["value"] = site["transform"](site["free"])
         self.operands.mark((site["free"], site["value"]), site["name"])
+
+
+def _is_computed(msg: Site) -> bool:
+    """Whether it is a `pyro.deterministic` site, or one that `poutine.reparam` computes from others."""
+    fn = msg["fn"]
+    masked = isinstance(fn, MaskedDistribution) and fn._mask is False and isinstance(fn.base_dist, Delta)
+    return bool(msg["infer"].get("_deterministic") or (masked and msg["is_observed"]))
+
+
+def _is_conditioned(name: str) -> bool:
+    return any(isinstance(each, ConditionMessenger) and name in each.data for each in _PYRO_STACK)
 
 
 def _draw(site: Site) -> torch.Tensor:
@@ -217,6 +247,18 @@ def _transform(name: str, fn: Any) -> Transform | None:
         return None if fn.support.is_discrete else biject_to(fn.support)  # type: ignore[union-attr]
     except NotImplementedError:
         raise InputError(f"site {name!r} has a support that no bijection maps to real numbers") from None
+
+
+def pinned(trace: Trace, lineage: Lineage, plate: str | None) -> list[str]:
+    """The sites that `poutine.condition` holds at values of its own. They are no data."""
+    held = [
+        name
+        for name, site in trace.items()
+        if site.get("conditioned")
+        and not plate_of(site, plate)
+        and BATCH not in lineage.sources(site.get("placeholder", site.get("given", site["value"])))
+    ]
+    return held if len(held) < sum(site["is_observed"] for site in trace.values()) else []
 
 
 def _as_tensor(value: Any) -> Any:

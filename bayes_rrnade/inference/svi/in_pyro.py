@@ -18,7 +18,7 @@ from torch.distributions import biject_to
 
 from ...errors import InputError
 from ...models.carrying import SUPPLIER
-from ..gaussians import Dense, LowRank, Normal
+from ..gaussians import Dense, LowRank, Matrix, Normal
 from .points import changed_shape
 from .progress import Progress
 from .simulation import overlaid
@@ -103,9 +103,9 @@ class _Joint(Messenger):
         pyro.factor("_posterior" if self.is_guide else "_power_prior", density, has_rsample=True)
 
     def _supply(self, name: str, initial: Any) -> Any:
-        if self._learned is None or name not in self._learned.carried:
+        if self._learned is None or name not in self._learned.start.values:
             return initial
-        state = torch.tensor(self._learned.carried[name])
+        state = torch.tensor(self._learned.start.values[name])
         return state.to(torch.get_default_dtype()) if state.is_floating_point() else state
 
     def _pyro_sample(self, msg: Any) -> None:
@@ -121,8 +121,8 @@ class _Joint(Messenger):
 
         def draw(count: int) -> np.ndarray:
             if count not in draws:
-                noise = torch.randn(count, len(self._drawn.mean), dtype=torch.float64).numpy()
-                draws[count] = self._learned.structure.layout.split(self._drawn.draw(noise))
+                noise = torch.randn(count, self._drawn.mean.shape[1], dtype=torch.float64).numpy()
+                draws[count] = self._learned.structure.layout.split(self._drawn.draw(noise)[0])
             return draws[count][name]
 
         msg["fn"] = _Share(fn, draw, known, self.is_guide)
@@ -146,7 +146,7 @@ class Posterior(_Joint):
     is_guide = True
 
     def __init__(self, learned: Progress | None) -> None:
-        super().__init__(learned, learned.belief.posterior if learned else None)
+        super().__init__(learned, learned.posterior() if learned else None)
 
     def _pyro_sample(self, msg: Any) -> None:
         if msg["infer"].get("_plates"):
@@ -168,12 +168,9 @@ class PowerPrior(_Joint):
         if learned is None or rho == 0:
             self._shapes = {}
             return
-        prior, order = learned.structure.prior, np.arange(len(learned.structure.prior.mean))
-        self._kept, self._drawn = (
-            normal.forget(prior, np.full(len(order), rho), order)
-            for normal in (learned.belief.state, learned.belief.posterior)
-        )
-        self._start = Normal(prior.mean, LowRank(prior.precision, np.empty((len(order), 0)), 0))
+        prior, beliefs = learned.structure.prior, (learned.belief.leader.state, learned.posterior())
+        self._kept, self._drawn = (normal.forget(prior, np.full((1, 1), rho)) for normal in beliefs)
+        self._start = learned.structure.normal("diagonal")
 
     def _density(self, points: torch.Tensor, places: np.ndarray) -> torch.Tensor:
         return _log_marginal(self._kept, places, points) - _log_marginal(self._start, places, points)
@@ -181,16 +178,17 @@ class PowerPrior(_Joint):
 
 def _log_marginal(normal: Normal, places: np.ndarray, points: torch.Tensor) -> torch.Tensor:
     """(S,): the log density of the elements at `places`, (S, k), with all others integrated out."""
-    gap, precision = points - torch.tensor(normal.mean[places]), normal.precision
-    rest = np.setdiff1d(np.arange(len(normal.mean)), places)
-    if isinstance(precision, Dense):
-        whole, crossed = precision.matrix, precision.matrix[np.ix_(rest, places)]
-        lost = crossed.T @ np.linalg.solve(whole[np.ix_(rest, rest)], crossed)
-        precision = Dense(whole[np.ix_(places, places)] - lost)
-        square = (gap @ torch.tensor(precision.matrix) * gap).sum(-1)
-    else:
-        d, u = precision.d, precision.u
-        lower = np.linalg.cholesky(np.eye(u.shape[1]) + u[rest].T / d[rest] @ u[rest])
-        precision = LowRank(d[places], np.linalg.solve(lower, u[places].T).T, precision.rank)
-        square = gap**2 @ torch.tensor(precision.d) + ((gap @ torch.tensor(precision.u)) ** 2).sum(-1)
-    return (precision.root.log_det - len(places) * log(2 * pi) - square) / 2
+    gap, precision = points - torch.tensor(normal.mean[0, places]), normal.precision.marginal(places)
+    return (precision.root.log_det[0] - len(places) * log(2 * pi) - _square(precision, gap)) / 2
+
+
+def _square(matrix: Matrix, x: torch.Tensor) -> torch.Tensor:
+    """xᵀΛx, which torch can differentiate."""
+    if isinstance(matrix, Dense):
+        return (x @ torch.tensor(matrix.matrix[0]) * x).sum(-1)
+    if isinstance(matrix, LowRank):
+        return x**2 @ torch.tensor(matrix.d[0]) + ((x @ torch.tensor(matrix.u[0])) ** 2).sum(-1)
+    core = x[:, matrix.core]
+    return _square(matrix.schur, core) + _square(
+        matrix.body, x[:, matrix.tail] + core @ torch.tensor(matrix.shear[0])
+    )

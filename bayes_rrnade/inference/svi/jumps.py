@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..gaussians import Matrix, Normal
-from .fit import Prior
+from .problem import Prior
 
 _CHANCE = 1e-3  # A batch, that some element of a site jumps. At 1e-2, noise would reset one now and then.
 _MOST = 8  # In a batch. If more have moved, their site's ρ says so.
 _MEMORIES = np.array([[0.7], [0.9], [0.97]])  # Of the runs, a batch: a smaller move takes longer to show.
+RUNS = 2 * len(_MEMORIES)  # Their rows.
 _CLIP = 3.5  # Standard deviations. No batch counts for more in a run, so one outlier does not make one.
 _SUSPECT = 6.0  # z² of a run. Beyond it, an element has no say in what its site's others forget.
 
@@ -22,12 +23,13 @@ class Batch(NamedTuple):
     slope: np.ndarray  # At the belief's mean.
     curvature: Matrix
     used: np.ndarray  # Whether it depends on each element.
+    temperature: np.ndarray  # By how much its evidence for each is divided.
 
 
 def find(
     belief: Normal, prior: Prior, batch: Batch, site: np.ndarray, runs: np.ndarray
 ) -> tuple[Normal, np.ndarray, np.ndarray]:
-    """The belief with them reset, which they are (n,), and the `runs` after this batch (empty at first).
+    """The belief with them reset, which they are (n,), and the `runs` after this batch.
 
     The likeliest is taken first, so that it explains the batch before any other is blamed. If element i may
     move with its prior's variance v, the evidence rises by (g²v/(1 + hv) - log(1 + hv))/2. A site of one
@@ -38,8 +40,8 @@ def find(
     for _ in range(_MOST):
         after = trial.precision + batch.curvature
         slope = batch.slope - batch.curvature.times(trial.mean - belief.mean)
-        g = trial.precision.times(after.root.solve(slope))
-        h = np.maximum(trial.precision.diagonal() - trial.precision.sandwich(after), 0)
+        g = trial.precision.times(after.root.solve(slope))[0] / batch.temperature
+        h = np.maximum(trial.precision.diagonal() - trial.precision.sandwich(after), 0)[0] / batch.temperature
         gains = (g**2 / (prior.precision + h) - np.log1p(h / prior.precision)) / 2
         odds = np.where(batch.used & ~jumped, gains + chance, -np.inf)
         element = int(np.argmax(odds))
@@ -76,7 +78,6 @@ def _rather_whole(gains: np.ndarray, jumped: np.ndarray, used: np.ndarray, site:
 
 def _extended(runs: np.ndarray, g: np.ndarray, h: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Fading sums of g, one row for each memory, above their variances. An absent element's stand still."""
-    runs = runs if runs.size else np.zeros((2 * len(_MEMORIES), len(g)))
     (sums, variances), most = np.split(runs, 2), _CLIP * np.sqrt(h)
     longer = np.vstack([_MEMORIES * sums + np.clip(g, -most, most), _MEMORIES**2 * variances + h])
     return np.where(used, longer, runs)

@@ -9,13 +9,21 @@ import torch
 from torch.distributions import Independent, LogNormal, Normal
 
 from ...errors import InputError
-from .fit import Prior
+from ..gaussians import Normal as Gaussian
+from . import covariance
 from .handler import Program, Site, validation
+from .problem import Prior
 from .sites import Sites
+from .starting import prior_draws
 from .supports import bijection, decode, encode
-from .survey import Survey, prior_draws
+from .survey import Survey
 
 PRIOR_RUNS = 100
+_SMALL, _MOST_CORE, _MOST_SHARED = (
+    16,
+    48,
+    8,
+)  # Values: of a site that may be in the core, and of all of those.
 
 
 class Outline(NamedTuple):
@@ -25,6 +33,45 @@ class Outline(NamedTuple):
     dims: dict[str, list[str]]  # the names of each site's axes, constrained
     prior: Prior
     initial: dict[str, np.ndarray]  # of the sites that are point estimates, unconstrained
+    reach: dict[str, np.ndarray]  # the scales of their priors
+
+    def _plated(self, name: str) -> bool:
+        return any(not dim.startswith(f"{name}_dim_") for dim in self.dims[name])
+
+    def _smallest(self, most: int) -> np.ndarray:
+        """The places of the smallest sites outside all plates, up to so many values."""
+        sizes = dict(zip(self.layout.shapes, self.layout.sizes, strict=True))
+        small = sorted(
+            (n for n in sizes if sizes[n] <= _SMALL and not self._plated(n)), key=sizes.__getitem__
+        )
+        names = [
+            n for n, total in zip(small, np.cumsum([sizes[n] for n in small]), strict=True) if total <= most
+        ]
+        return np.flatnonzero(self.layout.join({name: name in names for name in sizes}))
+
+    @property
+    def shared(self) -> np.ndarray:
+        """The places of the few values on which the spread of groups and of locals may depend."""
+        return self._smallest(_MOST_SHARED)
+
+    @property
+    def is_hierarchy(self) -> bool:
+        return len(self.shared) > 0 and any(map(self._plated, self.dims))
+
+    def normal(self, form: str) -> Gaussian:
+        """p₀, for one member."""
+        return Gaussian(
+            self.prior.mean[None], covariance.diagonal(form, self.prior.precision, self._smallest(_MOST_CORE))
+        )
+
+    def reaching(self, spreads: np.ndarray) -> "Outline":
+        """With the parameters' priors at least as wide as `spreads` (n,)."""
+        wider = self.layout.split(np.maximum(spreads, 1))
+        reach = {name: wider[name] for name in self.initial}
+        scales = self.layout.join({name: reach.get(name, 1.0) for name in wider})
+        return self._replace(
+            prior=self.prior._replace(precision=self.prior.precision / scales**2), reach=reach
+        )
 
     def describe(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""
@@ -34,16 +81,20 @@ class Outline(NamedTuple):
 
     def arrays(self) -> dict[str, np.ndarray]:
         initial = {f"initial.{name}": values.ravel() for name, values in self.initial.items()}
-        return {"prior": np.stack([self.prior.mean, self.prior.precision]), **initial}
+        reach = {f"reach.{name}": values.ravel() for name, values in self.reach.items()}
+        return {"prior": np.stack([self.prior.mean, self.prior.precision]), **initial, **reach}
 
     @classmethod
     def described(cls, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "Outline":
         shapes = {name: tuple(shape) for name, shape in facts["shapes"].items()}
         supports = {name: decode(support) for name, support in facts["supports"].items()}
-        initial = {name: arrays[f"initial.{name}"].reshape(shapes[name]) for name in facts["points"]}
+        initial, reach = (
+            {name: arrays[f"{part}.{name}"].reshape(shapes[name]) for name in facts["points"]}
+            for part in ("initial", "reach")
+        )
         mean, precision = arrays["prior"]
         prior = Prior(mean, precision, facts["inexact"])
-        return cls(Sites(shapes), facts["plate"], supports, facts["dims"], prior, initial)
+        return cls(Sites(shapes), facts["plate"], supports, facts["dims"], prior, initial, reach)
 
     def grown(self, program: Program, found: Survey) -> "Outline":
         """With room for the groups that this batch is the first to show; itself if there are none."""
@@ -66,6 +117,8 @@ class Outline(NamedTuple):
 
     def fix_points(self, draws: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """Draws (S, n) with the point estimates put in."""
+        if not self.initial:
+            return draws
         return np.where(
             self.layout.join({name: name in self.initial for name in self.layout.shapes}), mean, draws
         )
@@ -91,7 +144,10 @@ def discover(program: Program, found: Survey) -> Outline:
     supports = {name: site["fn"].support for name, site in sites.items()}
     dims = {name: _dims(site) for name, site in sites.items()}
     initial = {name: np.array(sites[name]["initial"], float) for name in found.points}
-    return Outline(layout, found.plate, supports, dims, Prior(mean, scale**-2, inexact), initial)
+    prior = Prior(mean, scale**-2, inexact + [name for name in found.pinned if found.sites[name]["sources"]])
+    return Outline(
+        layout, found.plate, supports, dims, prior, initial, {n: np.ones_like(v) for n, v in initial.items()}
+    )
 
 
 def _exact_moments(site: Site) -> tuple[np.ndarray, np.ndarray] | None:

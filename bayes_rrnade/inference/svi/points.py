@@ -16,8 +16,10 @@ class PointPrior(TorchDistribution):
 
     arg_constraints: dict[str, Any] = {}
 
-    def __init__(self, initial: np.ndarray, constraint: Any) -> None:
-        self.free = Cauchy(torch.tensor(initial, dtype=torch.float64), 1.0, validate_args=False)
+    def __init__(self, initial: np.ndarray, reach: np.ndarray | float, constraint: Any) -> None:
+        self.free = Cauchy(
+            *(torch.tensor(each, dtype=torch.float64) for each in (initial, reach)), validate_args=False
+        )
         self.transform, self._constraint = bijection(constraint), constraint
         super().__init__(
             event_shape=torch.Size(self.transform.forward_shape(initial.shape)), validate_args=False
@@ -31,7 +33,7 @@ class PointPrior(TorchDistribution):
         return self.transform(self.free.sample(sample_shape))
 
 
-def point_site(name: str, msg: Any, initial: np.ndarray | None) -> dict[str, Any]:
+def point_site(name: str, msg: Any, initial: np.ndarray | None, reach: np.ndarray | float) -> dict[str, Any]:
     """The site for a `param` message, with no value yet. `initial` is that of an earlier run, if any."""
     given = msg["args"][1] if len(msg["args"]) > 1 else None
     # A PyroModule puts its constrained parameters in the store, which is this run's own, and then asks.
@@ -52,7 +54,7 @@ def point_site(name: str, msg: Any, initial: np.ndarray | None) -> dict[str, Any
         "cond_indep_stack": (),
         "infer": {},
     }
-    fn = PointPrior(initial, constraint)
+    fn = PointPrior(initial, reach, constraint)
     return {"name": name, "fn": fn, "transform": transform, "point": True, "initial": initial, **fixed}
 
 

@@ -1,8 +1,9 @@
 """The predictive density of a batch's rows, each given the past alone, by importance sampling.
 
-    p(row) = E[ q(θ)/r(θ) · p(row, z | θ)/r(z) ],    θ and the row's locals z from a proposal r
+    p(row) = E[ p̂(θ)/r(θ) · p(row, z | θ)/r(z | θ) ],    θ and the row's locals z from a proposal r
 
-Proposals are fitted to the batch. They change the estimate's noise, but not what it estimates.
+Proposals are fitted to the batch. They change the estimate's noise, but not what it estimates. Locals that
+reach other rows than their own are drawn from their priors instead, which have seen no row.
 """
 
 from collections.abc import Callable
@@ -11,60 +12,86 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..gaussians import Normal
-from .draws import balanced_draws
-from .fit import Problem
-from .sites import Gaussian, Sites
-from .survey import Survey, plate_of
+from .draws import Balanced
+from .elbo import Guess
+from .fit import fit
+from .problem import Problem
 
-ROUNDS, PARTICLES = 4, 64
-WIDENING = 1.2  # mean-field posteriors are too narrow to be proposals as they are
-FEW = 4  # effective draws for the median row
+PARTICLES = 256  # For one member. Several share twice as many.
+_LOOPED = 64  # In all, where each is a run of the model.
+BLIND = 4  # Times as many, where the locals come from their priors.
+WIDENING = 1.2  # Fitted locals are too narrow to be proposals as they are.
+FEW = 4  # Effective draws for the median row.
+Fix = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Puts the point estimates into draws, given the means.
 
 
 def log_predictive(
-    problem: Problem,
-    posterior: Normal,
-    start: Normal,
-    steps: int,
-    fix_points: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    problem: Problem, ahead: Normal, shares: np.ndarray, start: Normal, steps: int, fix: Fix
 ) -> float:
-    """Σ log p(row), with r(θ) = q(θ). If the rows are far out in q, half of r moves towards them."""
+    """Σ log p(row) under the members' mixture. If the rows are far out, half of r moves towards them."""
+    near = towards(problem, ahead, start, steps) if needs_proposal(problem) else None
+    theta, weights = _sample(problem, ahead, near, fix, problem.members)
+    mixed = (weights + np.log(shares + 1e-300)[:, None, None]).reshape(-1, weights.shape[2])
+    if np.median(1 / (softmax(mixed, axis=0) ** 2).sum(axis=0)) < FEW and not problem.coupled:
+        near = near or towards(problem, ahead, start, steps)
+        more = _sample(problem, near.globals, near, fix, problem.members)
+        theta, weights = np.hstack([theta, more[0]]), np.hstack([weights, more[1]])
+        odds = near.globals.log_density(theta) - ahead.log_density(theta)
+        weights += np.log(2) - np.logaddexp(0, odds)[..., None]
+    return float(logsumexp(_log_mean(weights), axis=0, b=shares[:, None]).sum())
 
-    def fix(theta: np.ndarray) -> np.ndarray:
-        return fix_points(theta, posterior.mean)
 
-    local = problem.fit_locals(posterior, steps if len(problem.locals.mean) else 1)
-    theta, weights = _sample(problem, posterior, local, fix)
-    if np.median(1 / (softmax(weights, axis=0) ** 2).sum(axis=0)) < FEW:
-        near = problem.fit_under(posterior, start, steps, 1 / weights.shape[1])
-        more = _sample(problem, near.globals, near.locals, fix)
-        theta, weights = np.vstack([theta, more[0]]), np.vstack([weights, more[1]])
-        odds = near.globals.log_density(theta) - posterior.log_density(theta)
-        weights += np.log(2) - np.logaddexp(0, odds)[:, None]
-    return float((logsumexp(weights, axis=0) - np.log(len(weights))).sum())
+def row_densities(problem: Problem, ahead: Normal, fitted: Guess, fix: Fix) -> np.ndarray:
+    """(K, rows): each member's own, from the same noise, with a fit's locals as their proposal."""
+    return _log_mean(_sample(problem, ahead, fitted, fix, 1)[1])
+
+
+def needs_proposal(problem: Problem) -> bool:
+    return bool(problem.locals) and not problem.coupled
+
+
+def towards(problem: Problem, ahead: Normal, start: Normal, steps: int) -> Guess:
+    """A fit in which the whole batch counts as one row. `ahead` has the model's own priors in it already."""
+    weights = [each / (each.shape[1] if problem.densities[-1].found.plate else 1) for each in problem.weights]
+    return fit(problem.weighted(weights, inexact=()), ahead, Guess(start), steps).guess
+
+
+def log_weights(problem: Problem, theta: np.ndarray, fitted: Guess | None, noise: np.ndarray) -> np.ndarray:
+    """(K, S, rows): log p(row, z | θ) - log r(z | θ), with the locals z made of standard `noise` (S, L)."""
+    if fitted is None or fitted.locals is None or problem.coupled:
+        points = np.concatenate([theta, np.broadcast_to(noise, (len(theta), *noise.shape))], axis=2)
+        weights = problem.by_row(points, forwards=problem.coupled)
+    else:
+        density, scales = problem.densities[-1], fitted.locals.precision.root.scales / WIDENING
+        weights = problem.by_row(fitted.points(theta - fitted.globals.mean[:, None], WIDENING * noise[None]))
+        proposal = (np.log(scales[:, None]) - (noise**2 + np.log(2 * np.pi)) / 2) * density.local_weights
+        np.subtract.at(weights.T, density.owners, proposal.T)
+    return np.nan_to_num(weights, nan=-1e300, neginf=-1e300)
 
 
 def _sample(
-    problem: Problem, globals_: Normal, locals_: Gaussian, fix: Callable[[np.ndarray], np.ndarray]
+    problem: Problem, globals_: Normal, fitted: Guess | None, fix: Fix, sets: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of θ (S, n), and log p(row, z | θ) - log r(z) (S, rows)."""
-    size, scale = problem.size, WIDENING * locals_.precision**-0.5
-    owner, thetas, weights = _owners(problem.densities[-1].found), [], []
-    for _ in range(ROUNDS if problem.vectorised else 1):
-        noise, draws = np.hsplit(balanced_draws(problem.rng, PARTICLES, size, len(owner)), [size])
-        thetas.append(globals_.draw(noise))
-        proposal = -((draws**2 + np.log(2 * np.pi)) / 2 + np.log(scale)) * problem.densities[-1].local_weights
-        joint = problem.by_row(np.hstack([fix(thetas[-1]), locals_.mean + scale * draws]))
-        weights.append(joint - [np.bincount(owner, values, joint.shape[1]) for values in proposal])
-    return np.vstack(thetas), np.nan_to_num(np.vstack(weights), nan=-1e300, neginf=-1e300)
+    """Draws of θ (K, S, n), and their `log_weights`. The noise comes in one set, or in K.
+
+    Without a data plate, the batch is one observation.
+    """
+    size, members = problem.size, problem.members
+    blocks = [block for block in (np.arange(size), size + np.arange(problem.locals)) if len(block)]
+
+    def attempt() -> tuple[np.ndarray, np.ndarray]:
+        count = (
+            PARTICLES * min(members, 2) * (BLIND if problem.coupled else 1) if problem.vectorised else _LOOPED
+        )
+        probes = -(-count // members // 2 ** len(blocks))
+        noise = np.array([Balanced.drawn(problem.rng, probes, blocks).noise for _ in range(sets)])
+        theta = globals_.draw(noise[..., :size])
+        weights = log_weights(problem, fix(theta, globals_.mean[:, None]), fitted, noise[0, :, size:])
+        return theta, weights if problem.densities[-1].found.plate else weights.sum(axis=2, keepdims=True)
+
+    return problem.unvectorised_if_need_be(attempt)
 
 
-def _owners(found: Survey) -> np.ndarray:
-    """The row that each local coordinate belongs to."""
-    shapes, rows = {}, {}
-    for name in found.locals:
-        site = found.sites[name]
-        shapes[name] = tuple(site["free"].shape)
-        axis = len(site["fn"].batch_shape) + plate_of(site, found.plate).dim
-        rows[name] = np.indices(shapes[name], sparse=True)[axis]
-    return Sites(shapes).join(rows).astype(np.intp)
+def _log_mean(weights: np.ndarray) -> np.ndarray:
+    top = weights.max(axis=1)
+    return top + np.log(np.exp(weights - top[:, None]).mean(axis=1))

@@ -1,43 +1,107 @@
-"""All that a stream's batches so far have left: its draws, and its form in a checkpoint."""
+"""All that a stream's batches so far have left, and draws from it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from ..stream import Draws, Snapshot
-from .belief import Belief
+from ..forgetting import Policy
+from ..gaussians import Normal, taken
+from ..stream import Draws
+from .belief import Belief, Members, grown
+from .choice import Reach
 from .density import Density
 from .derived import Derived
+from .guard import Guard
 from .handler import Program, isolated
 from .outline import Outline
 from .replay import Replay
+from .response import widened
+from .schedule import Schedule
+from .sites import Sites
+from .state import State
 
 _MATCHED = 100  # From so many draws on, their mean and spread are made the posterior's own.
+
+
+class Start(NamedTuple):
+    """The carried values that a batch starts from."""
+
+    values: Mapping[str, np.ndarray] = {}  # At the leader's mean.
+    uncertain: tuple[str, ...] = ()  # Those that have a posterior.
+
+    @property
+    def layout(self) -> Sites:
+        return Sites({name: self.values[name].shape for name in self.uncertain})
+
+
+class Last(NamedTuple):
+    """Where the batch learned last began, so that it can be checked."""
+
+    fingerprint: str
+    start: Start
+    state: State | None  # The leader's.
 
 
 class Progress(NamedTuple):
     structure: Outline
     belief: Belief
-    carried: Mapping[str, np.ndarray]
-    replay: Replay | None
+    schedule: Schedule
+    replay: Replay | None  # None if the model's arguments cannot be kept.
+    start: Start = Start()
+    guard: Guard = Guard()
     derived: Derived | None = None
+    last: Last | None = None
+
+    def program(self, program: Program) -> Program:
+        """With all that the stream hands to the model."""
+        points = {"initial": self.structure.initial, "reach": self.structure.reach}
+        return program._replace(carried=self.start.values, uncertain=self.start.uncertain, **points)  # type: ignore[arg-type]
+
+    def grown(self, structure: Outline, form: str) -> "Progress":
+        """With the groups that a wider `structure` has."""
+        places, prior = structure.layout.places(self.structure.layout.shapes), structure.normal(form)
+        belief = self.belief.grown(places, prior)
+        anchor = belief.members.posterior.mean.copy()
+        anchor[:, places] = self.schedule.anchor
+        replay = self.replay and self.replay._replace(base=grown(self.replay.base, places, prior))
+        schedule = self.schedule._replace(anchor=anchor)
+        return self._replace(structure=structure, belief=belief, schedule=schedule, replay=replay, last=None)
 
     def with_derived(self, density: Density, before: "Progress | None") -> "Progress":
         """Keep this batch for the derived sites, unless the one that is kept shows more of the groups."""
         shapes = self.structure.layout.shapes
-        grown = before is None or before.structure.layout.shapes != shapes
-        if self.derived and not grown and any(density.layout.shapes[n] != shapes[n] for n in shapes):
+        wider = before is None or before.structure.layout.shapes != shapes
+        if self.derived and not wider and any(density.layout.shapes[n] != shapes[n] for n in shapes):
             return self
         return self._replace(derived=Derived.of(density, warn=before is None))
 
-    def free_draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """(count, n), in unconstrained space."""
-        posterior = self.belief.posterior
-        noise = rng.standard_normal((count, len(posterior.mean)))
+    def posterior(self, members: Members | None = None) -> Normal:
+        """The leader's, or those `members`'."""
+        members = members or self.belief.leader
+        return widened(members.posterior, self.structure.shared, members.response)
+
+    def ahead(self, policy: Policy, reach: Reach) -> Normal:
+        """The prior that each member expects to use for a batch."""
+        rho = reach.by_element(policy.expected(self.belief.record, reach.rows_by_site).rho)
+        return self.posterior(self.belief.members).forget(self.structure.prior, rho, reach.order())
+
+    def free_draws(
+        self, normal: Normal, rng: np.random.Generator, count: int, shares: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(count, n) in unconstrained space from a mixture of members, and the member (count,) of each."""
+        noise = rng.standard_normal((count, normal.mean.shape[1]))
         if count >= _MATCHED:
             noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
-        return self.structure.fix_points(posterior.draw(noise), posterior.mean)
+        member = np.zeros(count, int)
+        if shares is not None and len(shares) > 1:
+            member = rng.permutation(
+                np.searchsorted(shares.cumsum()[:-1], (np.arange(count) + rng.random()) / count)
+            )
+        for k in np.unique(member):
+            own = taken(normal, [k])
+            noise[member == k] = self.structure.fix_points(own.draw(noise[member == k])[0], own.mean[0])
+        return noise, member
 
     def sites(self, free: np.ndarray, rng: np.random.Generator) -> Draws:
         """The global sites and those derived from them, at the draws (count, n)."""
@@ -47,26 +111,15 @@ class Progress(NamedTuple):
         with isolated(rng):
             return drawn | self.derived.draw(self.structure.layout.split(free), len(free))
 
-    def snapshot(self) -> Snapshot:
-        facts = {
-            "structure": self.structure.describe(),
-            "carried": {name: state.shape for name, state in self.carried.items()},
-            "replay": None if self.replay is None else self.replay.describe(),
-        }
-        arrays = self.structure.arrays() | self.belief.arrays()
-        arrays |= {} if self.replay is None else self.replay.arrays()
-        if self.derived is not None:
-            facts["derived"] = self.derived.describe()
-            arrays |= self.derived.arrays()
-        return facts, arrays | {f"carried.{name}": state.ravel() for name, state in self.carried.items()}
 
-    @classmethod
-    def resumed(
-        cls, facts: dict[str, Any], arrays: Mapping[str, np.ndarray], model: Callable[..., Any], form: str
-    ) -> "Progress":
-        structure = Outline.described(facts["structure"], arrays)
-        carried = {name: arrays[f"carried.{name}"].reshape(shape) for name, shape in facts["carried"].items()}
-        blank = Program(model, (), {}, initial=structure.initial)
-        replay = None if facts["replay"] is None else Replay.described(facts["replay"], arrays, blank)
-        derived = Derived.described(facts["derived"], arrays, blank) if "derived" in facts else None
-        return cls(structure, Belief.of_arrays(arrays, form), carried, replay, derived)
+def state_draws(
+    start: Start, state: State | None, free: np.ndarray, member: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The uncertain carried values (count, ...) that go with `free_draws`."""
+    if state is None:
+        return {}
+    values = np.empty((len(free), state.mean.shape[1]))
+    for k in np.unique(member):
+        noise = rng.standard_normal((1, (member == k).sum(), state.root.shape[1]))
+        values[member == k] = taken(state, [k]).values(free[None, member == k], noise)[0][0]
+    return start.layout.split(values)

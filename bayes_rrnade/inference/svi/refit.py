@@ -1,70 +1,120 @@
-"""Fitting a young stream's batches again, together, when its `Replay` says that this is due."""
+"""Fitting a stream's kept rows again, together, in the light of all that has come since."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ...errors import InputError
-from ..forgetting import Policy
-from .belief import Belief, Step, absorb
+import numpy as np
+
+from ..gaussians import Normal, chosen, taken
+from . import hierarchy
+from .belief import Members, carried_state
 from .density import Density
-from .fit import Problem
-from .handler import Program
-from .progress import Progress
+from .elbo import Guess
+from .fit import Fit, fit
+from .outline import Outline
+from .problem import Problem
 from .search import LARGE, search
-from .survey import Survey
+from .state import State
 
-_ALIKE = 0.8  # An inferred ρ is no more exact than this, so batches that it parts by less may be joined.
 _SEARCHED = 256  # Rows. Beyond, no new start is tried: each costs a whole fit to all the rows.
-_QUICK = 10  # Evaluations. A model whose refits take more is refitted only as its rows double.
-_LARGE_REPLAY = 128  # Rows. A large model's refits are slow, and always gain something.
+# Evaluations. A small model may take many: after an outage, its noise has far to go. A large one must
+# converge in few. A network never does, and predicts worse for its refits, so they are dropped.
+_SMALL_STEPS, _STEPS, _LARGE_STEPS = 60, 12, 6
+_PASSES, _FARTHEST = 6, 3.0  # Of the filter, and the standard deviations that one may move a typical value.
 
 
-def refit(
-    learned: Progress,
-    latest: Problem,
-    step: Step,
-    survey: Callable[[Program, Progress], Survey],
-    policy: Policy,
-    covariance: str,
-    steps: int,
-) -> Progress:
-    """Keep the batch that `step` has just learned, and fit all that were kept if it is time to."""
-    structure, belief, replay, density = (
-        learned.structure,
-        learned.belief,
-        learned.replay,
-        latest.densities[0],
-    )
-    if replay is None:
-        return learned
+class Refit(NamedTuple):
+    members: Members
+    settled: bool  # If not, the next refit should wait.
+    several_optima: bool = False
 
-    def checked(program: Program) -> Density:
-        made = Density(program, survey(program, learned))
-        made.vectorised = density.vectorised
-        return made
 
-    rho, weight = step.choice.rho, policy.weight(density.found.rows)
-    alike = rho.min() >= (_ALIKE if policy.infers else 1) and not density.found.carried
-    replay = replay._replace(several_optima=replay.several_optima or step.several_optima)
-    replay = replay.add(density, weight, rho, checked if alike else None)
-    if replay is None or not replay.is_due(belief.posterior):
-        return learned._replace(replay=None if replay is None or replay.is_full else replay)
-    prior = Belief.at(structure.prior, covariance).state
-    try:
-        densities = list(map(checked, replay.programs))
-        if not replay.is_as_it_was(densities):
-            return learned._replace(replay=None)
+class Refitter(NamedTuple):
+    """For some members at once. Use it inside `isolated`."""
+
+    structure: Outline
+    latest: Problem  # That of the batch just learned.
+    densities: Sequence[Density]  # Of the blocks,
+    weights: Sequence[np.ndarray]  # and the members' weights on their rows.
+    steps: int
+
+    def problem(self, blocks: slice = slice(None), state: State | None = None) -> Problem:
+        latest, weights = self.latest, self.weights[blocks]
+        if latest.coupled:  # Weights that differ from row to row would bend the ties between rows.
+            weights = [each.mean(axis=1, keepdims=True) + 0 * each for each in weights]
+        sites, prior = self.structure.layout, self.structure.prior
         problem = Problem(
-            densities, structure.layout, structure.prior, prior.precision, latest.rng, replay.shares
+            self.densities[blocks], weights, sites, prior, latest.like, latest.rng, state, latest.ceiling
         )
-        fit = problem.fit(prior, belief.posterior, steps)
-        quick = problem.evaluations <= _QUICK and problem.size <= LARGE and not density.found.locals
-        if replay.several_optima and replay.due <= replay.rows <= _SEARCHED:
-            fit, several = search(problem, prior, steps, 1.0, fit)
-            replay = replay._replace(several_optima=several)
-        better = absorb(prior, structure.prior, fit, 1.0, belief.rivals)
-    except InputError:  # The batch itself was sound, so it is kept as it was learned.
-        return learned._replace(replay=None)
-    gain = better.posterior.kl(belief.posterior)
-    enough = problem.size > LARGE and replay.rows >= _LARGE_REPLAY
-    replay = replay.refitted(better.posterior.mean, gain, quick and not policy.infers)
-    return learned._replace(belief=better, carried=problem.carry(fit), replay=None if enough else replay)
+        problem.effort = latest.effort
+        return problem
+
+    @property
+    def _carried(self) -> Sequence[str]:
+        return self.latest.densities[-1].found.uncertain
+
+    def young(self, members: Members, base: Normal, searching: bool) -> Refit:
+        """The member with the most rows takes all the steps it needs, and the others start from its fit."""
+        if self._carried and len(self.densities) > 1:
+            return self._filtered(members, base)
+        problem, shared = self.problem(), self.structure.shared
+        lead = [int(np.hstack(self.weights).sum(axis=1).argmax())]
+        fitted = fit(
+            problem[lead], taken(base, lead), Guess(taken(members.posterior, lead)), self.steps, shared
+        )
+        if searching and sum(each.shape[1] for each in self.weights) <= _SEARCHED:
+            fitted, searching = search(problem[lead], taken(base, lead), self.steps, shared, fitted)
+        if problem.members > 1:
+            start = taken(fitted.guess, np.zeros(problem.members, int))
+            fitted = fit(
+                problem, base, start, min(self.steps, _STEPS if problem.size <= LARGE else 2), shared
+            )
+        return Refit(self._absorbed(members, base, problem, fitted), True, searching)
+
+    def later(self, members: Members, base: Normal) -> Refit:
+        if self._carried and len(self.densities) > 1:
+            return self._filtered(members, base)
+        problem, is_hierarchy = self.problem(), self.structure.is_hierarchy
+        steps = _SMALL_STEPS if problem.size <= LARGE else _STEPS if is_hierarchy else _LARGE_STEPS
+        fitted = fit(problem, base, Guess(members.posterior), min(self.steps, steps), self.structure.shared)
+        settled = is_hierarchy or bool(fitted.converged.any())
+        if problem.size > LARGE and not settled:
+            return Refit(members, False)
+        return Refit(self._absorbed(members, base, problem, fitted), settled)
+
+    def _absorbed(self, members: Members, base: Normal, problem: Problem, fitted: Fit) -> Members:
+        after, structure = members, self.structure
+        if structure.is_hierarchy and problem.vectorised:
+            fitted, response = hierarchy.profiled(
+                problem, base, fitted, structure.shared, min(self.steps, _STEPS)
+            )
+            after = after._replace(response=response)
+        after = after.absorbed(base, structure.prior, fitted)
+        after = after._replace(carried=carried_state(problem, fitted.guess, self._carried))
+        return chosen(np.isfinite(fitted.value) & after.is_finite(), after, members)
+
+    def _filtered(self, members: Members, base: Normal) -> Refit:
+        """Filter the state through the blocks with θ held, and take Newton's step on their factors."""
+        for density in self.densities[1:]:
+            density.begin_with(self._carried)
+        before, steps = members, min(self.steps, _STEPS)
+        for _ in range(_PASSES):
+            state, slope, curvature = None, 0.0, None
+            for i in range(len(self.densities)):
+                problem = self.problem(slice(i, i + 1), state).holding(np.arange(self.latest.size))
+                one = fit(problem, before.state, Guess(before.posterior), steps, self.structure.shared)
+                state = carried_state(problem, one.guess, self._carried)
+                slope, curvature = (
+                    slope + one.slope,
+                    one.curvature + curvature if curvature else one.curvature,
+                )
+            whole = one._replace(slope=slope, curvature=curvature)  # type: ignore[arg-type]
+            after = before.absorbed(base, self.structure.prior, whole)._replace(carried=state)
+            moved = before.posterior.distance(after.posterior.mean) / self.latest.size
+            if moved.max() < 1:
+                return Refit(chosen(after.is_finite(), after, members), True)
+            share = np.minimum(_FARTHEST / np.sqrt(moved), 1)[:, None]
+            mean = before.posterior.mean + share * (after.posterior.mean - before.posterior.mean)
+            corrected = before.corrected and before.corrected._replace(mean=mean)
+            before = before._replace(state=before.state._replace(mean=mean), corrected=corrected)
+        return Refit(members, False)

@@ -1,196 +1,129 @@
-"""A stream's first batches, kept for a while so that they can be fitted again, together.
+"""Rows that a stream keeps, so that what they say can be read again at today's parameters.
 
-A batch is summarised by a Gaussian around the fit of its day. The first fits are poor, and what is summarised
-around them stays wrong: a mixture's component is lost, or a network's units. So each time the rows have
-doubled, all so far are fitted at once, until that changes nothing. The same goes for a posterior that has
-moved far from the last such fit, as one does that forgets nothing on a stream that drifts.
+A batch enters the posterior as a Gaussian around the fit of its day. That goes stale: rows seen while the
+noise looked small count for too much, for ever, and a mixture's first fits lose a component. So each member's
+belief is also held as a Gaussian `base` times the kept rows, each with a weight, which `refit` fits afresh.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ...errors import InputError
-from ..gaussians import Normal
+from ..gaussians import Normal, chosen
+from . import programs
 from .density import Density
 from .handler import Program
 
-# At most, since a refit's time grows with each. Batches that can be joined count as one, and make room for
-# more rows if they are quick to fit: a run of the model costs about as much as a thousand rows.
-BATCHES, ROWS, JOINED_ROWS, BYTES = 16, 512, 4096, 2**22
-_CHANGED = 0.25  # A site that keeps less of itself in one batch has changed.
-_MOVED = (
-    4.0  # Squared standard deviations a value. Chance moves a posterior so far as its rows grow fivefold.
-)
-_UNCHANGED = 0.02  # Nats. If a refit gains less, doubling the rows calls for no other.
+NEGLIGIBLE = 1e-4  # The weight under which a row may go.
+# In log ρ. A member whose elements have kept this much more than each other cannot weigh a row by one number.
+_UNEVEN = 0.25
+_MOST_COUPLED = 64  # Locals in one block, where they are held whole.
+Check = Callable[[Program], Density]  # Surveys a program.
+
+
+class Block(NamedTuple):
+    """Batches that mean the same to the model when joined. Data outside the plate are one more row."""
+
+    program: Program
+    rows: int
+    weights: np.ndarray  # (K, rows)
+    marks: np.ndarray  # (rows,) To tell whether the model still says of each what it did: see `marked`.
+
+    def is_as_it_was(self, density: Density) -> bool:
+        """Not if joining or cutting has changed a row's meaning, or something that the model reads has."""
+        marks, counted = marked(density)[0], self.weights.max(axis=0) > 0
+        return len(marks) == len(counted) and np.allclose(
+            marks[counted], self.marks[counted], 1e-7, equal_nan=True
+        )
+
+    def passes(self, check: Check) -> bool:
+        try:
+            return self.is_as_it_was(check(self.program))
+        except InputError:
+            return False
 
 
 class Replay(NamedTuple):
-    programs: tuple[Program, ...] = ()
-    shares: tuple[float, ...] = ()  # How much each still counts.
-    marks: tuple[float, ...] = ()  # Of each, to tell whether the model still says of it what it did.
-    rows: int = 0
-    several_optima: bool = False
-    last_rows: int = 0  # In the last program.
-    due: int = 0  # The rows at the next refit by doubling; 0 if there is to be none.
-    anchor: tuple[float, ...] = ()  # The mean at the last refit, if that was quick.
-
-    def add(
-        self, density: Density, weight: float, rho: np.ndarray, joinable: Callable[[Program], Density] | None
-    ) -> "Replay | None":
-        """None if it is over. `rho` (n,) is what was kept of the earlier batches.
-
-        With `joinable`, which checks a program, the batch joins the last if that is the same to the model.
-        """
-        program, rows = density.program, density.found.rows
-        values = [*program.args, *program.kwargs.values()]
-        if not all(map(_storable, values)) or (self.programs and rho.min() < _CHANGED):
-            return None
-        copied = program._replace(
-            args=tuple(map(_copy, program.args)), kwargs={k: _copy(v) for k, v in program.kwargs.items()}
-        )
-        shares, mark = tuple(share * float(rho.mean()) for share in self.shares), _mark(density)
-        kept, last = len(self.programs), (copied, weight, mark, rows)
-        if kept and joinable and (both := _joined(self.programs[-1], self.last_rows, copied, rows)):
-            total = self.last_rows + rows
-            # A first join is tried. Later ones are checked by the refit, with the marks.
-            if self.is_joined or _has_mark(joinable, both, self.marks[-1] + mark):
-                share = (shares[-1] * self.last_rows + weight * rows) / total
-                kept, last = kept - 1, (both, share, self.marks[-1] + mark, total)
-        longer = self._replace(
-            programs=(*self.programs[:kept], last[0]),
-            shares=(*shares[:kept], last[1]),
-            marks=(*self.marks[:kept], last[2]),
-            rows=self.rows + rows,
-            last_rows=last[3],
-            due=self.due if self.programs else rows + 1,
-        )
-        return longer if sum(array.nbytes for array in longer.arrays().values()) <= BYTES else None
-
-    @property
-    def is_joined(self) -> bool:
-        """Whether all the batches so far have been joined, and were quick to fit."""
-        return len(self.programs) == 1 and bool(self.anchor)
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.programs) >= BATCHES or self.rows >= (JOINED_ROWS if self.is_joined else ROWS)
-
-    def is_due(self, posterior: Normal) -> bool:
-        if 0 < self.due <= self.rows:
-            return True
-        if not self.is_joined or len(self.anchor) != len(posterior.mean):
-            return False
-        move = posterior.mean - self.anchor
-        return self.is_full or bool(move @ posterior.precision.times(move) > _MOVED * len(move))
-
-    def refitted(self, mean: np.ndarray, gain: float, quick: bool) -> "Replay | None":
-        """After a refit that ended at `mean`, `gain` nats from where it began. None if it is over."""
-        due = self.due if self.rows < self.due else 2 * self.rows * (gain > _UNCHANGED)
-        anchor = tuple(mean.tolist()) if quick or self.anchor else ()
-        after = self._replace(due=due, anchor=anchor, several_optima=self.several_optima and due > 0)
-        return None if after.is_full or not (due or after.is_joined) else after
-
-    def is_as_it_was(self, densities: Sequence[Density]) -> bool:
-        """Not if the model reads something beside its arguments, which has changed since."""
-        return np.allclose(list(map(_mark, densities)), self.marks, rtol=1e-5, equal_nan=True)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        found: dict[str, np.ndarray] = {}
-        for i, program in enumerate(self.programs):
-            values = {str(j): value for j, value in enumerate(program.args)} | program.kwargs
-            found |= {
-                f"replay.{i}.{name}": v.numpy().ravel() for name, v in values.items() if torch.is_tensor(v)
-            }
-            found |= {f"replay.{i}.carried.{name}": v.ravel() for name, v in program.carried.items()}
-        return found
-
-    def describe(self) -> dict[str, Any]:
-        """All but the arrays, as JSON values. A list is the shape of an array."""
-
-        def plain(value: Any) -> Any:
-            return list(value.shape) if hasattr(value, "shape") else value
-
-        programs = [
-            [
-                list(map(plain, p.args)),
-                *({k: plain(v) for k, v in named.items()} for named in (p.kwargs, p.carried)),
-            ]
-            for p in self.programs
-        ]
-        return self._asdict() | {"programs": programs}
+    blocks: tuple[Block, ...]
+    base: Normal  # As it was before `faded`.
+    faded: np.ndarray  # (K,) The ρ that is yet to be applied to it.
+    uneven: np.ndarray  # (K,) How far the elements' ρ have parted since. Infinite to begin a member anew.
+    carried: Mapping[str, np.ndarray]  # With which the last block ends, at the point of the marks.
+    joinable: bool | None = None  # None until a join has been tried.
 
     @classmethod
-    def described(cls, facts: dict[str, Any], arrays: Mapping[str, np.ndarray], blank: Program) -> "Replay":
-        def program(prefix: str, args: list[Any], kwargs: dict[str, Any], carried: dict[str, Any]) -> Program:
-            def value(name: Any, plain: Any) -> Any:
-                return (
-                    torch.tensor(arrays[f"{prefix}.{name}"]).reshape(plain)
-                    if isinstance(plain, list)
-                    else plain
-                )
+    def empty(cls, belief: Normal) -> "Replay":
+        return cls((), belief, np.ones(len(belief.mean)), np.full(len(belief.mean), np.inf), {})
 
-            return blank._replace(
-                args=tuple(value(*pair) for pair in enumerate(args)),
-                kwargs={name: value(name, plain) for name, plain in kwargs.items()},
-                carried={name: value(f"carried.{name}", shape).numpy() for name, shape in carried.items()},
-            )
+    @property
+    def rows(self) -> int:
+        return sum(block.rows for block in self.blocks)
 
-        programs = tuple(program(f"replay.{i}", *plain) for i, plain in enumerate(facts["programs"]))
-        tuples = {name: tuple(facts[name]) for name in ("shares", "marks", "anchor")}
-        fields: dict[str, Any] = facts | tuples | {"programs": programs}
-        return cls(**fields)
+    @property
+    def totals(self) -> np.ndarray:
+        """(K,): each member's weight on the rows."""
+        return sum((block.weights.sum(axis=1) for block in self.blocks), 0 * self.faded)
 
-
-def _joined(first: Program, first_rows: int, second: Program, second_rows: int) -> Program | None:
-    """One batch of both's rows, if the other arguments agree. Whether it means the same is left open."""
-
-    def join(a: Any, b: Any) -> Any:
-        if torch.is_tensor(a) and torch.is_tensor(b) and a.dtype == b.dtype:
-            if a.ndim and b.ndim and (len(a), len(b), a.shape[1:]) == (first_rows, second_rows, b.shape[1:]):
-                return torch.cat([a, b])
-            if torch.equal(a, b):
-                return a
-        elif not torch.is_tensor(a) and not torch.is_tensor(b) and a == b:
-            return a
-        raise ValueError
-
-    if first.kwargs.keys() != second.kwargs.keys():
-        return None
-    try:
-        args = tuple(join(*pair) for pair in zip(first.args, second.args, strict=True))
-        return first._replace(
-            args=args, kwargs={k: join(v, second.kwargs[k]) for k, v in first.kwargs.items()}
+    def released(self, members: np.ndarray | bool = True) -> "Replay":
+        """These members' rows go: from the next batch on, they stay in the base as they were last fitted."""
+        leaving = np.broadcast_to(members, len(self.faded))
+        blocks = [block._replace(weights=block.weights * ~leaving[:, None]) for block in self.blocks]
+        return self._replace(
+            blocks=() if leaving.all() else tuple(blocks), uneven=np.where(leaving, np.inf, self.uneven)
         )
-    except ValueError:
+
+    def add(
+        self, density: Density, weights: np.ndarray, rho: np.ndarray, kept: Normal, check: Check
+    ) -> "Replay":
+        """With a batch that was learned under the prior `kept`, which had kept `rho` (K, n) of the past."""
+        found, log_rho = density.found, np.log(np.maximum(rho, 1e-300))
+        uneven = self.uneven + np.ptp(log_rho, axis=1)
+        anew = uneven > _UNEVEN
+        factor = np.where(anew, 0, np.exp(log_rho.mean(axis=1)))
+        blocks = [block._replace(weights=block.weights * factor[:, None]) for block in self.blocks]
+        live = [block.weights.max() > NEGLIGIBLE for block in blocks]
+        if not (found.uncertain and any(live)):  # A state needs all that led up to it.
+            blocks = [block for block, counts in zip(blocks, live, strict=True) if counts]
+        program = programs.copied(density.program)._replace(uncertain=())
+        if blocks:
+            chained = {name: self.carried[name] for name in density.program.uncertain}
+            program = program._replace(carried={**program.carried, **chained})
+        marks, carried = marked(density, program)
+        latest, joinable = Block(program, found.rows, weights, marks), self.joinable
+        fits = (
+            not found.coupled
+            or not blocks
+            or (blocks[-1].rows / found.rows + 1) * len(density.owners) <= _MOST_COUPLED
+        )
+        if blocks and fits and joinable is not False and (both := _joined(blocks[-1], latest)):
+            joinable = joinable or both.passes(
+                check
+            )  # A first join is tried. The refit checks the later ones.
+            latest, blocks = (both, blocks[:-1]) if joinable else (latest, blocks)
+        base, faded = chosen(anew, kept, self.base), np.where(anew, 1, self.faded * factor)
+        return Replay((*blocks, latest), base, faded, np.where(anew, 0, uneven), carried, joinable)
+
+
+def _joined(first: Block, second: Block) -> Block | None:
+    if len(first.marks) != first.rows or len(second.marks) != second.rows:
         return None
+    if (program := programs.joined(first.program, first.rows, second.program, second.rows)) is None:
+        return None
+    weights, marks = np.hstack([first.weights, second.weights]), np.append(first.marks, second.marks)
+    return Block(program, first.rows + second.rows, weights, marks)
 
 
-def _has_mark(check: Callable[[Program], Density], program: Program, mark: float) -> bool:
+def marked(density: Density, program: Program | None = None) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The rows' log densities and the carried values at one arbitrary point, the same for every batch."""
+    sizes = density.layout.sizes[: len(density.found.globals)]
+    point = [
+        *(0.1 * np.sin(i + 1 + np.arange(size)) for i, size in enumerate(sizes)),
+        np.full(len(density.owners), 0.1),
+    ]
     try:
-        return bool(np.isclose(_mark(check(program)), mark, rtol=1e-9))
-    except InputError:
-        return False
-
-
-def _mark(density: Density) -> float:
-    """The batch's log density at one arbitrary point, at which all rows have the same local values."""
-    point = 0.1 * np.sin(1 + np.arange(sum(density.layout.sizes)))
-    point[len(point) - len(density.local_weights) :] = 0.1
-    try:
-        return float(density.by_row(point[None]).sum())
+        return density.once(np.concatenate(point), program or density.program)
     except torch.linalg.LinAlgError:
-        return np.nan
-
-
-def _storable(value: Any) -> bool:
-    """Whether a checkpoint can hold it. A stream that was saved must go on as one that was not."""
-    if torch.is_tensor(value):
-        return value.layout == torch.strided and not value.is_complex() and value.dtype != torch.bfloat16
-    return value is None or type(value) in (bool, int, float, str)
-
-
-def _copy(value: Any) -> Any:
-    return value.detach().clone(memory_format=torch.contiguous_format) if torch.is_tensor(value) else value
+        return np.full(len(density.found.scores), np.nan), dict(density.program.carried)

@@ -1,5 +1,6 @@
 """One site's log density, under its masks and scales."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,30 @@ def plate_of(site: Site, name: str | None) -> Any:
 
 def per_row(density: torch.Tensor, frame: Any) -> torch.Tensor:
     """(rows,): summed over all axes but the plate's."""
-    return density.movedim(frame.dim, 0).reshape(frame.size, -1).sum(1)
+    return density if density.ndim == 1 else density.movedim(frame.dim, 0).reshape(frame.size, -1).sum(1)
+
+
+def by_row(
+    values: Mapping[str, torch.Tensor],
+    sites: Mapping[str, Site],
+    plate: str | None,
+    count: int,
+    more: Sequence[torch.Tensor] = (),
+) -> torch.Tensor:
+    """The sum for each row of the sites' `values` and `more` (rows,). What belongs to no row is one more.
+
+    Without a data plate, an axis as long as the batch, `count`, stands for it.
+    """
+    rows, rest = list(more), []
+    for name, each in values.items():
+        if name in sites and (frame := plate_of(sites[name], plate)):
+            rows.append(per_row(each, frame))
+        elif plate is None and each.shape[:1] == (count,):
+            rows.append(each.reshape(count, -1).sum(1))
+        else:
+            rest.append(each.sum()[None])
+    sums = [sum(terms[1:], terms[0]) for terms in (rows, rest) if terms]
+    return sums[0] if len(sums) == 1 else torch.cat(sums)
 
 
 def _sum_to(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

@@ -11,8 +11,10 @@ from pyro.distributions import Unit
 
 from ...errors import InputError
 from .gaps import is_gap
-from .handler import Program, Site, Trace, validation
+from .handler import Program, Site, Trace, pinned, validation
+from .scores import plate_of
 from .starting import centre, check_growth, free_shape, prior_draws
+from .tensors import Lineage
 
 Read = Callable[[Trace], Mapping[str, torch.Tensor]]  # What is wanted of one run.
 _CHUNK = 2**20  # Values of sites that are computed at once. A model's own arrays may be many times that.
@@ -21,15 +23,39 @@ _CHUNK = 2**20  # Values of sites that are computed at once. A model's own array
 class Simulation:
     """`known` has draws (count, ...) in unconstrained space. All other latents are drawn given their parents.
 
-    Use it inside `isolated`. The options are those of `Program.running`. `first` is a run at the first draw.
+    Use it inside `isolated`. `state` has draws of carried values, and `plate` names the data plate. The
+    options are those of `Program.running`. `first` is a run at the first draw.
     """
 
-    def __init__(self, program: Program, known: Mapping[str, np.ndarray], count: int, **options: Any) -> None:
+    def __init__(
+        self,
+        program: Program,
+        known: Mapping[str, np.ndarray],
+        count: int,
+        state: Mapping[str, np.ndarray] = {},
+        plate: str | None = None,
+        **options: Any,
+    ) -> None:
         self._program, self._count, self._options = program, count, options
-        self._known = {name: torch.tensor(values) for name, values in known.items()}
+        self._known = [
+            {name: torch.tensor(values) for name, values in each.items()} for each in (known, state)
+        ]
         self.first = self._checked(0, lambda trace: trace)
         initial = {name: site["initial"] for name, site in self.first.items() if site.get("point")}
         self._program = program._replace(initial=initial)
+        if options.get("redraw") and any(site.get("conditioned") for site in self.first.values()):
+            lineage = Lineage()
+            self._options = options | {"operands": lineage}
+            self._options = options | {
+                "pinned": pinned(self._checked(0, lambda trace: trace), lineage, plate)
+            }
+            self.first = self._checked(0, lambda trace: trace)
+
+    def rows(self, plate: str | None) -> int:
+        """The size of the data plate, or else the length of the batch's first array."""
+        frames = (plate_of(site, plate) for site in [*self.first.values(), *self.first.computed.values()])
+        lengths = (len(array) for array in self._program.arrays().values())
+        return int(next((frame.size for frame in frames if frame and frame.size > 0), next(lengths, 1)))
 
     def collect(self, read: Read) -> dict[str, np.ndarray]:
         """(count, ...) of each value: by `torch.vmap` if the model allows that, and else in a loop."""
@@ -52,20 +78,28 @@ class Simulation:
 
     def _checked(self, draw: int, read: Callable[[Trace], Any]) -> Any:
         try:
-            return self._run({name: values[draw] for name, values in self._known.items()}, read)
+            return self._run(
+                [{name: values[draw] for name, values in each.items()} for each in self._known], read
+            )
         except InputError:
             raise
         except (ValueError, RuntimeError, IndexError, ZeroDivisionError) as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise InputError(f"the model cannot be drawn from with these arguments: {cause}") from error
 
-    def _run(self, known: Mapping[str, torch.Tensor], read: Callable[[Trace], Any]) -> Any:
+    def _run(self, drawn: list[dict[str, torch.Tensor]], read: Callable[[Trace], Any]) -> Any:
+        known, state = drawn
+
         def choose(site: Site) -> torch.Tensor:
             if site["name"] in known:
                 return _with_new_groups(site, known[site["name"]])
             return centre(site) if site.get("point") else prior_draws(site, 1)[0]
 
-        with validation(False), torch.no_grad(), self._program.running(choose, **self._options) as trace:
+        with (
+            validation(False),
+            torch.no_grad(),
+            self._program.running(choose, state=state, **self._options) as trace,
+        ):
             return read(trace)
 
 

@@ -1,5 +1,6 @@
 """Any Pyro model on a stream: each batch's posterior, partly forgotten, is the next batch's prior."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -13,23 +14,18 @@ from ...errors import CheckpointError, InputError
 from ...threads import PYRO, locked
 from ..checks import whole
 from ..forgetting import PolicySpec
+from ..gaussians import taken
 from ..stream import DRAW, PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
-from . import belief as beliefs
-from . import checking, simulation
+from . import checking, programs, simulation, storage
 from . import covariance as forms
-from .belief import learn
-from .density import Density
-from .fit import Problem, check_globals
+from .choice import Reach
 from .handler import Program, isolated
 from .in_pyro import Posterior, PowerPrior
-from .outline import discover
+from .learner import Learner
 from .predictive import log_predictive
-from .progress import Progress
-from .refit import refit
-from .replay import Replay
+from .progress import Progress, state_draws
 from .search import starts
 from .supports import encode
-from .survey import Survey, survey
 
 __getattr__ = old_names(__name__)
 
@@ -95,27 +91,26 @@ class StreamingSVI(BatchLearner):
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
         rng = self._rng(PREDICT)
         with isolated(rng):
-            learned, problem = self._prepare(batch, keywords, rng)
-            posterior = learned.belief.posterior
-            start = posterior if self._learned else starts(posterior, rng)
-            return log_predictive(problem, posterior, start, self._steps, learned.structure.fix_points)
+            learned, problem, reach = self._learner(rng).prepare(
+                self._learned, self._program(batch, keywords)
+            )
+            ahead, shares = learned.ahead(self._policy, reach), learned.belief.record.shares
+            start = learned.belief.members.posterior if self._learned else starts(ahead, rng).globals
+            return log_predictive(problem, ahead, shares, start, self._steps, learned.structure.fix_points)
 
     @locked
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
         rng = self._rng(UPDATE)
         with isolated(rng):
-            learned, problem = self._prepare(batch, keywords, rng)
-            structure, rows = learned.structure, problem.densities[0].found.rows
-            site, first = structure.layout.owners, self._learned is None
-            step = learn(learned.belief, problem, self._policy, site, self._steps, first)
-            learned = learned._replace(belief=step.belief, carried=problem.carry(step.fit))
-            learned = learned.with_derived(problem.densities[0], self._learned)
-            self._learned = refit(
-                learned, problem, step, self._survey, self._policy, self._covariance, self._steps
-            )
-        update = self._record(rows, step.choice.info, problem.evaluations, step.fit.converged)
-        return replace(update, element_rho=structure.layout.split(step.choice.rho ** (1 / rows)))
+            learned, report = self._learner(rng).update(self._learned, self._program(batch, keywords))
+        if len(report.set_aside):
+            rows = ", ".join(map(str, report.set_aside))
+            message = f"row {rows} of this batch is hundreds of standard deviations out, and was not learned"
+            warnings.warn(message, UserWarning, stacklevel=3)
+        self._learned = learned
+        update = self._record(report.rows, report.info, report.evaluations, report.converged)
+        return replace(update, element_rho=learned.structure.layout.split(report.rho ** (1 / report.rows)))
 
     @locked
     def predict(
@@ -127,9 +122,23 @@ class StreamingSVI(BatchLearner):
         come from their priors given the global sites. Before the first update, so does everything.
         """
         rng, count, learned = self._rng(DRAW, seed), whole(draws, "draws", 1), self._learned
-        known = learned.structure.layout.split(learned.free_draws(rng, count)) if learned else {}
-        with isolated(rng):
-            forwards = simulation.Simulation(self._program(batch, keywords), known, count, redraw=True)
+        program = self._program(batch, keywords)
+        with isolated(self._rng(PREDICT, seed)):
+            if learned is None:
+                return simulation.Simulation(program, {}, count, plate=self._plate, redraw=True).collect(
+                    simulation.values
+                )
+            (structure, belief), program = learned[:2], learned.program(program)
+            mean = structure.layout.split(belief.leader.posterior.mean)
+            rows = simulation.Simulation(program, mean, 1, plate=structure.plate, redraw=True).rows(
+                structure.plate
+            )
+            ahead = learned.ahead(self._policy, Reach.everything(structure.layout, rows))
+            free, member = learned.free_draws(ahead, rng, count, belief.record.shares)
+            state = state_draws(learned.start, belief.members.carried, free, member, rng)
+            forwards = simulation.Simulation(
+                program, structure.layout.split(free), count, state, structure.plate, redraw=True
+            )
             return forwards.collect(simulation.values)
 
     @locked
@@ -146,11 +155,21 @@ class StreamingSVI(BatchLearner):
                 "there is no posterior to check before the first update: predict() draws from the prior"
             )
         rng, count = self._rng(DRAW), whole(draws, "draws", 1)
-        free = self._learned.free_draws(rng, count)
-        drawn, known = self._learned.sites(free, rng), self._learned.structure.layout.split(free)
+        learned, program = self._learned, self._program(*checking.arguments(batch))
+        free, member = learned.free_draws(learned.posterior(), rng, count)
+        drawn, known = learned.sites(free, rng), learned.structure.layout.split(free)
+        start, carried = learned.start, learned.belief.leader.carried
+        if learned.last and learned.last.fingerprint == programs.fingerprint(program):
+            _, start, carried = learned.last
+        state = state_draws(start, carried, free, member, rng)
         with isolated(rng):
-            learned, problem = self._prepare(*checking.arguments(batch), rng)
-            groups = checking.groups(problem, learned.belief.posterior, known, count, self._steps)
+            members = learned.belief.members._replace(
+                carried=taken(carried, [0] * len(learned.belief.record.odds))
+            )
+            learned = learned._replace(start=start, belief=learned.belief._replace(members=members))
+            learned, problem, _ = self._learner(rng).prepare(learned, program)
+            problem = problem[[learned.belief.record.leader]]
+            groups = checking.groups(problem, learned.posterior(), known, state, count, self._steps)
         return self._export(drawn, groups)
 
     @locked
@@ -173,43 +192,19 @@ class StreamingSVI(BatchLearner):
         return PowerPrior(self._learned, float(rho))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
-        return self._learned.sites(self._learned.free_draws(rng, count), rng) if self._learned else {}
+        if (learned := self._learned) is None:
+            return {}
+        return learned.sites(learned.free_draws(learned.posterior(), rng, count)[0], rng)
 
     def _program(self, batch: tuple[Any, ...], keywords: Mapping[str, Any]) -> Program:
-        program = Program.bind(self._model, batch, keywords)
-        if self._learned is None:
-            return program
-        return program._replace(initial=self._learned.structure.initial, carried=self._learned.carried)
+        return Program.bind(self._model, batch, keywords)
 
-    @staticmethod
-    def _survey(program: Program, learned: Progress) -> Survey:
-        layout = learned.structure.layout
-        found = survey(program, layout.split(learned.belief.posterior.mean), learned.structure.plate)
-        check_globals(found, layout.shapes)
-        return found._replace(globals=list(layout.shapes))
-
-    def _prepare(
-        self, batch: tuple[Any, ...], keywords: Mapping[str, Any], rng: np.random.Generator
-    ) -> tuple[Progress, Problem]:
-        """Check the batch, and make room for its groups. Before the first update, the belief is the prior."""
-        program, learned = self._program(batch, keywords), self._learned
-        if learned is None:
-            found = survey(program, {}, self._plate)
-            program = program._replace(initial={name: found.sites[name]["initial"] for name in found.points})
-            structure = discover(program, found)
-            learned = Progress(structure, beliefs.Belief.at(structure.prior, self._covariance), {}, Replay())
-        else:
-            found = self._survey(program, learned)
-            if (structure := learned.structure.grown(program, found)) is not learned.structure:
-                places = structure.layout.places(learned.structure.layout.shapes)
-                belief = learned.belief.grown(places, structure.prior, self._covariance)
-                learned = learned._replace(structure=structure, belief=belief)
-        like = learned.belief.state.precision
-        return learned, Problem([Density(program, found)], structure.layout, structure.prior, like, rng)
+    def _learner(self, rng: np.random.Generator) -> Learner:
+        return Learner(self._policy, self._plate, self._steps, self._covariance, rng)
 
     def _snapshot(self) -> Snapshot:
         settings = {"plate": self._plate, "steps": self._steps, "covariance": self._covariance}
-        facts, arrays = self._learned.snapshot() if self._learned else ({}, {})
+        facts, arrays = storage.snapshot(self._learned) if self._learned else ({}, {})
         return {"settings": settings} | facts, arrays
 
     def _code(self) -> dict[str, Any]:
@@ -235,4 +230,4 @@ class StreamingSVI(BatchLearner):
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         if "structure" in facts:
-            self._learned = Progress.resumed(facts, arrays, self._model, self._covariance)
+            self._learned = storage.resumed(facts, arrays, self._model, self._covariance, self._policy)

@@ -1,22 +1,21 @@
 """One checked run of a model on a batch: its data plate, its global and local sites, its errors."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ...errors import InputError
+from .dependence import dependence
 from .enumeration import Enumeration, Values
 from .gaps import is_gap
-from .handler import Program, Site, Trace, validation
+from .handler import Program, Site, Trace, pinned, validation
 from .lengths import following, unmoved
 from .points import changed_shape
-from .scores import log_density
-from .scores import plate_of as plate_of
+from .scores import log_density, plate_of
 from .starting import centre, resumed
-from .starting import prior_draws as prior_draws
 from .tensors import Lineage
 
 
@@ -36,6 +35,15 @@ class Survey(NamedTuple):
     computed: Mapping[str, Site] = {}  # The `pyro.deterministic` sites. Each is in one of these two:
     derived: Sequence[str] = ()  # functions of the global sites alone,
     batch_derived: Sequence[str] = ()  # and the others.
+    pinned: Sequence[str] = ()  # The observed sites that are no data: see `handler.pinned`.
+    uncertain: Sequence[str] = ()  # The carried values that follow from latent ones at the batch's end.
+    coupled: bool = False  # Whether a row's locals reach other rows, or the carried values.
+    touched: Mapping[str, np.ndarray] = {}  # Whether the batch depends on each element of each global site.
+    scores: np.ndarray = np.empty(
+        0
+    )  # Each row's log density in this run; data outside the plate are one more.
+    widths: np.ndarray = np.empty(0)  # How many values' densities are in each.
+    bounded: bool = False  # Whether the rows' densities need no ceiling, or can have none.
 
 
 def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None) -> Survey:
@@ -64,7 +72,9 @@ def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None)
         site["sources"] = lineage.sources(site["value"])
     idle = _idle(trace, lineage)
     sites = {name: site for name, site in trace.items() if name not in idle}
-    found = _classify(program, sites, plate or _data_plate(program, sites, observed))._replace(
+    plate = plate or _data_plate(program, sites, observed)
+    found = _classify(program, sites, plate)._replace(
+        pinned=pinned(trace, lineage, plate),
         idle=idle,
         widened=lineage.widened,
         carried=list(dict.fromkeys(trace.carried)),
@@ -73,7 +83,13 @@ def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None)
     program = program._replace(initial={name: sites[name]["initial"] for name in found.points})
     _check_discrete(program, found, lineage)
     _check_lengths(program, found, known)
-    return _with_derived(program, found)
+    return _with_derived(program, found._replace(**dependence(found, densities)))
+
+
+def check_globals(found: Survey, expected: Collection[str]) -> None:
+    for name in sorted(set(found.globals) ^ set(expected)):
+        change = "is new" if name in found.globals else "is missing"
+        raise InputError(f"global site {name!r} {change}: every batch must have the same global sites")
 
 
 def _idle(trace: Trace, lineage: Lineage) -> list[str]:

@@ -211,7 +211,7 @@ def test_a_scale_of_two_is_the_row_twice():
     x = normal(6) + 3
     assert moments(fed(layered, (x, 2.0))) == pytest.approx(moments(fed(layered, np.tile(x, 2))), abs=0.02)
     found = surveyed(layered, x[:3], np.array([2.0, 3, 4]), np.array([True, False, True]))
-    assert Density(None, found).local_weights.tolist() == [2, 1, 4]
+    assert Density(Program(layered, (), {}), found).local_weights.tolist() == [2, 1, 4]
 
 
 def test_a_masked_row_is_no_row():
