@@ -13,8 +13,8 @@ SUPPLIER: ContextVar[Callable[[str, Any], Any] | None] = ContextVar("supplier", 
 def carried(name: str, initial: Any) -> Any:
     """What `pyro.deterministic(name, ...)` recorded at the end of the last batch that was learned.
 
-    It is `initial` in a stream's first batch, and outside any stream. The value is a constant, computed at
-    the posterior's mean: no gradient flows into earlier batches.
+    It is `initial` in a stream's first batch, and outside any stream. A value that follows from latent sites
+    keeps a Gaussian posterior, jointly with the global ones. Beyond 256 values, only its mean is carried.
 
     >>> carried("hidden", 0.0)
     0.0

@@ -31,7 +31,9 @@ def options() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, required=True, help="the folder of real streams")
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--rows", type=int, default=ROWS)
-    parser.add_argument("--only", nargs="+", choices=TASKS, default=list(TASKS), metavar="TASK", help="%(choices)s")
+    parser.add_argument(
+        "--only", nargs="+", choices=TASKS, default=list(TASKS), metavar="TASK", help="%(choices)s"
+    )
     parser.add_argument("--conjugate", action="store_true", help="the conjugate models, instead of Pyro's")
     parser.add_argument("--release", type=Path, metavar="DIR", help="another checkout")
     return parser.parse_args()
@@ -46,10 +48,14 @@ def main() -> None:
             callers.append(stack.enter_context(checkout(args.release)))
         theirs = ["the release's learned", "time over the release's"] if args.release else []
         header("task", "learned", "none", "best fixed", "its ρ", "lead", *theirs)
-        for player, name in ((p, name) for p, names in players.items() for name in names if name in args.only):
+        for player, name in (
+            (p, name) for p, names in players.items() for name in names if name in args.only
+        ):
             task = TASKS[name](args.data)
             learned, *released = (call(player, task, "learned", args.batch, args.rows) for call in callers)
-            fixed = np.array([[call(player, task, rho, args.batch, args.rows).score for rho in FIXED] for call in callers])
+            fixed = np.array(
+                [[call(player, task, rho, args.batch, args.rows).score for rho in FIXED] for call in callers]
+            )
             leads.append(learned.score - fixed.max())
             scores = (f"{score:.3f}" for score in (learned.score, fixed[0, 0], fixed.max()))
             others = [text for old in released for text in (f"{old.score:.3f}", f"{learned[1] / old[1]:.1f}")]

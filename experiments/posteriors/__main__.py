@@ -1,4 +1,4 @@
-"""StreamingSVI, with no forgetting and batches of 32, against the posterior given all the rows.
+"""StreamingSVI, against the exact posterior given all the rows, each weighted by its age.
 
     python -m experiments.posteriors --data DIR [--only NAME ...] [--covariance X] [--release DIR]
 
@@ -23,7 +23,7 @@ from .scores import HYPERPARAMETERS, against, found_components, network_rmse
 from .truth import truth
 
 Fitters = dict[str, Callable[..., Fit]]
-KNOWN = (*cases.MADE, *cases.REAL)
+KNOWN = (*cases.MADE, *cases.REAL, *cases.DRIFTING, *cases.LARGER)
 NAMES = (*KNOWN, "mixture", "network")
 MIXTURE_SEEDS, NETWORK_SEEDS = 10, 3
 ONE_BATCH_STEPS = 2000
@@ -50,7 +50,7 @@ def accuracy(exact: pd.DataFrame, one: Fit) -> list[str]:
     spreads = table["spread"][~apart]
     return [
         f"{errors.max():.2f} (`{errors.idxmax()}`)",
-        f"{spreads.min():.2f} to {spreads.max():.2f}",
+        f"{spreads.min():.2f} to {spreads.max():.2f}" if len(spreads) else "",
         ", ".join(f"`{name}` {spread:.2f}" for name, spread in table["spread"][apart].items()),
     ]
 
@@ -104,7 +104,7 @@ def options() -> argparse.Namespace:
     )
     args = parser.parse_args()
     args.only = args.only or NAMES
-    if set(args.only) & set(cases.REAL) and not (args.data and args.data.is_dir()):
+    if set(args.only) & {*cases.REAL, *cases.DRIFTING} and not (args.data and args.data.is_dir()):
         parser.error("--data must name the folder of real streams")
     if args.release and not (args.release / "bayes_rrnade").is_dir():
         parser.error("--release must name a folder that holds bayes_rrnade")

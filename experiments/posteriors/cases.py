@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..streams import read
-from . import models
+from . import groups, models, state
 
 Rows = tuple[np.ndarray, ...]
 REAL_ROWS = 1984
@@ -19,6 +19,13 @@ MIXTURE = {"weights": [0.5, 0.3, 0.2], "means": [-4.0, 1.0, 6.0], "scales": [1.0
 class Case(NamedTuple):
     model: Callable[..., None]
     rows: Rows
+    rho: float = 1.0  # For each row.
+    batch: int = 32
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Of the rows in the power posterior."""
+        return self.rho ** (self.batch * (np.arange(len(self.rows[0]))[::-1] // self.batch))
 
 
 def _inputs(rng: np.random.Generator, rows: int) -> np.ndarray:
@@ -67,6 +74,10 @@ def network(seed: int, test: bool = False) -> Case:
     return Case(models.network, (x, rng.normal(np.sin(2 * x) + 0.3 * x, 0.07)))
 
 
+def seeded(model: Callable[..., None], make: Callable[..., Rows], rows: int, batch: int) -> Case:
+    return Case(model, make(np.random.default_rng(8), rows), batch=batch)
+
+
 MADE = {
     "linear": linear,
     "logistic": logistic,
@@ -75,18 +86,39 @@ MADE = {
     "centred": partial(hierarchy, models.centred),
     "non-centred": partial(hierarchy, models.non_centred),
 }
+# Too slow for one test each.
+LARGER: dict[str, Callable[[], Case]] = {
+    "500 centred": partial(seeded, groups.centred, groups.rows, 50_000, 250),
+    "500 non-centred": partial(seeded, groups.non_centred, groups.rows, 50_000, 250),
+    **{
+        f"{model.__name__}, batches of {batch}": partial(seeded, model, rows, 960, batch)
+        for model, rows in [
+            (state.local_level, state.walk_rows),
+            (state.volatility, state.volatility_rows),
+            (state.fading_effect, state.fading_rows),
+        ]
+        for batch in (1, 32)
+    },
+}
 # File: (model, inputs, target). The rows come in the file's order, and are neither centred nor scaled.
 REAL = {
     "ETTh1": (models.linear, ["HUFL", "HULL", "MUFL", "MULL", "LUFL", "LULL"], "OT"),
     "weather": (models.logistic, ["temperature", "dew_point", "visibility", "wind_speed"], "label"),
     "bike_hour": (models.poisson, ["temp", "atemp", "hum", "windspeed", "hr"], "cnt"),
 }
+# Name: (file, rows, ρ). Over so many rows, the streams drift.
+DRIFTING = {
+    f"{file}, ρ = {rho:g}": (file, rows, rho)
+    for file, rows in [("ETTh1", 17_408), ("weather", 18_144), ("bike_hour", 17_376)]
+    for rho in (1.0, 0.999)
+}
 
 
 def load(name: str, data: Path | None = None) -> Case:
     """A case whose posterior is known. Only the real ones need `data`."""
-    if name in MADE:
-        return MADE[name]()
-    model, inputs, target = REAL[name]
-    frame = read(data, name, REAL_ROWS)
-    return Case(model, tuple(frame[columns].to_numpy(float, copy=True) for columns in (inputs, target)))
+    if name in MADE | LARGER:
+        return (MADE | LARGER)[name]()
+    file, rows, rho = DRIFTING.get(name, (name, REAL_ROWS, 1.0))
+    model, inputs, target = REAL[file]
+    frame = read(data, file, rows)
+    return Case(model, tuple(frame[columns].to_numpy(float, copy=True) for columns in (inputs, target)), rho)

@@ -8,7 +8,7 @@ from bayes_rrnade import InputError, StreamingSVI
 from .cases import Case
 from .moments import Draws
 
-BATCH, DRAWS = 32, 4000
+DRAWS = 4000
 
 
 class Fit(NamedTuple):
@@ -17,8 +17,9 @@ class Fit(NamedTuple):
     refusal: str = ""  # If an update was refused: why. There are then no draws.
 
 
-def fit(case: Case, seed: int = 0, batch: int = BATCH, **settings: Any) -> Fit:
-    stream, starts = StreamingSVI(case.model, "none", seed, **settings), range(0, len(case.rows[0]), batch)
+def fit(case: Case, seed: int = 0, batch: int = 0, **settings: Any) -> Fit:
+    batch = batch or case.batch
+    stream, starts = StreamingSVI(case.model, case.rho, seed, **settings), range(0, len(case.rows[0]), batch)
     began = time.process_time()
     for start in starts:
         try:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 Draws = dict[str, np.ndarray]
 
@@ -23,3 +24,9 @@ def by_value(draws: Draws) -> pd.DataFrame:
 
 def moments(draws: Draws) -> pd.DataFrame:
     return by_value(draws).agg(["mean", "std"]).T.rename(columns={"std": "sd"})
+
+
+def on_grid(log_density: np.ndarray, **grids: np.ndarray) -> pd.DataFrame:
+    weights, values = softmax(log_density.ravel()), np.column_stack([g.ravel() for g in grids.values()])
+    mean = weights @ values
+    return pd.DataFrame({"mean": mean, "sd": np.sqrt(weights @ (values - mean) ** 2)}, index=list(grids))

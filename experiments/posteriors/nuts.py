@@ -1,6 +1,7 @@
 """Posteriors by Pyro's NUTS on all the rows, in double precision."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from pyro.infer import MCMC, NUTS
 from pyro.infer.autoguide import init_to_feasible
 from pyro.infer.mcmc.util import initialize_model
 from pyro.ops.stats import effective_sample_size
+from pyro.poutine.messenger import Messenger
 from pyro.util import ignore_jit_warnings
 from scipy.optimize import minimize
 from torch import Tensor
@@ -37,10 +39,19 @@ def nuts(case: Case) -> pd.DataFrame:
     return moments(draws).assign(effective=effective.round())
 
 
+def _weighted(case: Case) -> Callable[..., None]:
+    class Weights(Messenger):
+        def _pyro_sample(self, msg: Any) -> None:
+            if msg["is_observed"]:
+                msg["scale"] = torch.tensor(case.weights)
+
+    return Weights()(case.model)
+
+
 def _sample(case: Case) -> Draws:
     """The chain starts at the mode, and the curvature there is its dense mass matrix."""
     start, potential, transforms, _ = initialize_model(
-        case.model, tuple(map(torch.tensor, case.rows)), init_strategy=init_to_feasible
+        _weighted(case), tuple(map(torch.tensor, case.rows)), init_strategy=init_to_feasible
     )
 
     def sites(flat: Tensor) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from . import models, quadrature
+from . import groups, models, quadrature, state
 from .cases import Case
 from .nuts import nuts
 
@@ -13,6 +13,11 @@ QUADRATURES = {
     models.linear: quadrature.linear,
     models.centred: quadrature.hierarchy,
     models.non_centred: quadrature.hierarchy,
+    groups.centred: groups.quadrature,
+    groups.non_centred: groups.quadrature,
+    state.local_level: state.kalman,
+    state.volatility: state.grid_filter,
+    state.fading_effect: state.plain_filter,
 }
 
 
@@ -28,6 +33,6 @@ def truth(name: str, case: Case, afresh: bool = False) -> pd.DataFrame:
 
 
 def _find(case: Case) -> pd.DataFrame:
-    if case.model in QUADRATURES:
+    if case.model in QUADRATURES and case.rho == 1:
         return QUADRATURES[case.model](*case.rows).assign(method="quadrature")
     return nuts(case).assign(method="NUTS")

@@ -27,7 +27,8 @@ def test_the_coin_has_the_exponentially_weighted_beta_posterior():
         coin.update(batch)
     weights = 0.95 ** (10 * np.arange(6)[::-1])
     exact = stats.beta(2 + weights @ x.sum(axis=1), 3 + weights @ (~x).sum(axis=1))
-    assert coin.log_predictive([1]) == pytest.approx(np.log(exact.mean()))
+    ahead = stats.beta(*(0.95 * np.array(exact.args) + 0.05 * np.array([2, 3])))
+    assert coin.log_predictive([1]) == pytest.approx(np.log(ahead.mean()))
     assert stats.kstest(coin.posterior()["p"], exact.cdf).pvalue > 0.01
 
 

@@ -162,7 +162,7 @@ def test_a_stream_carries_the_state_and_scoring_leaves_it(tmp_path):
     copies = [pickle.loads(pickle.dumps(stream)), load(tmp_path / "stream", model=model)]
     means = {name: torch.tensor(stream.posterior(4000)[name].mean(0)) for name in stream.parts}
     _, state = run(model, means, torch.tensor(first))
-    np.testing.assert_allclose(stream._learned.carried["state"], state, atol=0.02)
+    np.testing.assert_allclose(stream._learned.start.values["state"], state, atol=0.02)
     score = stream.log_predictive(second)
     assert [each.log_predictive(second) for each in (stream, *copies)] == [score] * 3
     for each in (stream, copies[0]):

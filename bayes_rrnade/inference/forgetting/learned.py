@@ -41,7 +41,7 @@ _SURPRISE_RATE = 0.1  # a batch
 class Learned(Policy):
     """ρ and its prior are inferred per group. `switching` is the chance per row of a jump, and of a new γ."""
 
-    gammas: tuple[float, ...] = (0.0625, 0.25, 1.0, 4.0, 16.0, 64.0, 256.0, NEVER)
+    gammas: tuple[float, ...] = (0.06, 0.2, 0.6, 1.7, 5.0, 16.0, 64.0, 256.0, NEVER)
     switching: float = 0.0001
     name: ClassVar[str] = "learned"
     infers: ClassVar[bool] = True
@@ -102,7 +102,9 @@ class Learned(Policy):
         odds, gammas = Odds(record.odds[:, None], notes["lag"]), Odds(notes["gammas"], notes["gammas_lag"])
         if notes["jumped"][0] or not jumped:  # No member could foresee a jump. The next batch judges it.
             odds = odds.after(outcome.scores.sum(axis=1, keepdims=True), most, self._chance(most))
-            gammas = gammas.after(_by_gamma(outcome, gammas.odds.argmax(axis=0), rows), rows, self._chance(rows))
+            gammas = gammas.after(
+                _by_gamma(outcome, gammas.odds.argmax(axis=0), rows), rows, self._chance(rows)
+            )
         if jumped:
             odds, shares = odds._replace(odds=to_the_first(odds.odds.T, shares.trust).T), shares.after_jump()
         rate = _SURPRISE_RATE * (rows > 0)
@@ -113,12 +115,12 @@ class Learned(Policy):
 def _by_gamma(outcome: Outcome, likeliest: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(γ, G): what each group would have gained under each steady member, over the adaptive one.
 
-    Where the groups' gains do not add up to the member's, they mean little, so the gap counts against each.
+    Where the groups' gains do not add up to the member's, they share the gap evenly.
     A group's `likeliest` γ loses nothing: the adaptive member has it, and may be ahead only by its jumps.
     """
     gains, totals = outcome.by_group[1:] - outcome.by_group[0], outcome.scores.sum(axis=1)
-    gap = np.abs(totals[1:] - totals[0] - gains @ (rows > 0))
-    gains = gains - gap[:, None] / max(np.count_nonzero(rows), 1)
+    gap = totals[1:] - totals[0] - gains @ (rows > 0)
+    gains = gains + gap[:, None] / max(np.count_nonzero(rows), 1)
     return np.where(np.arange(len(gains))[:, None] == likeliest, np.maximum(gains, 0), gains)
 
 

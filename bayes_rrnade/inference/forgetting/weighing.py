@@ -12,13 +12,16 @@ import numpy as np
 
 # For each row, an expert takes a step of EM or raises the densities to a power, and spreads a fixed share.
 _STEPS, _POWERS, _FIXED = np.tile(
-    np.array([(0, 0.1, 1e-4), (0.01, 0, 1e-4), (0.1, 0, 1e-3), (0.5, 0, 1e-4), (1, 0, 3e-3)]).T, 2
+    np.array(
+        [(0, 0.1, 1e-4), (0.01, 0, 1e-4), (0.03, 0, 1e-5), (0.1, 0, 1e-3), (0.5, 0, 1e-4), (1, 0, 3e-3)]
+    ).T,
+    2,
 )[:, :, None]
 # Each comes twice: one moves this much to the first member when it jumps. Then their prior weights.
-_MOVES, _EXPERTS = np.repeat([[0.9, 0.0], [0.7 / 5, 0.3 / 5]], 5, axis=1)
-_EXPERT_TEMPERATURE = 10.0  # Neighbouring rows miss together, so each is far less evidence than it seems.
+_MOVES, _EXPERTS = np.repeat([[0.9, 0.0], [0.7 / 6, 0.3 / 6]], 6, axis=1)
+_EXPERT_TEMPERATURE = 7.0  # Neighbouring rows miss together, so each is far less evidence than it seems.
 _MOST_STEPS = 64  # In a batch. A longer one takes its rows some at a time.
-_FIRST = 0.95  # Of the shares, what the first member starts with, beside its even part of the rest.
+_FIRST = 0.5  # Of the shares, what the first member starts with, beside its even part of the rest.
 _OTHERS = 0.03  # The prior odds of each member against the first, which chance alone should seldom unseat.
 _USUAL_LAG = 1.0  # Nats by which the best member trails the luckiest in a batch, if rows are independent.
 _MOST_EVIDENCE = 2.0  # Nats by which one batch may count against the leader: too few to unseat it alone.
@@ -78,7 +81,9 @@ class Odds(NamedTuple):
     def after(self, totals: np.ndarray, rows: np.ndarray, switching: np.ndarray) -> "Odds":
         """After a batch with these log densities (M, contests), of so many rows in each contest."""
         lag = totals.max(axis=0) - totals[self.odds.argmax(axis=0), np.arange(len(self.lag))]
-        evidence = totals * (rows > 0) / np.maximum(np.maximum(self.lag / _USUAL_LAG, lag / _MOST_EVIDENCE), 1)
+        evidence = (
+            totals * (rows > 0) / np.maximum(np.maximum(self.lag / _USUAL_LAG, lag / _MOST_EVIDENCE), 1)
+        )
         odds = _switched(self.odds, evidence, switching, _prior(len(totals)))
         return Odds(odds, running_mean(self.lag, lag, np.minimum(rows / _LAG_ROWS, 0.5), _USUAL_LAG))
 

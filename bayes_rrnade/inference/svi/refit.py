@@ -9,7 +9,7 @@ from ..gaussians import Normal, chosen, taken
 from . import hierarchy
 from .belief import Members, carried_state
 from .density import Density
-from .elbo import Guess
+from .elbo import Guess, Objective, evaluate
 from .fit import Fit, fit
 from .outline import Outline
 from .problem import Problem
@@ -54,7 +54,7 @@ class Refitter(NamedTuple):
         return self.latest.densities[-1].found.uncertain
 
     def young(self, members: Members, base: Normal, searching: bool) -> Refit:
-        """The member with the most rows takes all the steps it needs, and the others start from its fit."""
+        """The member with the most rows takes all the steps it needs. The others may start from its fit."""
         if self._carried and len(self.densities) > 1:
             return self._filtered(members, base)
         problem, shared = self.problem(), self.structure.shared
@@ -65,7 +65,10 @@ class Refitter(NamedTuple):
         if searching and sum(each.shape[1] for each in self.weights) <= _SEARCHED:
             fitted, searching = search(problem[lead], taken(base, lead), self.steps, shared, fitted)
         if problem.members > 1:
-            start = taken(fitted.guess, np.zeros(problem.members, int))
+            led = taken(fitted.guess, np.zeros(problem.members, int))
+            own = led._replace(globals=members.posterior)
+            objective = Objective(problem, base)
+            start = chosen(evaluate(objective, own).value > evaluate(objective, led).value, own, led)
             fitted = fit(
                 problem, base, start, min(self.steps, _STEPS if problem.size <= LARGE else 2), shared
             )

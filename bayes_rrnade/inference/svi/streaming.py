@@ -119,7 +119,7 @@ class StreamingSVI(BatchLearner):
         """Draws of every site of `model(*batch, **keywords)`, (draws, ...). A new seed gives new draws.
 
         Observed sites are drawn afresh: pass any placeholder of the right shape. Local sites and new groups
-        come from their priors given the global sites. Before the first update, so does everything.
+        come from their priors, and the global sites from the prior that the next update will use.
         """
         rng, count, learned = self._rng(DRAW, seed), whole(draws, "draws", 1), self._learned
         program = self._program(batch, keywords)

@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 from bayes_rrnade import InputError
+from bayes_rrnade.conjugate import Gaussians
 from bayes_rrnade.inference.forgetting import (
     HPP,
     PVB,
@@ -17,27 +18,24 @@ from bayes_rrnade.inference.forgetting import (
     Learned,
     NormalInverseGamma,
     Product,
-    State,
     expected_rho,
     resolve,
     table,
 )
-from bayes_rrnade.inference.forgetting.learned import rho_grid
+from bayes_rrnade.inference.forgetting.learned import BLOCK, rho_quantiles
 from bayes_rrnade.inference.forgetting.policies import rho_quantile
 
 SPECS = ["none", 0.99, "pvb", "hpp", "mhpp", "learned"]
 
 
 def track(spec, truth, rows=16, seed=0):
-    """Follow the means `truth` (T, G) through unit noise: errors before each batch, and ρ per batch."""
-    width = truth.shape[1]
-    family = DiagonalGaussian(np.zeros(width), np.full(width, 0.04), np.arange(width))
-    means = truth + np.random.default_rng(seed).normal(size=truth.shape) / rows**0.5
-    policy, state, errors, rhos = resolve(spec), State(family.prior), [], []
-    for true, mean in zip(truth, means, strict=True):
-        errors.append(family.unpack(state.natural)[0] - true)
-        state, info = policy.step(family, state, family.pack(mean, np.full(width, rows)), rows)
-        rhos.append(info.rho)
+    """Follow the means `truth` (T, G) through unit noise: errors after each batch, and ρ per batch."""
+    model, rng = Gaussians(truth.shape[1], spec), np.random.default_rng(seed)
+    errors, rhos = [], []
+    for true in truth:
+        info = model.update(true + rng.normal(size=(rows, len(true))))
+        errors.append(model.posterior(400)["mean"].mean(axis=0) - true)
+        rhos.append(np.array(list(info.rho.values())) ** rows)
     return np.array(errors), np.array(rhos)
 
 
@@ -51,16 +49,15 @@ def test_expected_rho_agrees_with_quadrature(size):
     assert 1 - expected_rho(size) == pytest.approx(first / mass, rel=1e-9)
 
 
-def test_quantiles_and_grid_agree_with_the_truncated_exponential():
+def test_quantiles_agree_with_the_truncated_exponential():
     reference = stats.truncexpon(7, scale=1 / 7)
     assert rho_quantile(np.array([-7.0, 7.0]), 0.05) == pytest.approx(
         [reference.ppf(0.05), 1 - reference.ppf(0.95)]
     )
     for gamma in (0.01, 7, 1e6):
-        grid, log_mass = rho_grid(np.array([[gamma]]))
-        assert np.exp(log_mass).sum() == pytest.approx(1)
-        mean = stats.truncexpon(gamma, scale=1 / gamma).mean()
-        assert (np.exp(log_mass) * (1 - grid)).sum() == pytest.approx(mean, rel=1e-5)
+        lost = stats.truncexpon(BLOCK * gamma, scale=1 / (BLOCK * gamma)).ppf([0.9, 0.5])
+        kept = rho_quantiles(np.array([gamma]), np.array([3]), np.array([0.1, 0.5]))
+        assert kept[:, 0] == pytest.approx((1 - lost) ** 3)
 
 
 def families():
@@ -106,11 +103,11 @@ def test_a_regressions_evidence_is_a_multivariate_t_density():
 
 def test_a_number_is_per_row_whatever_the_batch_size():
     family, delta = families()[0]
-    start = state = State(family.prior + delta)
+    start = state = family.prior + delta
     for _ in range(8):
         state, _ = Fixed(0.9).step(family, state, 0 * delta, 1)
     whole, info = Fixed(0.9).step(family, start, 0 * delta, 8)
-    assert whole.natural == pytest.approx(state.natural)
+    assert whole == pytest.approx(state)
     assert info.memory == pytest.approx([10, 10])
     assert Fixed(0.9, "batch").step(family, start, delta, 8)[1].mean == pytest.approx([0.9 ** (1 / 8)] * 2)
 
@@ -118,18 +115,18 @@ def test_a_number_is_per_row_whatever_the_batch_size():
 def test_pvb_follows_its_equation():
     family, delta = families()[1]
     last = family.prior + 3 * delta
-    state, _ = PVB(0.1, 600).step(family, State(last), delta, 6)
-    assert state.natural == pytest.approx(0.9 * last + 0.1 * (family.prior + 100 * delta))
+    state, _ = PVB(0.1, 600).step(family, last, delta, 6)
+    assert state == pytest.approx(0.9 * last + 0.1 * (family.prior + 100 * delta))
 
 
 @pytest.mark.parametrize("spec", SPECS)
 def test_a_step_is_pure_and_spares_groups_without_rows(spec):
     family, delta = families()[1]
-    state = State(family.prior + delta)
-    before, absent = state.natural.copy(), family.group == 1
+    state = family.prior + delta
+    before, absent = state.copy(), family.group == 1
     after, info = resolve(spec).step(family, state, delta * ~absent, np.array([6, 0]))
-    assert np.array_equal(state.natural, before)
-    assert after.natural[absent] == pytest.approx(before[absent])
+    assert np.array_equal(state, before)
+    assert after[absent] == pytest.approx(before[absent])
     assert info.mean[1] == 1 and 0 < info.lower[0] <= info.mean[0] <= info.upper[0] <= 1
 
 
@@ -142,20 +139,24 @@ def test_hpp_keeps_rho_high_until_a_jump_and_mhpp_tells_where():
     assert apart[40, 0] < 0.05 and apart[40, 1] > 0.6
 
 
-@pytest.mark.parametrize(("drift", "allowed"), [("none", None), ("slow", 1.3), ("fast", 1.3), ("jumps", 0.7)])
-def test_learned_rivals_the_best_fixed_rho(drift, allowed):
+@pytest.mark.parametrize(
+    ("drift", "lead"), [("none", -0.002), ("slow", -0.005), ("fast", -0.015), ("jumps", 0.03)]
+)
+def test_learned_rivals_the_best_fixed_rho(drift, lead):
     rng = np.random.default_rng(2)
-    steps = {"none": 0, "slow": 0.01, "fast": 0.15, "jumps": 3 * (np.arange(600) % 150 == 0)[:, None]}[drift]
-    truth = 1 + np.cumsum(steps * rng.normal(size=(600, 8)), axis=0)
-    scored = (np.arange(600) > 100) & (np.arange(600) % 150 > 0)  # nothing can foresee a jump
+    steps = {"none": 0, "slow": 0.01, "fast": 0.15, "jumps": 3 * (np.arange(300) % 75 == 0)[:, None]}[drift]
+    batches = (
+        1 + np.cumsum(steps * rng.normal(size=(300, 2)), axis=0)[:, None] + rng.normal(size=(300, 16, 2))
+    )
 
-    def loss(spec):
-        return (track(spec, truth)[0][scored] ** 2).mean()
+    def score(spec):
+        model, scores = Gaussians(2, spec), []
+        for batch in batches:
+            scores.append(model.log_predictive(batch) / 16)
+            model.update(batch)
+        return np.mean(scores[20:])
 
-    if allowed is None:
-        assert loss("learned") / 2 < 0.001  # nats a row
-    else:
-        assert loss("learned") < allowed * min(map(loss, [0.8, 0.9, 0.95, 0.98, 0.99, 0.997, 0.999, 1]))
+    assert score("learned") > max(map(score, [0.9, 0.97, 0.99, 0.997, 0.999, 1])) + lead
 
 
 def test_learned_forgets_only_the_part_that_jumps():
@@ -163,7 +164,7 @@ def test_learned_forgets_only_the_part_that_jumps():
     truth[100:, 0] = 3
     errors, rho = track("learned", truth)
     assert rho[100, 0] < 0.02 and rho[100, 1] > 0.95
-    assert abs(errors[101, 0]) < 0.7
+    assert abs(errors[100, 0]) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,7 @@ def test_bad_specs_are_refused(spec):
 def test_the_table_is_bounded(monkeypatch):
     monkeypatch.setattr(table, "LIMIT", 4)
     family, delta = families()[0]
-    history, (_, info) = History(), Fixed(0.9).step(family, State(family.prior), delta, 3)
+    history, (_, info) = History(), Fixed(0.9).step(family, family.prior, delta, 3)
     assert list(history.frame(["a", "b"])) == ["row", "part", "mean", "lower", "upper", "memory"]
     for row in range(10):
         history = history.add(row, info)

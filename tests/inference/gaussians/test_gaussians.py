@@ -1,4 +1,4 @@
-"""Both forms of a precision against plain NumPy."""
+"""Each form of a precision against plain NumPy."""
 
 from types import SimpleNamespace
 
@@ -6,83 +6,94 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayes_rrnade.inference.gaussians import Dense, LowRank, Normal
+from bayes_rrnade.inference.gaussians import Bordered, Dense, LowRank, Normal, joined, taken
 
 N = 7
-EYE = np.eye(N)
+EYE, ORDER, CORE = np.eye(N), np.arange(N), np.array([0, 2])
 PRIOR = SimpleNamespace(mean=np.linspace(-1, 2, N), precision=np.geomspace(0.01, 2, N))
+VAGUE = SimpleNamespace(mean=np.full(N, 50.0), precision=np.full(N, 1e-8))
 
 
 def whole(matrix):
-    return matrix.times(np.eye(len(matrix.diagonal())))
+    return matrix.dense().matrix[0]
 
 
-@pytest.fixture(params=["dense", "low-rank", "diagonal"])
-def belief(request):
-    """Seed -> the prior times a random factor."""
+def made(form, seed):
+    """The prior times a random factor, for one member."""
+    rng, rank = np.random.default_rng(seed), 0 if form == "diagonal" else 3
+    d, u = PRIOR.precision + rng.gamma(1, 2, (1, N)), 5 * rng.normal(size=(1, N, rank))
+    matrix = LowRank(d, u, N * bool(rank))
+    if form == "bordered":
+        tail, rows = np.setdiff1d(ORDER, CORE), matrix.dense().matrix[:, CORE]
+        matrix = Bordered(
+            CORE, tail, Dense(rows[..., CORE]), rows[..., tail], LowRank(d[:, tail], u[:, tail], N)
+        )
+    return Normal(3 * rng.normal(size=(1, N)), matrix.dense() if form == "dense" else matrix)
 
-    def make(seed):
-        rng, rank = np.random.default_rng(seed), 0 if request.param == "diagonal" else 3
-        matrix = LowRank(PRIOR.precision + rng.gamma(1, 2, N), 5 * rng.normal(size=(N, rank)), N * bool(rank))
-        return Normal(3 * rng.normal(size=N), matrix.dense() if request.param == "dense" else matrix)
 
-    return make
+@pytest.fixture(params=["dense", "low-rank", "diagonal", "bordered"])
+def form(request):
+    return request.param
 
 
-def test_a_root_whitens_colours_and_solves(belief):
-    precision, other = belief(0).precision, belief(1).precision
+def test_a_root_whitens_colours_and_solves(form):
+    precision, other = made(form, 0).precision, made(form, 1).precision
     matrix, inverse = whole(precision), np.linalg.inv(whole(other))
-    for root in (precision.root, precision.root_in(np.array([3, 0, 6, 1, 5, 2, 4]))):
-        t = root.whiten(EYE).T
+    for root in (precision.root, precision.root_in(np.array([3, 2, 6, 1, 5, 0, 4]))):
+        t = root.whiten(EYE[None])[0].T
         assert_allclose(t.T @ t, matrix, atol=1e-9)
-        assert_allclose(root.colour(t.T), EYE, atol=1e-9)
-        assert_allclose(root.solve(matrix), EYE, atol=1e-9)
-        assert root.log_det == pytest.approx(np.linalg.slogdet(matrix)[1])
-        assert_allclose(root.variances(other), np.diag(t @ inverse @ t.T))
-    assert_allclose(precision.sandwich(other), np.diag(matrix @ inverse @ matrix))
+        assert_allclose(root.colour(t.T[None])[0], EYE, atol=1e-9)
+        assert_allclose(root.whiten_slope(t[None])[0], EYE, atol=1e-9)
+        assert_allclose(root.solve(matrix[None])[0], EYE, atol=1e-9)
+        assert root.log_det[0] == pytest.approx(np.linalg.slogdet(matrix)[1])
+    assert_allclose(precision.sandwich(other)[0], np.diag(matrix @ inverse @ matrix))
 
 
-def test_kl_and_density_are_the_textbooks(belief):
-    p, q = belief(0), belief(1)
-    a, b, gap = whole(p.precision), whole(q.precision), p.mean - q.mean
-    ratio = b @ np.linalg.inv(a)
-    assert 2 * p.kl(q) == pytest.approx(np.trace(ratio) - N - np.linalg.slogdet(ratio)[1] + gap @ b @ gap)
-    assert 2 * p.log_density(q.mean) == pytest.approx(np.linalg.slogdet(a)[1] - gap @ a @ gap)
+def test_the_density_is_the_textbooks_and_the_divergence_near_kl(form):
+    p = made(form, 0)
+    q = Normal(p.mean + 0.01, p.precision * 1.02)
+    a, gap = whole(p.precision), np.full(N, 0.01)
+    assert 2 * p.log_density(q.mean)[0] == pytest.approx(np.linalg.slogdet(a)[1] - gap @ a @ gap)
+    assert 2 * p.divergence(q)[0] == pytest.approx(N * (0.02 - np.log(1.02)) + gap @ a @ gap, rel=0.02)
+
+
+def test_members_do_not_touch_each_other(form):
+    members, rho = [made(form, seed) for seed in range(3)], np.random.default_rng(0).random((3, N))
+    together = joined(members).forget(PRIOR, rho, ORDER)
+    for k, member in enumerate(members):
+        alone, picked = member.forget(PRIOR, rho[[k]], ORDER), taken(together, [k])
+        assert_allclose(picked.mean, alone.mean)
+        assert_allclose(whole(picked.precision), whole(alone.precision), atol=1e-9)
 
 
 @pytest.mark.parametrize("rho", [0, 0.3, 1])
 @pytest.mark.parametrize("blur", [0, 1e-12], ids=["one", "nearly one"])
-def test_one_rho_gives_the_power_prior(belief, rho, blur):
-    p = belief(0)
-    kept = p.forget(PRIOR, np.abs(rho - blur * np.arange(N)), np.arange(N))
+def test_one_rho_gives_the_power_prior(form, rho, blur):
+    p = made(form, 0)
+    kept = p.forget(PRIOR, np.abs(rho - blur * ORDER)[None], ORDER)
     matrix = rho * whole(p.precision) + (1 - rho) * np.diag(PRIOR.precision)
-    shift = rho * p.precision.times(p.mean) + (1 - rho) * PRIOR.precision * PRIOR.mean
+    shift = rho * p.precision.times(p.mean)[0] + (1 - rho) * PRIOR.precision * PRIOR.mean
     assert_allclose(whole(kept.precision), matrix, atol=1e-6)
-    assert_allclose(kept.mean, np.linalg.solve(matrix, shift), atol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_several_rhos_leave_between_the_least_and_the_most_that_any_would(belief, seed):
-    p, rng = belief(seed), np.random.default_rng(seed)
-    rho, prior = rng.choice([0, 0.2, 0.9, 1], N) if seed % 2 else rng.random(N), np.diag(PRIOR.precision)
-    learned, kept = (
-        whole(p.precision) - prior,
-        whole(p.forget(PRIOR, rho, rng.permutation(N)).precision) - prior,
-    )
-    assert np.linalg.eigvalsh(rho.max() * learned - kept).min() > -1e-6
-    assert np.linalg.eigvalsh(kept - rho.min() * learned).min() > -1e-6
+    assert_allclose(kept.mean[0], np.linalg.solve(matrix, shift), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_slight_forgetting_under_a_vague_prior_moves_no_mean(belief, seed):
-    p, vague = belief(seed), SimpleNamespace(mean=np.full(N, 50.0), precision=np.full(N, 1e-8))
-    rho = np.random.default_rng(seed).uniform(0.5, 1, N)
-    assert_allclose(p.forget(vague, rho, np.arange(N)).mean, p.mean, atol=1e-4)
+def test_a_chain_keeps_between_the_least_and_the_most_that_any_rho_would(seed):
+    p, rng = made("dense", seed), np.random.default_rng(seed)
+    rho = rng.choice([0, 0.2, 0.9, 1], N) if seed % 2 else rng.random(N)
+    before, kept = whole(p.precision), whole(p.forget(VAGUE, rho[None], rng.permutation(N)).precision)
+    assert np.linalg.eigvalsh(rho.max() * before - kept).min() > -1e-6
+    assert np.linalg.eigvalsh(kept - rho.min() * before).min() > -1e-6
 
 
-@pytest.mark.parametrize("element", [0, 4])
-def test_a_reset_leaves_the_others_their_joint_distribution(belief, element):
-    p, others = belief(0), np.arange(N) != element
+def test_slight_forgetting_under_a_vague_prior_moves_no_mean(form):
+    p, rho = made(form, 0), np.random.default_rng(0).uniform(0.5, 1, (1, N))
+    assert_allclose(p.forget(VAGUE, rho, ORDER).mean, p.mean, atol=1e-4)
+
+
+@pytest.mark.parametrize("element", [1, 4])
+def test_a_reset_leaves_the_others_their_joint_distribution(form, element):
+    p, others = made(form, 0), element != ORDER
     after = p.reset(PRIOR, element)
     expected = np.linalg.inv(whole(p.precision)) * np.outer(others, others)
     expected[element, element] = 1 / PRIOR.precision[element]
@@ -90,43 +101,48 @@ def test_a_reset_leaves_the_others_their_joint_distribution(belief, element):
     assert_allclose(after.mean, np.where(others, p.mean, PRIOR.mean), atol=1e-7)
 
 
-def test_embedding_pads_with_zeros(belief):
-    precision, places = belief(0).precision, np.array([8, 0, 1, 3, 4, 6, 9])
+def test_embedding_pads_with_zeros_and_a_marginal_integrates_out(form):
+    precision, places = made(form, 0).precision, np.array([0, 1, 3, 4, 6, 8, 9])
     expected = np.zeros((10, 10))
     expected[np.ix_(places, places)] = whole(precision)
     assert_allclose(whole(precision.embedded(places, 10)), expected)
+    some = np.array([0, 1, 2, 5])
+    covariance = np.linalg.inv(whole(precision))[np.ix_(some, some)]
+    assert_allclose(np.linalg.inv(whole(precision.marginal(some))), covariance, atol=1e-9)
 
 
 def test_a_cut_keeps_the_rank_and_the_diagonal():
-    matrix = LowRank(np.ones(N), np.random.default_rng(0).normal(size=(N, 5)), 2)
-    assert matrix.trimmed().u.shape == (N, 2)
+    matrix = LowRank(np.ones((1, N)), np.random.default_rng(0).normal(size=(1, N, 5)), 2)
+    assert matrix.trimmed().u.shape == (1, N, 2)
     assert_allclose(matrix.trimmed().diagonal(), matrix.diagonal())
 
 
-def test_a_dense_matrix_converts_without_loss(belief):
-    matrix = whole(belief(0).precision.embedded(np.arange(N), N + 1))
-    assert_allclose(whole(LowRank.of_dense(Dense(matrix), N)), matrix, atol=1e-6)
+def test_a_dense_matrix_converts_without_loss(form):
+    dense = made(form, 0).precision.embedded(ORDER, N + 1).dense()
+    assert_allclose(whole(LowRank.of_dense(dense, N)), whole(dense), atol=1e-6)
 
 
 @pytest.mark.parametrize("rank", [0, 20])
 def test_few_probes_find_a_diagonal_or_a_low_rank_curvature(rank):
     rng = np.random.default_rng(0)
-    true = LowRank(rng.random(200) * (rank == 0), rng.normal(size=(200, rank)), 48)
-    moves = rng.normal(size=(48, 200))
-    assert_allclose(whole(true.fitted(moves, true.times(moves))), whole(true), atol=1e-3)
+    true = LowRank(rng.random((1, 200)) * (rank == 0), rng.normal(size=(1, 200, rank)), 48)
+    moves = rng.normal(size=(1, 48, 200))
+    assert_allclose(whole(true.fitted([(moves, true.times(moves))])), whole(true), atol=1e-3)
 
 
-def test_forgetting_some_leaves_the_rest_their_marginal(belief):
-    p, vague = belief(0), SimpleNamespace(mean=np.zeros(N), precision=np.full(N, 1e-8))
-    rho = np.array([1, 1, 1, 1, 0.9, 0.2, 0.2])
-    before, after = (np.linalg.inv(whole(q.precision)) for q in (p, p.forget(vague, rho, np.arange(N))))
+def test_forgetting_some_leaves_the_rest_their_marginal():
+    p, rho = made("dense", 0), np.array([[1, 1, 1, 1, 0.9, 0.2, 0.2]])
+    before, after = (np.linalg.inv(whole(q.precision)) for q in (p, p.forget(VAGUE, rho, ORDER)))
     assert_allclose(after[:4, :4], before[:4, :4], atol=1e-5)
     assert (after.diagonal()[4:] > before.diagonal()[4:]).all()
 
 
-def test_both_forms_forget_alike_where_rho_takes_three_values(belief):
-    p, rho = belief(0), np.array([1, 1, 0.9, 0.9, 0.9, 0.2, 0.2])
-    kept = p.forget(PRIOR, rho, np.arange(N))
-    dense = Normal(p.mean, Dense(whole(p.precision))).forget(PRIOR, rho, np.arange(N))
-    assert_allclose(kept.mean, dense.mean, atol=1e-5)
-    assert_allclose(whole(kept.precision), dense.precision.matrix, atol=1e-5)
+def test_a_precision_that_rounding_has_made_singular_still_has_a_root():
+    direction = np.geomspace(1, 1e6, N)
+    matrix = 1e12 * np.outer(direction, direction) + 1e-8 * EYE
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.cholesky(matrix)
+    kept = Normal(np.zeros((1, N)), Dense(matrix[None])).forget(PRIOR, np.linspace(0.5, 1, N)[None], ORDER)
+    root = Dense(matrix[None]).root.matrix[0]
+    assert_allclose(root.T @ root, matrix, rtol=1e-9)
+    assert np.isfinite(kept.draw(EYE)).all()

@@ -67,7 +67,9 @@ def test_reaches_the_exponentially_weighted_posterior(rho):
     mean = (1 / 9 + weights @ [batch.sum() for batch in batches] / 4) / precision
     stream, x = fed(level, batches, rho), np.array([4.0, -1.0, 7.0])
     assert moments(stream, "mean") == pytest.approx((mean, precision**-0.5), rel=1e-3)
-    expected = stats.norm(mean, np.sqrt(4 + 1 / precision)).logpdf(x).sum()
+    kept, lost = rho**3 * precision, (1 - rho**3) / 9  # The prior of the next update.
+    ahead = (kept * mean + lost) / (kept + lost)
+    expected = stats.norm(ahead, np.sqrt(4 + 1 / (kept + lost))).logpdf(x).sum()
     assert stream.log_predictive(x) == pytest.approx(expected, abs=0.05)
 
 
