@@ -118,7 +118,8 @@ class Conjugate(BatchLearner):
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         """Without a record, the checkpoint holds one belief, from which every member begins."""
         self._members[:] = arrays["natural"]
-        self._fared = Record.of_arrays(within("record", arrays) or self._fared.arrays())
+        record = within("record", arrays)
+        self._fared = Record.of_arrays(record) if record else self._policy.adopt(self._family.groups)
 
 
 def matrix(values: Any, name: str, columns: int) -> np.ndarray:

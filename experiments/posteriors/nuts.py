@@ -40,10 +40,12 @@ def nuts(case: Case) -> pd.DataFrame:
 
 
 def _weighted(case: Case) -> Callable[..., None]:
+    weights = torch.tensor(case.weights)
+
     class Weights(Messenger):
         def _pyro_sample(self, msg: Any) -> None:
             if msg["is_observed"]:
-                msg["scale"] = torch.tensor(case.weights)
+                msg["scale"] = weights
 
     return Weights()(case.model)
 

@@ -127,6 +127,10 @@ class Policy(ABC):
     def start(self, groups: int) -> Record:
         return Record(np.ones(1), np.ones(1), {})
 
+    def adopt(self, groups: int) -> Record:
+        """The record of members that all begin from one belief, which has been learned without them."""
+        return self.start(groups)
+
     @abstractmethod
     def expected(self, record: Record, rows: np.ndarray) -> Info:
         """ρ (M, G) for a batch with so many rows in each group, before it is seen."""

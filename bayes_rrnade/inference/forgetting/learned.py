@@ -33,6 +33,7 @@ _LEVELS = (np.arange(8) + 0.5) / 8  # The quantiles of ρ that stand for its pri
 # What a jump keeps, with its chance: one time in ten nothing, and else uniform, in cells that narrow to 0.
 _EDGES = np.append(0, np.geomspace(1e-4, 1, 9))
 _KEPT, _KEPT_CHANCE = np.append(0, (_EDGES[1:] + _EDGES[:-1]) / 2), np.append(0.1, 0.9 * np.diff(_EDGES))
+_ADOPTED = 0.9  # Of the shares, what moves to the first member if the belief is its own.
 _USUAL_SURPRISE = 0.5  # Nats, of a batch from a model that is true.
 _SURPRISE_RATE = 0.1  # a batch
 
@@ -60,6 +61,11 @@ class Learned(Policy):
         members = 1 + len(self.gammas)
         odds = Odds.favouring_the_first(members, 1), Odds.favouring_the_first(len(self.gammas), groups)
         return _record(Shares.favouring_the_first(members), *odds, np.zeros(groups), False)
+
+    def adopt(self, groups: int) -> Record:
+        record = self.start(groups)
+        shares = Shares(to_the_first(record.notes["by_expert"], _ADOPTED), record.notes["experts"])
+        return record._replace(shares=shares.mixed, notes=record.notes | shares._asdict())
 
     def _gammas(self, record: Record) -> np.ndarray:
         """(M, G). The adaptive member's is the largest while that is likely, and else a geometric mean."""
@@ -115,12 +121,12 @@ class Learned(Policy):
 def _by_gamma(outcome: Outcome, likeliest: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(γ, G): what each group would have gained under each steady member, over the adaptive one.
 
-    Where the groups' gains do not add up to the member's, they share the gap evenly.
+    Where the groups' gains do not add up to the member's, they mean little, so the gap counts against each.
     A group's `likeliest` γ loses nothing: the adaptive member has it, and may be ahead only by its jumps.
     """
     gains, totals = outcome.by_group[1:] - outcome.by_group[0], outcome.scores.sum(axis=1)
-    gap = totals[1:] - totals[0] - gains @ (rows > 0)
-    gains = gains + gap[:, None] / max(np.count_nonzero(rows), 1)
+    gap = np.abs(totals[1:] - totals[0] - gains @ (rows > 0))
+    gains = gains - gap[:, None] / max(np.count_nonzero(rows), 1)
     return np.where(np.arange(len(gains))[:, None] == likeliest, np.maximum(gains, 0), gains)
 
 

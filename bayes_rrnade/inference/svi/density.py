@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from ...errors import InputError
+from .findings import Survey
 from .handler import Program, Site, Trace, validation
 from .scores import by_row, log_density, plate_of, weight
 from .sites import Sites
 from .starting import prior_draws
-from .survey import Survey
 
 
 class Density:

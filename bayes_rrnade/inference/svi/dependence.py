@@ -1,22 +1,20 @@
 """What a batch's rows depend on, read off the gradients of one run of the model."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from pyro.distributions import Unit
 
+from .findings import Survey
 from .handler import BATCH
 from .scores import Site, by_row, plate_of, weight
-
-if TYPE_CHECKING:
-    from .survey import Survey
 
 MOST_UNCERTAIN = 256  # Carried values. Their covariance is held whole.
 
 
-def dependence(found: "Survey", densities: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+def dependence(found: Survey, densities: Mapping[str, torch.Tensor]) -> dict[str, Any]:
     """The fields of a `Survey` from `uncertain` on."""
     sites = {n: site for n, site in found.sites.items() if n not in found.globals and n not in found.pinned}
     rows = by_row({name: densities[name] for name in sites}, sites, found.plate, found.rows)
@@ -42,7 +40,7 @@ def dependence(found: "Survey", densities: Mapping[str, torch.Tensor]) -> dict[s
     }
 
 
-def _is_coupled(rows: torch.Tensor, found: "Survey") -> bool:
+def _is_coupled(rows: torch.Tensor, found: Survey) -> bool:
     if not found.locals:
         return False
     chosen = (
@@ -57,7 +55,7 @@ def _is_coupled(rows: torch.Tensor, found: "Survey") -> bool:
 
 
 def _reached(
-    values: torch.Tensor, found: "Survey", names: list[str], surely: bool = False
+    values: torch.Tensor, found: Survey, names: list[str], surely: bool = False
 ) -> dict[str, np.ndarray]:
     """Whether each element of these latent sites enters any of the `values`."""
     leaves = [found.sites[name]["free"] for name in names]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..gaussians import Normal
+from .findings import Survey
 from .problem import Problem
-from .survey import Survey
 
 # Nats above that: a scale may shrink a millionfold. Constant rows would take it to zero.
 _CEILING = 14.0

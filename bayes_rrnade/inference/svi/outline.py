@@ -11,12 +11,12 @@ from torch.distributions import Independent, LogNormal, Normal
 from ...errors import InputError
 from ..gaussians import Normal as Gaussian
 from . import covariance
+from .findings import Survey
 from .handler import Program, Site, validation
 from .problem import Prior
 from .sites import Sites
 from .starting import prior_draws
 from .supports import bijection, decode, encode
-from .survey import Survey
 
 PRIOR_RUNS = 100
 _SMALL, _MOST_CORE, _MOST_SHARED = (

@@ -64,7 +64,7 @@ def resumed(
         schedule = Schedule(arrays["schedule.anchor"], arrays["schedule.patience"], **facts["schedule"])
         replay = _replay(facts["replay"], arrays, blank, like)
     else:
-        belief = Belief.at_prior(structure, form, policy)
+        belief = Belief.at_prior(structure, form, policy)._replace(record=policy.adopt(len(structure.dims)))
         state, corrected = taken((state, corrected), np.zeros(len(belief.record.shares), int))
         belief = belief._replace(members=belief.members._replace(state=state, corrected=corrected))
         schedule, replay = Schedule.at(belief.members.posterior, facts["rows"]), Replay.empty(state)
