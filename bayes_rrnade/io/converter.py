@@ -14,7 +14,7 @@ from .notes import listed, quoted
 from .profile import profile
 from .roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from .source import Source
-from .time_watch import TimeWatch
+from .timing import Timing
 from .watch import Watch
 
 
@@ -48,8 +48,8 @@ class Converter:
     datetime64 column for the time (see `wall_clock`).
     """
 
-    def __init__(self, plan: Roster, time_watch: TimeWatch | None = None) -> None:
-        self.plan, self._time_watch, self._watch = plan, time_watch, Watch(plan)
+    def __init__(self, plan: Roster, timing: Timing | None = None) -> None:
+        self.plan, self._timing, self._watch = plan, timing or Timing(plan), Watch(plan)
         self._renamer, self._numbers = Renamer(plan.key_parts), numbers.NumberReader()
         self._source: Source | None = None
 
@@ -80,13 +80,7 @@ class Converter:
         }
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
         self._watch.look(block, frame)
-        if reading and plan.time:
-            own = values.get(plan.choices.key or "")
-            if self._time_watch:
-                self._time_watch.look(block, reading.times, own)
-            if (wall := plan.wall.follow(reading, own)) is not None:
-                frame[plan.time], frame.index = wall, pd.DatetimeIndex(reading.times)
-        return frame
+        return self._timing.follow(block, frame, reading) if reading else frame
 
     def _check_columns(self, block: Block) -> None:
         """A file may gain columns. One that lacks some is more likely the wrong file."""

@@ -25,6 +25,7 @@ from .ordering import is_newest_first, oldest_first
 from .roster import Roster
 from .source import Source
 from .time_watch import TimeWatch
+from .timing import Timing
 
 SAMPLE_BYTES = 2**26
 SAMPLE_SECONDS = 1.0  # how long a live feed's first row waits for company
@@ -64,7 +65,7 @@ class Stream:
         self._rows, self._parsed = rows, 0
         self._blocks, self._time_series = self._read(), time_series
         self.plan = plan or self._make_plan(choices)
-        self._converter = Converter(self.plan, TimeWatch(self.plan, time_series))
+        self._converter = Converter(self.plan, Timing(self.plan, TimeWatch(self.plan, time_series)))
 
     @property
     def expected_rows(self) -> float | None:
