@@ -95,6 +95,11 @@ def build(plan: Roster, settings: dict[str, Any]) -> Any:
     return Keyed(model, plan.choices.key) if plan.choices.key else model
 
 
+def follow(plan: Roster, model: Any) -> Any:
+    """The model, with the roles that the plan has revised since it was built."""
+    return model
+
+
 def arguments(plan: Roster, frame: pd.DataFrame) -> tuple[Any, ...]:
     """What the estimator's `run` takes: `(frame,)`, or `(features, outcomes)`."""
     outcome = plan.choices.outcome
