@@ -5,9 +5,8 @@ import inspect
 import json
 import sys
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -29,11 +28,16 @@ from ..settings import Name, Settings
 from ..stored import Stored
 from ..threads import locked, threads_for
 from . import budget
+from .claims import Claim
+from .entries import Entry
 from .merging import Piece, merge
 from .packing import Benches, Packed, pack
 from .running import Pass, Share
-from .shelf import Claim, Key, Shelf, as_key
+from .saving import Changes, all_saved
+from .scratch import Scratch
+from .shelf import Key, Read, Shelf, as_key
 from .silence import Silence
+from .splitting import read_keys, take_keys, timed_rows
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
 _ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
@@ -128,11 +132,12 @@ class Keyed(Stored):
     def max_memory(self, size: int | str | None) -> None:
         self._shelf.max_memory = budget.usual() if size is None else budget.in_bytes(size, "max_memory")
         self._given_memory = size is not None
+        self._shelf.trim()
 
     @locked
     def keys(self) -> list[Key]:
         """In the order of their first appearance."""
-        return list(self._shelf.models)
+        return list(self._shelf.entries)
 
     @property
     @locked
@@ -148,7 +153,7 @@ class Keyed(Stored):
 
     @locked
     def __contains__(self, key: object) -> bool:
-        return key in self._shelf.models
+        return key in self._shelf.entries
 
     def __repr__(self) -> str:
         return f"Keyed({self._shelf.template!r}, key={self._key!r})"
@@ -195,12 +200,9 @@ class Keyed(Stored):
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The model's `assess`, with `key`. An unknown key answers as a new one, and stays unknown."""
-        frame, twin = as_frame(frame), object.__new__(Keyed)
-        names = self._read_keys(self._take_keys(frame)[0])[0]
-        self._shelf.check_room([key for key in names if key not in self._shelf.models])
-        shelf = self._shelf.frozen(key for key in names if key in self._shelf.models)
-        vars(twin).update(vars(self), _shelf=shelf, _silence=Silence())
-        return twin.run(frame, *shelf.template._outcomes(frame, y)).rows.drop(columns=["row", "stream_row"])
+        frame = as_frame(frame)
+        (y,) = self._shelf.template._outcomes(frame, y) or (None,)
+        return self._run(frame, y, {}, learns=False).rows.drop(columns=["row", "stream_row"])
 
     @locked
     def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:
@@ -219,10 +221,13 @@ class Keyed(Stored):
         `stream_row` those of all keys. With a `time`, a key that stops sending gets a `silent` event.
         Bad input leaves every key as it was.
         """
-        template, frame = self._shelf.template, as_frame(frame)
+        return self._run(as_frame(frame), y, options, learns=True)
+
+    def _run(self, frame: pd.DataFrame, y: Any, options: dict[str, Any], learns: bool) -> Result:
+        template = self._shelf.template
         template._machine.loop()  # Compile before the clock and the threads start
         began = time.perf_counter()
-        keys, frame = self._take_keys(frame)
+        keys, frame = take_keys(frame, self._key)
         if isinstance(template, Supervised):
             frame, y = template._split(frame, y, options.get("delay", 0))
         elif y is not None:
@@ -231,14 +236,15 @@ class Keyed(Stored):
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
         threads = threads_for(self.settings.engine, self.threads)
         self._check_names(naming.columns_of(frame, self.settings.time))
-        claim = Claim(self._shelf)
-        pieces = Pass(self._shelf, frame, y, options, threads).run(self._streams(keys, frame, claim), claim)
+        pieces = Pass(self._shelf, frame, y, options, threads, learns).run(self._streams(keys, frame))
         if not pieces:
             with self._shelf.benches.opened(self._shelf.blank) as model:
                 empty = model.run(frame, *labels, **options)
             pieces = [Piece([], empty.rows, empty.pit, empty.totals.sums)]
-        first_row, self._rows_seen = self._rows_seen, self._rows_seen + len(frame)
-        silent = self._silence.follow(self._timed_rows(pieces, frame), first_row)
+        first_row, silent = self._rows_seen, []
+        if learns:
+            self._rows_seen += len(frame)
+            silent = self._silence.follow(timed_rows(pieces, frame, self.settings.time), first_row)
         labelled, seconds = isinstance(template, Classifier), time.perf_counter() - began
         return merge(pieces, keys, first_row, labelled, seconds, silent)
 
@@ -248,60 +254,16 @@ class Keyed(Stored):
         if columns and not self._rows_seen and not template._schema.columns():
             naming.warn(self.settings, [*columns, self._key], bool(template._own_parts))
 
-    def _timed_rows(self, pieces: list[Piece], frame: pd.DataFrame) -> Iterable[tuple[Key, int, float]]:
-        """Each row's key, its number among that key's rows, and its time. Without a `time`, nothing."""
-        if (name := self.settings.time) is None or not len(frame):
-            return ()
-        times = values.times(frame[name] if name in frame.columns else frame.index.to_series(), name)
-        keys, rows = np.empty(len(frame), object), np.empty(len(frame), int)
-        tracks = [track for piece in pieces for track in piece.tracks]
-        positions, counts = np.concatenate([t.positions for t in tracks]), [len(t.positions) for t in tracks]
-        keys[positions] = np.array([track.key for track in tracks], object).repeat(counts)
-        offsets = np.array([track.first_row for track in tracks]) - np.cumsum([0, *counts[:-1]])
-        rows[positions] = np.arange(len(positions)) + offsets.repeat(counts)
-        return zip(keys.tolist(), rows.tolist(), times.tolist(), strict=True)
-
-    def _take_keys(self, frame: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-        """The keys, from a column or a level of the index, and the rest of the frame."""
-        name, index = self._key, frame.index
-        if frame.columns.has_duplicates:
-            raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
-        if name in frame.columns:
-            return frame[name], frame.drop(columns=name)
-        if name in index.names:
-            rest = frame.droplevel(name) if index.nlevels > 1 else frame
-            return pd.Series(index.get_level_values(name), index), rest
-        if len(frame):
-            raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")
-        return pd.Series([], index, object), frame
-
-    def _read_keys(self, keys: pd.Series) -> tuple[list[Key], np.ndarray]:
-        """The different keys, and each row's place among them."""
-        try:
-            codes, found = pd.factorize(keys)
-        except TypeError:
-            raise InputError(f"the key {self._key!r} must be text or a number") from None
-        if (codes < 0).any():
-            raise InputError(f"the key {self._key!r} is missing in row {np.argmax(codes < 0)} of the frame")
-        places: dict[Key, int] = {}  # pandas tells apart some values that are one key, such as 1 and True.
-        merged = [places.setdefault(as_key(key, self._key), len(places)) for key in found.tolist()]
-        return list(places), np.array(merged, int)[codes]
-
-    def _streams(self, keys: pd.Series, frame: pd.DataFrame, claim: Claim) -> list[Share]:
-        names, codes = self._read_keys(keys)
-        new = [i for i, key in enumerate(names) if key not in self._shelf.models]
-        self._shelf.check_room([names[i] for i in new])
-        order, edges = np.argsort(codes, kind="stable"), [0, *np.cumsum(np.bincount(codes)).tolist()]
-        positions = [order[start:stop] for start, stop in pairwise(edges)]
-        firsts = frame.take([positions[i][0] for i in new]).to_dict("records") if new else []
-        starts = {}
-        for i, x in zip(new, firsts or [{}] * len(new), strict=True):
-            starts[i] = self._shelf.start(x)
-            claim.add(names[i], starts[i])
-        return [
-            Share(key, positions[i], starts.get(i) or self._shelf.get(key), i in starts)
-            for i, key in enumerate(names)
-        ]
+    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Share]:
+        shelf, positions = self._shelf, read_keys(keys, self._key)
+        new = [key for key in positions if key not in shelf.entries]
+        shelf.check_room(new)
+        firsts = frame.take([positions[key][0] for key in new]).to_dict("records") if new else []
+        starts = {key: shelf.start(x) for key, x in zip(new, firsts or [{}] * len(new), strict=True)}
+        structures = {
+            key: starts[key].structure() if key in starts else shelf.structure(key) for key in positions
+        }
+        return [Share(key, own, structures[key], starts.get(key)) for key, own in positions.items()]
 
     def _require(self, method: str) -> None:
         if not hasattr(self._shelf.template, method):
@@ -331,10 +293,12 @@ class Keyed(Stored):
         with shelf.benches.lend(packed.parts) as bench:
             model = bench.unpack(packed)
             row, answer = model.rows_seen, getattr(model, method)(*arguments)
-            after = bench.repack(model, packed) if known else pack(model)
-            if not known or after.parts is not packed.parts:  # Then `packed` is still whole.
-                Claim(shelf).add(key, after)
-            shelf.put(key, after)
+            if known and model._machine.plan.parts == packed.parts:
+                shelf.put(key, bench.repack(model, shelf.take(key)))
+            else:
+                with Claim(shelf) as claim:
+                    claim.add(key, pack(model))
+                    claim.settle([key])
             if model.rows_seen > row and (name := self.settings.time) is not None:
                 self._silence.hear(key, row, values.seconds(arguments[0].get(name), name))
         return answer
@@ -391,16 +355,42 @@ class Keyed(Stored):
     def _code(self) -> dict[str, Any]:
         return self._shelf.template._code()
 
+    @locked
+    def _rest(self, folder: str | None) -> None:
+        """From now on, keys beyond `max_memory` rest in a scratch file in `folder`, and none is refused."""
+        self._shelf.scratch = Scratch(folder)
+        self._shelf.trim()
+
+    @locked
+    def _changes(self) -> Changes:
+        """Only one may be open at a time."""
+        return Changes(self._head(), self._shelf)
+
+    @locked
+    def _read_from(self, read: Read) -> None:
+        """Take a store, which has none of the keys yet. `read` gives what was last committed to it."""
+        self._shelf.detach()
+        self._shelf.read = read
+
+    @locked
+    def _detach(self) -> None:
+        """Read every stored model, and need the store no more."""
+        self._shelf.detach()
+
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         """Array i holds the bytes of the i-th key's own checkpoint."""
+        head, models = self._head(), {str(i): blob for i, blob in enumerate(all_saved(self._shelf))}
+        return head._replace(arrays={**head.arrays, **models})
+
+    def _head(self) -> checkpoint.Checkpoint:
+        """The checkpoint without the keys' models."""
         shelf = self._shelf
         blobs = {
             "keys": json.dumps(self.keys()).encode(),
-            "troubled": json.dumps(list(self.incidents)).encode(),
+            "troubled": json.dumps(shelf.troubled()).encode(),
             "template": checkpoint.to_bytes(shelf.template._to_checkpoint()),
         }
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
-        arrays |= {str(i): blob for i, blob in enumerate(shelf.all_saved())}
         if self.settings.time is not None:
             arrays |= self._silence.export(self.keys())
         facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}
@@ -409,17 +399,25 @@ class Keyed(Stored):
 
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
-        facts, arrays = saved.facts, saved.arrays
+        self = cls._from_head(saved, None, **code)
+        for i, entry in enumerate(self._shelf.entries.values()):
+            self._shelf.count(entry.hold(saved.arrays[str(i)]))
+        return self
+
+    @classmethod
+    def _from_head(cls, head: checkpoint.Checkpoint, read: Read | None, **code: Any) -> Self:
+        """A key's model is read when it is first needed."""
+        facts, arrays = head.facts, head.arrays
         inner = checkpoint.from_bytes(arrays["template"].tobytes())
         template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
         limits = {"max_keys": facts["max_keys"], "max_memory": facts.get("max_memory")}
         self = cls(template, facts["key"], threads=facts["threads"], **limits)
-        self._rows_seen = facts["rows"]
+        self._rows_seen, self._shelf.read = facts["rows"], read
         keys = json.loads(arrays["keys"].tobytes())
-        for i, key in enumerate(keys):
-            self._shelf.put(key, arrays[str(i)])
-        if "troubled" in arrays:  # Format 1 had neither incidents nor silence.
-            self._shelf.troubled = set(json.loads(arrays["troubled"].tobytes()))
+        # Format 1 had neither incidents nor silence.
+        troubled = set(json.loads(arrays["troubled"].tobytes()) if "troubled" in arrays else ())
+        for key in keys:
+            self._shelf.place(key, Entry(stored=read is not None, troubled=key in troubled))
         if "pulses" in arrays:
             self._silence.restore(keys, arrays["clock"], arrays["pulses"])
         return self

@@ -19,18 +19,47 @@ from ..engine.lodging import Lodging
 from ..engine.plan import Part
 from ..estimators.base import WAIT, Estimator
 from ..estimators.schema import Encoded
+from ..kernels.monitor.incidents import ID
 
 Parts = tuple[Part, ...]
 _KEPT_STRUCTURES = 32
+_WORD = 8
+
+
+class Structure(NamedTuple):
+    """What models must have in common to run together."""
+
+    parts: Parts
+    labels: tuple[tuple[type, Any], ...]
+    holds_labels: bool
+
+
+class Outline(NamedTuple):
+    parts: Parts
+    incidents: range  # The words of `learned` that hold the number of each column's open incident, or 0.
 
 
 class Packed(NamedTuple):
-    parts: Parts
+    """Pickles of format 1 name this class, and give it six fields."""
+
+    outline: Outline
     prior: bytes  # Keys that grew in the same way share one.
     learned: bytearray
     own: dict[str, Any]  # The estimator's attributes, apart from its machine, schema and lock.
     waiting: dict[int, Any]
     batch: list[Any]
+
+    @property
+    def parts(self) -> Parts:
+        return self.outline.parts
+
+    def structure(self) -> Structure:
+        labels = tuple((type(label), label) for label in self.own["_codes"]) if "_codes" in self.own else ()
+        return Structure(self.parts, labels, bool(self.own.get("_delayed")))
+
+    def troubled(self) -> bool:
+        at = self.outline.incidents
+        return any(memoryview(self.learned)[at.start * _WORD : at.stop * _WORD].cast("d")[:: at.step])
 
 
 @lru_cache(2 * _KEPT_STRUCTURES)
@@ -59,11 +88,24 @@ def with_attributes_of(model: Estimator, packed: Packed) -> Packed:
     return packed._replace(own=_own(vars(model)))
 
 
+def with_shared_prior(packed: Packed) -> Packed:
+    return packed._replace(outline=_shared(packed.outline), prior=_shared(packed.prior))
+
+
+def _incidents_in(learned: list[memoryview], state: Any) -> range:
+    members, start = state.incidents.members if hasattr(state, "incidents") else None, 0
+    for view in learned:
+        if members is not None and view.obj is members:
+            return range(start + ID, start + members.size, members.shape[1])
+        start += len(view) // _WORD
+    return range(0)
+
+
 def pack(model: Estimator) -> Packed:
     machine = model._machine
     prior, learned = machine.memory()
     return Packed(
-        _shared(machine.plan.parts),
+        _shared(Outline(machine.plan.parts, _incidents_in(learned, machine.state))),
         _shared(b"".join(prior)),
         bytearray().join(learned),
         _own(vars(model)),
@@ -132,7 +174,7 @@ class Bench:
             target[start : start + len(view)] = view
             start += len(view)
         prior = old.prior if prior == old.prior else prior
-        return Packed(old.parts, prior, old.learned, _own(vars(model)), machine.waiting, machine.batch)
+        return old._replace(prior=prior, own=_own(vars(model)), waiting=machine.waiting, batch=machine.batch)
 
 
 class Benches:

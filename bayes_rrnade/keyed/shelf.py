@@ -1,10 +1,10 @@
-"""Every key's model, packed."""
+"""Every key's model, packed. In a job, those beyond the budget rest on disk, least recently used first."""
 
 import copy
 import threading
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import Any
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from ..engine.plan import CLASS
 from ..errors import InputError
 from ..estimators import values
 from ..estimators.base import Estimator, Event, Row
+from ..threads import locked
 from . import budget
-from .packing import Benches, Packed, Parts, pack
+from .entries import Entry, Model
+from .packing import Benches, Packed, Parts, Structure, pack
+from .scratch import Scratch
 
 Key = str | int | float
+Read = Callable[[Key], bytes]
 _KEPT_STARTS = 64
-_COUNTING = threading.Lock()  # The threads of a run put models back, and claim room, side by side.
 
 
 def as_key(value: Any, column: Any) -> Key:
@@ -31,99 +34,142 @@ def as_key(value: Any, column: Any) -> Key:
     return int(key) if isinstance(key, float) and key.is_integer() else key
 
 
-class Claim:
-    """The room that one call needs on a shelf, added up before anything is put there."""
-
-    def __init__(self, shelf: "Shelf") -> None:
-        self._shelf, self._total = shelf, 0
-        self._claimed: dict[Key, int] = {}
-        self._keys = len(shelf.models)
-
-    def add(self, key: Key, packed: Packed) -> None:
-        """For a key that is new or has grown. Refuses the one that passes the budget."""
-        shelf, size = self._shelf, budget.weight(packed)
-        with _COUNTING:
-            had = self._claimed[key] if key in self._claimed else shelf.weight(key)
-            if size > had and shelf.held + self._total + size - had > shelf.max_memory:
-                raise self._refusal(key, size, self._keys + (not had))
-            self._total += size - had
-            self._keys += not had
-            self._claimed[key] = size
-
-    def _refusal(self, key: Key, size: int, keys: int) -> budget.OverBudget:
-        shelf, held = self._shelf, len(self._shelf.models)
-        room = max(min((shelf.max_memory - shelf.held) // size, keys - held - 1), 0)
-        return budget.OverBudget(
-            f"the key {key!r} needs {budget.in_words(size)}, and with it {keys:,} "
-            f"key{'s exceed' if keys > 1 else ' exceeds'} the budget of {budget.in_words(shelf.max_memory)} "
-            f"of memory: use fewer keys, or raise the budget with max_memory or {budget.VARIABLE}",
-            key,
-            held + room,
-        )
-
-
 class Shelf:
+    """The threads of one run may share it, if each has keys of its own."""
+
     def __init__(self, template: Estimator, max_keys: int) -> None:
         self.template, self.max_keys, self.benches = template, max_keys, Benches(template)
-        # A model read from a file stays an array of its checkpoint's bytes until it is needed.
-        self.models: dict[Key, Packed | np.ndarray] = {}
-        self.troubled: set[Key] = set()  # Those that had an open incident in that file.
+        self.entries: dict[Key, Entry] = {}
         self.blank = pack(template)
+        self.held, self.max_memory = 0, budget.usual()  # In bytes.
+        self.scratch: Scratch | None = None  # Without one, nothing leaves memory.
+        self.read: Read | None = None  # Gives the checkpoint of a key that is stored.
+        self._counted: OrderedDict[Entry, int] = OrderedDict()  # The terms of `held`, the latest used last.
+        self._changing: set[Entry] = set()
         self._starts: dict[Parts, Packed] = {}
-        self.held, self.max_memory = 0, budget.usual()  # In bytes. Only `put` and `discard` change `models`.
+        self._lock = threading.RLock()
 
-    def put(self, key: Key, packed: Packed | np.ndarray) -> None:
-        with _COUNTING:
-            self.held += budget.weight(packed) - self.weight(key)
-            self.models[key] = packed
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Shelf":
+        """The copy needs no store."""
+        twin = Shelf(copy.deepcopy(self.template, memo), self.max_keys)
+        twin.max_memory, twin.scratch = self.max_memory, self.scratch and Scratch(self.scratch.folder)
+        for key, entry in self.entries.items():
+            twin.place(key, Entry(troubled=entry.troubled).hold(copy.deepcopy(self.fetch(key))))
+            twin.trim()
+        return twin
+
+    @locked
+    def count(self, entry: Entry) -> None:
+        """As in memory, and used just now."""
+        self.held += entry.weight - self._counted.pop(entry, 0)
+        self._counted[entry] = entry.weight
+
+    @locked
+    def release(self, entry: Entry) -> None:
+        """For one that is no key's any more. A save may still need it."""
+        self.held -= self._counted.pop(entry, 0)
+        self._changing.discard(entry)
+        if entry.record is not None:
+            entry.model = None
+
+    @locked
+    def trim(self) -> None:
+        """Let models rest until the others fit. The latest stays, whatever its size."""
+        while self.scratch and self.held > self.max_memory:
+            idle = (entry for entry in self._counted if entry not in self._changing)
+            if (oldest := next(idle, None)) is None or oldest is next(reversed(self._counted)):
+                return
+            oldest.rest(self.scratch)
+            self.held -= self._counted.pop(oldest)
+
+    @locked
+    def place(self, key: Key, entry: Entry) -> None:
+        """One that is shared takes no memory until it is used."""
+        if key in self.entries:
+            self.release(self.entries[key])
+        self.entries[key] = entry
+        if entry.model is not None and not entry.shared:
+            self.count(entry)
 
     def discard(self, key: Key) -> None:
-        self.held -= self.weight(key)
-        self.models.pop(key, None)
+        if key in self.entries:
+            self.release(self.entries.pop(key))
 
     def weight(self, key: Key) -> int:
-        return budget.weight(self.models[key]) if key in self.models else 0
+        return self.entries[key].weight if key in self.entries else 0
+
+    def fetch(self, key: Key) -> Model:
+        """From wherever it is, and it stays there."""
+        model = self.entries[key].fetch()
+        return np.frombuffer(cast(Read, self.read)(key), np.uint8) if model is None else model
+
+    @locked
+    def get(self, key: Key) -> Packed:
+        """To read."""
+        entry = self.entries[key]
+        if not isinstance(packed := entry.model, Packed):
+            if isinstance(packed := self.fetch(key), np.ndarray):
+                saved = checkpoint.from_bytes(packed.tobytes(), f"the model of the key {key!r}")
+                with self.benches.restored(saved) as model:
+                    packed = pack(model._trust_names())
+            entry.hold(packed)
+        self.count(entry)
+        if self.held > self.max_memory:
+            self.trim()
+        return packed
+
+    @locked
+    def take(self, key: Key) -> Packed:
+        """To change in place. It stays in memory until `put`."""
+        packed, entry = self.get(key), self.entries[key]
+        if entry.shared:
+            packed = packed._replace(learned=packed.learned.copy())
+            self.place(key, entry := Entry().hold(packed))
+        entry.stored, entry.record = False, None
+        self._changing.add(entry)
+        return packed
+
+    @locked
+    def put(self, key: Key, packed: Packed) -> None:
+        self.count(entry := self.entries[key].hold(packed))
+        self._changing.discard(entry)
+
+    def structure(self, key: Key) -> Structure:
+        return self.entries[key].structure or self.get(key).structure()
+
+    def detach(self) -> None:
+        """Take over the models that only the store has. If they do not fit, keys rest from now on."""
+        for key, entry in self.entries.items():
+            if entry.model is None and entry.record is None:
+                self.count(entry.hold(self.fetch(key)))
+            entry.stored = False
+            if self.read and self.held > self.max_memory:
+                self.scratch = self.scratch or Scratch(None)
+                self.trim()
+        self.read = None
 
     def check_room(self, new: Sequence[Key]) -> None:
-        if len(self.models) + len(new) > self.max_keys:
+        if len(self.entries) + len(new) > self.max_keys:
             raise InputError(
-                f"{len(self.models) + len(new):,} keys exceed the limit of {self.max_keys:,}: is the key a "
+                f"{len(self.entries) + len(new):,} keys exceed the limit of {self.max_keys:,}: is the key a "
                 "row id or a measurement? If not, discard some keys or raise max_keys"
             )
 
-    def frozen(self, keys: Iterable[Key]) -> "Shelf":
-        """A shelf of these keys, on which a run only predicts and scores. It shares their memory."""
-
-        def freeze(packed: Packed) -> Packed:
-            return packed._replace(own=packed.own | {"_frozen": True})
-
-        twin = copy.copy(self)
-        twin.models = {key: freeze(self.get(key)) for key in keys}
-        twin.held = sum(map(budget.weight, twin.models.values()))
-        twin.blank, twin._starts = freeze(self.blank), {}
-        return twin
-
-    def get(self, key: Key) -> Packed:
-        packed = self.models[key]
-        if isinstance(packed, np.ndarray):
-            with self.benches.restored(checkpoint.from_bytes(packed.tobytes())) as model:
-                self.put(key, packed := pack(model))
-        return packed
-
     def columns(self) -> list[Any]:
         """Those that any key has had a value of; none if there are keys that have not been opened."""
-        structures = {packed.parts if isinstance(packed, Packed) else None for packed in self.models.values()}
+        structures = {entry.structure and entry.structure.parts for entry in self.entries.values()}
         own = len(self.template._own_parts)
         names = {part.name for parts in structures for part in (parts or ())[own:] if part.role != CLASS}
         return [] if None in structures else sorted(names, key=str)
 
+    def troubled(self) -> list[Key]:
+        return [key for key, entry in self.entries.items() if entry.troubled]
+
     def incidents(self) -> dict[Key, list[Event]]:
         found = {}
-        for key, packed in self.models.items() if hasattr(self.template, "incidents") else ():
-            if isinstance(packed, Packed) or key in self.troubled:
-                with self.benches.opened(self.get(key)) as model:
-                    if incidents := model.incidents:
-                        found[key] = incidents
+        for key in self.troubled():
+            with self.benches.opened(self.get(key)) as model:
+                found[key] = model.incidents
         return found
 
     def start(self, x: Row) -> Packed:
@@ -138,19 +184,3 @@ class Shelf:
                 model._grow(new)
                 self._starts[new] = pack(model)
         return self._starts[new]
-
-    def all_saved(self) -> list[np.ndarray]:
-        """In the keys' order, as views on one buffer: the system gets that back, unlike many small ones."""
-        buffer, edges = bytearray(), [0]
-        for key in self.models:
-            buffer += self.saved(key).data
-            edges.append(len(buffer))
-        return [np.frombuffer(buffer, np.uint8, stop - start, start) for start, stop in pairwise(edges)]
-
-    def saved(self, key: Key) -> np.ndarray:
-        """The bytes of the checkpoint that this key's model would write alone."""
-        packed = self.models[key]
-        if isinstance(packed, np.ndarray):
-            return packed
-        with self.benches.opened(packed) as model:
-            return np.frombuffer(checkpoint.to_bytes(model._to_checkpoint()), np.uint8)

@@ -1,0 +1,62 @@
+"""The keys' models on their way to a file: all of them, or those that have changed."""
+
+import mmap
+import tempfile
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import cast
+
+import numpy as np
+
+from ..checkpoint import Checkpoint
+from .entries import Model, as_saved
+from .scratch import Scratch
+from .shelf import Key, Shelf
+
+
+class Changes:
+    """The keys as they are at one moment. Another thread may save them while they go on learning."""
+
+    def __init__(self, head: Checkpoint, shelf: Shelf) -> None:
+        self.head, self.keys = head, list(shelf.entries)
+        self._shelf, self._benches = shelf, shelf.benches
+        self._changed = {key: entry for key, entry in shelf.entries.items() if not entry.stored}
+        for entry in self._changed.values():
+            entry.shared = True
+
+    def models(self) -> Iterator[tuple[Key, bytes]]:
+        """The checkpoint of each key that has changed since the last save that was `done`."""
+        for key, entry in self._changed.items():
+            yield key, as_saved(cast(Model, entry.fetch()), self._benches)
+
+    def done(self) -> None:
+        """The store has them now. Like `failed`, it waits for no lock."""
+        for entry in self._changed.values() if self._shelf.read else ():
+            entry.stored = True
+            entry.record = None
+        self._changed = {}
+
+    def failed(self) -> None:
+        self._changed = {}
+
+
+def all_saved(shelf: Shelf) -> list[np.ndarray]:
+    """In the keys' order, as views on one buffer: the system gets that back, unlike many small ones.
+
+    If some keys are not in memory, the buffer is a file.
+    """
+    saved = (as_saved(shelf.fetch(key), shelf.benches) for key in shelf.entries)
+    buffer: bytearray | mmap.mmap
+    if all(entry.model is not None for entry in shelf.entries.values()):
+        buffer, sizes = bytearray(), []
+        for data in saved:
+            buffer += data
+            sizes.append(len(data))
+    else:
+        folder = shelf.scratch.folder if shelf.scratch else None
+        with Scratch(folder).in_use(), tempfile.TemporaryFile(dir=folder) as file:
+            sizes = [file.write(data) for data in saved]
+            file.flush()
+            buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    edges = accumulate(sizes, initial=0)
+    return [np.frombuffer(buffer, np.uint8, stop - start, start) for start, stop in pairwise(edges)]
