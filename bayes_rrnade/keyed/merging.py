@@ -76,8 +76,24 @@ def _named_alike(tables: list[pd.DataFrame]) -> tuple[list[pd.DataFrame], str | 
     return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)], free
 
 
-def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, index: pd.Index) -> pd.DataFrame:
-    return pd.concat(tables, ignore_index=True).take(order).set_axis(index)
+def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, last: str | None = None) -> pd.DataFrame:
+    """Floats that only some tables have go straight to their places: `concat` would widen every table."""
+    counts = Counter(name for table in tables for name in table.columns)
+    names = sorted(counts, key=lambda name: name == last)
+    rare = {name for name in names if counts[name] < len(tables)}
+    if rare:
+        rare -= {name for table in tables for name, kind in table.dtypes.items() if kind != np.float64}
+    if not rare:
+        return pd.concat(tables, ignore_index=True).take(order).reset_index(drop=True)[names]
+    places = {name: i for i, name in enumerate(name for name in names if name in rare)}
+    floats, common = np.full((len(places), len(order)), np.nan), []
+    own_rows = np.split(np.argsort(order), np.cumsum([len(table) for table in tables]))
+    for table, rows in zip(tables, own_rows, strict=False):
+        own = [name for name in table.columns if name in rare]
+        floats[np.ix_([places[name] for name in own], rows)] = table[own].to_numpy().T
+        common.append(table.drop(columns=own))
+    wide = pd.DataFrame(floats.T, columns=list(places), copy=False)
+    return pd.concat([_in_order(common, order), wide], axis=1)[names]
 
 
 def merge(
@@ -92,11 +108,7 @@ def merge(
     tracks = [track for piece in pieces for track in piece.tracks]
     order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
     tables, score = _named_alike([piece.rows for piece in pieces])
-    rows = _in_order(tables, order, keys.index)
-    if (
-        score and rows.columns[-1] != score
-    ):  # It stays last, whatever columns some keys have beyond the first one's.
-        rows[score] = rows.pop(score)
+    rows = _in_order(tables, order, last=score).set_axis(keys.index)
     if labelled:  # A class that a key has not seen has no chance there.
         rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})
     front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
@@ -117,7 +129,7 @@ def merge(
         pd.concat([front, rows], axis=1),
         events,
         Totals({**sums, "seconds": seconds}, [event for event in events if event["kind"] == "change"]),
-        _in_order(pits, order, keys.index) if pits else None,
+        _in_order(pits, order).set_axis(keys.index) if pits else None,
         [report for _, _, report in reports],
         _report_keys=[key for _, key, _ in reports],
     )

@@ -93,10 +93,10 @@ def with_shared_prior(packed: Packed) -> Packed:
 
 
 def _incidents_in(learned: list[memoryview], state: Any) -> range:
-    members, start = state.incidents.members if hasattr(state, "incidents") else None, 0
-    for view in learned:
-        if members is not None and view.obj is members:
-            return range(start + ID, start + members.size, members.shape[1])
+    start = 0
+    for view in learned if hasattr(state, "incidents") else ():
+        if view.obj is state.incidents.members:
+            return range(start + ID, start + len(view) // _WORD, state.incidents.members.shape[1])
         start += len(view) // _WORD
     return range(0)
 

@@ -250,3 +250,22 @@ def test_a_column_called_incident_in_one_key_renames_the_score_of_all():
     rows = Keyed(DensityEstimator(), "k").run(frame).rows
     assert rows["stream_incident_score"].notna().all()
     assert rows["incident_score"].notna().tolist() == [True, False] * 5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", KINDS)
+def test_keys_that_each_have_columns_of_their_own(kind):
+    frame, y = table(kind, 600, 120, messy=True)
+    own = frame["b"].to_numpy()[:, None] * pd.get_dummies(frame["site"], dtype=float).replace(0, np.nan)
+    frame = pd.concat([frame, own], axis=1).assign(at=pd.date_range("2025-01-01", periods=600, freq="h"))
+    if kind is Regressor:
+        y = y.replace("odd", None)
+    keyed = Keyed(kind(time="at"), "site")
+    rows = keyed.run(frame, y).rows
+    assert kind is Classifier or rows.columns[-1] == "incident_score"
+    for key in ("s0", "s1", "s77"):
+        mine, model = (frame["site"] == key).to_numpy(), kind(time="at")
+        alone = model.run(*share(frame.drop(columns="site"), y, mine)).rows
+        pd.testing.assert_frame_equal(rows.loc[mine, alone.columns], alone, check_exact=True)
+        assert state(keyed.snapshot(key)) == state(model)
+        assert kind is Classifier or rows[mine].drop(columns=alone.columns).count().sum() == 2 * mine.sum()
