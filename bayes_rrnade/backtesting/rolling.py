@@ -11,11 +11,10 @@ from ..comparison.contest import frames_of
 from ..errors import InputError
 from ..inference.checks import whole
 from ..io.notes import listed
-from .order import Order
 from .origins import Schedule
 from .outcome import Backtest
 from .series import Series, Task
-from .spool import Spool
+from .spool import Spool, in_order
 from .tally import Tally
 
 
@@ -28,6 +27,7 @@ def backtest(
     origins: int | None = None,
     every: int | None = None,
     season: int | None = None,
+    sort: bool = True,
     progress: Callable[[int], None] | None = None,
     **settings: Any,
 ) -> Backtest:
@@ -44,6 +44,8 @@ def backtest(
         every: Forecast every so many rows instead, back from the last rows; with `origins`, that many times.
         season: The steps in a season, for seasonal naive and MASE's scale. By default the `period`, or the
             shortest of the day, the week and the year that the times allow.
+        sort: Put the rows in the order of `time`, and refuse several series without a `key`. If false, they
+            are taken as they are.
         progress: Called now and then with the number of rows done.
         settings: Those of the estimators, such as `time`, `inputs` and `seed`.
     """
@@ -53,9 +55,11 @@ def backtest(
     chosen = task.model().settings
     roles = _roles(time=chosen.time, key=key, target=target)
     named = {*roles.values(), *chosen.inputs, *chosen.categories}
-    order = Order(chosen.time, key, named)
+    frames = _with_columns(frames, roles)
+    if sort and chosen.time is not None:
+        frames = in_order(frames, chosen.time, key, named)
     with TemporaryFile() as file:
-        spool = Spool(_with_columns(frames, roles), key, order, file)
+        spool = Spool(frames, key, file)
         if not spool.lengths:
             raise InputError("there are no rows to backtest on")
         task.model()._check_names(sorted(spool.columns - {target}, key=str))
@@ -66,8 +70,7 @@ def backtest(
             "there is nothing to score: no column of numbers both changes before an origin and has a value "
             "after it"
         )
-    remarks = [*order.remarks, *_left_out(schedule, spool.lengths, len(laid))]
-    return Backtest(tally, spool.lengths.total(), remarks)
+    return Backtest(tally, spool.lengths.total(), _left_out(schedule, spool.lengths, len(laid)))
 
 
 def _roles(**given: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ def backtest(
 ) -> None:
     """Find out how good forecasts of these rows are, beside the last value and seasonal naive."""
     from .. import backtesting
+    from ..io.ordering import without_overlap
     from ..io.stream import Stream
     from ..io.writer import strict_json
     from ..job.outputs import check_files
@@ -39,18 +40,19 @@ def backtest(
         raise InputError("forecasts are of numbers: give --target or --columns, not --label")
     settings = model.settings()
     choices = configured(source.choices(key), settings)
-    stream = Stream(source.files, choices, source.spelling(), rows=source.rows, time_series=True, warn=warn)
+    stream = Stream(source.files, choices, source.spelling(), rows=source.rows, sort_pipes=True, warn=warn)
     plan = stream.plan
     show_plan(plan)
     with progress_bar() as update, stream.notes.taking_warnings():
         found = backtesting.backtest(
-            iter(stream),
+            without_overlap(stream.frames(), plan),
             horizon,
             target=plan.choices.target,
             key=plan.choices.key,
             origins=origins,
             every=every,
             season=season,
+            sort=False,
             progress=lambda rows: update(rows, stream.expected_rows),
             **keywords(plan, settings),
         )

@@ -54,15 +54,26 @@ def compare(
 def _on_estimators(
     source: Input, settings: dict[str, Any], ranking: dict[str, Any]
 ) -> tuple["Stream", "Comparison"]:
+    from ..io.notes import listed
     from ..io.stream import Stream
+    from ..io.time_watch import SeveralSeries
     from ..job.settings import configured, keywords
 
     choices = configured(source.choices(), settings)
-    stream = Stream(source.files, choices, source.spelling(), rows=source.rows, warn=warn)
-    plan = stream.plan
-    show_plan(plan)
-    outcome = {"label": plan.choices.label, "target": plan.choices.target}
-    return stream, _run(stream, **outcome, **ranking, **keywords(plan, settings))
+    try:
+        stream = Stream(
+            source.files, choices, source.spelling(), rows=source.rows, sort_pipes=True, warn=warn
+        )
+        plan = stream.plan
+        show_plan(plan)
+        outcome = {"label": plan.choices.label, "target": plan.choices.target}
+        return stream, _run(stream, **outcome, **ranking, **keywords(plan, settings))
+    except SeveralSeries as error:
+        names = listed(error.columns)
+        raise InputError(
+            f"the input holds several series, told apart by {names}, and compare takes one: give it the rows "
+            f"of one. If the rows are one series, give {names} to --inputs"
+        ) from None
 
 
 def _on_own_model(
@@ -89,10 +100,13 @@ def _on_own_model(
 
 def _run(stream: "Stream", **keywords: Any) -> "Comparison":
     from .. import comparison
+    from ..io.ordering import without_overlap
 
     with progress_bar() as update, stream.notes.taking_warnings():
         return comparison.compare(
-            iter(stream), progress=lambda rows: update(rows, stream.expected_rows), **keywords
+            without_overlap(stream.frames(), stream.plan),
+            progress=lambda rows: update(rows, stream.expected_rows),
+            **keywords,
         )
 
 

@@ -80,6 +80,7 @@ def _blocks(source: Source, declared: list[_Attribute], runs: Runs) -> Iterator[
     verbatim = frozenset(name for name in nominal if _has_twins(attributes[name].values))
     # What a sparse row leaves out is zero, or the first of the declared values.
     zeros = [attribute.values[0] if attribute.values else "0" for attribute in declared]
+    problem = f"is not a row of the {len(columns)} declared attributes"
     percents = {value for value in declared[-1].values if "%" in value}
 
     def block_of(rows: list[list[str]], lines: list[int]) -> Block:
@@ -96,7 +97,7 @@ def _blocks(source: Source, declared: list[_Attribute], runs: Runs) -> Iterator[
             if cells:
                 rows.append(cells)
                 lines.append(number)
-            elif error := bad_line(source, number, f"is not a row of the {len(columns)} declared attributes"):
+            elif number >= source.unfinished or (error := bad_line(source, number, problem)):
                 break
             if text.identity(weight) != "1":
                 message = f"{source.at(number)} has a weight. Weights are not used: each row counts once"

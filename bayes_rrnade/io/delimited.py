@@ -36,6 +36,8 @@ def read_delimited(source: Source, runs: Runs) -> Iterator[Block]:
                 break
         if source.live:
             yield Block(source)
+    if 2 < source.unfinished <= probe:
+        probe = int(source.unfinished) - 1
     dialect = find_dialect(_joined(text.split("\n", probe)[:probe]), source)
     if dialect is None:
         return
@@ -67,8 +69,8 @@ def read_rows(source: Source, dialect: Dialect, runs: Runs) -> Iterator[Block]:
             line, rest = yield from _row_by_row(source, dialect, line if rest else first, rest + text)
         if len(rest) > MAX_LINE:
             break
-    if rest and source.growing and len(rest) <= MAX_LINE:
-        source.notes.warn(("half", source.path), f"{source.at(line)} has an open quote: the row waits")
+    if rest and source.growing and not source.live and len(rest) <= MAX_LINE:
+        source.unfinished = line
     elif rest:
         raise InputError(f"{source.at(line)} {_OPEN_QUOTE}")
 
@@ -125,6 +127,8 @@ def _row_by_row(
         if reader.line_num > len(lines):
             break
         start, done = done, reader.line_num
+        if first + done > source.unfinished:
+            source.unfinished = min(source.unfinished, first + start)
         trimmed = [cell.strip() for cell in cells]
         if trimmed == [""] and width == 1 and '"' in lines[start]:
             pass  # how a missing value is written in a file of one column
@@ -137,7 +141,7 @@ def _row_by_row(
             numbers.append(first + start)
         elif not lines[start].startswith("#"):
             problem = f"has {len(cells)} cells where {width} are expected (--separator {dialect.separator!r})"
-            error = bad_line(source, first + start, problem)
+            error = None if first + start >= source.unfinished else bad_line(source, first + start, problem)
         if error:
             break
     yield from_rows(source, dialect.heading.names, rows, numbers)

@@ -1,15 +1,12 @@
 """A folder of Parquet files as one table. Hive's partitions, such as `month=2/`, become columns.
 
-Such a table has no order of its own, so its rows come by their time. Without one, and among rows of one
-time, they come by their files' paths, in which numbers count as numbers.
+Its rows come by their files' paths, in which numbers count as numbers.
 """
 
-import copy
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,65 +14,21 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError
-from . import names, roles, times, typed
-from .block import Block, joined, quiet
-from .notes import Notes
-from .options import BLOCK_CELLS, SAMPLE_ROWS, Choices
+from . import names, typed
+from .block import Block, joined
+from .options import BLOCK_CELLS, SAMPLE_ROWS
 from .packing import is_litter
 from .parquet import MARK, read_parquet
-from .sorting import by_time
 from .source import Source
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
-_NO_TIME = np.iinfo(np.int64).max  # Such rows come last.
 
 
-@dataclass
-class Folder:
-    choices: Choices
-    clock: times.Clock | None  # If it is known from earlier files.
-
-    def read(self, source: Source) -> Iterator[Block]:
-        paths = _paths(source)
-        source.unit, source.parts = "row", paths
-        source.size = sum(os.path.getsize(path) for path in paths)
-        source.position, everything = 0, range(len(paths))
-        if (clock := self._find_clock(source)) is None:
-            yield from _gathered(_blocks(source, everything))
-            return
-
-        def times_of(block: Block) -> np.ndarray:
-            found = clock.read(quiet(block))
-            return np.where(np.isnat(found), _NO_TIME, found.astype(np.int64))
-
-        spans = []
-        for part in everything:
-            ends = [(t.min(), t.max()) for t in map(times_of, _blocks(_aside(source), [part], clock.columns))]
-            spans += [(min(low for low, _ in ends), max(high for _, high in ends), part)] if ends else []
-            yield Block(source)  # As from an idle pipe: the reader may heed a signal.
-        groups = (by_time(_gathered(_blocks(source, parts)), times_of) for parts in _overlapping(spans))
-        yield from _gathered(chain.from_iterable(groups))
-
-    def _find_clock(self, source: Source) -> times.Clock | None:
-        blocks = _gathered(_blocks(_aside(source), range(len(source.parts))))
-        if (first := next(blocks, None)) is None:
-            return None
-        wanted = tuple(self.clock.columns) if self.clock else self.choices.time
-        choices = roles.resolve(replace(self.choices, time=wanted), first.cells, None)
-        if not set(choices.time) <= set(first.cells):
-            return None  # The stream says which column is lacking.
-        if self.clock:
-            return replace(self.clock, columns=list(choices.time))
-        columns = roles.find_time(first[:SAMPLE_ROWS], choices)
-        return times.find_clock(first[:SAMPLE_ROWS], columns, chain([first], blocks)) if columns else None
-
-
-def _aside(source: Source) -> Source:
-    """For a look ahead, which gives no warning and counts as no progress."""
-    other = copy.copy(source)
-    other.notes = Notes()
-    return other
+def read_folder(source: Source) -> Iterator[Block]:
+    source.unit, source.parts = "row", _paths(source)
+    source.position, source.size = 0, sum(map(os.path.getsize, source.parts))
+    yield from _gathered(_blocks(source))
 
 
 def _paths(source: Source) -> list[str]:
@@ -119,14 +72,13 @@ def _natural(name: str) -> list[str | float]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split("([0-9]+)", name))]
 
 
-def _blocks(source: Source, parts: Iterable[int], only: Collection[str] | None = None) -> Iterator[Block]:
-    for part in parts:
-        path = source.parts[part]
+def _blocks(source: Source) -> Iterator[Block]:
+    for part, path in enumerate(source.parts):
         folders = (folder.partition("=") for folder in Path(path).relative_to(source.path).parts[:-1])
         values = {names.tidy(unquote(name)): unquote(value) for name, sign, value in folders if name and sign}
         file = Source(path, source.spelling, source.notes)
         with file.open() as (_, content):
-            for block in filter(len, read_parquet(file, content, only)):
+            for block in filter(len, read_parquet(file, content)):
                 cells = dict(block.cells)
                 for name, value in values.items():
                     if names.find(name, block.cells) is None:
@@ -138,27 +90,11 @@ def _blocks(source: Source, parts: Iterable[int], only: Collection[str] | None =
         source.position += file.size
 
 
-def _overlapping(spans: Sequence[tuple[int, int, int]]) -> Iterator[list[int]]:
-    """The files, in groups whose times follow one another. A span is a first time, a last, and a file."""
-    group: list[int] = []
-    end = 0
-    for low, high, part in sorted(spans):
-        if group and low > end:
-            yield sorted(group)
-            group = []
-        end = max(end, high) if group else high
-        group.append(part)
-    yield sorted(group)
-
-
 def _gathered(blocks: Iterable[Block]) -> Iterator[Block]:
     """Small blocks joined, since each has a cost of its own."""
     held: list[Block] = []
     rows = 0
     for block in blocks:
-        if not len(block):
-            yield block
-            continue
         held.append(block)
         if (rows := rows + len(block)) >= SAMPLE_ROWS or rows * len(block.cells) >= 10 * BLOCK_CELLS:
             yield joined(held)

@@ -1,16 +1,18 @@
 """Choose a source's reader by what it holds, whatever it is called."""
 
 import csv
+import os
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import chain
 
 from ..errors import InputError
-from . import parquet, workbook
+from . import last_line, parquet, workbook
 from .arff import read_arff
 from .block import Block
 from .delimited import read_delimited
+from .folder import read_folder
 from .influx import is_influx, read_influx
 from .jsonl import read_jsonl
 from .options import MAX_LINE
@@ -26,8 +28,11 @@ def read_blocks(source: Source) -> Iterator[Block]:
 
 
 def _as_stored(source: Source) -> Iterator[Block]:
-    if source.read_folder:
-        yield from source.read_folder(source)
+    if source.kept:
+        yield last_line.kept_row(source)
+        return
+    if not source.live and os.path.isdir(source.path):
+        yield from read_folder(source)
         return
     if not source.live:
         with source.open() as (_, content):
@@ -37,7 +42,7 @@ def _as_stored(source: Source) -> Iterator[Block]:
                 with on_disk(content, source.name) if source.packed else nullcontext(content) as file:
                     yield from read(source, file)
                 return
-    yield from _from_text(source)
+    yield from last_line.held_back(_from_text(source))
 
 
 def _from_text(source: Source) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 """JSON Lines: one object a line. Nested objects become columns such as `gps.lat`."""
 
 import json
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -32,7 +33,11 @@ def read_jsonl(source: Source, runs: Runs) -> Iterator[Block]:
             if isinstance(row, dict):
                 rows.append(row)
                 lines.append(number)
-            elif error := bad_line(source, number, "is not one whole JSON object, as JSON Lines requires"):
+                if number == source.unfinished:
+                    source.unfinished = math.inf  # Its brace has closed it.
+            elif number == source.unfinished or (
+                error := bad_line(source, number, "is not one whole JSON object, as JSON Lines requires")
+            ):
                 break
         width = len(set(chain.from_iterable(rows)))
         names.check_width(width, source.name)

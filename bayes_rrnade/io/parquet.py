@@ -1,6 +1,6 @@
 """Parquet, a batch at a time."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,14 @@ from .source import Source
 MARK = b"PAR1"
 
 
-def read_parquet(source: Source, content: Any, only: Collection[str] | None = None) -> Iterator[Block]:
-    """Columns that are not among the `only` ones may be left out."""
+def read_parquet(source: Source, content: Any) -> Iterator[Block]:
     import pyarrow.parquet
 
     source.unit = "row"
     try:
         file = pyarrow.parquet.ParquetFile(content, buffer_size=2**16, pre_buffer=False)
         size, done = max(64, BLOCK_CELLS // max(1, file.metadata.num_columns)), 0
-        fields = None if only is None else _holding(file.schema_arrow.names, only)
-        for batch in file.iter_batches(size, columns=fields, use_threads=False):
+        for batch in file.iter_batches(size, use_threads=False):
             table = pa.Table.from_batches([batch]).flatten()
             columns = [column.combine_chunks() for column in table.columns]
             named = dict(zip(names.header(table.column_names, source.name), columns, strict=True))
@@ -35,11 +33,6 @@ def read_parquet(source: Source, content: Any, only: Collection[str] | None = No
             done += len(table)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{source.name} is cut short or damaged Parquet: {error}") from None
-
-
-def _holding(fields: list[str], columns: Collection[str]) -> list[str]:
-    """The fields that hold these columns; failing any, the first, by which the rows are counted."""
-    return [name for name in fields if any(c.startswith(names.tidy(name)) for c in columns)] or fields[:1]
 
 
 def _cells(column: pa.Array) -> pa.Array:

@@ -1,6 +1,8 @@
 """Bytes to whole lines of text, from a file or a pipe, packed or not."""
 
+import hashlib
 import io
+import math
 import os
 import queue
 import re
@@ -39,7 +41,7 @@ _FOREIGN = {
 class Source:
     """One input: the path of a file or a folder, or "-" for standard input.
 
-    If it is `growing`, a last line without a line break is taken as half written, and left unread.
+    If it is `growing`, a last line without a line break may be half written (see `last_line`).
     """
 
     path: str
@@ -53,11 +55,14 @@ class Source:
     unit: str = "line"  # what its reader counts
     strict: bool = False  # an unreadable cell is an error, and not a missing value
     reshape: Callable[..., Any] | None = None  # takes the source and its reader, and gives other blocks
-    read_folder: Callable[..., Any] | None = None  # takes the source, and gives its blocks
     parts: Sequence[str] = ()  # a folder's files
+    unfinished: float = math.inf  # the line on which a row begins that may be half written
+    digest: str = ""  # of the `position` bytes up to the end of that row
+    last_row: Any = None  # that row as a block, if it has all its cells
+    kept: dict[str, Any] | None = None  # such a row from an earlier run, which is all that this source holds
 
     def __post_init__(self) -> None:
-        if self.path == "-":
+        if self.path == "-" or self.kept:
             return
         try:
             status = os.stat(self.path)
@@ -104,18 +109,20 @@ class Source:
             line, rest = line + text.count("\n"), text[end:]
         if not rest.strip(" \t\0\x1a"):
             return
-        if self.growing and not self.packed and not rest.rstrip().endswith("}"):
-            message = f"{self.at(line)} has no line break yet and may be half written: it waits until it has"
-            self.notes.warn(("half", self.path), message)
-        else:
-            yield line, self._repaired(rest + "\n", line)
+        if self.growing and not self.packed and not self.live:
+            self.unfinished, rest = line, rest.translate(decoding.WINDOWS)  # It may end inside a character.
+        yield line, self._repaired(rest + "\n", line)
 
     def _bytes(self) -> Iterator[bytes]:
+        digest = hashlib.sha256()
         with self.open() as (raw, content):
             read = content.read1 if self.live else content.read
             while data := read(READ_BYTES):
                 self.position = 0 if self.live else raw.tell()
+                if self.growing:
+                    digest.update(data)
                 yield data
+        self.digest = digest.hexdigest()
 
     def _decoded(self) -> Iterator[str]:
         decoder = None

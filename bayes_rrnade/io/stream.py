@@ -1,43 +1,39 @@
 """Several sources in a row, as one stream of data frames."""
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from . import keys, names, roles, text
-from .block import Block, joined, quiet
+from . import keys, last_line, names, roles
+from .block import Block, joined
 from .converter import Converter, Renamer
-from .folder import Folder
 from .formats import read_blocks
 from .long_form import LongForm
 from .notes import Notes
 from .options import SAMPLE_ROWS, Choices, Spelling
-from .ordering import is_newest_first, oldest_first
 from .roster import Roster
+from .sequence import Frames, Sequencer, idle
 from .source import Source
-from .time_watch import TimeWatch
-from .timing import Timing
+from .time_watch import refuse_mixed
 
 SAMPLE_BYTES = 2**26
 SAMPLE_SECONDS = 1.0  # how long a live feed's first row waits for company
 
 
 class Stream:
-    """Files read once, in order and in constant memory.
+    """Files read once, in constant memory.
 
-    Opening reads the first rows and makes the `plan`, unless one is given. Iterating gives the frames of a
-    `Converter`. Only the first `rows` rows are read. If the input is `growing`, its half-written last line
-    waits. Rows that must be a `time_series` are turned round if a file has the newest first, and are refused
-    if they mix several series without a key.
+    Opening reads the first rows and makes the `plan`, unless one is given. Only the first `rows` rows are
+    read. Several series without a key are refused. If the last file is `growing`, its last line waits for a
+    line break: pass `waiting`, as it is after the reading, to the next stream.
     """
 
     def __init__(
@@ -49,7 +45,8 @@ class Stream:
         rows: int | None = None,
         plan: Roster | None = None,
         growing: bool = False,
-        time_series: bool = False,
+        waiting: dict[str, Any] | None = None,
+        sort_pipes: bool = False,
         warn: Callable[[str], None] | None = None,
     ) -> None:
         self.notes, spelling = Notes(warn), spelling or Spelling()
@@ -58,14 +55,13 @@ class Stream:
             LongForm(spelling.long, choices, plan.clock if plan else None).read if spelling.long else None
         )
         self.sources = [Source(str(path), spelling, self.notes, reshape=reshape) for path in paths]
-        for source in self.sources:
-            if not source.live and os.path.isdir(source.path):
-                source.read_folder = Folder(choices, plan.clock if plan else None).read
         self.sources[-1].growing = growing
-        self._rows, self._parsed = rows, 0
-        self._blocks, self._time_series = self._read(), time_series
+        self.sources[:0] = last_line.left_over(waiting, self.sources)
+        self.waiting, self._sort_pipes, self._resumed = waiting, sort_pipes, plan is not None
+        self._rows, self._parsed, self._whole = rows, 0, False
+        self._blocks = self._read()
         self.plan = plan or self._make_plan(choices)
-        self._converter = Converter(self.plan, Timing(self.plan, TimeWatch(self.plan, time_series)))
+        self._converter = Converter(self.plan)
 
     @property
     def expected_rows(self) -> float | None:
@@ -81,19 +77,29 @@ class Stream:
         return {"bad_lines": self.notes.bad_lines, "roles": roles, "warnings": self.notes.warnings}
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        return (self.convert(block) for block in self.blocks() if len(block))
+        return (frame for frame, _ in self.frames() if len(frame))
+
+    def frames(self) -> Frames:
+        """The frames of a `Converter`, each with its rows' indices in `sources`.
+
+        With a time, the rows of files come in its order, and those of a pipe as they arrive. An empty frame
+        comes now and then while files are sorted or a pipe is idle.
+        """
+        if not self.plan.clock:
+            places = {id(source): i for i, source in enumerate(self.sources)}
+            for block in self.blocks():
+                place = np.full(len(block), places[id(block.source)])
+                yield (self.convert(block), place) if len(block) else idle()
+            return
+        rows = Sequencer(self._converter, self.sources, self._last_row, self._resumed)
+        for live, blocks in groupby(self._first_rows(), lambda b: b.source.live and not self._sort_pipes):
+            yield from (rows.as_they_come if live else rows.in_order)(blocks)
+        self._finish()
 
     def blocks(self) -> Iterator[Block]:
-        """The raw cells, with an empty block whenever a pipe is idle."""
-        if self._time_series and self.plan.clock:
-            return oldest_first(self._first_rows(), self._newest_first)
-        return self._first_rows()
-
-    def _newest_first(self, head: Block) -> bool:
-        found = is_newest_first(*_times_and_keys(self.plan, quiet(self._converter.renamed(head))))
-        if found:
-            self.notes.warn("turned", f"{head.source.name} has the newest row first: it is read from its end")
-        return found
+        """The raw cells as they are written, with an empty block whenever a pipe is idle."""
+        yield from self._first_rows()
+        self._finish()
 
     def _first_rows(self) -> Iterator[Block]:
         left = self._rows
@@ -101,6 +107,16 @@ class Stream:
             yield block[:left]
             if left is not None and (left := left - len(block)) <= 0:
                 return
+        self._whole = True
+
+    def _last_row(self, source: Source) -> Iterator[Block]:
+        if self._whole and source.last_row is not None and not source.reshape:
+            source.unfinished = math.inf
+            yield source.last_row
+
+    def _finish(self) -> None:
+        if self._whole:
+            self.waiting = last_line.waiting(self.sources[-1])
 
     def convert(self, block: Block) -> pd.DataFrame:
         return self._converter.convert(block)
@@ -129,9 +145,7 @@ class Stream:
         later = (renamed(block, known) for source in again for block in read_blocks(source))
         plan = self._assign(sample[:SAMPLE_ROWS], keys.chosen(choices, key_parts), later)
         plan.key_parts = key_parts
-        if self._time_series and plan.clock:  # Refuse a mix before any other advice is given.
-            head = quiet(sample[: self._rows][:SAMPLE_ROWS])
-            TimeWatch(plan, one_series=True).look(head, *_times_and_keys(plan, head))
+        refuse_mixed(plan, sample[: self._rows][:SAMPLE_ROWS])  # Before any other advice is given.
         return plan
 
     def _assign(self, sample: Block, choices: Choices, later: Iterable[Block]) -> Roster:
@@ -155,8 +169,3 @@ class Stream:
                 raise
         self._blocks = chain((first.popleft() for _ in range(len(first))), rest)
         return list(first)
-
-
-def _times_and_keys(plan: Roster, block: Block) -> tuple[np.ndarray, np.ndarray | None]:
-    assert plan.clock
-    return plan.clock.read(block), text.read_keys(block, plan.choices.key) if plan.choices.key else None

@@ -1,16 +1,17 @@
 """Times that have an offset or a zone. The model follows their wall clock; order and results keep to UTC.
 
 A frame's time column is what the model is given. Where that differs from the file's time, which is in UTC if
-it has an offset, the file's time is the frame's index.
+it has an offset or a zone, the file's time is the frame's index.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..calendar import zones
+from ..calendar.units import as_index, from_index
 from .dates import TIME, duration
 
 
@@ -20,7 +21,7 @@ class Reading(NamedTuple):
 
 
 def file_times(frame: pd.DataFrame, time: str) -> pd.Series:
-    """The times by which a frame's rows are ordered, and under which their results are written."""
+    """The times by which a frame's rows are ordered and recognised."""
     if isinstance(frame.index, pd.DatetimeIndex):
         return pd.Series(frame.index, frame.index, name=time)
     return frame[time]
@@ -36,6 +37,28 @@ class WallClock:
     # offset of its first new row: no cycle moves, and from then on they follow summer time.
     learned_in_utc: dict[str, int] = field(default_factory=dict)  # The last time, until there is a new row.
     lags: dict[str, float] = field(default_factory=dict)
+    nights: dict[str, Any] = None  # type: ignore[assignment]  # See `autumn`. Replaced, never changed.
+    as_written: bool = False  # Local times, in a job that stored them so, until it calls `adopt`.
+
+    def __post_init__(self) -> None:
+        if self.nights is None:
+            self.nights, self.as_written = {}, bool(self.zone and not self.latest)
+
+    def adopt(self, stored: dict[str, int]) -> dict[str, int]:
+        """Each key's last time, which was stored `as_written`, as `file_times` gives it from now on."""
+        if not self.as_written:
+            return stored
+        self.as_written = False
+        return dict(zip(stored, self.instants(np.array([*stored.values()], np.int64)).tolist(), strict=True))
+
+    def instants(self, written: np.ndarray, first: bool = True) -> np.ndarray:
+        """Local times in UTC, both in µs. One that the clock shows twice is taken as the `first`, or not."""
+        local = as_index(written).tz_localize(self.zone, np.full(len(written), first), pd.Timedelta(hours=1))
+        return from_index(local)
+
+    def shown(self, frame: pd.DataFrame, time: str) -> pd.Series:
+        """The times under which results are written: as the file has them, but in UTC if with offsets."""
+        return frame[time].dt.tz_localize(None) if self.zone and not self.latest else file_times(frame, time)
 
     def follow(self, reading: Reading, keys: np.ndarray | None) -> pd.DatetimeIndex | None:
         """The times for the model, or None if they are the file's own."""

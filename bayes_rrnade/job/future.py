@@ -11,12 +11,14 @@ import pandas as pd
 from ..errors import InputError
 from ..estimators.forecast import Forecast
 from ..io import keys, names
-from ..io.block import Block
+from ..io.block import Block, joined
 from ..io.dates import TIME
 from ..io.notes import listed
 from ..io.options import Spelling
+from ..io.ordering import order_of
 from ..io.roster import Column, Roster
 from ..io.stream import Stream
+from ..io.time_watch import refuse_mixed
 from ..io.wall_clock import file_times
 from .results import as_given, key_columns
 
@@ -53,7 +55,7 @@ def read_future(
     """Those of the time, the key and the given columns that a file has, read as the stream's were."""
     own = plan_of_future(plan)
     spelling = replace(spelling, names=(), skip_lines=None, long=())
-    stream = Stream([path], None, spelling, plan=own, time_series=True, warn=warn)
+    stream = Stream([path], None, spelling, plan=own, warn=warn)
     return future_rows(own, [block for block in stream.blocks() if len(block)], stream.convert, path)
 
 
@@ -77,7 +79,9 @@ def future_rows(
     own.columns |= {name: Column("ignored", "") for name in own.columns if name not in present}
     if own.clock and not present.issuperset(own.clock.columns):
         own.clock = None
-    return pd.concat(map(convert, blocks))
+    refuse_mixed(own, whole := joined(blocks))
+    frame = convert(whole)
+    return frame.take(order_of(frame, own))
 
 
 class Forecasts(NamedTuple):

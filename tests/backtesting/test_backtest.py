@@ -77,8 +77,16 @@ def test_the_way_that_rows_are_handed_over_changes_nothing(monkeypatch):
     monkeypatch.setattr(spool, "_LEAST_ROWS", 11)
     monkeypatch.setattr(series, "_STEP_ROWS", 16)
     assert quick(frame).summary == expected
-    turned = quick(frame[::-1])
-    assert turned.summary["by_step"] == expected["by_step"] and "newest row came first" in turned.notes[0]
+    assert quick(frame[::-1]).summary == expected
+    assert quick(frame.sample(frac=1, random_state=0)).summary == expected
+
+
+def test_the_hour_that_autumn_repeats_keeps_its_place():
+    times = pd.date_range("2024-10-25", periods=300, freq="15min", tz="Europe/Berlin")
+    frame = hourly().assign(time=times)
+    expected = quick(frame, sort=False).summary
+    assert quick(frame.sample(frac=1, random_state=0)).summary == expected
+    assert quick(frame.astype({"time": str})).summary == expected
 
 
 def test_a_series_holds_a_bounded_number_of_rows(monkeypatch):
@@ -172,7 +180,6 @@ def test_a_past_too_short_for_the_season_is_said():
         (hourly(), {"target": "lod"}, "no target column 'lod'"),
         (hourly(), {"horizn": 3}, "no setting 'horizn'"),
         (hourly().assign(shop=None), {"key": "shop"}, "key 'shop' is missing"),
-        (hourly().sample(frac=1, random_state=0), {}, "not in the order of 'time'"),
         (hourly().assign(load=1.0), {}, "nothing to score"),
         (hourly().assign(load="text"), {}, "nothing to score"),
         (hourly()[:0], {}, "no rows"),

@@ -17,10 +17,11 @@ def test_the_command_gives_what_python_gives(cli, table):
     assert Path("page.html").read_text("utf-8").count("<svg") == 3
 
 
-def test_a_file_with_the_newest_row_first_is_put_in_order(cli, table):
-    table[::-1].to_csv("back.csv", index=False)
-    turned, plain = (cli(f"backtest {name} {LINE} --json").json for name in ("back.csv", "all.csv"))
-    assert turned["by_step"] == plain["by_step"] and "newest row first" in turned["warnings"][0]
+def test_files_are_put_in_order_and_shared_rows_count_once(cli, table):
+    table[100:][::-1].to_csv("back.csv", index=False)
+    table[:150].sample(frac=1, random_state=0).to_csv("mixed.csv", index=False)
+    found, plain = (cli(f"backtest {name} {LINE} --json").json for name in ("back.csv mixed.csv", "all.csv"))
+    assert (found["by_step"], found["rows"]) == (plain["by_step"], plain["rows"])
 
 
 def test_several_series_need_a_key(cli, table):
