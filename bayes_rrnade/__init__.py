@@ -7,7 +7,7 @@ from . import aliases
 
 if TYPE_CHECKING:
     from .backtesting import backtest as backtest
-    from .checkpoint import read_extra as read_extra
+    from .loading import read_extra as read_extra
     from .comparison import compare as compare
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
@@ -40,7 +40,7 @@ _HOMES = {
     "carried": "models.carrying",
     "compare": "comparison",
     "load": "loading",
-    "read_extra": "checkpoint",
+    "read_extra": "loading",
     "select": "estimators.selection",
     "write_report": "report.page",
 }

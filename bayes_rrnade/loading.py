@@ -1,10 +1,12 @@
 """From a checkpoint to the model that wrote it."""
 
+import os
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 from . import checkpoint
+from .checkpoint.database import is_of_job, last_saved
 from .errors import CheckpointError, InputError
 
 _CONJUGATE = "BetaBernoulli", "GaussianMixture", "Gaussians", "LDA", "LinearRegression"
@@ -66,4 +68,27 @@ def load(
     """
     given = {"model": model, "cell": cell, "head": head}
     code = {name: value for name, value in given.items() if value is not None}
-    return restore(checkpoint.read(path), str(path), **code)
+    if not code and is_of_job(path):
+        return _job().load(os.fspath(path))
+    return restore(last_saved(path), str(path), **code)
+
+
+def read_extra(path: checkpoint.StrPath) -> Any:
+    """The JSON values that `save` was given as `extra`, such as a place in a queue; None if there were none.
+
+    Raises:
+        CheckpointError: The file is missing, cut, corrupt, or from a newer release.
+    """
+    return _job().read_extra(os.fspath(path)) if is_of_job(path) else checkpoint.read(path).extra
+
+
+def save(model: Any, path: checkpoint.StrPath, extra: Any) -> None:
+    if is_of_job(path):
+        _job().save(model, os.fspath(path), extra)
+    else:
+        checkpoint.write(path, model._to_checkpoint()._replace(extra=extra))
+
+
+def _job() -> Any:
+    """A job's file may hold requests that its model has yet to learn, which takes the job's own code."""
+    return import_module(".job.access", __package__)

@@ -46,7 +46,7 @@ class Stored(ABC):
     @locked
     def save(self, path: checkpoint.StrPath, extra: Any = None) -> None:
         """Write a checkpoint atomically, with any JSON values of your own as `extra`. `load` opens it."""
-        checkpoint.write(path, self._to_checkpoint()._replace(extra=extra))
+        loading.save(self, path, extra)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}

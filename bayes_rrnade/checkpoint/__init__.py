@@ -1,7 +1,7 @@
 """Stored models: the file format, and the steps that bring each released format up to the present one."""
 
 from .contents import Checkpoint
-from .format import StrPath, from_bytes, peek, read, read_extra, sync_folder, to_bytes, write
+from .format import StrPath, from_bytes, peek, read, replacing, sync_folder, to_bytes, write
 from .migrations import VERSION
 
 __all__ = [
@@ -11,7 +11,7 @@ __all__ = [
     "from_bytes",
     "peek",
     "read",
-    "read_extra",
+    "replacing",
     "sync_folder",
     "to_bytes",
     "write",

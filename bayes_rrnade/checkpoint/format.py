@@ -11,7 +11,7 @@ import secrets
 import shutil
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -126,23 +126,39 @@ def sync_folder(path: StrPath) -> None:
             os.close(folder)
 
 
-def write(path: StrPath, checkpoint: Checkpoint) -> None:
-    """Replace `path` atomically: whatever goes wrong, the old file stays whole."""
-    (arrays, header), target = _contents(checkpoint), Path(os.path.realpath(path))
+@contextmanager
+def replacing(path: StrPath, like: Path | None = None) -> Iterator[Path]:
+    """An empty draft that then replaces `path` atomically: whatever goes wrong, the old file stays whole.
+
+    It gets the mode and the owner of the file `like`, or of the old one. A new file is its owner's alone.
+    """
+    target = Path(os.path.realpath(path))
     folder = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    draft = folder / "draft"  # In a folder, because safetensors makes a temporary file of its own beside it.
+    draft = folder / "draft"  # In a folder, because its writers make temporary files of their own beside it.
     with _refusing(str(path)), ExitStack() as stack:
         folder.mkdir(0o700)
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        draft.touch()
-        mode = (target if target.exists() else draft).stat().st_mode
-        safetensors.numpy.save_file(arrays, draft, header)  # Unlike `save`, it makes no copies in memory.
+        draft.touch(0o600)
+        old = (like or (target if target.exists() else draft)).stat()
+        yield draft
         with open(draft, "r+b") as file:
-            _check_header(int.from_bytes(file.read(8), "little"))
-            draft.chmod(mode)
+            for owner in (-1, old.st_uid) if hasattr(os, "chown") else ():
+                with suppress(PermissionError):  # Only root may give a file away.
+                    os.chown(draft, owner, old.st_gid)
+            draft.chmod(old.st_mode)
             os.fsync(file.fileno())
+        for ending in () if target.exists() else ("-wal", "-shm"):  # SQLite would take a deleted file's log.
+            Path(f"{target}{ending}").unlink(missing_ok=True)
         os.replace(draft, target)
         sync_folder(target.parent)
+
+
+def write(path: StrPath, checkpoint: Checkpoint) -> None:
+    arrays, header = _contents(checkpoint)
+    with replacing(path) as draft:
+        safetensors.numpy.save_file(arrays, draft, header)  # Unlike `save`, it makes no copies in memory.
+        with open(draft, "rb") as file:
+            _check_header(int.from_bytes(file.read(8), "little"))
 
 
 def read(path: StrPath) -> Checkpoint:
@@ -163,12 +179,3 @@ def peek(path: StrPath) -> tuple[str, Any]:
         raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
     checksum, _, header = _header(data, str(path))
     return checksum, header.get("extra")
-
-
-def read_extra(path: StrPath) -> Any:
-    """The JSON values that `save` was given as `extra`, such as a place in a queue; None if there were none.
-
-    Raises:
-        CheckpointError: The file is missing, cut, corrupt, or from a newer release.
-    """
-    return read(path).extra

@@ -3,6 +3,7 @@
 A step imports nothing from the layers above: it must mean the same whatever their defaults become.
 """
 
+import base64
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +14,13 @@ from .contents import Checkpoint
 from .format1 import ESTIMATORS, Format1
 
 _GAMMAS_2 = [0.1, 5.0, 20.0, 100.0, 2000.0]  # The default of the policy `Learned`, up to format 2.
+_ARRIVALS_2, _TRUSTED_AFTER_2 = 200_000, 1000  # The rows that a server remembered, and a leap's steps.
 
 
 def _from_1(saved: Checkpoint) -> Checkpoint:
     """Format 2 adds an estimator's legend, names the arrays of a context, and correlates a `StreamingSVI`."""
     extra = saved.extra
-    if _is_job(extra):
+    if is_job(extra):
         extra = extra | {"job": extra["job"] | {"settings": _without_gammas(extra["job"]["settings"])}}
     if saved.kind == "StreamingSVI":
         return _correlated(saved)
@@ -53,6 +55,8 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
 
 def _from_2(saved: Checkpoint) -> Checkpoint:
     """Format 3 gives a batch learner a belief for each member of its policy. All begin from the old one."""
+    if is_job(saved.extra):
+        return saved._replace(extra=saved.extra | {"job": _with_floors(saved.extra["job"])})
     if "history.rows" not in saved.arrays:
         return saved
     facts, old = dict(saved.facts), saved.arrays
@@ -79,7 +83,20 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     return saved._replace(facts=facts, arrays=arrays)
 
 
-def _is_job(extra: Any) -> bool:
+def _with_floors(job: dict[str, Any]) -> dict[str, Any]:
+    """Format 3 records the rows that a job has taken. Before, files left only each key's last time."""
+    ledger, marks = dict(job["ledger"]), {}
+    arrivals = np.frombuffer(base64.b64decode(job.get("arrivals", "")), "<u8").tolist()
+    is_recorded = not ledger["files"] and len(arrivals) < _ARRIVALS_2
+    for key, (time, _, count, *rest) in ledger.pop("marks").items():
+        step, leaps = rest[3:5] or (0, [])
+        floor = [] if is_recorded else [time, count]
+        marks[key] = [time, step, [[*leap, _TRUSTED_AFTER_2, step] for leap in leaps], *floor]
+    plan = {"wall": {"learned_in_utc": {key: mark[0] for key, mark in marks.items()}}} | job["plan"]
+    return job | {"plan": plan, "ledger": ledger, "marks": marks, "arrivals": arrivals}
+
+
+def is_job(extra: Any) -> bool:
     """Whether the command line wrote it. Anything else there is the user's own."""
     job = extra.get("job") if isinstance(extra, dict) else None
     return isinstance(job, dict) and {"plan", "ledger", "settings"} <= job.keys()

@@ -22,16 +22,16 @@ def forecast(
     as_json: Json = False,
 ) -> int:
     """Learn from the rows, and then forecast those to come."""
+    from ..io.outputs import Output, check_files
     from ..io.writer import strict_json
     from ..job.future import forecast_table, known_inputs
     from ..job.order import Job
-    from ..job.outputs import Output, check_files
     from ..job.session import opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--checkpoint": checkpoint}
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
-    with opened(Job(*given, checkpoint=checkpoint, time_series=True), warn) as session:
+    with opened(Job(*given, checkpoint=checkpoint), warn) as session:
         known = known_inputs(session.stream, future, horizon, future_sheet)
         recorder, keyed_by = recorder_for(session) if report else None, session.plan.choices.key
         if recorder and known is not None and keyed_by in known:
@@ -46,7 +46,7 @@ def forecast(
     show_forecast(table, paths.columns)
     show_weights(weights)
     if out:
-        with closing(Output(out, [])) as output:
+        with closing(Output(out)) as output:
             output.write_rows(table, list(table.columns))
     if recorder and report:
         from ..report.page import write_page

@@ -31,7 +31,7 @@ def rollback(
     to: Annotated[int | None, option("--to", "N", "A number from `inspect`; by default the newest.")] = None,
 ) -> None:
     """Go back to an earlier checkpoint."""
-    from ..job import copies
+    from ..checkpoint import copies
     from ..job.store import locked
 
     with locked(file):
@@ -40,7 +40,7 @@ def rollback(
 
 
 def _operate(file: str, operation: str, **given: Any) -> None:
-    from ..job.store import operate
+    from ..job.access import operate
 
     say(operate(file, operation, given, warn))
 

@@ -29,9 +29,9 @@ def run(
     as_json: Json = False,
 ) -> int:
     """Predict each row, and then learn from it."""
+    from ..io.outputs import check_files
     from ..io.writer import strict_json
     from ..job.order import Job
-    from ..job.outputs import check_files
     from ..job.session import opened
 
     written = {"--json": "-" if as_json else None, "--out": out, "--events": events}
@@ -61,7 +61,7 @@ def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) 
     with progress_bar(not quiet) as update:
 
         def step(frame: Any, result: Any) -> None:
-            update(session.rows + session.saved.ledger.skipped, session.stream.expected_rows)
+            update(session.rows, session.stream.expected_rows)
             if recorder:
                 recorder.add(frame, result)
 

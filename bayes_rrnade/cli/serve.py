@@ -69,9 +69,9 @@ def serve(
         if error.name not in _EXTRA:
             raise
         raise InputError(f"serve needs {error.name}: in a clone, run pip install '.[serve]'") from None
+    from ..io.outputs import check_files
     from ..job.operations import seconds_in
     from ..job.order import Job
-    from ..job.outputs import check_files
     from ..serve.alertmanager import Notifier
     from ..serve.prometheus import Follower
     from ..serve.service import opened

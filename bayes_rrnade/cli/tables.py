@@ -26,6 +26,11 @@ _FIGURES = {
     "accuracy": ("accuracy", "{:.2%}"),
     "log_loss": ("log loss", "{:.4f} nats a row (lower is better)"),
 }
+_FATES = {
+    "rows_skipped": ("skipped", "{:,} rows that were learned before"),
+    "rows_late": ("late", "{:,} rows that were scored, but not learned: their stream is past them"),
+    "rows_muted": ("muted", "{:,} rows"),
+}
 _PROBLEMS = {
     "unreadable_values": "values taken as missing",
     "bad_lines": "bad lines skipped",
@@ -88,8 +93,8 @@ def _latest(name: str, events: list[Any], words: Callable[[Any], list[Any]]) -> 
 def show_summary(summary: dict[str, Any]) -> None:
     speed = f" at {summary['rows_per_second']:,.0f} a second" if summary.get("rows_per_second") else ""
     rows = [("rows", f"{summary['rows']:,}{speed}")]
-    if "rows_skipped" in summary:
-        rows.append(("skipped", f"{summary['rows_skipped']:,} rows that were learned before"))
+    rows += [(name, text.format(summary[key])) for key, (name, text) in _FATES.items() if summary.get(key)]
+    if "total" in summary:
         rows.append(("in the checkpoint", f"{summary['total']['rows']:,} rows"))
     rows += [
         (name, text.format(summary[k])) for k, (name, text) in _FIGURES.items() if summary.get(k) is not None

@@ -3,33 +3,36 @@
 import datetime
 import os
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from .. import checkpoint
+from ..checkpoint import copies
+from ..checkpoint.database import is_of_job, last_saved
 from ..errors import CheckpointError
 from ..estimators.base import Estimator
 from ..estimators.result import Totals
 from ..keyed import Keyed
 from ..loading import restore
 from ..settings import Settings, storable
-from . import copies
+from .account import latest
 from .incidents import open_incidents
 from .learner import Learner
 from .operations import mute_in_words, present_mutes, shown_time
-from .overlap import latest
 from .results import named_events
 from .saved import ALARMS, Saved
-from .store import FromPython, Store, rows_in
+from .store import Store, rows_in
+
+_SHOWN_EVENTS = 1000
 
 
 def inspect(path: str, warn: Callable[[str], None]) -> dict[str, Any]:
     """It takes no lock, so a job may be running."""
-    checkpoint.peek(path)
-    try:
-        return of_store(Store(path, warn))
-    except FromPython:
-        found = checkpoint.read(path)
+    if is_of_job(path):
+        with closing(Store(path, warn, snapshot=True)) as store:
+            return of_store(store)
+    found = checkpoint.read(path)
     if found.kind == "StreamingSVI":  # It opens only with the user's code.
         return _file(path) | {"kind": found.kind, "rows": None}
     return _file(path) | _of_model(restore(found, path))
@@ -61,7 +64,7 @@ def _of_model(model: Any) -> dict[str, Any]:
 
 def _of_job(learner: Learner) -> dict[str, Any]:
     saved, plan, found = learner.saved, learner.saved.plan, _of_model(learner.model)
-    marks, total = saved.ledger.marks, Totals(saved.sums).summary()
+    marks, total = saved.marks, Totals(saved.sums).summary()
     if "keys" in found:
         times = {key: shown_time(plan, marks[key].time) if key in marks else None for key in found["keys"]}
         found |= {"keys": times, "silent_keys": learner.silent_keys()}
@@ -77,14 +80,16 @@ def _of_job(learner: Learner) -> dict[str, Any]:
 
 def _of_copy(number: int, path: Path) -> dict[str, Any]:
     try:
-        extra = checkpoint.peek(path)[1]
-        saved = Saved.from_dict(extra)
+        head = last_saved(path)
+        head.extra["job"].pop("arrivals", None)
+        saved = Saved.from_dict(head.extra)
     except (CheckpointError, KeyError, TypeError):
         return {"number": number, "rows": None, "last_time": None} | _file(path)
-    last = shown_time(saved.plan, latest(saved.ledger.marks))
-    return {"number": number, "rows": rows_in(extra), "last_time": last} | _file(path)
+    last = shown_time(saved.plan, latest(saved.marks))
+    return {"number": number, "rows": rows_in(head), "last_time": last} | _file(path)
 
 
 def of_store(store: Store) -> dict[str, Any]:
     kept = [_of_copy(*copy) for copy in copies.kept(store.path).items()]
-    return _file(store.path) | (_of_job(store.learner) if store.learner else {"rows": 0}) | {"kept": kept}
+    job = _of_job(store.learner) if store.learner else {"rows": 0}
+    return _file(store.path) | job | {"kept": kept, "events": store.history.latest_events(_SHOWN_EVENTS)}

@@ -5,25 +5,29 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..io import keys, names, roles
+from ..io import keys, names, requests, roles
 from ..io.block import Block
 from ..io.converter import Converter
+from ..io.fingerprints import row_prints
 from ..io.notes import Notes, quoted
 from ..io.options import SAMPLE_ROWS, Choices, Spelling
+from ..io.ordering import order_of
 from ..io.roster import TEXT_ROLES, Roster
-from . import mutes, requests, results, settings
-from .fingerprints import row_prints
+from ..io.time_watch import refuse_mixed
+from . import mutes, results, settings
+from .account import REPEATED, Delivery, Seen
 from .future import future_rows, plan_of_future
-from .learner import Answer, Learner, microseconds
+from .learner import Answer, Learner
 from .order import Job
-from .overlap import NO_TIME
+from .results import NO_TIME, microseconds
 
 Rows = list[dict[str, Any]]
 TICKET = "ticket"
-_MOST_CLOSED = 10_000
+_MOST_CLOSED, _CHANCE_BITS = 10_000, 32
 
 
 class HalfLearned(InputError):
@@ -99,30 +103,58 @@ def _keys(plan: Roster, frame: pd.DataFrame) -> list[str]:
     return frame[plan.choices.key].tolist() if plan.choices.key else [""] * len(frame)
 
 
-def take_rows(learner: Learner, rows: Rows, notes: Notes, most_keys: int | None = None) -> Answer:
-    """Learn those that are new."""
-    saved, block = learner.saved, _rows(learner, rows, notes)
+def take_rows(learner: Learner, rows: Rows, notes: Notes, seen: Seen, most_keys: int | None = None) -> Answer:
+    """Learn those that are new, in order of time."""
+    block = _rows(learner, rows, notes)
     with _tentatively(learner) as plan, notes.taking_warnings():
         frame = _frame(plan, block)
-        _check_room(learner, block, found := _keys(plan, frame), most_keys)
+        _check_room(learner, block, _keys(plan, frame), most_keys)
         if not plan.time:
             answer = learner.learn(frame, tickets=True)
         else:
-            times, prints = microseconds(plan, results.with_file_times(plan, frame)), row_prints(block)
-            if (timeless := times == NO_TIME).any():
+            if (timeless := microseconds(plan, frame) == NO_TIME).any():
                 where = block.source.at(block.lines[timeless.argmax()])
                 raise InputError(f"{where}, column {quoted(plan.time)}: the time is missing")
-            known = saved.ledger.marks, found, times.tolist(), prints
-            answer = learner.learn(frame, fates := saved.arrivals.sort(*known), tickets=True)
-            saved.arrivals.note(*known, fates)
-    _note_closed(learner, answer.result.events)
+            frame = frame.take(order := order_of(frame, plan))
+            delivery = Delivery(learner.saved.marks, learner.saved.drops, seen)
+            fates, note = delivery.sort(plan, frame, 0 * order, lambda: row_prints(block)[order])
+            answer = learner.learn(frame, fates, tickets=True)._replace(order=order)
+            note()
+    _note_closed(learner, answer.events)
     return answer
+
+
+def repeats(learner: Learner, rows: Rows) -> Answer:
+    """For a request that has been taken before. Nothing changes."""
+    reader = Learner(learner.model, replace(learner.saved, plan=learner.saved.plan.copy()))
+    frame = _frame(reader.saved.plan, _rows(learner, rows, Notes()))
+    return reader.learn(frame, np.full(len(frame), REPEATED))
+
+
+def is_varied(plan: Roster, rows: Rows) -> bool:
+    """Whether the same rows would hardly come twice by chance. Codes may be a key's own, and so constant."""
+    if len(rows) < 2:
+        return False
+    table, bits = pd.DataFrame(rows).map(str), 0.0
+    keyed = [name for name in table if names.find(str(name), [*plan.having("key"), *plan.key_parts])]
+    for name in table.columns.difference(keyed):
+        measured = table[name].str.contains(r"\d\.\d").any()
+        by = [] if measured else keyed
+        sizes = table.groupby(by)[name].transform("size") if by else len(table)
+        bits += np.log2(sizes / table.groupby([*by, name])[name].transform("size")).sum()
+        if bits > _CHANCE_BITS:
+            return True
+    return False
+
+
+def check_one_series(learner: Learner, rows: Rows) -> None:
+    if (plan := learner.saved.plan).time:
+        refuse_mixed(plan, _rows(learner, rows, Notes()))
 
 
 def _note_closed(learner: Learner, events: Rows) -> None:
     if closed := [event for event in events if event.get("state") == "closed"]:
-        saved = learner.saved
-        saved.closed = [*saved.closed, *results.named_events(saved.plan, closed)][-_MOST_CLOSED:]
+        learner.saved.closed = [*learner.saved.closed, *closed][-_MOST_CLOSED:]
 
 
 def predict(learner: Learner, rows: Rows, most_keys: int | None = None) -> pd.DataFrame:
@@ -164,8 +196,8 @@ def take_labels(learner: Learner, rows: Rows, notes: Notes) -> tuple[list[bool],
                     events += model.learn_label((key, ticket) if plan.choices.key else ticket, label)
             except InputError as error:
                 raise HalfLearned(f"the request, row {number}, column {quoted(outcome)}: {error}") from None
-    _note_closed(learner, events)
-    return [ticket is not None for ticket in tickets], results.named_events(plan, events)
+    _note_closed(learner, events := results.named_events(plan, events))
+    return [ticket is not None for ticket in tickets], events
 
 
 def name_of_ticket(plan: Roster) -> str:

@@ -1,6 +1,6 @@
 """The one way from a frame to its results, for files and for requests."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..estimators.result import Result, Totals
-from ..io.dates import TIME
+from ..estimators.result import WARM_UP, Result, Totals
 from ..io.roster import Roster
+from ..keyed import Keyed
 from ..settings import storable
 from . import mutes, results, settings
-from .arrivals import LATE, MUTED, NEW
+from .account import LATE, MUTED, NEW, latest
 from .order import Job
-from .overlap import NO_TIME, latest
+from .results import NO_TIME, microseconds
 from .saved import Saved
 
 _OF_ABSENCE = "missing", "stuck", "silent"  # The events that a mute itself would cause.
@@ -27,14 +27,12 @@ class Answer(NamedTuple):
     fates: np.ndarray
     rows: pd.DataFrame  # The model's line for each: without a number if it was not learned.
     result: Result  # Of those that were learned.
+    events: list[dict[str, Any]]  # Of all, under the file's names.
+    order: np.ndarray | None = None  # The place that each had in its request.
 
     @property
     def learned(self) -> np.ndarray:
         return self.fates == NEW
-
-
-def microseconds(plan: Roster, shown: pd.DataFrame) -> np.ndarray:
-    return shown[plan.time].to_numpy(TIME).view(np.int64) if plan.time else np.full(len(shown), NO_TIME)
 
 
 @dataclass
@@ -47,12 +45,15 @@ class Learner:
         model = settings.build(plan, job.settings)
         if job.delay and not plan.choices.outcome:
             raise InputError("--delay needs --label or --target")
+        if isinstance(model, Keyed):
+            model._rest(None)
         return cls(model, Saved(plan, job.lasting_options(), storable(model.settings), keep=job.keep))
 
     def learn(self, frame: pd.DataFrame, fates: np.ndarray | None = None, tickets: bool = False) -> Answer:
         """Predict and learn the new rows that are not muted, and score the late ones."""
         saved, plan = self.saved, self.saved.plan
-        shown = results.with_file_times(plan, frame)
+        self.model = settings.follow(plan, self.model)
+        saved.settings, shown = storable(self.model.settings), results.with_file_times(plan, frame)
         frame, muted = mutes.silence(
             saved.mutes, plan, frame.reset_index(drop=True), microseconds(plan, shown)
         )
@@ -74,7 +75,29 @@ class Learner:
             self.model.pause(key)
         saved.sums = dict((Totals(saved.sums) + result.totals).sums)
         rows = result.rows if new.all() else _in_place([result.rows, *others], frame.index)
-        return Answer(shown, fates, rows, result)
+        events = [*result.events, *(self._late_anomalies(shown[late], rows[late]) if late.any() else ())]
+        return Answer(shown, fates, rows, result, results.named_events(plan, events))
+
+    def _late_anomalies(self, shown: pd.DataFrame, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
+        """Each must outdo the last of its key: a long backfill is all far from the present."""
+        plan, own, last = self.saved.plan, self.model.settings, dict[Any, tuple[int, float]]()
+        if "score" not in rows or self.model.rows_seen < WARM_UP:
+            return
+        names = [name for name in plan.having("modelled") if f"{name}_score" in rows]
+        for i in np.flatnonzero(rows["score"] > -np.log10(own.alarm_budget)).tolist():
+            key, score = plan.choices.key and shown[plan.choices.key].iloc[i], float(rows["score"].iloc[i])
+            if key in last and (score <= last[key][1] or i <= last[key][0] + own.cool_down):
+                continue
+            last[key], each = (i, score), rows.iloc[i][[f"{name}_score" for name in names]].astype(float)
+            each = (
+                each.set_axis(names).dropna().sort_values(ascending=False)
+                if names
+                else pd.Series({"target": 1.0})
+            )
+            shares, time = (each / each.sum())[3 * each >= each.max()], shown[plan.time].iloc[i]
+            event = {"kind": "anomaly", "row": None, "time": None if pd.isna(time) else time.isoformat()}
+            event |= {"columns": list(shares.index), "score": score, "shares": shares.tolist(), "late": True}
+            yield ({"key": key} if plan.choices.key else {}) | event
 
     def assess(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows as results show them, and the line that each would get if it came next."""
@@ -113,7 +136,7 @@ class Learner:
         return [key for key in found if not mutes.hides(self.saved.mutes, key, (), now)]
 
     def _next_time(self, key: str | None) -> int:
-        return NO_TIME if (last := latest(self.saved.ledger.marks, key)) is None else last + 1
+        return NO_TIME if (last := latest(self.saved.marks, key)) is None else last + 1
 
 
 def _in_place(parts: list[pd.DataFrame], index: pd.Index) -> pd.DataFrame:

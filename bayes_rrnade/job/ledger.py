@@ -1,9 +1,9 @@
-"""Which rows of which files a checkpoint has learned, so that each is learned once."""
+"""Which rows without a time a checkpoint has learned. They are known by their order in a file."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field, replace
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,15 @@ import pandas as pd
 
 from ..errors import CheckpointError, InputError
 from ..io.block import Block
+from ..io.fingerprints import row_prints, running_digests
 from ..io.formats import read_blocks
 from ..io.notes import Notes
 from ..io.source import Source
 from ..io.stream import Stream
-from ..io.wall_clock import file_times
-from .fingerprints import row_prints, running_digests
-from .overlap import TAIL, Mark, keep_new, rows_through_tail
 
 MAX_FILES = 5_000
 HEAD = 32  # the rows by which a file is seen to begin like another
+TAIL = 32  # the last rows learned, by which a file is seen to overlap
 HELD_ROWS = 100_000  # of a pipe, while it is not clear whether it repeats an earlier one
 
 
@@ -83,21 +82,20 @@ class Comparison:
 @dataclass
 class Ledger:
     entries: list[Entry] = field(default_factory=list)
-    marks: dict[str, Mark] = field(default_factory=dict)  # by key
     tail: list[int] = field(default_factory=list)
     skipped: int = 0  # in this run
 
     def to_dict(self) -> dict[str, Any]:
-        marks = {key: list(vars(mark).values()) for key, mark in self.marks.items()}
-        return {"files": [astuple(entry) for entry in self.entries], "marks": marks, "tail": self.tail}
+        return {"files": [astuple(entry) for entry in self.entries], "tail": self.tail}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Ledger":
-        marks = {key: Mark(*mark) for key, mark in saved["marks"].items()}
-        return cls([Entry(*entry) for entry in saved["files"]], marks, saved["tail"])
+        return cls([Entry(*entry) for entry in saved["files"]], saved["tail"])
 
-    def new_rows(self, stream: Stream, size: Callable[[], int]) -> Iterator[pd.DataFrame]:
-        """The rows not yet learned, at most `size()` at a time; no rows when there is nothing to do.
+    def new_rows(
+        self, stream: Stream, learned: Callable[[], int], size: Callable[[], int]
+    ) -> Iterator[pd.DataFrame]:
+        """The rows beyond the `learned` ones, at most `size()` at a time; none if there is nothing to do.
 
         At every yield the ledger covers exactly the rows handed out so far.
         """
@@ -112,19 +110,22 @@ class Ledger:
                 position, blocks = comparison.rows - sum(map(len, held)), chain(held, blocks)
             else:
                 _compare_file(comparison, source)
-            entry, known = self._enter(comparison, stream, source, position)
+            entry, known = self._enter(comparison, source, position, learned())
             self.skipped += position
             yield from self._read(stream, blocks, entry, known, position, size)
 
-    def _enter(self, seen: Comparison, stream: Stream, source: Source, lost: int) -> tuple[Entry, int]:
-        """The source's entry, and how many of its first rows are known to have been learned."""
+    def _enter(self, seen: Comparison, source: Source, lost: int, learned: int) -> tuple[Entry, range]:
+        """The source's entry, and which of its rows are known to have been learned."""
         name, found = Path(source.path).name, seen.found
         number = max((entry.number for entry in self.entries), default=0) + 1
         entry = replace(found, name=name) if found else Entry(number, name)
-        known = entry.rows
-        if not found and not source.live and not stream.plan.time and not stream.plan.choices.key:
-            known = rows_through_tail(map(row_prints, _reread(source)), self.tail)
-        if seen.alike and (lost > known or not (known or stream.plan.time)):
+        known = range(entry.rows)
+        if not found and not source.live:
+            end = rows_through_tail(map(row_prints, _reread(source)), self.tail)
+            known = range(
+                max(end - max([learned, *(other.rows for other in self.entries)]), 0), end
+            )  # An export may grow at its top.
+        if seen.alike and (lost > known.stop or not known):
             raise CheckpointError(
                 f"{source.name} begins like {seen.alike.name}, of which {seen.alike.rows:,} rows are "
                 "learned, but then differs or stops short. Give only the new rows, or a new checkpoint"
@@ -138,45 +139,46 @@ class Ledger:
         stream: Stream,
         blocks: Iterable[Block],
         entry: Entry,
-        known: int,
+        known: range,
         row: int,
         size: Callable[[], int],
     ) -> Iterator[pd.DataFrame]:
         for block in blocks:
-            old = min(len(block), max(0, known - row))
-            if row + len(block) <= entry.rows or not len(block):
-                row, self.skipped = row + old, self.skipped + old
-                yield pd.DataFrame()
-                continue
-            prints = row_prints(block)
-            frame = stream.convert(block[old:]) if old < len(block) else pd.DataFrame()
-            entry.extend(prints[max(0, entry.rows - row) : old])
-            row, self.skipped, prints = row + len(block), self.skipped + old, prints[old:]
-            while len(frame):
-                count = size()
-                part, own, frame, prints = frame[:count], prints[:count], frame[count:], prints[count:]
-                entry.extend(own)
-                part = self._after_marks(stream, block.source, part, own, entry.number)
-                self.tail = (self.tail + own[-TAIL:].tolist())[-TAIL:]
-                yield part
+            first, row = row, row + len(block)
+            cuts = sorted({first, row, *(min(max(edge, first), row) for edge in (known.start, known.stop))})
+            for start, stop in pairwise(cuts):
+                part = block[start - first : stop - first]
+                if start in known:
+                    self.skipped += len(part)
+                    if stop > entry.rows:
+                        self._note(entry, row_prints(part[max(entry.rows - start, 0) :]))
+                    continue
+                frame, prints = stream.convert(part), row_prints(part)
+                while len(frame):
+                    self._note(entry, prints[: (count := size())])
+                    yield frame[:count]
+                    frame, prints = frame[count:], prints[count:]
+            yield pd.DataFrame()
 
-    def _after_marks(
-        self, stream: Stream, source: Source, frame: pd.DataFrame, prints: np.ndarray, number: int
-    ) -> pd.DataFrame:
-        """The rows that do not overlap earlier files in time."""
-        time, key = stream.plan.time, stream.plan.choices.key
-        if not time:
-            return frame
-        times = file_times(frame, time)
-        new = keep_new(self.marks, frame[key] if key else repeat(""), times.to_numpy(), prints, number)
-        if not new.all():
-            self.skipped += int((~new).sum())
-            stream.notes.warn(
-                ("overlap", source.path),
-                f"{source.name} goes back to {times[~new].iloc[0]}, which the checkpoint is past: "
-                "its rows are skipped up to the first new one",
-            )
-        return frame[new]
+    def _note(self, entry: Entry, prints: np.ndarray) -> None:
+        entry.extend(prints)
+        self.tail = (self.tail + prints[-TAIL:].tolist())[-TAIL:]
+
+
+def rows_through_tail(chunks: Iterable[np.ndarray], tail: list[int]) -> int:
+    """How many of a file's rows lead up to the end of `tail`; 0 if it is not there, or could be by chance."""
+    if len(set(tail)) < TAIL // 2:
+        return 0
+    wanted, before, rows = np.array(tail, np.uint64), np.empty(0, np.uint64), 0
+    for chunk in chunks:
+        window = np.concatenate([before, chunk])
+        for end in np.flatnonzero(chunk == wanted[-1]) + len(before) + 1:
+            found = window[max(0, end - len(tail)) : end]
+            enough = len(found) >= (2 if len(set(tail)) == len(tail) else TAIL // 2)
+            if enough and np.array_equal(found, wanted[-len(found) :]):
+                return int(rows + end - len(before))
+        before, rows = window[-TAIL:], rows + len(chunk)
+    return 0
 
 
 def _reread(source: Source) -> Iterator[Block]:

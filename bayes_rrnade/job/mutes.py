@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..io.roster import Roster
-from .overlap import NO_TIME
+from .results import NO_TIME
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from ..io.notes import listed, quoted
 from ..io.roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from ..settings import storable
 from . import settings
+from .account import latest
 from .learner import Learner
 from .mutes import Mute
-from .overlap import latest
 
 MOST_MUTES = 1_000
 
@@ -23,7 +23,7 @@ MOST_MUTES = 1_000
 def known_keys(learner: Learner, keys: Sequence[str]) -> list[str]:
     if not learner.saved.plan.choices.key:
         raise InputError("the checkpoint was made without --key, and has no keys")
-    marks = learner.saved.ledger.marks
+    marks = learner.saved.marks
     if unknown := [key for key in keys if key not in learner.model and key not in marks]:
         raise InputError(
             f"there is no key {listed(unknown)}. There are {listed(learner.model.keys()) or 'none'}"
@@ -44,13 +44,13 @@ def drop(learner: Learner, keys: Sequence[str]) -> str:
     for key in (keys := known_keys(learner, keys)):
         learner.model.discard(key)
         for by_key in (
-            saved.ledger.marks,
+            saved.marks,
             saved.plan.wall.latest,
             saved.plan.wall.lags,
             saved.plan.wall.learned_in_utc,
         ):
             by_key.pop(key, None)
-    saved.mutes = [mute for mute in saved.mutes if mute.key not in keys]
+    saved.mutes, saved.drops = [mute for mute in saved.mutes if mute.key not in keys], saved.drops + 1
     return f"Dropped {listed(keys)}."
 
 
@@ -122,7 +122,7 @@ def mute(
     start, end, last = (
         _instant(plan, since, "--from"),
         _instant(plan, until, "--until"),
-        latest(saved.ledger.marks, key),
+        latest(saved.marks, key),
     )
     if span is not None:
         next_second = ((last or 0) // 10**6 + 1) * 10**6
@@ -142,7 +142,7 @@ def mute(
 
 def present_mutes(learner: Learner) -> list[Mute]:
     """Those that the rows have not gone past."""
-    marks = learner.saved.ledger.marks
+    marks = learner.saved.marks
     ends = {key: latest(marks, key) for key in {mute.key for mute in learner.saved.mutes}}
     return [
         m for m in learner.saved.mutes if m.until is None or (last := ends[m.key]) is None or last < m.until

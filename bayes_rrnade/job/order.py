@@ -20,8 +20,6 @@ class Job:
     events: str | None = None
     checkpoint: str | None = None
     save_every: float = 30.0
-    # Whether to turn round a file with the newest row first, and to refuse several series without a key.
-    time_series: bool = False
     keep: int | None = None
 
     def lasting_options(self) -> dict[str, Any]:

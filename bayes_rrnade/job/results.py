@@ -8,11 +8,21 @@ import pandas as pd
 
 from ..estimators.result import free_name
 from ..io import keys, times
+from ..io.dates import TIME
 from ..io.roster import Roster
 from ..io.wall_clock import file_times
 from ..keyed.merging import incident_score_in
 
-_PER_COLUMN = ("median", "lower", "upper", "score")
+PER_COLUMN = ("median", "lower", "upper", "score")
+NO_TIME = np.iinfo(np.int64).min
+
+
+def microseconds(plan: Roster, frame: pd.DataFrame) -> np.ndarray:
+    return (
+        file_times(frame, plan.time).to_numpy(TIME).view(np.int64)
+        if plan.time
+        else np.full(len(frame), NO_TIME)
+    )
 
 
 def as_given(plan: Roster, stamps: pd.Series) -> pd.Series:
@@ -91,7 +101,7 @@ def out_table(
         always, planned = list(table.columns), []
     else:
         always = ["log_density", "observed", "score"]
-        planned = [f"{name}_{part}" for name in plan.scored for part in _PER_COLUMN]
+        planned = [f"{name}_{part}" for name in plan.scored for part in PER_COLUMN]
         planned += filter(None, [incident_score_in(table.columns)])
     return pd.concat([pd.DataFrame(lines), table], axis=1), [*lines, *always, *planned]
 

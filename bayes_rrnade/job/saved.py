@@ -8,12 +8,12 @@ from ..io import roles
 from ..io.options import Choices, Spelling
 from ..io.roster import Column, Roster
 from ..settings import gather
-from .arrivals import Arrivals
+from .account import Mark
 from .ledger import Ledger
 from .mutes import Mute
 from .settings import of_incidents, own_bounds
 
-MAX_POSITIONS = 8
+MAX_POSITIONS = 64
 ALARMS = "alarm_budget", "cool_down", "direction", "min_deviation"  # The settings that may change.
 
 
@@ -22,26 +22,31 @@ class Saved:
     plan: Roster
     options: dict[str, Any]  # those that a later command must repeat or leave out
     settings: dict[str, Any]  # the estimator's, likewise
-    ledger: Ledger = field(default_factory=Ledger)
+    ledger: Ledger = field(default_factory=Ledger)  # of rows without a time
+    marks: dict[str, Mark] = field(default_factory=dict)  # by key
     positions: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of result files, by option
     sums: dict[str, float] = field(default_factory=dict)  # behind the summary of all runs
     mutes: list[Mute] = field(default_factory=list)
-    arrivals: Arrivals = field(default_factory=Arrivals)
     closed: list[dict[str, Any]] = field(default_factory=list)  # incidents whose end a server must yet tell
     keep: int | None = None  # earlier checkpoints, if the user has said how many
+    drops: int = 0  # how often keys have been dropped
+    waiting: Any = None  # a last line that may have been half written
+    extra: Any = None  # the user's own values
 
     def to_dict(self) -> dict[str, Any]:
-        job = vars(self) | {"plan": self.plan.to_dict(), "ledger": self.ledger.to_dict()}
-        return {"job": job | {"mutes": list(map(asdict, self.mutes)), "arrivals": self.arrivals.to_text()}}
+        marks = {key: list(vars(mark).values()) for key, mark in self.marks.items()}
+        job = vars(self) | {"plan": self.plan.to_dict(), "ledger": self.ledger.to_dict(), "marks": marks}
+        return {"job": job | {"mutes": list(map(asdict, self.mutes))}}
 
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
         job = extra["job"]
         plan, ledger = Roster.from_dict(job["plan"]), Ledger.from_dict(job["ledger"])
-        if "wall" not in job["plan"]:
-            plan.wall.learned_in_utc = {key: mark.time for key, mark in ledger.marks.items()}
-        mutes, arrivals = [Mute(**mute) for mute in job.get("mutes", ())], Arrivals(job.get("arrivals", ""))
-        return cls(**job | {"plan": plan, "ledger": ledger, "mutes": mutes, "arrivals": arrivals})
+        mutes, marks = (
+            [Mute(**m) for m in job.get("mutes", ())],
+            {k: Mark(*m) for k, m in job["marks"].items()},
+        )
+        return cls(**job | {"plan": plan, "ledger": ledger, "mutes": mutes, "marks": marks})
 
     def remember(self, option: str, position: dict[str, Any]) -> None:
         others = [other for other in self.positions.get(option, []) if other["path"] != position["path"]]

@@ -1,4 +1,4 @@
-"""A job on disk: its checkpoint, and the journal of what a server has done since."""
+"""A job on disk: its last save, and the requests that a server has answered since."""
 
 import glob
 import json
@@ -6,63 +6,98 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import checkpoint
+from ..checkpoint import copies, journal2
+from ..checkpoint.database import Database, is_database
+from ..checkpoint.migrations import is_job
 from ..errors import CheckpointError, InputError
+from ..io import requests
 from ..io.notes import Notes
-from ..keyed.keyed import unbounded
+from ..keyed import Keyed
 from ..loading import restore
-from . import copies, intake, requests
-from .journal import Journal
+from . import intake
+from .account import Seen
+from .history import History
 from .learner import Learner
 from .operations import OPERATIONS
+from .results import NO_TIME
 from .saved import Saved
 
-SAVE_SHARE = 0.1  # the most of its time that a job spends on checkpoints
-
-
-class FromPython(CheckpointError):
-    """The checkpoint is no job's."""
-
-
-def next_save(began: float, every: float) -> float:
-    """When to save again, after a save that `began` then and has just ended."""
-    now = time.monotonic()
-    return now + max(every, (now - began) / SAVE_SHARE)
+SAVE_SHARE = 0.1  # The most of its time that a job spends on saves,
+_MOST_UNSAVED = 2**27  # unless so many bytes of recent rows are waiting for one.
+MOST_RECEIPTS = 100_000  # Requests that are known again.
 
 
 class Store:
-    """Whoever changes it must hold `locked`. It has no `learner` until a row has been learned."""
+    """Whoever changes it must hold `locked`; any other takes a `snapshot`. Its `learner` may be None."""
 
-    def __init__(self, path: str, warn: Callable[[str], None]) -> None:
-        self.path, self.notes = path, Notes(warn)
+    def __init__(self, path: str, warn: Callable[[str], None], snapshot: bool = False) -> None:
+        self.path, self.notes, self.positions = path, Notes(warn), dict[str, Any]()
+        self.database = Database(path, snapshot=snapshot) if is_database(path) else None
         self.learner: Learner | None = None
-        self.journal = Journal(path, "")
-        self.load()
+        self._folder, self._saved_at, self._took = (
+            None if snapshot else str(Path(path).resolve().parent),
+            0.0,
+            0.0,
+        )
+        with ExitStack() as stack:
+            stack.callback(self.close)
+            self.load()
+            stack.pop_all()
 
     def load(self) -> None:
         """Take up what is on disk."""
-        self.learner = None
+        database, self.learner, self.unsaved_bytes = self.database, None, 0
+        self.seen, self.history, self._saved_at = Seen(database), History(database), time.monotonic()
         if not os.path.exists(self.path):
             return
-        self.journal, found = Journal(self.path, checkpoint.peek(self.path)[0]), checkpoint.read(self.path)
-        try:
-            saved = Saved.from_dict(found.extra)
-        except (KeyError, TypeError):
-            message = f"{self.path} was saved from Python, and does not say which rows it has learned"
-            raise FromPython(message) from None
-        learner = Learner(restore(found, self.path), saved)
-        for operation, body in self.journal.read():
+        found = database.head() if database else checkpoint.read(self.path)
+        if not is_job(found.extra):
+            raise CheckpointError(
+                f"{self.path} was saved from Python, and does not say which rows it has learned"
+            )
+        if prints := found.extra["job"].pop("arrivals", None):
+            self.seen.add(
+                np.resize([NO_TIME, -NO_TIME - 1], len(prints)), "null", np.array(prints, np.uint64)
+            )
+        lazily = database and found.kind == "Keyed"
+        model = Keyed._from_head(found, self._model_of) if lazily else restore(found, self.path)
+        learner = self.take_up(Learner(model, Saved.from_dict(found.extra)), changed=not lazily)
+        for operation, body in self._unsaved_requests() if database else journal2.requests(self.path):
             try:
-                with unbounded(learner.model):  # What was answered stays learned, under any budget.
-                    self.apply(learner, operation, self.parse(operation, body))
+                self.unsaved_bytes += len(body)
+                self.apply(learner, operation, self.parse(operation, body))
+            except CheckpointError:
+                raise
             except InputError as error:  # The server was killed as it refused this one.
-                self.notes.warn(("journal", str(error)), f"a request in the journal is passed over: {error}")
+                self.notes.warn(("journal", str(error)), f"a stored request is passed over: {error}")
+        self.opened, self.positions = learner, learner.saved.positions  # Even if it has no rows.
         self.learner = learner if learner.model.rows_seen else None
+
+    def take_up(self, learner: Learner, changed: bool = True) -> Learner:
+        if isinstance(model := learner.model, Keyed):
+            model._rest(self._folder)
+            if changed:
+                model._read_from(self._model_of)
+        self.learner, learner.saved.positions = learner, learner.saved.positions or self.positions
+        return learner
+
+    def _model_of(self, key: Any) -> bytes:
+        if self.database is None or (data := self.database.blob("model", key)) is None:
+            raise CheckpointError(f"{self.path} lacks the model of the key {key!r}")
+        return data
+
+    def _unsaved_requests(self) -> Iterator[tuple[str, bytes]]:
+        assert self.database
+        for (number,) in self.database.select("SELECT number FROM requests WHERE body NOT NULL ORDER BY 1"):
+            yield self.database.select("SELECT operation, body FROM requests WHERE number = ?", number)[0]
 
     @staticmethod
     def parse(operation: str, body: bytes) -> Any:
@@ -72,63 +107,119 @@ class Store:
         """A request that is refused gives no warnings."""
         if operation in OPERATIONS:
             return OPERATIONS[operation](learner, **given)
-        take, notes = partial(intake.take_rows, most_keys=most_keys), Notes()
-        done = (take if operation == "rows" else intake.take_labels)(learner, given, notes)
+        if operation == "rows":
+            done = intake.take_rows(learner, given, notes := Notes(), self.seen, most_keys)
+            self.history.add(learner.saved.plan, done)
+        else:
+            done = intake.take_labels(learner, given, notes := Notes())  # type: ignore[assignment]
+            self.history.events += done[1]
         self.notes.adopt(notes)
         return done
 
-    def save(self, keep: int = 0, learner: Learner | None = None) -> None:
-        """Write the checkpoint, which ends the journal. The old one joins the `keep` that are kept."""
-        learner = learner or self.learner
-        assert learner
-        if keep and os.path.exists(self.path) and rows_in(checkpoint.peek(self.path)[1]):
-            copies.keep(self.path, keep)
+    def receipt(self, name: str) -> str | None:
+        """The digest of the recent request of this name, if there was one."""
+        found = self.database and self.database.select("SELECT digest FROM requests WHERE name = ?", name)
+        return found[0][0] if found else None
+
+    @contextmanager
+    def recording(self, operation: str, body: bytes, receipt: tuple[str, str] | None) -> Iterator[None]:
+        """Force a request to disk before it is carried out, and take it back if it fails."""
+        assert self.database
+        with self.database.transaction() as connection:
+            values = *(receipt or (None, None)), operation, body
+            number = connection.execute("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?)", values).lastrowid
         try:
-            learner.model.save(self.path, extra=learner.saved.to_dict())
-        except CheckpointError:  # It may have failed only after the new file was in place.
-            if os.path.exists(self.path) and checkpoint.peek(self.path)[0] != self.journal.checksum:
-                self._end_journal()
+            yield
+        except Exception:
+            with self.database.transaction() as connection:
+                connection.execute("DELETE FROM requests WHERE number = ?", [number])
             raise
-        self._end_journal()
+        self.unsaved_bytes += len(body)
 
-    def _end_journal(self) -> None:
-        self.journal = Journal(self.path, checkpoint.peek(self.path)[0])
-        self.journal.remove()
+    def is_due(self, every: float) -> bool:
+        waited = time.monotonic() - self._saved_at
+        return waited >= max(every, self._took / SAVE_SHARE) or self.history.size > _MOST_UNSAVED
+
+    def keep(self, most: int) -> None:
+        """The last save joins the copies, unless it had no rows."""
+        if most and os.path.exists(self.path) and (not self.database or rows_in(self.database.head())):
+            copies.keep(self.path, most, self.database is not None)
+
+    def save(self, lock: AbstractContextManager[Any] | None = None) -> None:
+        """Write what has changed. The `lock` on the learner is held only as that begins and ends."""
+        began = time.monotonic()
+        try:
+            if self.database:
+                return self._write(self.database, lock or nullcontext())
+            with lock or nullcontext(), ExitStack() as ending:
+                with Database.replacing(self.path) as database:
+                    self._write(database, nullcontext(), ending)
+                self.database = self.seen.database = self.history.database = Database(self.path)
+            journal2.journal_of(self.path).unlink(missing_ok=True)
+        finally:
+            self._saved_at, self._took = time.monotonic(), time.monotonic() - began
+
+    def _write(
+        self, database: Database, lock: AbstractContextManager[Any], ending: ExitStack | None = None
+    ) -> None:
+        """What is saved is struck off as soon as it is committed, or else when `ending` ends well."""
+        with lock:
+            learner, seen, history, size = self.learner, self.seen, self.history, self.unsaved_bytes
+            assert learner
+            seen.raise_floors(learner.saved.marks)
+            changes = learner.model._changes() if isinstance(learner.model, Keyed) else None
+            head = changes.head if changes else learner.model._to_checkpoint()
+            data = checkpoint.to_bytes(head._replace(extra=learner.saved.to_dict()))
+            chunks, lines, events = len(seen.unsaved), len(history.lines), len(history.events)
+            ((number,),) = database.select("SELECT coalesce(max(number), 0) FROM requests")
+
+        def strike_off(failure: Any, *_: Any) -> None:
+            if changes:
+                changes.failed() if failure else changes.done()
+            if not failure:
+                del seen.unsaved[:chunks], history.lines[:lines], history.events[:events]
+                history.size, self.unsaved_bytes = 0, self.unsaved_bytes - size
+
+        with ExitStack() as stack:
+            (ending or stack).push(strike_off)
+            models = (("model", *pair) for pair in (changes.models() if changes else ()))
+            database.stage(chain(models, history.blobs(lines)))
+            with lock:
+                if self.learner is not learner:
+                    raise CheckpointError(f"{self.path} was loaded again while it was being saved")
+                with database.commit(data) as connection:
+                    seen.write(connection, chunks)
+                    history.write(connection, events)
+                    folded = "UPDATE requests SET body = NULL WHERE number <= ? AND body NOT NULL"
+                    connection.execute(
+                        "DELETE FROM requests WHERE number <= ?1 - ?2", [number, MOST_RECEIPTS]
+                    )
+                    connection.execute(folded, [number])
+                stack.close()
+        database.sweep(changes.keys if changes else [""])
+
+    def close(self) -> None:
+        if self.database:
+            self.database.close()
 
 
-def operate(path: str, operation: str, given: dict[str, Any], warn: Callable[[str], None]) -> str:
-    """One of the `OPERATIONS` on a checkpoint that no job is using. `rollback` can undo it."""
-    checkpoint.peek(path)
-    with locked(path):
-        store = Store(path, warn)
-        if store.learner is None:
-            raise CheckpointError(f"{path} has learned no rows yet")
-        if store.journal.size:
-            store.save()
-        done, keep = OPERATIONS[operation](store.learner, **given), store.learner.saved.keep
-        store.save(copies.USUAL_COPIES if keep is None else keep)
-    return done
-
-
-def rows_in(extra: Any) -> int:
-    """That a job has learned, by the `extra` of its checkpoint."""
-    return int(extra["job"]["sums"].get("rows", 0))
+def rows_in(head: checkpoint.Checkpoint) -> int:
+    return int(head.extra["job"]["sums"].get("rows", 0))
 
 
 @contextmanager
-def locked(path: str) -> Iterator[None]:
-    """Keep other jobs off a checkpoint. The system frees the lock when the process ends, however it ends."""
+def locked(path: str, warn: Callable[[str], None] | None = None) -> Iterator[Any]:
+    """Keep other jobs off a checkpoint, and with `warn` open it. The lock ends with the process."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(os.path.realpath(path) + ".lock", timeout=0)
+    file = Path(path).resolve()
     try:
-        lock.acquire()
+        lock = FileLock(f"{file}.lock", timeout=0).acquire()
     except Timeout:
         raise CheckpointError(f"{path} is in use by another job") from None
-    try:
-        file = Path(path).resolve()
-        for draft in file.parent.glob(f".{glob.escape(file.name)}.{'[0-9a-f]' * 8}.tmp"):
-            shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # left by a job killed as it saved
-        yield
-    finally:
-        lock.release()
+    with lock:
+        for draft in file.parent.glob(f".{glob.escape(file.name)}.*{'[0-9a-f]' * 8}.tmp"):
+            if draft.name[len(file.name) + 2 : -12].rstrip("0123456789.") in ("", "kept-", "undone"):
+                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()  # Of a job killed as it saved.
+        with closing(Store(path, warn)) if warn else nullcontext() as store:
+            yield store

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field
@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from .. import __version__
 from ..errors import CheckpointError, InputError
 from ..io.notes import quoted
+from ..io.requests import MAX_ROWS, TooLarge
 from ..io.times import COUNT
-from ..job.requests import MAX_ROWS, TooLarge
 from .guard import Guard
 from .metrics import Metrics
 from .replies import of_answer, records, refusal, reply
@@ -89,16 +89,16 @@ async def health() -> Response:
 
 
 @routes.post("/rows", response_model=LinesAndEvents, openapi_extra=_TAKES_ROWS)
-def learn(service: Served, body: Body) -> Response:
+def learn(service: Served, body: Body, idempotency_key: Annotated[str | None, Header()] = None) -> Response:
     """Predict each row, and then learn it, unless its line is marked `repeated`, `late` or `muted`."""
-    found = service.take_rows(body)
+    found = service.take_rows(body, idempotency_key)
     return reply(of_answer(*found) if found else {"rows": [], "events": []})
 
 
 @routes.post("/predict", response_model=Lines, openapi_extra=_TAKES_ROWS)
 def predict(service: Served, body: Body) -> Response:
     """Predict and score each row as if it came next. Nothing is learned."""
-    return reply({"rows": records(service.predict(body))})
+    return reply({"rows": records(service.predict(body), service.board.plan)})
 
 
 @routes.post("/labels", response_model=LinesAndEvents, openapi_extra=_TAKES_ROWS)
@@ -143,10 +143,8 @@ def ranking(service: Served, search: str = "", limit: Annotated[int, Query(ge=0)
 
 @routes.get("/recent")
 def recent(service: Served, key: str = "") -> Response:
-    """A key's latest rows under their bands, and its incidents, since the server started."""
-    if (story := service.board.story(key)) is None:
-        raise Unknown(f"there is no key {quoted(key)}")
-    return reply(story)
+    """A key's latest rows under their bands, and its incidents."""
+    return reply(service.story(key))
 
 
 @routes.get("/checkpoint")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..job.requests import MAX_BODY
+from ..io.requests import MAX_BODY
 from .replies import refusal
 
 _TOO_LARGE = f"the request is larger than the limit of {MAX_BODY:,} bytes"

@@ -7,8 +7,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ..job.account import FATES
 from .board import Standing
-from .service import FATES, Service
+from .service import Service
 
 _PREFIX = "bayes_rrnade_"
 _FAILURES = "save", "prometheus", "alertmanager"

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +13,7 @@ from ..errors import InputError
 from ..io import keys, names
 from ..io.notes import Notes, quoted
 from ..io.options import MAX_CELLS, Choices
-from ..job.requests import MAX_BODY, MAX_ROWS, MAX_TEXT
-from ..keyed.budget import OverBudget
+from ..io.requests import MAX_BODY, MAX_ROWS, MAX_TEXT
 from .peers import Failure, Peer
 from .service import Service
 
@@ -71,7 +69,6 @@ class Follower:
             ):
                 raise InputError(f"--query: {quoted(name)} needs a name of its own, as in --query 'cpu=...'")
             self._queries[names.tidy(name)] = query
-        self._fitting, self._outgrown = sys.maxsize, set[str]()  # What the budget of memory has shown.
         self.caught_up = threading.Event()  # Set once no history is left to learn.
 
     @property
@@ -138,27 +135,14 @@ class Follower:
     ) -> None:
         known = service.board.keys()
         new = list(dict.fromkeys(key for _, key in sorted(rows) if key not in known))
-        if spare := set(new[max(min(service.most_keys, self._fitting) - len(known), 0) :]):
+        if spare := set(new[max(service.most_keys - len(known), 0) :]):
             self._notes.warn("keys", f"series beyond --max-keys are left out, such as {quoted(min(spare))}")
-        spare |= self._outgrown
         lines = [json.dumps(rows[place]) for place in sorted(rows) if place[1] not in spare]
         width = len(self._queries) + len(self._labels) + 2
         most = min(MAX_ROWS // 2, MAX_CELLS // width, MAX_BODY // max(map(len, lines), default=1))
         for start in range(0, len(lines), most):
             if not stop.is_set():
                 service.take_rows(f"[{','.join(lines[start : start + most])}]".encode())
-
-    def _make_do(self, error: OverBudget) -> bool:
-        """Leave out new series, and if that is not enough, the one that grew. Returns whether it could."""
-        if 0 < error.fitting < self._fitting:
-            self._fitting = error.fitting
-            self._notes.warn("keys", f"further series are left out: {error}")
-        elif error.fitting and error.key not in self._outgrown:
-            self._outgrown.add(error.key)
-            self._notes.warn("outgrown", f"series that gain a column are left out: {error}")
-        else:
-            return False
-        return True
 
     def follow(self, service: Service, stop: threading.Event) -> None:
         """It goes on from the last time learned, whose rows may not all have been."""
@@ -174,8 +158,6 @@ class Follower:
                 rows = self._rows(first, end)
                 self._learn(service, rows, stop)
             except (Failure, InputError) as error:
-                if isinstance(error, OverBudget) and self._make_do(error):
-                    continue
                 if getattr(error, "status", None) in _TOO_HARD and end > first:
                     points = max((end - first + 1) // 4, 1)
                     continue

@@ -14,7 +14,8 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import DensityEstimator
-from bayes_rrnade.job import ledger, outputs, session
+from bayes_rrnade.io import outputs
+from bayes_rrnade.job import ledger, session
 from bayes_rrnade.job.store import locked
 
 JOB = "--checkpoint m.ckpt --out out.csv --events events.jsonl --json"
@@ -94,7 +95,8 @@ def test_revised_rows_and_other_formats_are_not_learned_again(cli, table):
 def test_late_rows_of_a_grown_file_are_kept(cli, table):
     table.iloc[[*range(300), *range(100, 150)]].assign(b=range(0, 700, 2)).to_csv("all.csv", index=False)
     cli(f"run all.csv --rows 300 {JOB}")
-    assert counts(cli(f"run all.csv {JOB}")) == (50, 300)
+    late = cli(f"run all.csv {JOB}")
+    assert (*counts(late), late.json["rows_late"]) == (0, 300, 50) and len(pd.read_csv("out.csv")) == 350
 
 
 def test_equal_readings_on_other_days_are_new(cli):
@@ -255,10 +257,13 @@ def test_each_key_has_its_own_overlap(cli, table):
     north, south = table[table["site"] == "north"], table[table["site"] == "south"]
     pd.concat([north[:200], south[:50]]).to_csv("day1.csv", index=False)
     pd.concat([north[190:], south[45:]]).to_csv("day2.csv", index=False)
-    pd.concat([north[:200], south[:50], north[200:], south[50:]]).to_csv("all.csv", index=False)
     cli(f"run day1.csv --key site {JOB}")
     assert counts(cli(f"run day2.csv {JOB}")) == (350, 15)
-    same_as_unbroken(cli, "--key site")
+    cli("run all.csv --key site --out whole.csv")
+    ours, whole = (
+        pd.read_csv(name, index_col="time").drop(columns="row") for name in ("out.csv", "whole.csv")
+    )
+    pd.testing.assert_frame_equal(ours.sort_index(), whole)
 
 
 @pytest.mark.parametrize("extra", [None, [1], {"job": "nightly"}, {"job": {"id": 7}}])

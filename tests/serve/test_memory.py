@@ -1,22 +1,43 @@
-"""The keys' budget of memory, as commands and servers meet it."""
+"""The keys' budget of memory, as commands and servers meet it: the keys beyond it rest on disk."""
 
+from pathlib import Path
+
+import pandas as pd
+
+from bayes_rrnade import load
 from bayes_rrnade.keyed.budget import VARIABLE
-from tests.servers import fleet, objects, send
+from tests.servers import fleet, lines
+
+HOSTS = [f"host {i}" for i in range(12)]
 
 
-def test_a_command_stops_with_the_cause(cli, monkeypatch):
-    fleet(20).to_csv("rows.csv", index=False)
+def test_a_command_gives_the_same_results_under_any_budget(cli, monkeypatch):
+    frame = fleet(40, HOSTS)
+    frame[:300].to_csv("first.csv", index=False)
+    frame[300:].to_csv("second.csv", index=False)
+    for budget in ("1GB", "700kB"):
+        monkeypatch.setenv(VARIABLE, budget)
+        for name in ("first", "second"):
+            cli(f"run {name}.csv --key host --checkpoint {budget}.ckpt --out {budget}-{name}.csv")
+    for name in ("first", "second"):
+        assert Path(f"700kB-{name}.csv").read_text() == Path(f"1GB-{name}.csv").read_text()
+    loaded = load("700kB.ckpt")
+    assert loaded.memory <= 700_000
+    assert [loaded.snapshot(host).rows_seen for host in HOSTS] == [40] * len(HOSTS)
+
+
+def test_a_command_needs_no_checkpoint_for_it(cli, monkeypatch):
+    fleet(20, HOSTS).to_csv("rows.csv", index=False)
     monkeypatch.setenv(VARIABLE, "400kB")
-    assert "2 keys exceed the budget of 400 kB" in " ".join(cli("run rows.csv --key host", status=1).split())
+    cli("run rows.csv --key host --out out.csv")
+    assert len(pd.read_csv("out.csv")) == 20 * len(HOSTS)
 
 
-def test_a_server_refuses_the_request_and_keeps_what_it_has_answered(served, monkeypatch):
+def test_a_server_takes_every_key_and_goes_on_under_any_budget(served, cli, monkeypatch):
+    (frame := fleet(20, HOSTS)).to_csv("rows.csv", index=False)
+    cli("run rows.csv --key host --out out.csv")
     monkeypatch.setenv(VARIABLE, "1MB")
-    frame, client = fleet(20), served()
-    send(client, frame[:30])
-    more = frame[30:].assign(host=[f"new {i}" for i in range(len(frame) - 30)])
-    response = client.post("/rows", json=objects(more))
-    assert response.status_code == 422 and "exceed the budget of 1.0 MB" in response.json()["detail"]
-    send(client, frame[30:])
+    first = lines(served(), frame[:120])
     monkeypatch.setenv(VARIABLE, "1kB")
-    assert served().get("/checkpoint").json()["rows"] == len(frame)
+    answered = pd.concat([first, lines(served(), frame[120:])], ignore_index=True)
+    pd.testing.assert_series_equal(answered["log_density"], pd.read_csv("out.csv")["log_density"])

@@ -4,7 +4,7 @@ import socket
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from bayes_rrnade.job import requests
+from bayes_rrnade.io import requests
 from tests.servers import fleet, lines, objects, send
 
 GOOD = {"time": "2025-03-04T00:00:00", "host": "a", "cpu": 1, "extra": "x"}

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from ..io import jsonl, keys, names, typed
-from ..io.block import Block, as_text, joined, mask
-from ..io.long_form import LongForm
-from ..io.notes import Notes, quoted
-from ..io.options import MAX_CELLS, Choices, Spelling
-from ..io.source import Source
+from . import jsonl, keys, names, typed
+from .block import Block, as_text, joined, mask
+from .long_form import LongForm
+from .notes import Notes, quoted
+from .options import MAX_CELLS, Choices, Spelling
+from .source import Source
 
 MAX_BODY = 16 * 2**20  # Bytes.
 MAX_ROWS, MAX_COLUMNS = 20_000, 1_000

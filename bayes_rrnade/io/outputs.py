@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from ..errors import CheckpointError, InputError
-from ..io.writer import csv_header, csv_rows, strict_json
+from .writer import csv_header, csv_rows, strict_json
 
 _CHECKED_BYTES = 4096
 _NOT_WRITTEN = ".parquet", ".xlsx", ".xls", ".tsv", ".arff", ".json"
@@ -61,20 +61,20 @@ class Output:
     """A file, or "-" for standard output, written in whole lines.
 
     A *position* is the file's length with a digest of its last bytes. If the file still has one of the
-    `positions`, whatever follows it is cut off and writing goes on from there. Otherwise the file is
-    replaced, though not before there is something to write.
+    `positions`, whatever follows it is cut off and writing goes on from there. Any other file that is not
+    empty is refused. Without positions the file is replaced, though not before there is something to write.
     """
 
-    def __init__(self, path: str, positions: list[dict[str, Any]]) -> None:
+    def __init__(self, path: str, positions: list[dict[str, Any]] | None = None) -> None:
         self.path = path
         self.columns: list[str] | None = None  # of the header, once it is written
         self._file: BinaryIO | None = None
         self._plain_file = path != "-" and (not os.path.exists(path) or os.path.isfile(path))
         with self._reporting():
-            if self._plain_file and os.path.exists(path) and os.path.getsize(path):
-                self._resume(positions)
-            elif self._plain_file:
-                Path(path).touch()
+            if self._plain_file:
+                open(path, "ab").close()
+                if positions is not None:
+                    self._resume(positions)
 
     def write_rows(self, frame: pd.DataFrame, columns: list[str]) -> None:
         """JSON Lines if the name says so, without missing values. Else CSV, of the `columns` first given."""
@@ -105,15 +105,20 @@ class Output:
                 self._file.close()
 
     def _resume(self, positions: list[dict[str, Any]]) -> None:
-        own = [p for p in positions if p["path"] == os.path.abspath(self.path)]
-        for position in own or [p for p in positions if p["length"]]:
-            if self._digest(position["length"]) == position["digest"]:
-                self._file = open(self.path, "r+b")  # noqa: SIM115
-                self._file.truncate(self._file.seek(position["length"]))
-                self.columns = position["columns"]
-                return
-        if own:
-            raise CheckpointError(f"{self.path} has changed since the checkpoint was saved: move it away")
+        own, found = [p for p in positions if p["path"] == os.path.abspath(self.path)], {"length": 0}
+        if os.path.getsize(self.path):
+            likely = own or [p for p in positions if p["length"]]
+            found = next((p for p in likely if self._digest(p["length"]) == p["digest"]), {})
+        if not found:
+            why = (
+                "has changed since the checkpoint was saved"
+                if own
+                else "was not written by this checkpoint's job"
+            )
+            raise CheckpointError(f"{self.path} {why}: move it away, or check the name of --checkpoint")
+        self._file = open(self.path, "r+b")  # noqa: SIM115
+        self._file.truncate(self._file.seek(found["length"]))
+        self.columns = found.get("columns")  # type: ignore[assignment]
 
     def _digest(self, length: int) -> str:
         with open(self.path, "rb") as file:

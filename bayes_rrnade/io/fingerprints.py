@@ -1,14 +1,40 @@
 """64-bit fingerprints of rows, which do not depend on the file's format or the order of its columns."""
 
+import zlib
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
-from ..io import names, numbers, typed
-from ..io.block import Block, as_text, distinct
+from . import names, numbers, typed
+from .block import Block, as_text, distinct
+from .roster import Roster
+
+PLACE = np.uint64(2**64 - 2**24)  # The bits that stand for a row's key and time. The others are its values'.
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:
     return pd.util.hash_array(values, categorize=False)
+
+
+def place_prints(keys: list[str], codes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    return _mixed(_mixed(times) + _mixed(np.array(keys, object))[codes]) & PLACE
+
+
+def kinds_of(plan: Roster, frame: pd.DataFrame) -> dict[str, str]:
+    """The columns that hold a row's values: "f" for numbers, and "O" for text."""
+    kinds = zip(frame.columns, frame.dtypes, strict=True)
+    return {name: dtype.kind for name, dtype in kinds if name not in (plan.time, plan.choices.key)}
+
+
+def value_prints(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
+    """A value that is missing counts as one that is absent."""
+    total = np.zeros(len(frame), np.uint64)
+    for name in columns:
+        values = frame[name].to_numpy()
+        prints = pd.util.hash_array(values + 0.0 if values.dtype.kind == "f" else values)
+        total += _mixed(prints ^ np.uint64(zlib.crc32(name.encode(errors="replace")))) * pd.notna(values)
+    return total & ~PLACE
 
 
 def row_prints(block: Block) -> np.ndarray:
