@@ -182,6 +182,9 @@ class Estimator(Stored):
         if columns := self._schema.columns():
             asked = [name for name, value in given.items() if value is not None]
             naming.warn(settings, columns, bool(self._own_parts), asked)
+        self._take_settings(settings)
+
+    def _take_settings(self, settings: Settings) -> None:
         self._machine = self._machine.with_settings(settings)
         self._schema = self._schema_of(self._machine)
 

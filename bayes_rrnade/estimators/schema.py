@@ -3,6 +3,8 @@
 A column takes its slot when its first value appears, and that value says whether it holds numbers or
 categories. Columns that appear together are ordered by name. Each value of a category gets a 0/1 slot,
 up to a limit. A category that passes it becomes a pool, with one more slot for the code of any of its values.
+
+A column to which later settings give another role takes new slots, and its old inputs stay at 0.
 """
 
 import math
@@ -62,14 +64,17 @@ class Schema:
         self._regressed = {plan.slots[slot] for slot in plan.given[:MOST_GIVEN]}
         self._room = max(MOST_GIVEN - len(plan.given), 0)
         for slot, part in enumerate(plan.slots[reserved:], reserved):
-            if part.role == INDICATOR:
+            if self._is_retired(part):
+                if part.role in (GIVEN, INDICATOR):
+                    self._blank[slot] = 0.0
+            elif part.role == INDICATOR:
                 self.categories.setdefault(part.name, {})[part.value] = slot
             elif part.role == POOL:
                 self._pools[part.name] = slot
             else:
                 self.numbers[part.name] = slot
         # Where all columns hold numbers, one call picks them from a row, in the order of their slots.
-        self._pick = itemgetter(*self.numbers) if len(self.numbers) > 1 and not self.categories else None
+        self._pick = itemgetter(*self.numbers) if 1 < len(self.numbers) == self.size - reserved else None
         self._before, self._after = (math.nan,) * reserved, (math.nan,) * tail
 
     def columns(self) -> list[Any]:
@@ -79,8 +84,17 @@ class Schema:
     def _number_part(self, name: Any) -> Part:
         return Part(GIVEN if self._all_given or name in self.settings.inputs else MODELLED, _name(name))
 
+    def _is_retired(self, part: Part) -> bool:
+        if part.role in (INDICATOR, POOL):
+            return self._must_be_numbers(part.name)
+        return part.name in self.settings.categories or part != self._number_part(part.name)
+
+    def _must_be_numbers(self, name: Any) -> bool:
+        return name in self.settings.watch and name not in self.settings.categories
+
     def _is_category(self, name: Any, value: Any) -> bool:
-        return name in self.categories or name in self.settings.categories or values.is_word(value)
+        declared = name in self.categories or name in self.settings.categories
+        return declared or (values.is_word(value) and not self._must_be_numbers(name))
 
     def _regressed_after(self, new: Sequence[Part]) -> set[Part]:
         given = [part for part in new if part.role != MODELLED][: self._room]
@@ -166,7 +180,7 @@ class Schema:
         """The row from which `column` is a category; None if it holds numbers."""
         if name in self.categories or name in self.settings.categories:
             return 0
-        if name in self.numbers or column.dtype.kind in "fiub":
+        if name in self.numbers or column.dtype.kind in "fiub" or self._must_be_numbers(name):
             return None
         for row, value in enumerate(column):
             if values.is_word(value):
@@ -206,6 +220,7 @@ class Schema:
         parts = sorted(first, key=lambda part: (first[part], _order(part)))
         slots: dict[Any, Any] = {part: slot for slot, part in enumerate(parts, self.size)}
         rows, new = np.full((len(frame), self.size + len(parts) + self.tail), np.nan), dict[int, list[Part]]()
+        rows[:, [slot for slot, blank in enumerate(self._blank) if blank == 0]] = 0.0
         for place, numbers in filled.items():
             rows[:, slots.get(place, place)] = numbers
         for part in parts:

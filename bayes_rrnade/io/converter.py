@@ -8,14 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError
-from . import keys, names, numbers, roles, text, typed
+from . import keys, names, revision, roles, text, typed
 from .block import Block, as_text, mask
 from .notes import listed, quoted
 from .profile import profile
+from .quantities import QuantityReader
 from .roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from .source import Source
 from .timing import Timing
-from .watch import Watch
+from .watch import warn_of_sentinels
 
 
 class Renamer:
@@ -49,8 +50,8 @@ class Converter:
     """
 
     def __init__(self, plan: Roster, timing: Timing | None = None) -> None:
-        self.plan, self._timing, self._watch = plan, timing or Timing(plan), Watch(plan)
-        self._renamer, self._numbers = Renamer(plan.key_parts), numbers.NumberReader()
+        self.plan, self._timing = plan, timing or Timing(plan)
+        self._renamer, self._numbers = Renamer(plan.key_parts), QuantityReader()
         self._source: Source | None = None
 
     def renamed(self, block: Block) -> Block:
@@ -62,16 +63,17 @@ class Converter:
         block = self.renamed(block)
         if block.source is not self._source:
             self._check_columns(block)
-            self._source, self._numbers = block.source, numbers.NumberReader(plan.decimal)
+            self._source, self._numbers = block.source, QuantityReader(plan.decimal)
         self._take_up_columns(block)
-        values = self._numbers.read(block, plan.having(*NUMBER_ROLES))
-        plan.decimal = block.source.spelling.decimal or self._numbers.usual
+        revision.revise(plan, block)
+        values = self._numbers.read(block, {name: plan.columns[name] for name in plan.having(*NUMBER_ROLES)})
+        plan.decimal = block.source.spelling.decimal or self._numbers.marks.usual
         for name in plan.having(*TEXT_ROLES):
             values[name] = text.read_text(
                 block, name, plan.columns[name].spellings, name == plan.choices.label
             )
         for name in plan.having("key"):
-            values[name] = text.read_keys(block, name)
+            values[name] = text.read_keys(block, name, plan.columns[name].spellings)
         reading = plan.clock.reading(block) if plan.clock else None
         if reading and plan.time:
             values[plan.time] = reading.times
@@ -79,7 +81,7 @@ class Converter:
             n: pd.Series(values[n], dtype=values[n].dtype, copy=False) for n in plan.columns if n in values
         }
         frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
-        self._watch.look(block, frame)
+        warn_of_sentinels(plan, block, frame)
         return self._timing.follow(block, frame, reading) if reading else frame
 
     def _check_columns(self, block: Block) -> None:

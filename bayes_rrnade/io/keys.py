@@ -1,4 +1,4 @@
-"""Keys made of several columns. Their values are joined as in a line of CSV, and so are their names."""
+"""How keys are spelled. Values of several columns are joined as in a line of CSV, and so are their names."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -11,8 +11,23 @@ import pyarrow as pa
 from . import names, text
 from .block import Block
 from .options import Choices
+from .roster import Roster
 
 _FIELD = re.compile(r'(?:"((?:[^"]|"")*)"|([^,]*)),')
+
+
+def adopt(plan: Roster, stored: Iterable[str]) -> None:
+    """Let the keys of a model go on as they are spelled there, which before version 0.3 need not be NFC."""
+    if plan.choices.key:
+        known = dict.fromkeys(stored)
+        others = {text.composed(key): key for key in reversed(known) if text.composed(key) not in known}
+        plan.columns[plan.choices.key].spellings |= others
+
+
+def as_known(plan: Roster, typed: str) -> str:
+    """The key that rows have if they spell it so, in whichever Unicode form."""
+    key = text.composed(typed)
+    return plan.columns[plan.choices.key].spellings.get(key, key) if plan.choices.key else key
 
 
 def _field(part: str) -> str:

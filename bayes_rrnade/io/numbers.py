@@ -44,6 +44,12 @@ def is_number(cell: str) -> bool:
     return spelled(cell, ".") is not None or spelled(cell, ",") is not None
 
 
+def are_plain(cells: pa.Array) -> bool:
+    """Whether no cell has more than digits, marks and signs."""
+    text = typed.loose(cells)
+    return text.null_count == len(text) or not mask(pc.match_substring_regex(text, "[^-+0-9., ]")).any()
+
+
 def plain(cells: pa.Array, mark: str = ".") -> np.ndarray:
     """The cells that are plainly numbers, and NaN for the others."""
     if cells.type == typed.PAIRS:
@@ -98,8 +104,8 @@ def proven_mark(cells: pa.Array) -> str | None:
     return max(votes, key=lambda mark: votes[mark]) if any(votes.values()) else None
 
 
-class NumberReader:
-    """Reads the number columns of one source, and settles each one's decimal mark as evidence arrives.
+class DecimalMarks:
+    """Settles the decimal mark of each number column of one source, as evidence arrives.
 
     A column's own cells count first, then the other columns' and earlier files' (`usual`). With neither,
     1.234 is assumed to have a decimal point, and 1,234 is refused.
@@ -110,15 +116,11 @@ class NumberReader:
         self._proven: dict[str, str] = {}
         self._assumed: dict[str, str] = {}
 
-    def read(self, block: Block, names: list[str]) -> dict[str, np.ndarray]:
-        spelling, columns = block.source.spelling, {}
-        if not spelling.decimal:
-            self._weigh(block, names)
-        for name in names:
-            mark = spelling.decimal or self._proven.get(name) or self._assume(block, name)
-            columns[name], stray = parse(block.column(name), mark, spelling.missing)
-            block.unreadable(name, stray, "a finite number", "; if the column is text, give --categories")
-        return columns
+    def of(self, block: Block, names: list[str]) -> dict[str, str]:
+        if given := block.source.spelling.decimal:
+            return dict.fromkeys(names, given)
+        self._weigh(block, names)
+        return {name: self._proven.get(name) or self._assume(block, name) for name in names}
 
     def _weigh(self, block: Block, names: list[str]) -> None:
         for name in names:

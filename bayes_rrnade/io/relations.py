@@ -35,22 +35,3 @@ def exact_relations(columns: dict[str, np.ndarray]) -> list[dict[str, float]]:
             }
             relations.append(parts | {names[j]: -1.0})
     return relations
-
-
-def exact_sums(columns: dict[str, np.ndarray]) -> dict[str, list[str]]:
-    """The columns that are sums (or copies) of others, with their parts.
-
-    >>> a, b = np.random.default_rng(0).poisson(9.0, (2, 30)).astype(float)
-    >>> exact_sums({"all": a + b, "a": a, "b": b})
-    {'all': ['a', 'b']}
-    """
-    sums = {}
-    for relation in exact_relations(columns):
-        plus = [name for name, weight in relation.items() if abs(weight - 1) < 1e-5]
-        minus = [name for name, weight in relation.items() if abs(weight + 1) < 1e-5]
-        total, parts = (minus, plus) if len(minus) == 1 else (plus, minus)
-        if len(total) == 1 and parts and len(parts) + 1 == len(relation):
-            gap = columns[total[0]] - sum(columns[name] for name in parts)
-            if np.nanmax(np.abs(gap)) <= 1e-6 * np.nanmax(np.abs(columns[total[0]])):
-                sums[total[0]] = parts
-    return sums

@@ -4,13 +4,17 @@ import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from .numbers import is_number
 from .options import Choices
+from .tally import ENOUGH_ROWS, MOST_TEXTS, Tally, digest
 from .times import Clock
 from .wall_clock import WallClock
 
 NUMBER_ROLES = ("modelled", "input", "target")
 TEXT_ROLES = ("category", "label")
-FLAG = "a flag: 0 or 1"  # The reason of an input that was guessed to be one.
+# The reasons of guessed roles, which later rows may contradict.
+NUMBERS, TEXT, UNIQUE = "numbers", "text", "text that hardly ever repeats"
+FLAG, CALENDAR, COUNTER, ID = "a flag: 0 or 1", "a calendar code", "a row counter", "an id"
 
 
 @dataclass
@@ -19,7 +23,24 @@ class Column:
 
     role: str
     reason: str
-    spellings: dict[str, str] = field(default_factory=dict)  # see `text.read_text`
+    spellings: dict[str, str] = field(default_factory=dict)  # see `text.read_text` and `keys.adopt`
+    unit: str | None = None  # see `units`; "" for plain numbers, and None before the first
+    tally: Tally | None = None  # while the role may be revised
+    words: list[int] = field(default_factory=list)  # digests of what it held while it was taken for text
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Column":
+        if "tally" in saved:
+            tally = {k: tuple(v) if isinstance(v, list) else v for k, v in (saved["tally"] or {}).items()}
+            return cls(**saved | {"tally": Tally(**tally) if tally else None})
+        column = cls(**saved, unit="")  # Of version 0.2 or before.
+        if column.reason.startswith(("the sum of ", "the copy of ")):
+            return cls("empty", "no value yet; taken up when one comes")
+        if column.reason in (TEXT, UNIQUE, COUNTER, ID):
+            words = [word for word in column.spellings.values() if not is_number(word)]
+            texts = tuple(map(digest, words[:MOST_TEXTS])) or tuple(range(MOST_TEXTS))
+            column.tally = Tally(words=ENOUGH_ROWS * len(texts), texts=texts)
+        return column
 
 
 @dataclass
@@ -28,7 +49,9 @@ class Roster:
     columns: dict[str, Column]
     clock: Clock | None = None
     decimal: str | None = None
-    scored: list[str] = field(default_factory=list)  # the modelled columns, as at the start
+    scored: list[str] = field(
+        default_factory=list
+    )  # the columns that were modelled at the start, or by a revision
     classes: list[str] = field(default_factory=list)  # the labels of the first rows
     wall: WallClock = field(default_factory=WallClock)
     key_parts: list[str] = field(default_factory=list)  # the columns of a key that is made of several
@@ -62,7 +85,7 @@ class Roster:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Roster":
         choices = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["choices"].items()}
-        columns = {name: Column(**saved["columns"][name]) for name in saved["order"]}
+        columns = {name: Column.from_dict(saved["columns"][name]) for name in saved["order"]}
         clock = Clock(**saved["clock"]) if saved["clock"] else None
         rest = saved["decimal"], saved["scored"], saved["classes"], WallClock(**saved.get("wall", {}))
         return cls(Choices(**choices), columns, clock, *rest, saved.get("key_parts", []))  # type: ignore[arg-type]

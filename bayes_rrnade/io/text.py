@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from decimal import Decimal
 
 import numpy as np
@@ -24,7 +25,7 @@ def identity(cell: str) -> str:
     if _DECIMAL.fullmatch(cell):
         digits = format(Decimal(cell), "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return " ".join(unicodedata.normalize("NFC", cell).casefold().split())
+    return " ".join(composed(cell).casefold().split())
 
 
 def read_text(block: Block, name: str, spellings: dict[str, str], is_label: bool = False) -> np.ndarray:
@@ -55,7 +56,15 @@ def read_text(block: Block, name: str, spellings: dict[str, str], is_label: bool
     return values[index]
 
 
-def read_keys(block: Block, name: str) -> np.ndarray:
-    """A column of keys: trimmed text, in which letter case counts. 7.0 is 7, and empty cells are "(none)"."""
+def read_keys(block: Block, name: str, spellings: Mapping[str, str] | None = None) -> np.ndarray:
+    """A column of keys: trimmed text in NFC, unless it has one of the `spellings`. Letter case counts.
+
+    7.0 is 7, and empty cells are "(none)".
+    """
     words, index = distinct(as_text(block.column(name)))
-    return np.array([word[:-2] if _WHOLE.match(word) else word or "(none)" for word in words], object)[index]
+    keys = [word[:-2] if _WHOLE.match(word) else composed(word) or "(none)" for word in words]
+    return np.array([spellings.get(key, key) for key in keys] if spellings else keys, object)[index]
+
+
+def composed(word: str) -> str:
+    return unicodedata.normalize("NFC", word)

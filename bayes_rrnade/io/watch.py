@@ -1,14 +1,13 @@
-"""Warnings about what shows only as the rows go by."""
+"""The warning of numbers that probably stand for "missing"."""
 
 from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 
-from . import numbers
 from .block import Block
-from .notes import listed, quoted
-from .roster import FLAG, NUMBER_ROLES, Roster
+from .notes import listed
+from .roster import NUMBER_ROLES, Roster
 
 
 def sentinel(values: np.ndarray) -> float | None:
@@ -30,36 +29,11 @@ def sentinel(values: np.ndarray) -> float | None:
     return None
 
 
-class Watch:
-    """Looks at each frame for sentinels, and for columns that outgrow their roles."""
-
-    def __init__(self, plan: Roster) -> None:
-        self._plan = plan
-
-    def look(self, block: Block, frame: pd.DataFrame) -> None:
-        self._sentinels(block, frame)
-        self._outgrown_roles(block, frame)
-
-    def _sentinels(self, block: Block, frame: pd.DataFrame) -> None:
-        suspects = defaultdict(list)
-        for name in self._plan.having(*NUMBER_ROLES) if len(frame) >= 20 else ():
-            if (value := sentinel(frame[name].to_numpy())) is not None:
-                suspects[f"{value:.0f}"].append(name)
-        for text, names in suspects.items():
-            message = f"{text} stands far from all other values of {listed(names)}"
-            block.source.notes.warn(
-                ("sentinel", text), f"{message}. If it means missing, give --missing {text}"
-            )
-
-    def _outgrown_roles(self, block: Block, frame: pd.DataFrame) -> None:
-        for name, column in self._plan.columns.items():
-            if ("role", name) in block.source.notes:
-                continue
-            if column.reason == FLAG and (odd := ~frame[name].fillna(0).isin([0, 1])).any():
-                message = f"{block.at(int(odd.argmax()), name)} is in a column that was taken as a flag"
-                block.source.notes.warn(("role", name), f"{message}. To score it, name it in --columns")
-            elif column.reason == "text" and len(column.spellings) > 20:
-                recent = list(column.spellings)[-20:]
-                if all(map(numbers.is_number, recent)):
-                    message = f"{block.source.name}: {quoted(name)} began as text, and now holds numbers"
-                    block.source.notes.warn(("role", name), f"{message}. Give its words to --missing")
+def warn_of_sentinels(plan: Roster, block: Block, frame: pd.DataFrame) -> None:
+    suspects = defaultdict(list)
+    for name in plan.having(*NUMBER_ROLES) if len(frame) >= 20 else ():
+        if (value := sentinel(frame[name].to_numpy())) is not None:
+            suspects[f"{value:.0f}"].append(name)
+    for text, names in suspects.items():
+        message = f"{text} stands far from all other values of {listed(names)}"
+        block.source.notes.warn(("sentinel", text), f"{message}. If it means missing, give --missing {text}")

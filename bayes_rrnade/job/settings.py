@@ -1,5 +1,6 @@
 """From a plan and the user's settings to an estimator."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from ..io.notes import quoted
 from ..io.options import Choices
 from ..io.roster import NUMBER_ROLES, Roster
 from ..keyed import Keyed
+from ..keyed.packing import Benches
 from ..settings import TARGET, Name, gather
 
 BY_COLUMN = "bounds", "direction", "min_deviation", "config"  # The settings that may name columns.
@@ -34,8 +36,15 @@ def configured(choices: Choices, settings: dict[str, Any]) -> Choices:
 
 def keywords(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
     """The estimator's keywords: the settings, with the plan's time, inputs and categories."""
-    roles = {"inputs": tuple(plan.inputs), "categories": tuple(plan.having("category")), "time": plan.time}
-    return settings | roles | own_bounds(plan, settings) | of_incidents(plan, settings, plan.flags)
+    roles = _roles(plan)
+    incidents = of_incidents(plan, settings, [*plan.flags, *roles["watch"]])
+    return settings | roles | {"time": plan.time} | own_bounds(plan, settings) | incidents
+
+
+def _roles(plan: Roster) -> dict[str, tuple[str, ...]]:
+    """A model takes what it must `watch` for numbers, even if it has had words there."""
+    watch = tuple(name for name, column in plan.columns.items() if column.words)
+    return {"inputs": tuple(plan.inputs), "categories": tuple(plan.having("category")), "watch": watch}
 
 
 def own_bounds(plan: Roster, settings: dict[str, Any]) -> dict[str, Any]:
@@ -96,7 +105,22 @@ def build(plan: Roster, settings: dict[str, Any]) -> Any:
 
 
 def follow(plan: Roster, model: Any) -> Any:
-    """The model, with the roles that the plan has revised since it was built."""
+    """The model, with the roles that the plan has revised since it was built. All that it learned stays."""
+    had, roles = model.settings, _roles(plan)
+    ignored = set(plan.having("ignored"))  # A running job may --ignore a column, which then is missing.
+    kept = {setting: ignored.intersection(getattr(had, setting)) for setting in roles} | {"watch": had.watch}
+    wanted = {setting: {*kept[setting], *columns} for setting, columns in roles.items()}
+    if all(columns == set(getattr(had, setting)) for setting, columns in wanted.items()):
+        return model
+    revised: dict[str, Any] = {s: tuple(n for n in plan.columns if n in own) for s, own in wanted.items()}
+    settings = replace(had, **revised)
+    if isinstance(model, Keyed):
+        shelf = model._shelf
+        shelf.template = copy.deepcopy(shelf.template)
+        shelf.template._take_settings(settings)
+        shelf.benches = Benches(shelf.template)
+    else:
+        model._take_settings(settings)
     return model
 
 

@@ -42,19 +42,18 @@ def opened(tmp_path):
 
 def test_roles_of_a_density(opened):
     found = opened()
-    assert found.plan.having("modelled") == ["cash", "card", "humid"]
+    assert found.plan.having("modelled") == ["total", "cash", "card", "humid"]
     assert found.plan.having("input") == ["weekday", "sale"]
-    assert found.plan.having("ignored") == ["n", "order_id", "total", "note"]
+    assert found.plan.having("ignored") == ["n", "order_id", "note"]
     assert found.plan.having("time") == ["date", "hour"]
     assert found.plan.having("category") == ["shop"]
-    assert found.plan.columns["total"].reason == "the sum of 'cash', 'card'"
     assert not found.notes.warnings
 
 
 def test_the_user_has_the_last_word(opened):
     plan = opened(columns=("N", "total"), inputs=("shop", "cash"), categories=("sale",)).plan
     assert plan.having("modelled") == ["n", "total"]
-    assert (plan.inputs, plan.having("category"), plan.time) == (["cash"], ["sale", "shop"], None)
+    assert (plan.inputs, plan.having("category"), plan.time) == (["cash"], ["sale", "shop"], "date")
 
 
 def test_a_classifier_keeps_flags_codes_and_sums(opened):
@@ -84,11 +83,6 @@ def test_coin_flips_alone_are_modelled(opened):
     [
         (SHOP.assign(humid=0.5), {}, "constant in the first 200 rows: 'humid'"),
         (SHOP.assign(cash=SHOP.cash.mask(SHOP.n % 30 == 0, -200), total=SHOP.humid**2), {}, "--missing -200"),
-        (
-            SHOP.iloc[np.r_[:50, 10:60]],
-            {"ignore": ("n",)},
-            "line 52, column 'date': '2024-03-01': time runs back",
-        ),
         (SHOP.assign(Class=SHOP.shop), {}, "give --label Class"),
         (SHOP, {"target": "total"}, "'total' is an exact function of 'cash', 'card'"),
     ],
@@ -133,7 +127,7 @@ def test_real_files(data):
     assert air.iloc[0, :2].tolist() == [pd.Timestamp("2004-03-10 18:00"), 2.6]
     assert air["CO(GT)"].isna().sum() == 1683
     bike = read_all(Stream([data / "bike_hour.csv.gz"]))
-    assert bike["dteday"].is_monotonic_increasing and "cnt" not in bike and "instant" not in bike
+    assert bike["dteday"].is_monotonic_increasing and "cnt" in bike and "instant" not in bike
     electricity = Stream([data / "electricity.csv.gz"], Choices(label="label"))
     assert len(electricity.plan.having("modelled")) == 8
     thyroid = read_all(Stream([data / "hypothyroid.arff.gz"], Choices(label="class")))
