@@ -22,6 +22,7 @@ from bayes_rrnade.io.options import Choices
 from bayes_rrnade.job.order import Job
 from bayes_rrnade.job.session import opened
 
+from .checkout import ROOT
 from .markdown import header, line
 
 REQUEST = 1000  # Rows.
@@ -51,11 +52,10 @@ def of_run(frame: pd.DataFrame, folder: Path) -> float:
 
 
 @contextmanager
-def server(folder: Path) -> Iterator[httpx.Client]:
-    options = f"serve --checkpoint {folder / 'serve.ckpt'} --key host --time time --port 0".split()
-    with subprocess.Popen(
-        [sys.executable, "-m", "bayes_rrnade", *options], stderr=subprocess.PIPE, text=True
-    ) as job:
+def server(folder: Path, *more: str, checkout: Path = ROOT) -> Iterator[httpx.Client]:
+    options = ["--checkpoint", str(folder / "serve.ckpt"), "--key", "host", "--time", "time", "--port", "0"]
+    command = [sys.executable, "-m", "bayes_rrnade", "serve", *options, *more]
+    with subprocess.Popen(command, cwd=checkout, stderr=subprocess.PIPE, text=True) as job:
         try:
             url = next(said.split()[-1] for said in job.stderr or () if said.startswith("Ready"))
             with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
@@ -64,14 +64,15 @@ def server(folder: Path) -> Iterator[httpx.Client]:
             job.kill()
 
 
-def _seconds(client: httpx.Client, rows: pd.DataFrame) -> float:
+def seconds(client: httpx.Client, rows: pd.DataFrame) -> float:
     body, began = rows.to_json(orient="records"), time.perf_counter()
     client.post("/rows", content=body).raise_for_status()
     return time.perf_counter() - began
 
 
-def _megabytes(client: httpx.Client) -> float:
-    return float(re.findall(r"(?m)^process_resident_memory_bytes (.+)", client.get("/metrics").text)[0]) / 1e6
+def metric(client: httpx.Client, name: str) -> float:
+    found = re.findall(rf"(?m)^\w*{name} (.+)", client.get("/metrics").text)
+    return float(found[0]) if found else 0.0
 
 
 def main() -> None:
@@ -85,16 +86,16 @@ def main() -> None:
         theirs = of_run(frame[: args.rows], Path(folder))
         with server(Path(folder)) as client:
             for start in range(0, args.rows, REQUEST):
-                taken.append(_seconds(client, frame[start : start + REQUEST]))
+                taken.append(seconds(client, frame[start : start + REQUEST]))
                 if len(taken) % max(args.rows // REQUEST // 10, 1) == 0:
-                    memory[start + REQUEST] = _megabytes(client)
-            single = [_seconds(client, frame[i : i + 1]) for i in range(args.rows, len(frame))]
+                    memory[start + REQUEST] = metric(client, "process_resident_memory_bytes") / 1e6
+            single = [seconds(client, frame[i : i + 1]) for i in range(args.rows, len(frame))]
     ours = args.rows / sum(taken)
     header("`serve`, rows a second", "`run --key`", "ratio", "longest request, s")
     line(f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", f"{max(taken):.1f}")
     print()
     header("one-row requests", "median, ms", "99th percentile, ms")
-    line(f"{len(single):,}", *(f"{1000 * seconds:.1f}" for seconds in np.quantile(single, [0.5, 0.99])))
+    line(f"{len(single):,}", *(f"{1000 * took:.1f}" for took in np.quantile(single, [0.5, 0.99])))
     print()
     header("rows", *(f"{rows:,}" for rows in memory))
     line("resident MB", *(f"{size:.0f}" for size in memory.values()))

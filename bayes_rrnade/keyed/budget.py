@@ -26,13 +26,6 @@ _UNITS = {"": 1, "b": 1} | {
 }
 
 
-class OverBudget(InputError):
-    def __init__(self, message: str, key: Any = None, fitting: int = 0) -> None:
-        """`fitting` is how many keys there is room for, those held included, if new ones are like `key`."""
-        super().__init__(message)
-        self.key, self.fitting = key, fitting
-
-
 def weight(packed: Packed | np.ndarray) -> int:
     """The bytes of a model, or of its checkpoint. Histories count in full from the first row."""
     if isinstance(packed, np.ndarray):

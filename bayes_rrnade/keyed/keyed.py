@@ -3,10 +3,8 @@
 import copy
 import inspect
 import json
-import sys
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -421,13 +419,3 @@ class Keyed(Stored):
         if "pulses" in arrays:
             self._silence.restore(keys, arrays["clock"], arrays["pulses"])
         return self
-
-
-@contextmanager
-def unbounded(model: Any) -> Iterator[None]:
-    """Lift the budget of memory, if the model has one."""
-    with ExitStack() as stack:
-        if isinstance(model, Keyed):
-            stack.callback(setattr, model._shelf, "max_memory", model.max_memory)
-            model._shelf.max_memory = sys.maxsize
-        yield
