@@ -30,9 +30,9 @@ def backtest(
     """Find out how good forecasts of these rows are, beside the last value and seasonal naive."""
     from .. import backtesting
     from ..io.ordering import without_overlap
+    from ..io.outputs import check_files
     from ..io.stream import Stream
     from ..io.writer import strict_json
-    from ..job.outputs import check_files
     from ..job.settings import configured, keywords
 
     check_files(source.files, {"--json": "-" if as_json else None, "--report": report})

@@ -25,8 +25,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Find out whether forgetting helps on these rows, and which kind."""
+    from ..io.outputs import check_files
     from ..io.writer import strict_json
-    from ..job.outputs import check_files
 
     code = None if own.function is None else model_file.split(own.function)
     read = [*source.files, code[0]] if code else source.files

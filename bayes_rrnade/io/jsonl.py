@@ -15,6 +15,7 @@ from .block import Block, bad_line
 from .options import MAX_CELLS
 from .source import Runs, Source
 
+_NO_OBJECT = "is not one whole JSON object, as JSON Lines requires"
 # Numbers keep their digits, for they may be keys or labels. No decimal mark can change a whole one.
 decode = json.JSONDecoder(parse_float=typed.Number, parse_int=str, parse_constant=str).decode
 
@@ -35,9 +36,7 @@ def read_jsonl(source: Source, runs: Runs) -> Iterator[Block]:
                 lines.append(number)
                 if number == source.unfinished:
                     source.unfinished = math.inf  # Its brace has closed it.
-            elif number == source.unfinished or (
-                error := bad_line(source, number, "is not one whole JSON object, as JSON Lines requires")
-            ):
+            elif number == source.unfinished or (error := bad_line(source, number, _NO_OBJECT)):
                 break
         width = len(set(chain.from_iterable(rows)))
         names.check_width(width, source.name)

@@ -124,8 +124,9 @@ class Sequencer:
             yield from _backwards(chain(head, rest, last)) if turned else chain(head, rest, last)
 
     def _with_unused(self, frame: pd.DataFrame, block: Block) -> pd.DataFrame:
-        """A column that the model does not get may still name series."""
-        unused = time_watch.as_columns(block, (n for n in self._plan.having("ignored") if n in block.cells))
+        """An ignored column may name series. A space after its name keeps its raw cells from the model."""
+        ignored = (name for name in self._plan.having("ignored") if name in block.cells)
+        unused = {f"{name} ": cells for name, cells in time_watch.as_columns(block, ignored).items()}
         return pd.concat([frame, pd.DataFrame(unused, frame.index)], axis=1) if unused else frame
 
     def _by_the_plan(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -138,11 +139,11 @@ class Sequencer:
                 frame[name] = pd.to_numeric(frame[name].astype(object), errors="coerce").astype(float)
         for name in plan.having(*TEXT_ROLES):
             words = frame[name].to_numpy(object)
-            frame[name] = pd.Series(np.where(pd.isna(words), None, words), frame.index, object)  # type: ignore[call-overload]
+            frame[name] = pd.Series(np.where(pd.isna(words), None, words), frame.index, "object")
         return frame
 
     def _object(self, found: list[str]) -> None:
-        plan = self._plan
+        plan, found = self._plan, [name.rstrip() for name in found]
         if not found:
             return
         usual = self._resumed and {*self._usual, *plan.choices.ignore}.issuperset(found)

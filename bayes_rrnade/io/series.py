@@ -64,13 +64,14 @@ def _fill_a_grid(times: np.ndarray, known: np.ndarray) -> bool:
 
 
 def _is_no_chance(times: np.ndarray, series: np.ndarray, known: np.ndarray, mixed: int) -> bool:
-    """Nearly every series has a row at every time, or else events of random kinds would have met by now."""
-    at_a_time = np.unique(times, return_counts=True)[1]
-    if len(times) >= _FULL * len(at_a_time) * (series.max() + 1):
-        return True
+    """Whether equal times are not just events of random kinds, of which two of a kind have yet to meet."""
+    ranks = np.unique(times, return_inverse=True)[1]
+    together = np.bincount(_together([known, ranks]))
+    pairs = np.sum(together * (together - 1)) / 2
+    spans = pd.Series(ranks).groupby(series).agg(["min", "max"])
+    full = len(times) >= _FULL * np.sum(spans["max"] - spans["min"] + 1)  # No series misses a time.
     alike = np.sum(np.bincount(series) ** 2) / np.sum(np.bincount(known) ** 2)
-    together = np.bincount(_together([known, pd.factorize(times)[0]]))
-    return bool((1 - alike) ** max(mixed, np.sum(together * (together - 1)) / 2) < _CHANCE)
+    return bool(full or pairs < mixed / 2 or (1 - alike) ** pairs < _CHANCE)
 
 
 def _codes(cells: pa.Array) -> np.ndarray:

@@ -69,7 +69,7 @@ class TimeWatch:
         if not self._searched and (start := int(again.argmax()) - _BEFORE) > 0:
             self._window, rows = [], rows[start:]
         self._window.append(part.take(rows[:_WINDOW]))
-        count, found = sum(len(part.times) for part in self._window), []
+        count, found = sum(len(part.times) for part in self._window), list[Any]()
         if count >= _GROWTH * self._searched:
             frames, times, numbers = zip(*self._window, strict=True)
             whole = Timed(pd.concat(frames), np.concatenate(times), np.concatenate(numbers))
@@ -79,7 +79,7 @@ class TimeWatch:
         return found
 
     def _search(self, part: Timed) -> list[Any]:
-        suspects = {str(n): n for n in part.rows if n not in self._taken and may_name_series(str(n))}
+        suspects = {str(n): n for n in part.rows if n not in self._taken and may_name_series(str(n).rstrip())}
         used = [*suspects.values(), *([] if self._key is None else [self._key])]
         codes = pd.DataFrame({i: _codes(part.rows[name]) for i, name in enumerate(used)} | {-1: part.times})
         once = np.flatnonzero(~codes.duplicated())  # Files may overlap.

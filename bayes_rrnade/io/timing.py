@@ -49,7 +49,8 @@ class Timing:
         nights = (written[near] + 12 * HOUR) // DAY
         groups = pd.Series(near).groupby([nights, np.full(len(near), "") if keys is None else keys[near]])
         changes = {night: self._change(written[near][nights == night][0]) for night in np.unique(nights)}
-        for (day, key), own in groups.indices.items():  # type: ignore[misc]
+        for own in groups.indices.values():
+            day, key = nights[own[0]], "" if keys is None else keys[near[own[0]]]
             night = autumn.Night(changes[day], 0, HOUR, [])
             if (kept := wall.nights.get(str(key))) and kept[0] == night.change:
                 night = autumn.Night(*kept)

@@ -47,3 +47,10 @@ def test_the_demo_finds_what_it_planted(cli):
     gains = {method["name"]: method["gain_upper"] for method in found["methods"]}
     assert gains["none"] < 0 and gains[found["best_fixed"]] < 0
     assert "Forgetting helps here." in Path("bayes-rrnade-demo.html").read_text("utf-8")
+
+
+def test_several_series_are_refused_without_advice_of_a_key(cli, table):
+    both = table[:100].loc[lambda rows: rows.index.repeat(2)].assign(shop=["x", "y"] * 100)
+    both.to_csv("shops.csv", index=False)
+    error = cli("compare shops.csv", 1).err
+    assert "told apart by 'shop'" in error and "--inputs" in error and "--key" not in error

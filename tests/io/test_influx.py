@@ -59,9 +59,8 @@ def test_tables_may_differ_in_their_columns(opened, request, tiny):
     found = opened(content, choices={"time": ("_time",), "key": "pump"}, long=("_field", "_value"))
     expected = {"_time": list(TIMES), "pump": ["7"] * 30, "flow": FLOW, "starts": list(range(0, 60, 2))}
     assert read_all(found).to_dict("list") == expected
-    mixed = opened(content)
-    assert len(read_all(mixed)) == 60
-    assert [w for w in mixed.notes.warnings if "--key _field" in w]
+    with pytest.raises(InputError, match="--key _field"):
+        read_all(opened(content))
 
 
 def test_errors_name_their_line(opened):

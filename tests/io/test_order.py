@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -302,3 +303,25 @@ def test_files_out_of_order_or_overlapping_are_one_series(files):
 def test_files_with_a_series_each_and_no_name_for_it_are_warned_of(files):
     list(stream := Stream(files(*(rows.drop(columns="site") for rows in sites(50)))))
     assert "other values for the same times" in stream.notes.warnings[0]
+
+
+def test_the_last_line_of_long_format_is_kept_too(files):
+    lines = minutes(20).assign(z=1.5).melt("time").sort_values("time", kind="stable")
+    plan, waiting, found = None, None, []
+    for part, end in ((lines[:20], ""), (lines[20:], "\n")):
+        Path(path := files(part)[0]).write_text(part.to_csv(index=False).rstrip() + end)
+        spelling = Spelling(long=("variable", "value"))
+        stream = Stream([path], BY_TIME, spelling, plan=plan, growing=True, waiting=waiting)
+        found += list(stream)
+        plan, waiting = stream.plan, stream.waiting
+    assert pd.concat(found)[["y", "z"]].count().tolist() == [20, 20]
+
+
+def test_a_full_temporary_folder_is_named_and_no_row_comes(files, monkeypatch):
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sorting, "RUN_CELLS", 60)
+    monkeypatch.setattr(sorting.pickle, "dump", full)
+    with pytest.raises(InputError, match="No space left on device. Set TMPDIR"):
+        next(iter(Stream(files(minutes(100)))))
