@@ -9,7 +9,6 @@ from ..engine import stages
 from ..engine.density import DensityMachine, DensityOutputs
 from ..engine.plan import GIVEN, Plan
 from ..frames import as_frame
-from ..kernels.density.state import Density
 from ..threads import locked
 from .base import Event, Row, Run
 from .continuous import Continuous
@@ -20,7 +19,7 @@ from .result import Result, free_name
 class _Machine(DensityMachine):
     """An input that becomes a modelled column keeps its scale, and its place among those that are watched."""
 
-    def _after_growth(self, old: Density) -> None:
+    def _after_growth(self, old: Any) -> None:
         slots, had = self.plan.slots, len(old.column_of)
         inputs = {slots[slot].name: slot for slot in old.given.tolist() if slots[slot].role == GIVEN}
         for slot in self.plan.modelled:

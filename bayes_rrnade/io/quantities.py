@@ -79,11 +79,11 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
         for w, is_bare in zip(words, bare, strict=True)
     ]
     if column.unit is None:
-        own = [(word, part[1]) for word, part in zip(words, parts, strict=True) if part]
-        if len(own) < sum(bare) or not (measured := units.measurements([word for word, _ in own])):
+        own = {word: part[1] for word, part in zip(words, parts, strict=True) if part}
+        if len(own) < sum(bare) or not units.measurements(own):
             _check_signs(block, name, column, text)
             return cells
-        column.unit = dict(own)[measured[0]]
+        column.unit = Counter(own.values()).most_common(1)[0][0]
     for i, (word, part) in enumerate(zip(words, parts, strict=True)):
         other = (
             part[1] != column.unit and (part[1][0] == "#" or units.measurements([word])) if part else False

@@ -30,9 +30,11 @@ class Column:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Column":
+        if counts := saved.get("tally"):
+            own: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in counts.items()}
+            return replace(cls(**saved), tally=Tally(**own))
         if "tally" in saved:
-            tally = {k: tuple(v) if isinstance(v, list) else v for k, v in (saved["tally"] or {}).items()}
-            return cls(**saved | {"tally": Tally(**tally) if tally else None})
+            return cls(**saved)
         column = cls(**saved, unit="")  # Of version 0.2 or before.
         if column.reason.startswith(("the sum of ", "the copy of ")):
             return cls("empty", "no value yet; taken up when one comes")
