@@ -138,8 +138,9 @@ class Sequencer:
             if frame[name].dtype != float:
                 frame[name] = pd.to_numeric(frame[name].astype(object), errors="coerce").astype(float)
         for name in plan.having(*TEXT_ROLES):
-            words = frame[name].to_numpy(object)
-            frame[name] = pd.Series(np.where(pd.isna(words), None, words), frame.index, "object")
+            words = frame[name].to_numpy(object, copy=True)
+            words[pd.isna(words)] = None
+            frame[name] = pd.Series(words, frame.index, "object")
         return frame
 
     def _object(self, found: list[str]) -> None:
