@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,10 +88,11 @@ def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, last: str | Non
         return pd.concat(tables, ignore_index=True).take(order).reset_index(drop=True)[names]
     places = {name: i for i, name in enumerate(name for name in names if name in rare)}
     floats, common = np.full((len(places), len(order)), np.nan), []
-    own_rows = np.split(np.argsort(order), np.cumsum([len(table) for table in tables]))
-    for table, rows in zip(tables, own_rows, strict=False):
+    destinations, edges = np.argsort(order), accumulate(map(len, tables), initial=0)
+    for table, (start, stop) in zip(tables, pairwise(edges), strict=True):
         own = [name for name in table.columns if name in rare]
-        floats[np.ix_([places[name] for name in own], rows)] = table[own].to_numpy().T
+        lines = np.array([places[name] for name in own], int)[:, None]
+        floats[lines, destinations[start:stop]] = table[own].to_numpy().T
         common.append(table.drop(columns=own))
     wide = pd.DataFrame(floats.T, columns=list(places), copy=False)
     return pd.concat([_in_order(common, order), wide], axis=1)[names]

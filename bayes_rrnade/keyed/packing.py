@@ -96,7 +96,7 @@ def _incidents_in(learned: list[memoryview], state: Any) -> range:
     start = 0
     for view in learned if hasattr(state, "incidents") else ():
         if view.obj is state.incidents.members:
-            return range(start + ID, start + len(view) // _WORD, state.incidents.members.shape[1])
+            return range(start + ID, start + len(view) // _WORD, np.shape(state.incidents.members)[1])
         start += len(view) // _WORD
     return range(0)
 

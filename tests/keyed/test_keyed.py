@@ -258,8 +258,7 @@ def test_keys_that_each_have_columns_of_their_own(kind):
     frame, y = table(kind, 600, 120, messy=True)
     own = frame["b"].to_numpy()[:, None] * pd.get_dummies(frame["site"], dtype=float).replace(0, np.nan)
     frame = pd.concat([frame, own], axis=1).assign(at=pd.date_range("2025-01-01", periods=600, freq="h"))
-    if kind is Regressor:
-        y = y.replace("odd", None)
+    frame.loc[frame["site"] == "s77", frame.columns.drop(["site", "at"])] = None
     keyed = Keyed(kind(time="at"), "site")
     rows = keyed.run(frame, y).rows
     assert kind is Classifier or rows.columns[-1] == "incident_score"
