@@ -6,7 +6,9 @@ A step imports nothing from the layers above: it must mean the same whatever the
 import base64
 import math
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -88,12 +90,23 @@ def _with_floors(job: dict[str, Any]) -> dict[str, Any]:
     ledger, marks = dict(job["ledger"]), {}
     arrivals = np.frombuffer(base64.b64decode(job.get("arrivals", "")), "<u8").tolist()
     is_recorded = not ledger["files"] and len(arrivals) < _ARRIVALS_2
+    wall = job["plan"].get("wall", {})
     for key, (time, _, count, *rest) in ledger.pop("marks").items():
         step, leaps = rest[3:5] or (0, [])
+        if count and wall.get("zone") and not wall["latest"]:  # Local times were kept as they were written.
+            time, leaps = (
+                _in_utc(time, wall["zone"]),
+                [[_in_utc(t, wall["zone"]) for t in leap] for leap in leaps],
+            )
         floor = [] if is_recorded else [time, count]
         marks[key] = [time, step, [[*leap, _TRUSTED_AFTER_2, step] for leap in leaps], *floor]
     plan = {"wall": {"learned_in_utc": {key: mark[0] for key, mark in marks.items()}}} | job["plan"]
     return job | {"plan": plan, "ledger": ledger, "marks": marks, "arrivals": arrivals}
+
+
+def _in_utc(microseconds: int, zone: str) -> int:
+    local = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(microseconds=microseconds)
+    return microseconds - (local.utcoffset() or timedelta()) // timedelta(microseconds=1)
 
 
 def is_job(extra: Any) -> bool:

@@ -1,5 +1,7 @@
 """`bayes-rrnade backtest`."""
 
+from collections import deque
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,11 +43,16 @@ def backtest(
     settings = model.settings()
     choices = configured(source.choices(key), settings)
     stream = Stream(source.files, choices, source.spelling(), rows=source.rows, sort_pipes=True, warn=warn)
-    plan = stream.plan
+    plan, frames = stream.plan, stream.frames()
+    if plan.time:  # Later rows may revise a role. Sorting reads them all before it gives the first.
+        frames = chain(list(islice((found for found in frames if len(found[0])), 1)), frames)
+    elif not any(each.live for each in stream.sources):
+        deque(frames, 0)
+        frames = Stream(source.files, None, source.spelling(), rows=source.rows, plan=plan).frames()
     show_plan(plan)
     with progress_bar() as update, stream.notes.taking_warnings():
         found = backtesting.backtest(
-            without_overlap(stream.frames(), plan),
+            without_overlap(frames, plan),
             horizon,
             target=plan.choices.target,
             key=plan.choices.key,

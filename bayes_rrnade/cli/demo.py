@@ -44,8 +44,8 @@ def demo(
 ) -> None:
     """Compare the ways of forgetting on a built-in stream that drifts, and write the page of charts."""
     from ..comparison import compare
+    from ..io.outputs import check_files
     from ..io.writer import strict_json
-    from ..job.outputs import check_files
 
     check_files([], {"--json": "-" if as_json else None, "--report": report})
     console().print(f"{ROWS:,} made-up readings of a machine. The model is told none of this:\n")

@@ -31,17 +31,17 @@ def forecast(
     written = {"--json": "-" if as_json else None, "--out": out, "--checkpoint": checkpoint}
     check_files([*source.files, future or "-"], written | {"--report": report})
     given = source.files, source.choices(key), source.spelling(), model.settings(), source.rows
-    with opened(Job(*given, checkpoint=checkpoint), warn) as session:
+    with opened(Job(*given, checkpoint=checkpoint, sort_pipes=True), warn) as session:
         known = known_inputs(session.stream, future, horizon, future_sheet)
         recorder, keyed_by = recorder_for(session) if report else None, session.plan.choices.key
         if recorder and known is not None and keyed_by in known:
             recorder.follow(known[keyed_by].iloc[0])
         learn(session, recorder)
-    if session.signal:
-        return status(session)
-    shown = recorder.drawn_key if recorder else None
-    table, weights, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
-    summary = session.summary()
+        if session.signal:
+            return status(session)
+        shown = recorder.drawn_key if recorder else None
+        table, weights, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
+        summary = session.summary()
     show_summary(summary)
     show_forecast(table, paths.columns)
     show_weights(weights)

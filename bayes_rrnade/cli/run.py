@@ -42,7 +42,7 @@ def run(
     with opened(Job(*given, delay, out, events, checkpoint, save_every, keep=keep), warn) as session:
         recorder = recorder_for(session) if report else None
         learn(session, recorder, quiet="-" in (out, events))
-    summary = session.summary()
+        summary = session.summary()
     show_summary(summary)
     if recorder and report:
         from ..report.page import write_page

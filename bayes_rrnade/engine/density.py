@@ -266,7 +266,7 @@ class DensityMachine(Machine):
         asked = (
             i for i in plan.given if plan.slots[i].role == GIVEN and plan.slots[i].name in plan.settings.watch
         )
-        return sorted([*plan.modelled, *asked])
+        return list({plan.slots[slot].name: slot for slot in sorted([*plan.modelled, *asked])}.values())
 
     def _rules(self, name: Any) -> tuple[float, float]:
         return DIRECTIONS[self.settings.direction.get(name, "both")], self.settings.min_deviation.get(
@@ -331,6 +331,13 @@ class DensityMachine(Machine):
         return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
 
     def _after_growth(self, old: Density) -> None:
+        slots = self.plan.slots  # An input that becomes a modelled column keeps its scale.
+        inputs = {slots[slot].name: slot for slot in old.given.tolist() if slots[slot].role == GIVEN}
+        for slot in self.plan.modelled:
+            for array in (
+                self.state.scaler if slot >= len(old.column_of) and slots[slot].name in inputs else ()
+            ):
+                array[slot] = array[inputs[slots[slot].name]]
         if len(old.history.lines) != len(self.state.history.lines):
             history.hand_on(old.history, self.state.history, self.rows_seen)
         if len(old.effects.rows) < len(self.plan.pools):

@@ -7,28 +7,12 @@ import pandas as pd
 
 from ..engine import stages
 from ..engine.density import DensityMachine, DensityOutputs
-from ..engine.plan import GIVEN, Plan
 from ..frames import as_frame
 from ..threads import locked
 from .base import Event, Row, Run
 from .continuous import Continuous
 from .distribution import Distribution
 from .result import Result, free_name
-
-
-class _Machine(DensityMachine):
-    """An input that becomes a modelled column keeps its scale, and its place among those that are watched."""
-
-    def _after_growth(self, old: Any) -> None:
-        slots, had = self.plan.slots, len(old.column_of)
-        inputs = {slots[slot].name: slot for slot in old.given.tolist() if slots[slot].role == GIVEN}
-        for slot in self.plan.modelled:
-            for array in self.state.scaler if slot >= had and slots[slot].name in inputs else ():
-                array[slot] = array[inputs[slots[slot].name]]
-        super()._after_growth(old)
-
-    def _watched(self, plan: Plan) -> list[int]:
-        return list({plan.slots[slot].name: slot for slot in super()._watched(plan)}.values())
 
 
 class DensityEstimator(Continuous):
@@ -46,7 +30,7 @@ class DensityEstimator(Continuous):
     True
     """
 
-    _machine_class = _Machine
+    _machine_class = DensityMachine
 
     @property
     @locked

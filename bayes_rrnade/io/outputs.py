@@ -61,14 +61,15 @@ class Output:
     """A file, or "-" for standard output, written in whole lines.
 
     A *position* is the file's length with a digest of its last bytes. If the file still has one of the
-    `positions`, whatever follows it is cut off and writing goes on from there. Any other file that is not
-    empty is refused. Without positions the file is replaced, though not before there is something to write.
+    `positions`, whatever follows it is cut off and writing goes on from there. What another has written is
+    only ever overwritten with the same bytes. Without positions, the file is replaced at the first write.
     """
 
     def __init__(self, path: str, positions: list[dict[str, Any]] | None = None) -> None:
         self.path = path
         self.columns: list[str] | None = None  # of the header, once it is written
         self._file: BinaryIO | None = None
+        self._foreign = 0  # The length of what was in the file before this job.
         self._plain_file = path != "-" and (not os.path.exists(path) or os.path.isfile(path))
         with self._reporting():
             if self._plain_file:
@@ -97,7 +98,7 @@ class Output:
             os.fsync(self._file.fileno())
             length = self._file.tell()
             mark = {"length": length, "digest": self._digest(length), "columns": self.columns}
-        return {"path": os.path.abspath(self.path), **mark}
+        return {"path": os.path.abspath(self.path), "foreign": self._foreign, **mark}
 
     def close(self) -> None:
         if self._file and self.path != "-":
@@ -105,20 +106,19 @@ class Output:
                 self._file.close()
 
     def _resume(self, positions: list[dict[str, Any]]) -> None:
-        own, found = [p for p in positions if p["path"] == os.path.abspath(self.path)], {"length": 0}
-        if os.path.getsize(self.path):
-            likely = own or [p for p in positions if p["length"]]
-            found = next((p for p in likely if self._digest(p["length"]) == p["digest"]), {})
-        if not found:
-            why = (
-                "has changed since the checkpoint was saved"
-                if own
-                else "was not written by this checkpoint's job"
-            )
-            raise CheckpointError(f"{self.path} {why}: move it away, or check the name of --checkpoint")
+        own, size = (
+            [p for p in positions if p["path"] == os.path.abspath(self.path)],
+            os.path.getsize(self.path),
+        )
+        likely = (own or [p for p in positions if p["length"]]) if size else []
+        found = next((p for p in likely if self._digest(p["length"]) == p["digest"]), None)
+        if own and size and not found:
+            raise CheckpointError(f"{self.path} has changed since the checkpoint was saved: move it away")
         self._file = open(self.path, "r+b")  # noqa: SIM115
-        self._file.truncate(self._file.seek(found["length"]))
-        self.columns = found.get("columns")  # type: ignore[assignment]
+        if found:
+            self._file.truncate(max(self._file.seek(found["length"]), min(found.get("foreign", 0), size)))
+            self.columns = found["columns"]
+        self._foreign = min(found.get("foreign", 0), size) if found else size
 
     def _digest(self, length: int) -> str:
         with open(self.path, "rb") as file:
@@ -130,7 +130,17 @@ class Output:
             if self._file is None:
                 self._file = sys.stdout.buffer if self.path == "-" else open(self.path, "wb")  # noqa: SIM115
             packed = data and self.path.lower().endswith(".gz")
-            self._file.write(gzip.compress(data, 4, mtime=0) if packed else data)
+            data = gzip.compress(data, 4, mtime=0) if packed else data
+            same = (
+                self._file.read(min(len(data), max(self._foreign - self._file.tell(), 0)))
+                if self._foreign
+                else b""
+            )
+            if not data.startswith(same):
+                raise CheckpointError(
+                    f"{self.path} holds other results than this job's: move it away, or check the name of --checkpoint"
+                )
+            self._file.write(data[len(same) :])
             self._file.flush()
 
     @contextmanager

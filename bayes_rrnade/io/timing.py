@@ -26,7 +26,7 @@ class Timing:
             return frame
         times = reading.times.copy()
         local = ~np.isnat(times) & (True if reading.offsets is None else np.isnan(reading.offsets))
-        if plan.wall.zone and not plan.wall.as_written and local.any():
+        if plan.wall.zone and local.any():
             rows = np.flatnonzero(local)
             if is_newest_first(times, keys, plan.wall):
                 rows = rows[::-1]

@@ -37,24 +37,18 @@ class WallClock:
     # offset of its first new row: no cycle moves, and from then on they follow summer time.
     learned_in_utc: dict[str, int] = field(default_factory=dict)  # The last time, until there is a new row.
     lags: dict[str, float] = field(default_factory=dict)
-    nights: dict[str, Any] = None  # type: ignore[assignment]  # See `autumn`. Replaced, never changed.
-    as_written: bool = False  # Local times, in a job that stored them so, until it calls `adopt`.
-
-    def __post_init__(self) -> None:
-        if self.nights is None:
-            self.nights, self.as_written = {}, bool(self.zone and not self.latest)
-
-    def adopt(self, stored: dict[str, int]) -> dict[str, int]:
-        """Each key's last time, which was stored `as_written`, as `file_times` gives it from now on."""
-        if not self.as_written:
-            return stored
-        self.as_written = False
-        return dict(zip(stored, self.instants(np.array([*stored.values()], np.int64)).tolist(), strict=True))
+    nights: dict[str, Any] = field(default_factory=dict)  # See `autumn`. Replaced, never changed.
 
     def instants(self, written: np.ndarray, first: bool = True) -> np.ndarray:
         """Local times in UTC, both in µs. One that the clock shows twice is taken as the `first`, or not."""
         local = as_index(written).tz_localize(self.zone, np.full(len(written), first), pd.Timedelta(hours=1))
         return from_index(local)
+
+    def written(self, instant: int) -> int:
+        """One of the `file_times` as it is `shown`, both in µs."""
+        if not self.zone or self.latest:
+            return instant
+        return instant + round(10**6 * _offsets(_in_zone(np.array([instant], TIME), self.zone))[0])
 
     def shown(self, frame: pd.DataFrame, time: str) -> pd.Series:
         """The times under which results are written: as the file has them, but in UTC if with offsets."""

@@ -16,7 +16,6 @@ from ..estimators.result import Totals
 from ..keyed import Keyed
 from ..loading import restore
 from ..settings import Settings, storable
-from .account import latest
 from .incidents import open_incidents
 from .learner import Learner
 from .operations import mute_in_words, present_mutes, shown_time
@@ -66,12 +65,14 @@ def _of_job(learner: Learner) -> dict[str, Any]:
     saved, plan, found = learner.saved, learner.saved.plan, _of_model(learner.model)
     marks, total = saved.marks, Totals(saved.sums).summary()
     if "keys" in found:
-        times = {key: shown_time(plan, marks[key].time) if key in marks else None for key in found["keys"]}
+        times = {
+            key: shown_time(plan, saved.last_time(key)) if key in marks else None for key in found["keys"]
+        }
         found |= {"keys": times, "silent_keys": learner.silent_keys()}
     return found | {
         "options": saved.options,
         "columns": {name: column.role for name, column in plan.columns.items()},
-        "last_time": shown_time(plan, latest(marks)),
+        "last_time": shown_time(plan, saved.last_time()),
         "open_incidents": list(filter(learner.is_heeded, named_events(plan, found["open_incidents"]))),
         "mutes": [mute_in_words(plan, mute) for mute in present_mutes(learner)],
         "total": {name: value for name, value in total.items() if name != "changes"},
@@ -85,7 +86,7 @@ def _of_copy(number: int, path: Path) -> dict[str, Any]:
         saved = Saved.from_dict(head.extra)
     except (CheckpointError, KeyError, TypeError):
         return {"number": number, "rows": None, "last_time": None} | _file(path)
-    last = shown_time(saved.plan, latest(saved.marks))
+    last = shown_time(saved.plan, saved.last_time())
     return {"number": number, "rows": rows_in(head), "last_time": last} | _file(path)
 
 

@@ -147,9 +147,10 @@ def is_varied(plan: Roster, rows: Rows) -> bool:
     return False
 
 
-def check_one_series(learner: Learner, rows: Rows) -> None:
+def check_one_series(learner: Learner, earlier: Rows, rows: Rows) -> None:
     if (plan := learner.saved.plan).time:
-        refuse_mixed(plan, _rows(learner, rows, Notes()))
+        _frame(plan.copy(), _rows(learner, rows, Notes()))  # Any other fault is named by its own row.
+        refuse_mixed(plan, _rows(learner, (earlier + rows)[-requests.MAX_ROWS :], Notes()))
 
 
 def _note_closed(learner: Learner, events: Rows) -> None:

@@ -13,7 +13,7 @@ from ..io.roster import Roster
 from ..keyed import Keyed
 from ..settings import storable
 from . import mutes, results, settings
-from .account import LATE, MUTED, NEW, latest
+from .account import LATE, MUTED, NEW
 from .order import Job
 from .results import NO_TIME, microseconds
 from .saved import Saved
@@ -60,11 +60,9 @@ class Learner:
         fates = np.full(len(frame), NEW) if fates is None else fates
         fates = np.where(muted & np.isin(fates, (NEW, LATE)), MUTED, fates)
         new, late, first_row = fates == NEW, fates == LATE, self.model.rows_seen
-        after = late & self._follow_all(frame, new) if late.any() else late
-        others = self._assess(frame, late & ~after)  # No score may see a row that came after its own.
+        others = self._assess(frame, late)  # A key's late rows come before its new ones.
         options = {"delay": saved.options.get("delay", 0), "tickets": tickets} if plan.choices.outcome else {}
         result = self.model.run(*settings.arguments(plan, frame if new.all() else frame[new]), **options)
-        others += self._assess(frame, after)
         if plan.time and result.events:
             results.date_events(result.events, shown[plan.time][new], first_row)
         if saved.mutes:
@@ -109,14 +107,6 @@ class Learner:
             [self.model.assess(*settings.arguments(self.saved.plan, frame[wanted]))] if wanted.any() else []
         )
 
-    def _follow_all(self, frame: pd.DataFrame, new: np.ndarray) -> np.ndarray:
-        """The rows that no new row of their key comes after."""
-        key, places = self.saved.plan.choices.key, np.arange(len(frame))
-        last = (
-            pd.Series(np.where(new, places, -1)).groupby(frame[key] if key else 0 * places).transform("max")
-        )
-        return places > last.to_numpy()
-
     def _is_muted(self, event: Mapping[str, Any]) -> bool:
         if event["kind"] not in _OF_ABSENCE:
             return False
@@ -136,7 +126,7 @@ class Learner:
         return [key for key in found if not mutes.hides(self.saved.mutes, key, (), now)]
 
     def _next_time(self, key: str | None) -> int:
-        return NO_TIME if (last := latest(self.saved.marks, key)) is None else last + 1
+        return NO_TIME if (last := self.saved.last_time(key)) is None else last + 1
 
 
 def _in_place(parts: list[pd.DataFrame], index: pd.Index) -> pd.DataFrame:

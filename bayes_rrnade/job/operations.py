@@ -9,21 +9,25 @@ import pandas as pd
 
 from ..errors import InputError
 from ..io import names, times
+from ..io.keys import as_known
 from ..io.notes import listed, quoted
 from ..io.roster import NUMBER_ROLES, TEXT_ROLES, Roster
 from ..settings import storable
 from . import settings
-from .account import latest
 from .learner import Learner
 from .mutes import Mute
 
 MOST_MUTES = 1_000
 
 
+def _spelled(learner: Learner, key: str) -> str:
+    return key if key in learner.model else as_known(learner.saved.plan, key)
+
+
 def known_keys(learner: Learner, keys: Sequence[str]) -> list[str]:
     if not learner.saved.plan.choices.key:
         raise InputError("the checkpoint was made without --key, and has no keys")
-    marks = learner.saved.marks
+    marks, keys = learner.saved.marks, [_spelled(learner, key) for key in keys]
     if unknown := [key for key in keys if key not in learner.model and key not in marks]:
         raise InputError(
             f"there is no key {listed(unknown)}. There are {listed(learner.model.keys()) or 'none'}"
@@ -40,15 +44,10 @@ def reset(learner: Learner, keys: Sequence[str]) -> str:
 
 def drop(learner: Learner, keys: Sequence[str]) -> str:
     """Forget all about these keys."""
-    saved = learner.saved
+    saved, wall = learner.saved, learner.saved.plan.wall
     for key in (keys := known_keys(learner, keys)):
         learner.model.discard(key)
-        for by_key in (
-            saved.marks,
-            saved.plan.wall.latest,
-            saved.plan.wall.lags,
-            saved.plan.wall.learned_in_utc,
-        ):
+        for by_key in (saved.marks, wall.latest, wall.lags, wall.learned_in_utc, wall.nights):
             by_key.pop(key, None)
     saved.mutes, saved.drops = [mute for mute in saved.mutes if mute.key not in keys], saved.drops + 1
     return f"Dropped {listed(keys)}."
@@ -118,11 +117,11 @@ def mute(
     if until is not None and span is not None:
         raise InputError("give the end of a mute, or its length, not both")
     if key is not None:
-        known_keys(learner, [key])
+        (key,) = known_keys(learner, [key])
     start, end, last = (
         _instant(plan, since, "--from"),
         _instant(plan, until, "--until"),
-        latest(saved.marks, key),
+        saved.last_time(key),
     )
     if span is not None:
         next_second = ((last or 0) // 10**6 + 1) * 10**6
@@ -142,8 +141,7 @@ def mute(
 
 def present_mutes(learner: Learner) -> list[Mute]:
     """Those that the rows have not gone past."""
-    marks = learner.saved.marks
-    ends = {key: latest(marks, key) for key in {mute.key for mute in learner.saved.mutes}}
+    ends = {key: learner.saved.last_time(key) for key in {mute.key for mute in learner.saved.mutes}}
     return [
         m for m in learner.saved.mutes if m.until is None or (last := ends[m.key]) is None or last < m.until
     ]
@@ -152,6 +150,7 @@ def present_mutes(learner: Learner) -> list[Mute]:
 def unmute(learner: Learner, key: str | None = None, column: str | None = None) -> str:
     """Lift the mutes of this key and this column; with neither, all."""
     saved, column = learner.saved, _column(learner.saved.plan, column)
+    key = key and as_known(saved.plan, key)
     lifted = [mute for mute in saved.mutes if key in (None, mute.key) and column in (None, mute.column)]
     if not lifted:
         raise InputError("there is no such mute")

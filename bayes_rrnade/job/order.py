@@ -21,6 +21,7 @@ class Job:
     checkpoint: str | None = None
     save_every: float = 30.0
     keep: int | None = None
+    sort_pipes: bool = False  # Whether a pipe is read to its end, as a file is.
 
     def lasting_options(self) -> dict[str, Any]:
         """The options given, the estimator's apart, that shape what a checkpoint has learned."""

@@ -35,7 +35,7 @@ def with_file_times(plan: Roster, frame: pd.DataFrame) -> pd.DataFrame:
     """The rows as results show them: numbered from 0, and with UTC for times that have an offset."""
     shown = frame.reset_index(drop=True)
     if plan.time:
-        shown[plan.time] = file_times(frame, plan.time).to_numpy()
+        shown[plan.time] = plan.wall.shown(frame, plan.time).to_numpy()
     return shown
 
 

@@ -8,7 +8,7 @@ from ..io import roles
 from ..io.options import Choices, Spelling
 from ..io.roster import Column, Roster
 from ..settings import gather
-from .account import Mark
+from .account import Mark, latest
 from .ledger import Ledger
 from .mutes import Mute
 from .settings import of_incidents, own_bounds
@@ -48,15 +48,21 @@ class Saved:
         )
         return cls(**job | {"plan": plan, "ledger": ledger, "mutes": mutes, "marks": marks})
 
+    def last_time(self, key: str | None = None) -> int | None:
+        """Of a key, or else of any, as results show it."""
+        return None if (last := latest(self.marks, key)) is None else self.plan.wall.written(last)
+
     def remember(self, option: str, position: dict[str, Any]) -> None:
         others = [other for other in self.positions.get(option, []) if other["path"] != position["path"]]
         self.positions[option] = [position, *others][:MAX_POSITIONS]
 
     def agree(self, path: str, choices: Choices, options: dict[str, Any], settings: dict[str, Any]) -> None:
-        """Refuse a command that contradicts the checkpoint. `--ignore` may grow, and `--sheet` change."""
+        """Refuse a command that contradicts the checkpoint. `--ignore` and `--missing` may grow."""
         plan = self.plan
         if "sheet" in options:  # Another sheet is like another file.
             self.options = self.options | {"sheet": options["sheet"]}
+        if set(options.get("missing", ())) > set(self.options.get("missing", ())):
+            self.options = self.options | {"missing": options["missing"]}
         choices = roles.resolve(choices, plan.columns, None)
         named = {option: value for option, value in vars(choices).items() if value and option != "ignore"}
         time = {"time": plan.clock.columns if plan.clock else ()}

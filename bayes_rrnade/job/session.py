@@ -45,7 +45,9 @@ class Session:
         self._outputs: dict[str, Output] = {}
         self._step, self._unsaved, self._copied = 32, False, False
         choices = settings.configured(job.choices, job.settings)
-        read = partial(Stream, job.files, rows=job.rows, growing=bool(store), warn=warn)
+        read = partial(
+            Stream, job.files, rows=job.rows, growing=bool(store), sort_pipes=job.sort_pipes, warn=warn
+        )
         self.resumed = bool(store and store.learner)
         if store and store.learner:
             self._learner, saved = store.learner, store.learner.saved
@@ -91,7 +93,7 @@ class Session:
             if path:
                 output = Output(path, self.saved.positions.get(option, []) if self._store else None)
                 self._outputs[option] = self._stack.enter_context(closing(output))
-                if position := output.position():
+                if (position := output.position()) and not position["foreign"]:
                     self._unsaved |= (option, position["path"]) not in known
         self._save(copying=False)
 

@@ -18,7 +18,7 @@ from ..checkpoint import copies, journal2
 from ..checkpoint.database import Database, is_database
 from ..checkpoint.migrations import is_job
 from ..errors import CheckpointError, InputError
-from ..io import requests
+from ..io import keys, requests
 from ..io.notes import Notes
 from ..keyed import Keyed
 from ..loading import restore
@@ -70,6 +70,8 @@ class Store:
         lazily = database and found.kind == "Keyed"
         model = Keyed._from_head(found, self._model_of) if lazily else restore(found, self.path)
         learner = self.take_up(Learner(model, Saved.from_dict(found.extra)), changed=not lazily)
+        if isinstance(model, Keyed) and not database:
+            keys.adopt(learner.saved.plan, map(str, model.keys()))
         for operation, body in self._unsaved_requests() if database else journal2.requests(self.path):
             try:
                 self.unsaved_bytes += len(body)

@@ -16,6 +16,7 @@ import pandas as pd
 from ..checkpoint import copies
 from ..errors import CheckpointError, InputError
 from ..io import names, requests
+from ..io.keys import as_known
 from ..io.notes import quoted
 from ..io.roster import Column, Roster
 from ..job import inspection, intake, settings
@@ -75,13 +76,15 @@ class Service:
         job, store = self._job, self._store
         choices = settings.configured(job.choices, job.settings)
         if learner := store.learner:
-            saved, columns = learner.saved, dict(learner.saved.plan.columns)
+            saved, before = learner.saved, (dict(learner.saved.plan.columns), learner.saved.options)
             saved.agree(store.path, choices, job.lasting_options(), job.settings)
             saved.keep = saved.keep if job.keep is None else job.keep
             for name in () if saved.plan.choices.columns else self._measured:
                 if names.find(name, saved.plan.columns) is None:
                     saved.plan.columns[name] = Column("modelled", "--query")
-            if columns != saved.plan.columns or not store.database:  # Requests must follow a save that knows.
+            if (
+                before != (saved.plan.columns, saved.options) or not store.database
+            ):  # Requests must follow a save that knows.
                 self._save()
             self.board.reset(learner)
         else:
@@ -156,11 +159,10 @@ class Service:
             if is_retry:
                 answer = intake.repeats(learner, rows)
             else:
-                early = self._early + rows if learner.model.rows_seen < _EARLY and not self._measured else []
-                if early:
-                    intake.check_one_series(learner, early[-requests.MAX_ROWS :])
+                if learner.model.rows_seen < _EARLY and not self._measured:
+                    intake.check_one_series(learner, self._early, rows)
                 answer = self._do(learner, "rows", body, rows, receipt)
-                store.learner, self._early = learner, early[-_EARLY:]
+                store.learner, self._early = learner, (self._early + rows[-_EARLY:])[-_EARLY:]
                 self.board.add(learner, answer, store.history.lines[-1] if answer.learned.any() else None)
             self.counts.update(dict(zip(FATES, np.bincount(answer.fates).tolist(), strict=False)))
             return learner.saved.plan, answer
@@ -201,7 +203,7 @@ class Service:
             if plan.choices.label:
                 raise InputError("forecasts are of numbers, and this model predicts classes")
             known, model = intake.future(learner, rows) if rows else None, learner.model
-            self._check_key(learner, key)
+            self._check_key(learner, key := key and as_known(plan, key))
             model = model.snapshot(key) if plan.choices.key else copy.deepcopy(model)
         if known is not None and plan.choices.key in known:
             known = known[known[plan.choices.key] == key].drop(columns=plan.choices.key)
@@ -220,6 +222,7 @@ class Service:
     def story(self, key: str) -> dict[str, Any]:
         """A key's latest rows, by column, and its incidents, newest first."""
         with self._lock:
+            key = as_known(self.board.plan, key) if self.board.plan else key
             if key not in self.board.keys():  # noqa: SIM118
                 raise Unknown(f"there is no key {quoted(key)}")
             _, columns, table = self._store.history.recent(key)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bayes_rrnade import CheckpointError, DensityEstimator, InputError, checkpoint, load
+from bayes_rrnade import CheckpointError, DensityEstimator, InputError, checkpoint, load, read_extra
 from tests.streams import TASKS, untidy, wander
 
 each_task = pytest.mark.parametrize("task", TASKS, ids=repr)
@@ -54,7 +54,7 @@ def test_the_size_is_flat_in_the_rows_seen(task, tmp_path):
 
 
 def test_extra_values_travel_with_the_model(saved):
-    assert checkpoint.read_extra(saved) == {"note": [1, "é"]}
+    assert read_extra(saved) == {"note": [1, "é"]}
 
 
 def test_a_cut_or_corrupt_file_is_refused(saved):
@@ -133,12 +133,11 @@ def test_the_header_is_measured_as_written(saved, monkeypatch):
     for write in (checkpoint.to_bytes, lambda contents: checkpoint.write(saved, contents)):
         with pytest.raises(CheckpointError, match="header holds at most"):
             write(longer)
-    assert checkpoint.read_extra(saved) == {"note": [1, "é"]}
+    assert read_extra(saved) == {"note": [1, "é"]}
 
 
-def test_a_file_has_the_usual_permissions_or_keeps_its_own(saved):
-    saved.with_name("plain").touch()
-    assert saved.stat().st_mode == saved.with_name("plain").stat().st_mode
+def test_a_file_has_private_permissions_or_keeps_its_own(saved):
+    assert saved.stat().st_mode & 0o777 == 0o600
     saved.chmod(0o640)
     DensityEstimator().save(saved)
     assert saved.stat().st_mode & 0o777 == 0o640

@@ -73,3 +73,14 @@ def test_a_daily_job_goes_on_and_can_go_back(unpacked, cli, start):
     assert cli("run in.csv --checkpoint model --out out.csv --json")["rows"] == 420
     assert whole["row"].tolist() == list(range(620))
     np.testing.assert_allclose(pd.read_csv("out.csv")["log_density"], whole["log_density"], atol=1e-3)
+
+
+def test_local_times_and_a_decomposed_key_go_on_as_they_were(unpacked, cli):
+    unpacked("local-job-2")
+    times = pd.date_range("2024-07-01", periods=60, freq="h")
+    frame = pd.DataFrame({"time": times, "site": "Z\u00fcrich", "y": np.sin(np.arange(60) ** 2).round(3)})
+    frame[40:].to_csv("in.csv", index=False)
+    summary = cli("run in.csv --checkpoint model --out out.csv --json")
+    assert (summary["rows"], summary["rows_skipped"], len(load("model").keys())) == (10, 10, 1)
+    assert pd.read_csv("out.csv", parse_dates=["time"])["time"].tolist() == list(times)
+    assert cli("inspect model --json")["last_time"] == times[-1].isoformat()

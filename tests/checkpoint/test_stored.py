@@ -20,7 +20,7 @@ import pyro.distributions as dist
 import pytest
 from starlette.testclient import TestClient
 
-from bayes_rrnade import DensityEstimator, Keyed, StreamingSVI, checkpoint, conjugate, load
+from bayes_rrnade import DensityEstimator, Keyed, StreamingSVI, checkpoint, conjugate, load, read_extra
 from bayes_rrnade.cli import invoke
 from bayes_rrnade.io.options import Choices, Spelling
 from bayes_rrnade.job import order
@@ -184,7 +184,7 @@ ALL_CASES = CASES | {"server": Server()}  # From format 2 on.
 def estimator_goes_on(name):
     """These three files hold their next rows themselves."""
     (task,), path = (task for task in TASKS if repr(task) == name), STORED / f"{name}-1.safetensors"
-    model, extra = load(path), checkpoint.read_extra(path)
+    model, extra = load(path), read_extra(path)
     assert model.rows_seen == 237
     return task.outputs(task.run(model, extra["rows"], extra["labels"])), extra["outputs"]
 

@@ -125,6 +125,7 @@ def test_a_new_checkpoint_does_not_wipe_another_jobs_results(cli, run, option):
     frame.loc[300, "y"] += 40
     run(frame)
     before = Path(option.split()[1]).read_bytes()
+    frame[150:].to_csv("0.csv", index=False)
     assert "check the name of --checkpoint" in cli(f"run 0.csv --checkpoint typo {option}", status=1).err
     assert before and Path(option.split()[1]).read_bytes() == before and not Path("typo").exists()
 

@@ -72,7 +72,7 @@ def test_a_corrupt_copy_replaces_nothing(cli, days):
     run(cli, "0.csv", more="--keep 1")
     run(cli, "1.csv")
     Path("model.kept-1").write_bytes(Path("model.kept-1").read_bytes()[:-9])
-    assert "cut short" in cli("rollback model", 1).err and load("model").rows_seen == 1800
+    assert "model.kept-1" in cli("rollback model", 1).err and load("model").rows_seen == 1800
 
 
 def test_drop_and_reset(cli, days):

@@ -60,7 +60,7 @@ def test_stopping_at_row_237_changes_nothing(cli, options):
     ids=["grown", "grown copy", "replaced", "overlapping", "barely overlapping"],
 )
 def test_a_daily_job_learns_each_row_once(cli, table, with_time, name, start, skipped):
-    options = "" if with_time else "--columns a,b"
+    options = "" if with_time else "--ignore time"
     table[:300].to_csv("day1.csv", index=False)
     cli(f"run day1.csv {options} {JOB}")
     assert counts(cli(f"run day1.csv {options} {JOB}")) == (0, 300)
@@ -106,13 +106,14 @@ def test_equal_readings_on_other_days_are_new(cli):
 
 
 def test_an_edited_file_without_a_time_is_refused(cli, table):
+    (table := table.drop(columns="time")).to_csv("all.csv", index=False)
     cli(f"run all.csv --columns a,b --rows 300 {JOB}")
     table.loc[290, "a"] = 0
     table.to_csv("all.csv", index=False)
     assert "begins like all.csv" in cli(f"run all.csv {JOB}", status=1).err
 
 
-@pytest.mark.parametrize(("options", "start"), [("--columns a,b", 0), ("--columns a,b", 300), ("", 290)])
+@pytest.mark.parametrize(("options", "start"), [("--ignore time", 0), ("--ignore time", 300), ("", 290)])
 def test_a_restarted_feed(cli, table, monkeypatch, options, start):
     monkeypatch.setattr(ledger, "HELD_ROWS", 50)
     monkeypatch.setattr("bayes_rrnade.io.source.READ_BYTES", 4000)
@@ -221,7 +222,7 @@ def test_a_bad_line_keeps_what_came_before_it(cli):
             "all.csv --forgetting 0.9",
             "made with --forgetting learned, and cannot go on with --forgetting 0.9",
         ),
-        ("all.csv --missing 0", "made without --missing"),
+        ("all.csv --exact-text", "made without --exact-text"),
     ],
 )
 def test_a_checkpoint_for_something_else_is_refused_and_kept(cli, table, command, message):

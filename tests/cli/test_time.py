@@ -207,10 +207,10 @@ def test_a_download_that_grows_at_its_top_is_learned_once(cli):
         assert cli("forecast in.csv --horizon 1 --checkpoint job --json").json["rows"] == new
 
 
-def test_run_keeps_the_order_and_warns(cli):
-    write(rising()[::-1])
-    assert "the newest row comes first" in cli("run in.csv --out out.csv").err
-    assert written("out.csv", "day") == list(rising()["day"][::-1])
+def test_run_puts_a_file_in_order(cli):
+    write(rising().sample(frac=1, random_state=0))
+    cli("run in.csv --out out.csv")
+    assert written("out.csv", "day") == list(rising()["day"])
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -218,7 +218,7 @@ def test_run_keeps_the_order_and_warns(cli):
 def test_several_series_need_a_key(cli, layout, order):
     write(shops(layout)[::order])
     assert "Give --key shop" in cli("forecast in.csv --horizon 1", 1).err
-    assert ["--key shop" in warning for warning in cli("run in.csv --json").json["warnings"]] == [True]
+    assert "Give --key shop" in cli("run in.csv", 1).err
     assert len(ahead(cli, "--inputs shop")) == 3
 
 

@@ -228,15 +228,6 @@ def test_a_shuffled_night_has_distinct_times_that_last(files):
     assert pd.concat(Stream(files(shuffled(rows[::-1])), plan=first.plan))["y"].equals(found)
 
 
-def test_a_job_that_stored_local_times_adopts_utc(files):
-    rows = autumn("h")[:3]
-    saved = Stream(files(rows), None, BERLIN).plan.to_dict()
-    plan = Roster.from_dict(saved | {"wall": {"zone": "Europe/Berlin", "latest": {}}})
-    assert instants(Stream(files(rows), plan=plan)) == rows["time"].tolist()
-    assert plan.wall.adopt({"": rows["time"].iloc[-1].value // 1000}) == {"": rows.index[-1].value // 1000}
-    assert instants(Stream(files(rows), plan=stored(plan))) == rows.index.tolist()
-
-
 def sites(count, name="site"):
     return [minutes(count).assign(**{name: site}).eval(f"y = y + {i}") for i, site in enumerate("ab")]
 

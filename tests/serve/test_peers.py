@@ -194,14 +194,7 @@ def test_an_incident_that_came_and_went_in_an_outage_is_told_even_after_a_kill(m
     assert fired["labels"] == resolved["labels"] and fired["startsAt"] < resolved["endsAt"] < fired["endsAt"]
 
 
-@pytest.mark.parametrize(
-    ("keys", "memory", "warning"), [(2, "1GB", "--max-keys"), (9, "500kB", "further series are left out")]
-)
-def test_odd_values_and_too_many_series_do_not_stop_the_feed(
-    mock, server, monkeypatch, keys, memory, warning
-):
-    monkeypatch.setenv("BAYES_RRNADE_MAX_MEMORY", memory)
-
+def test_odd_values_and_too_many_series_do_not_stop_the_feed(mock, server):
     def answer(body):
         start, end = (round(float(parse_qs(body)[name][0])) for name in ("start", "end"))
         values = [[t, ["NaN", "+Inf", "1.5", "2.5"][t % 4]] for t in range(start, end + 1)]
@@ -210,7 +203,7 @@ def test_odd_values_and_too_many_series_do_not_stop_the_feed(
 
     mock.answer = answer
     running = server(
-        f"--checkpoint model --prometheus {mock.url} --query y --step 1s --history 200s --max-keys {keys}"
+        f"--checkpoint model --prometheus {mock.url} --query y --step 1s --history 200s --max-keys 2"
     )
     eventually(lambda: running.get("/checkpoint").json()["rows"] >= 400)
     assert set(running.get("/recent", params={"key": '{n="b"}'}).json()["columns"]["y"]["value"]) == {
@@ -218,10 +211,12 @@ def test_odd_values_and_too_many_series_do_not_stop_the_feed(
         1.5,
         2.5,
     }
-    assert all(words in running.log.read_text() for words in ("partly so", warning, "characters of labels"))
+    assert all(
+        words in running.log.read_text() for words in ("partly so", "--max-keys", "characters of labels")
+    )
 
 
-def test_a_series_that_outgrows_the_budget_does_not_stop_the_others(mock, server, monkeypatch):
+def test_a_series_that_outgrows_the_budget_of_memory_goes_on(mock, server, monkeypatch):
     one = Keyed(DensityEstimator(time="t"), "k")
     one.learn_one({"k": 0, "t": 0, "x": 1.0})
     monkeypatch.setenv("BAYES_RRNADE_MAX_MEMORY", str(2 * one.memory))
@@ -239,6 +234,4 @@ def test_a_series_that_outgrows_the_budget_does_not_stop_the_others(mock, server
     running = server(f"--checkpoint model --prometheus {mock.url} --query x --query y --step 1s --history 9s")
     eventually(lambda: running.get("/checkpoint").json()["rows"] >= 18)
     late.set()
-    eventually(lambda: """gain a column are left out: the key '{n="b"}'""" in running.log.read_text())
-    rows = running.get("/checkpoint").json()["rows"]
-    eventually(lambda: running.get("/checkpoint").json()["rows"] > rows)
+    eventually(lambda: "y" in running.get("/recent", params={"key": '{n="b"}'}).json()["columns"])

@@ -74,10 +74,12 @@ def test_many_rows_of_one_time_are_learned_once(served):
 def test_a_late_row_is_scored_and_not_learned(served, cli):
     frame, client = fleet(300), served()
     late = frame[:2].assign(cpu=[40.5, 90.0])
-    found = lines(client, pd.concat([frame[:600], late]))
-    assert found.late.tolist() == [False] * 600 + [True] * 2 and found.row[600:].isna().all()
-    assert found.score[600] < 2 < 5 < found.score[601]
-    assert found.score[600:].tolist() == lines(client, late, "/predict").score.tolist()
+    send(client, frame[:600])
+    reply = send(client, late)
+    found = pd.DataFrame(reply["rows"])
+    assert found.late.all() and found.row.isna().all() and found.score[0] < 2 < 5 < found.score[1]
+    assert [(e["kind"], e["key"], e["columns"][0]) for e in reply["events"]] == [("anomaly", "b", "cpu")]
+    assert found.score.tolist() == lines(client, late, "/predict").score.tolist()
     assert without_marks(send(client, frame[600:])["rows"]) == ran(cli, frame, "--key host")[0][600:]
 
 
