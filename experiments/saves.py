@@ -2,8 +2,8 @@
 
     python -m experiments.saves CHECKOUT [--keys 1000]
 
-Every key gets a row. Then one client sends requests without a pause until a save has ended, and keeps the
-longest. One server runs after the other. The median and the largest of those waits are reported.
+Each server starts, and every key gets some rows. Then one client sends requests without a pause until a save
+has ended, and keeps the longest. The two take turns, and each goes on from its own checkpoint.
 """
 
 import argparse
@@ -20,7 +20,8 @@ from .checkout import ROOT
 from .markdown import header, line
 from .serving import metric, seconds, server, stream
 
-_WARM = 40  # Rows of each key before anything is timed.
+_WARM = 3  # Rows of each key before anything is timed.
+_BETWEEN = 10  # Requests between two looks at whether the save has ended.
 _SAVED = "last_save_timestamp_seconds"
 
 
@@ -34,16 +35,14 @@ def minutes(keys: int) -> Iterator[pd.DataFrame]:
         yield rows
 
 
-def until_saved(client: httpx.Client, rows: Iterator[pd.DataFrame], keys: int, size: int) -> list[float]:
+def until_saved(client: httpx.Client, rows: Iterator[pd.DataFrame], size: int) -> list[float]:
     """The seconds of each request, the looks at `/metrics` among them."""
     before, taken = metric(client, _SAVED), []
-    seconds(client, next(rows))
+    for _ in range(_WARM):
+        seconds(client, next(rows))
     while True:
-        ends = time.perf_counter() + 0.5
-        while (began := time.perf_counter()) < ends:
-            start = np.random.default_rng(len(taken)).integers(keys - size + 1)
-            taken.append(seconds(client, next(rows)[start : start + size]))
-        saved = metric(client, _SAVED)
+        taken += [seconds(client, next(rows)[:size]) for _ in range(_BETWEEN)]
+        began, saved = time.perf_counter(), metric(client, _SAVED)
         taken.append(time.perf_counter() - began)
         if saved != before:
             return taken
@@ -55,22 +54,16 @@ def main() -> None:
     parser.add_argument("--keys", type=int, default=1000)
     parser.add_argument("--size", type=int, default=1, help="keys in a request, each with one row")
     parser.add_argument("--saves", type=int, default=3)
-    args, longest = parser.parse_args(), []
-    header("", "median request, ms", "longest in a save: median, ms", "largest, ms")
-    for name, checkout in (("other", args.checkout), ("this", ROOT)):
-        rows = minutes(args.keys)
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            server(Path(folder), "--save-every", "8", checkout=checkout) as client,
-        ):
-            for _ in range(_WARM):
-                seconds(client, next(rows))
-            until_saved(client, rows, args.keys, args.size)
-            taken = [until_saved(client, rows, args.keys, args.size) for _ in range(args.saves)]
-        waits = [max(own) for own in taken]
-        longest.append([np.median(waits), max(waits)])
-        line(name, *(f"{1000 * took:,.0f}" for took in (np.median(np.concatenate(taken)), *longest[-1])))
-    line("ratio", "", *(f"{ours / theirs:.3f}" for theirs, ours in zip(*longest, strict=True)))
+    args = parser.parse_args()
+    rows, waits = minutes(args.keys), []
+    header("save", "longest request of the other, ms", "of this, ms", "ratio", "this before the save, ms")
+    with tempfile.TemporaryDirectory() as theirs, tempfile.TemporaryDirectory() as ours:
+        for save in range(1, args.saves + 1):
+            for folder, checkout in ((theirs, args.checkout), (ours, ROOT)):
+                with server(Path(folder), "--save-every", "6", checkout=checkout) as client:
+                    waits.append(max(taken := until_saved(client, rows, args.size)))
+            ratio, usual = waits[-1] / waits[-2], np.median(taken[:_BETWEEN])
+            line(save, *(f"{1000 * wait:,.0f}" for wait in waits[-2:]), f"{ratio:.3f}", f"{1000 * usual:.0f}")
 
 
 if __name__ == "__main__":

@@ -362,7 +362,7 @@ class Keyed(Stored):
     @locked
     def _changes(self) -> Changes:
         """Only one may be open at a time."""
-        return Changes(self._head(), self._shelf)
+        return Changes(self._head(), self._shelf, self._lock)
 
     @locked
     def _read_from(self, read: Read) -> None:

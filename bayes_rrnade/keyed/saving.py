@@ -4,7 +4,7 @@ import mmap
 import tempfile
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from .entries import Model, as_saved
 from .scratch import Scratch
 from .shelf import Key, Shelf
 
+_YIELD = 0.004  # Seconds for each key that a save leaves to a call under way, since they share the GIL.
+
 
 class Changes:
     """The keys as they are at one moment. Another thread may save them while they go on learning."""
 
-    def __init__(self, head: Checkpoint, shelf: Shelf) -> None:
+    def __init__(self, head: Checkpoint, shelf: Shelf, lock: Any) -> None:
         self.head, self.keys = head, list(shelf.entries)
-        self._shelf, self._benches = shelf, shelf.benches
+        self._shelf, self._benches, self._lock = shelf, shelf.benches, lock
         self._changed = {key: entry for key, entry in shelf.entries.items() if not entry.stored}
         for entry in self._changed.values():
             entry.shared = True
@@ -27,6 +29,8 @@ class Changes:
     def models(self) -> Iterator[tuple[Key, bytes]]:
         """The checkpoint of each key that has changed since the last save that was `done`."""
         for key, entry in self._changed.items():
+            if self._lock.acquire(timeout=_YIELD):
+                self._lock.release()
             yield key, as_saved(cast(Model, entry.fetch()), self._benches)
 
     def done(self) -> None:
