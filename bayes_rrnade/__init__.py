@@ -7,7 +7,6 @@ from . import aliases
 
 if TYPE_CHECKING:
     from .backtesting import backtest as backtest
-    from .loading import read_extra as read_extra
     from .comparison import compare as compare
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from .inference.svi import StreamingSVI as StreamingSVI
     from .keyed import Keyed as Keyed
     from .loading import load as load
+    from .loading import read_extra as read_extra
     from .models.carrying import carried as carried
     from .models.rrnade import RRNADE as RRNADE
     from .report.page import write_report as write_report

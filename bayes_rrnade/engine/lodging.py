@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.monitor.incidents import ID
 from ..kernels.network.updates import REFUSED
 from ..kernels.runtime.records import Pinned, address_of
 from ..kernels.runtime.stages import ROW
@@ -24,6 +25,16 @@ def _moved(record: Any, places: dict[int, int], buffer: np.ndarray) -> Any:
     if hasattr(record, "_fields"):
         return type(record)(*(_moved(value, places, buffer) for value in record))
     return record
+
+
+def incident_words(machine: Machine) -> range:
+    """Where the ids of a machine's incidents lie among the words of its learned arrays."""
+    start = 0
+    for array in machine.stored_arrays()[1] if hasattr(machine.state, "incidents") else ():
+        if array is machine.state.incidents.members:
+            return range(start + ID, start + array.size, array.shape[1])
+        start += array.nbytes // _WORD
+    return range(0)
 
 
 class Lodging:

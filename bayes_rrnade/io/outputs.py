@@ -138,7 +138,7 @@ class Output:
             )
             if not data.startswith(same):
                 raise CheckpointError(
-                    f"{self.path} holds other results than this job's: move it away, or check the name of --checkpoint"
+                    f"{self.path} holds other results: move it away, or check the name of --checkpoint"
                 )
             self._file.write(data[len(same) :])
             self._file.flush()

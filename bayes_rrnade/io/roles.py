@@ -69,7 +69,8 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Roster
     plan = Roster(choices, {name: role_of(name, found, choices) for name, found in profiles.items()})
     if time := list(choices.time) or _find_time(sample, choices, profiles):
         plan.clock = times.find_clock(sample, time, later)
-        if not choices.time and plan.clock.unit and not _is_time(time[0], profiles[time[0]]):
+        named = _TIME.fullmatch(names.fold(time[0]))
+        if not choices.time and plan.clock.unit and named and not _is_time(time[0], profiles[time[0]]):
             plan.clock.unit = times.COUNT  # Such numbers only happen to look like years or days.
         plan.columns |= {name: Column("time", plan.clock.describe()) for name in time}
         if not plan.clock.parts:

@@ -203,7 +203,7 @@ class Delivery:
     def sort(
         self, plan: Roster, frame: pd.DataFrame, origins: np.ndarray, raw: Raw | None = None
     ) -> tuple[np.ndarray, Callable[[], None]]:
-        """Each row's fate, and a function that notes them. A row without a time has that of the one before."""
+        """Each row's fate, and a function that notes them. A row without a time takes the one before."""
         given, before = microseconds(plan, frame), self._tied.shape[1]
         times = np.append(self._time, given)[
             np.maximum.accumulate((given != NO_TIME) * (1 + np.arange(len(given))))

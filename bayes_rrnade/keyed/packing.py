@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import checkpoint
-from ..engine.lodging import Lodging
+from ..engine.lodging import Lodging, incident_words
 from ..engine.plan import Part
 from ..estimators.base import WAIT, Estimator
 from ..estimators.schema import Encoded
-from ..kernels.monitor.incidents import ID
 
 Parts = tuple[Part, ...]
 _KEPT_STRUCTURES = 32
@@ -92,20 +91,11 @@ def with_shared_prior(packed: Packed) -> Packed:
     return packed._replace(outline=_shared(packed.outline), prior=_shared(packed.prior))
 
 
-def _incidents_in(learned: list[memoryview], state: Any) -> range:
-    start = 0
-    for view in learned if hasattr(state, "incidents") else ():
-        if view.obj is state.incidents.members:
-            return range(start + ID, start + len(view) // _WORD, np.shape(state.incidents.members)[1])
-        start += len(view) // _WORD
-    return range(0)
-
-
 def pack(model: Estimator) -> Packed:
     machine = model._machine
     prior, learned = machine.memory()
     return Packed(
-        _shared(Outline(machine.plan.parts, _incidents_in(learned, machine.state))),
+        _shared(Outline(machine.plan.parts, incident_words(machine))),
         _shared(b"".join(prior)),
         bytearray().join(learned),
         _own(vars(model)),
