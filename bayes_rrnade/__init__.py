@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from .estimators.regressor import Regressor as Regressor
     from .estimators.selection import select as select
     from .inference.svi import StreamingSVI as StreamingSVI
+    from .inference.windowed import WindowedTrainer as WindowedTrainer
     from .keyed import Keyed as Keyed
     from .loading import load as load
     from .loading import read_extra as read_extra
     from .models.carrying import carried as carried
+    from .models.modules import bayesian_module as bayesian_module
     from .models.rrnade import RRNADE as RRNADE
     from .report.page import write_report as write_report
 
@@ -36,7 +38,9 @@ _HOMES = {
     "RRNADE": "models.rrnade",
     "Regressor": "estimators.regressor",
     "StreamingSVI": "inference.svi",
+    "WindowedTrainer": "inference.windowed",
     "backtest": "backtesting",
+    "bayesian_module": "models.modules",
     "carried": "models.carrying",
     "compare": "comparison",
     "load": "loading",

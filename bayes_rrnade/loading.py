@@ -17,6 +17,7 @@ _KINDS: dict[str, tuple[str, tuple[str, ...]]] = {
     "Regressor": ("estimators.regressor", ("cell", "head")),
     "Keyed": ("keyed", ("cell", "head")),
     "StreamingSVI": ("inference.svi", ("model", "supports")),
+    "WindowedTrainer": ("inference.windowed", ("model", "supports")),
     **dict.fromkeys(_CONJUGATE, ("conjugate", ())),
 }
 

@@ -112,10 +112,14 @@ class BatchLearner(Stored):
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
         facts, arrays = saved.facts, saved.arrays
-        self = cls(forgetting=facts["forgetting"], seed=facts["seed"], **facts["settings"], **code)
+        self = cls._built(facts, **code)
         self._rows, self._history = facts["rows"], History(arrays["history.rows"], arrays["history.values"])
         self._resume(facts, arrays)
         return self
+
+    @classmethod
+    def _built(cls, facts: dict[str, Any], **code: Any) -> Self:
+        return cls(forgetting=facts["forgetting"], seed=facts["seed"], **facts["settings"], **code)
 
     def _rng(self, purpose: int, seed: int | None = None) -> np.random.Generator:
         own = [] if seed is None else [1 + whole(seed, "seed", 0)]

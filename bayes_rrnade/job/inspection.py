@@ -32,7 +32,7 @@ def inspect(path: str, warn: Callable[[str], None]) -> dict[str, Any]:
         with closing(Store(path, warn, snapshot=True)) as store:
             return of_store(store)
     found = checkpoint.read(path)
-    if found.kind == "StreamingSVI":  # It opens only with the user's code.
+    if found.kind in ("StreamingSVI", "WindowedTrainer"):  # It opens only with the user's code.
         return _file(path) | {"kind": found.kind, "rows": None}
     return _file(path) | _of_model(restore(found, path))
 

@@ -11,10 +11,13 @@ import numpy as np
 from ...aliases import old_names
 from ...checkpoint import Checkpoint, StrPath
 from ...errors import CheckpointError, InputError
+from ...models.rrnade import RRNADE
 from ...threads import PYRO, locked
 from ..checks import whole
-from ..forgetting import PolicySpec
+from ..forgetting import Fixed, PolicySpec
 from ..gaussians import taken
+from ..networks.network import Network, is_network
+from ..networks.progress import as_progress
 from ..stream import DRAW, PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
 from . import checking, programs, simulation, storage
 from . import covariance as forms
@@ -26,6 +29,7 @@ from .predictive import log_predictive
 from .progress import Progress, state_draws
 from .search import starts
 from .supports import encode
+from .survey import survey
 
 __getattr__ = old_names(__name__)
 
@@ -56,6 +60,8 @@ class StreamingSVI(BatchLearner):
     5
     """
 
+    _kind_of_network = Network
+
     def __init__(
         self,
         model: Callable[..., Any],
@@ -74,26 +80,41 @@ class StreamingSVI(BatchLearner):
         self._model, self._plate, self._steps = model, plate, whole(steps, "steps", 2)
         self._covariance = forms.check(covariance)
         self._learned: Progress | None = None
+        self._network: Network | None = None  # In its place, if the model's updates are linearised.
 
     @staticmethod
     def _new_lock() -> Any:
         """A lock of its own beside Pyro's could deadlock, where one stream's model reads another stream."""
         return PYRO
 
+    def _network_for(self, program: Program) -> Network | None:
+        """Before the first update, one at its prior if the model is a network. Use it inside `isolated`."""
+        if self._network or self._learned or self._covariance != "auto":
+            return self._network
+        with warnings.catch_warnings(), isolated(self._rng(UPDATE)):
+            warnings.simplefilter("ignore")  # They come again.
+            found = survey(program, {}, self._plate)
+            return Network.at_prior(program, found, self._policy) if is_network(found) else None
+
+    @property
+    def _progress(self) -> Progress | None:
+        return as_progress(self._network) if self._network else self._learned
+
     @property
     @locked
     def parts(self) -> list[str]:
         """The global sites. Like `posterior()`, it is empty until a first batch has shown them."""
-        return list(self._learned.structure.layout.shapes) if self._learned else []
+        return list(learned.structure.layout.shapes) if (learned := self._network or self._learned) else []
 
     @locked
     def log_predictive(self, *batch: Any, **keywords: Any) -> float:
         """The log predictive density of a batch: the sum over its rows, each given earlier batches alone."""
-        rng = self._rng(PREDICT)
+        rng, program = self._rng(PREDICT), self._program(batch, keywords)
+        if network := self._network_for(program):
+            with isolated(rng):
+                return network.log_predictive(program)
         with isolated(rng):
-            learned, problem, reach = self._learner(rng).prepare(
-                self._learned, self._program(batch, keywords)
-            )
+            learned, problem, reach = self._learner(rng).prepare(self._learned, program)
             ahead, shares = learned.ahead(self._policy, reach), learned.belief.record.shares
             start = learned.belief.members.posterior if self._learned else starts(ahead, rng).globals
             return log_predictive(problem, ahead, shares, start, self._steps, learned.structure.fix_points)
@@ -101,9 +122,15 @@ class StreamingSVI(BatchLearner):
     @locked
     def update(self, *batch: Any, **keywords: Any) -> Update:
         """Forget, then learn from `model(*batch, **keywords)`. If that fails, nothing has changed."""
-        rng = self._rng(UPDATE)
+        rng, program = self._rng(UPDATE), self._program(batch, keywords)
+        if network := self._network_for(program):
+            with isolated(rng):
+                self._network, (rows, info, passes) = network.update(program)
+            shapes = zip(network.structure.layout.shapes.items(), info.mean, strict=True)
+            rho = {name: np.broadcast_to(own, shape) for (name, shape), own in shapes}
+            return replace(self._record(rows, info, passes, True), element_rho=rho)
         with isolated(rng):
-            learned, report = self._learner(rng).update(self._learned, self._program(batch, keywords))
+            learned, report = self._learner(rng).update(self._learned, program)
         if len(report.set_aside):
             rows = ", ".join(map(str, report.set_aside))
             message = f"row {rows} of this batch is hundreds of standard deviations out, and was not learned"
@@ -124,6 +151,8 @@ class StreamingSVI(BatchLearner):
         rng, count, learned = self._rng(DRAW, seed), whole(draws, "draws", 1), self._learned
         program = self._program(batch, keywords)
         with isolated(self._rng(PREDICT, seed)):
+            if network := self._network:
+                return self._forwards(network, network.program(program), count)
             if learned is None:
                 return simulation.Simulation(program, {}, count, plate=self._plate, redraw=True).collect(
                     simulation.values
@@ -141,6 +170,14 @@ class StreamingSVI(BatchLearner):
             )
             return forwards.collect(simulation.values)
 
+    def _forwards(self, network: Network, program: Program, count: int) -> dict[str, np.ndarray]:
+        layout, plate = network.structure.layout, network.structure.plate
+        mean = layout.split(network.beliefs.mean[:1].numpy())
+        rows = simulation.Simulation(program, mean, 1, plate=plate, redraw=True).rows(plate)
+        free, state = network.draws(network.kept(network.expected(rows).rho), network.record.shares, count)
+        forwards = simulation.Simulation(program, layout.split(free), count, state, plate, redraw=True)
+        return forwards.collect(simulation.values)
+
     @locked
     def to_arviz(self, draws: int = 1000, *, batch: Any = None) -> Any:
         """The groups `posterior` and `forgetting`, for ArviZ. A "/" in a site's name becomes ".".
@@ -150,12 +187,12 @@ class StreamingSVI(BatchLearner):
         """
         if batch is None:
             return super().to_arviz(draws)
-        if self._learned is None:
+        if (learned := self._progress) is None:
             raise InputError(
                 "there is no posterior to check before the first update: predict() draws from the prior"
             )
         rng, count = self._rng(DRAW), whole(draws, "draws", 1)
-        learned, program = self._learned, self._program(*checking.arguments(batch))
+        program = self._program(*checking.arguments(batch))
         free, member = learned.free_draws(learned.posterior(), rng, count)
         drawn, known = learned.sites(free, rng), learned.structure.layout.split(free)
         start, carried = learned.start, learned.belief.leader.carried
@@ -176,7 +213,7 @@ class StreamingSVI(BatchLearner):
     def guide(self, *batch: Any, **keywords: Any) -> None:
         """The current posterior as a Pyro guide. It has no parameters; local sites follow their priors."""
         try:
-            with Posterior(self._learned):
+            with Posterior(self._progress):
                 self._model(*batch, **keywords)
         except ZeroDivisionError as error:  # Pyro's word for a plate of no rows.
             raise InputError(f"the model fails on this batch: {error}") from error
@@ -189,9 +226,14 @@ class StreamingSVI(BatchLearner):
         """
         if isinstance(rho, bool) or not isinstance(rho, Real) or not 0 <= float(rho) <= 1:
             raise InputError(f"rho must be a number from 0 to 1, not {rho!r}")
-        return PowerPrior(self._learned, float(rho))
+        return PowerPrior(self._progress, float(rho))
 
     def _draw(self, rng: np.random.Generator, count: int) -> Draws:
+        if network := self._network:
+            with isolated(rng):
+                free = network.points(network.beliefs[[network.record.leader]], count)[0].numpy()
+            structure = network.structure
+            return {name: (structure.dims[name], v) for name, v in structure.constrain(free).items()}
         if (learned := self._learned) is None:
             return {}
         return learned.sites(learned.free_draws(learned.posterior(), rng, count)[0], rng)
@@ -200,15 +242,18 @@ class StreamingSVI(BatchLearner):
         return Program.bind(self._model, batch, keywords)
 
     def _learner(self, rng: np.random.Generator) -> Learner:
-        return Learner(self._policy, self._plate, self._steps, self._covariance, rng)
+        return Learner(
+            Fixed() if self._network else self._policy, self._plate, self._steps, self._covariance, rng
+        )
 
     def _snapshot(self) -> Snapshot:
         settings = {"plate": self._plate, "steps": self._steps, "covariance": self._covariance}
         facts, arrays = storage.snapshot(self._learned) if self._learned else ({}, {})
+        facts, arrays = self._network.snapshot() if self._network else (facts, arrays)
         return {"settings": settings} | facts, arrays
 
     def _code(self) -> dict[str, Any]:
-        supports = self._learned.structure.supports if self._learned else {}
+        supports = learned.structure.supports if (learned := self._network or self._learned) else {}
         own = {name: support for name, support in supports.items() if encode(support) is None}
         return {"model": self._model} | ({"supports": own} if own else {})
 
@@ -224,10 +269,16 @@ class StreamingSVI(BatchLearner):
         if "model" not in code:
             raise InputError("a StreamingSVI is saved without its Pyro model: call load(path, model=...)")
         self = super()._from_checkpoint(saved, model=code["model"])
-        if self._learned:
-            self._learned.structure.supports.update(code.get("supports", {}))
+        if learned := self._network or self._learned:
+            learned.structure.supports.update(code.get("supports", {}))
         return self
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        if "structure" in facts:
+        if isinstance(self._model, RRNADE):
+            self._model = self._model.with_sites(
+                (facts.get("structure") or facts.get("network", {})).get("shapes")
+            )
+        if "network" in facts:
+            self._network = self._kind_of_network.resumed(facts["network"], arrays, self._policy)
+        elif "structure" in facts:
             self._learned = storage.resumed(facts, arrays, self._model, self._covariance, self._policy)

@@ -10,7 +10,11 @@ import math
 import numpy as np
 
 from .layout import Layout
+from .modules import HIDDEN, OUTPUT
 
+Prior = dict[
+    str, tuple[np.ndarray, np.ndarray, str]
+]  # For each site: means, standard deviations and its layer.
 _BIAS = 0  # The row of a matrix that holds its bias.
 _KEEP, _CANDIDATE = 1, 2  # Gates, of the GRU and the LSTM alike.
 _KEEP_LOGITS = -2.0, 1.0  # The first unit remembers about one row, and the last about four.
@@ -22,10 +26,10 @@ _BODY = 0.1
 _HEAD = {"logits": (0.5, 0.3), "means": (0.5, 2.0), "log_scales": (1.0, 0.2)}
 
 
-def prior(layout: Layout, rng: np.random.Generator) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The mean and the standard deviation of each weight, in the shapes of `layout.split`."""
-    means = {name: view.copy() for name, view in layout.split(np.zeros(layout.size)).items()}
-    del means["class_logit"]
+def body(layout: Layout, rng: np.random.Generator) -> Prior:
+    """Of the encoder and the cell, in the shapes of `layout.split`."""
+    views = layout.split(np.zeros(layout.size))
+    means = {name: views[name].copy() for name in ("encoder", "cell", "recurrent") if name in views}
     means["encoder"][1:] = _ENCODER_GAIN * _orthogonal(rng, layout.inputs, layout.encoder)
     read = _CELL_GAIN * _orthogonal(rng, layout.encoder, layout.hidden)
     recur = _RECURRENT_GAIN * _orthogonal(rng, layout.hidden, layout.hidden)
@@ -35,12 +39,17 @@ def prior(layout: Layout, rng: np.random.Generator) -> dict[str, tuple[np.ndarra
         # A half-open gate, the GRU's reset or the LSTM's output, halves the state on its way back in.
         means["cell"][1:, _CANDIDATE], means["recurrent"][1:, _CANDIDATE] = read, 2 * recur
         means["cell"][_BIAS, _KEEP] = np.linspace(*_KEEP_LOGITS, layout.hidden)
-    if layout.components > 1:
-        means["log_scales"][:, _BIAS] = _LOG_SCALE_RANGE * np.linspace(-1, 1, layout.components)
-    scales = {name: np.full(mean.shape, _BODY) for name, mean in means.items()}
+    return {name: (mean, np.full(mean.shape, _BODY), HIDDEN) for name, mean in means.items()}
+
+
+def published(layout: Layout, rng: np.random.Generator) -> Prior:
+    prior, views = body(layout, rng), layout.split(np.zeros(layout.size))
     for name, (of_bias, of_rest) in _HEAD.items():
-        scales[name][:, _BIAS], scales[name][:, 1:] = of_bias, of_rest
-    return {name: (means[name], scales[name]) for name in means}
+        mean, scale = views[name].copy(), np.full(views[name].shape, of_rest)
+        scale[:, _BIAS], prior[name] = of_bias, (mean, scale, OUTPUT)
+    if layout.components > 1:
+        prior["log_scales"][0][:, _BIAS] = _LOG_SCALE_RANGE * np.linspace(-1, 1, layout.components)
+    return prior
 
 
 def _orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:

@@ -1,0 +1,36 @@
+"""Learned forgetting for networks: a few members, each with one γ for hidden layers and one for the output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..forgetting import Info, Outcome, Policy, Record
+from ..forgetting.base import TAIL
+from ..forgetting.learned import MOST_SWITCHING, NEVER, rho_quantiles
+from ..forgetting.weighing import Shares
+
+# Features take long to learn, and what they mean may change quickly. A large network has the first three.
+GAMMAS = np.array([(NEVER, NEVER), (200, 200), (600, 40), (60, 10)])
+_LEVELS = np.append([TAIL, 1 - TAIL], (np.arange(8) + 0.5) / 8)
+
+
+@dataclass(frozen=True)
+class Layered(Policy):
+    is_output: tuple[bool, ...]  # For each site.
+    members: int
+    switching: float
+
+    def start(self, groups: int) -> Record:
+        return _record(Shares.favouring_the_first(self.members))
+
+    def expected(self, record: Record, rows: np.ndarray) -> Info:
+        rho = rho_quantiles(GAMMAS[: self.members, np.array(self.is_output, int)], rows, _LEVELS)
+        return Info.of_batch(rho[2:].mean(axis=0), rho[0], rho[1], rows)
+
+    def judged(self, record: Record, outcome: Outcome, rows: np.ndarray) -> Record:
+        chance = min(1 - (1 - self.switching) ** rows.max(), MOST_SWITCHING)
+        return _record(Shares(**record.notes).after(outcome.scores, chance))
+
+
+def _record(shares: Shares) -> Record:
+    return Record(shares.mixed, shares.mixed, shares._asdict())

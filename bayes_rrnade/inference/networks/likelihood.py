@@ -1,0 +1,144 @@
+"""A model's rows at many weights at once, and the gradients that linearise it there."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from pyro.distributions import MaskedDistribution, Unit
+from pyro.distributions.util import scale_and_mask
+from torch import Tensor
+from torch.distributions import Bernoulli, Categorical, Independent, Normal
+
+from ..svi.handler import Program, Site, validation
+from ..svi.scores import by_row, log_density
+from ..svi.sites import Sites
+
+PROBES = 32  # Of the curvature. A longer batch's rows share them.
+_CHUNK = 2**23  # Weights times rows that are run at once.
+State = Mapping[str, Tensor]  # Carried values.
+
+
+class Shape(NamedTuple):
+    """What a survey has found of batches like this one."""
+
+    plate: str | None
+    skipped: frozenset[str]  # Observed sites that are no data.
+    idle: tuple[str, ...]
+    own: tuple[str, ...]  # The carried values that depend on the weights.
+    widen: bool = False
+    vectorised: bool = True
+
+
+class Rows(NamedTuple):
+    """At S points."""
+
+    scores: Tensor  # (S, rows) Log densities.
+    probes: Tensor  # (S, rows) Random terms, whose gradients have the Fisher information as their covariance.
+    state: dict[str, Tensor]  # (S, ...) At the batch's end.
+
+
+class Likelihood:
+    """Use it inside `isolated`."""
+
+    def __init__(self, program: Program, layout: Sites, shape: Shape) -> None:
+        self._program, self._layout, self._shape = program, layout, shape
+        self.rows, self.width = 0, 1  # They are known after a run: rows, and observed values in one.
+
+    def at(self, points: Tensor, state: State, probing: bool = False) -> Rows:
+        """At `points` (S, n), each from its own `state`."""
+        run = partial(self._run, probing=probing)
+        with validation(False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            if self._shape.vectorised:
+                chunk = max(_CHUNK * PROBES // (points.shape[1] * max(self.rows, PROBES)), 1)
+                together = torch.vmap(
+                    run, randomness="different", chunk_size=chunk if chunk < len(points) else None
+                )
+                return Rows(*together(points, state))
+            runs = [
+                run(point, {name: each[i] for name, each in state.items()}) for i, point in enumerate(points)
+            ]
+        scores, probes, ends = zip(*runs, strict=True)
+        return Rows(
+            torch.stack(scores), torch.stack(probes), {n: torch.stack([e[n] for e in ends]) for n in ends[0]}
+        )
+
+    def _run(self, point: Tensor, state: State, probing: bool) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        shapes, shape = self._layout.shapes, self._shape
+        latent = dict(zip(shapes, point.split(self._layout.sizes), strict=True))
+
+        def choose(site: Site) -> Tensor:
+            if site["transform"].inverse_shape(site["fn"].shape()) != shapes[site["name"]]:
+                raise ValueError(f"site {site['name']!r} has changed its shape")
+            return latent.pop(site["name"]).view(shapes[site["name"]])
+
+        with self._program.running(choose, state=state, idle=shape.idle, widen=shape.widen) as trace:
+            sites = {n: site for n, site in trace.items() if n not in shapes and n not in shape.skipped}
+            if latent or not all(map(_is_sound, sites.values())):
+                raise ValueError("the model's sites have changed, or a value is outside its support")
+            frames = (frame for site in sites.values() for frame in site["cond_indep_stack"])
+            lengths = (len(array) for array in self._program.arrays().values())
+            self.rows = next((f.size for f in frames if f.name == shape.plate), 0) or next(lengths, 1)
+            self.width = max(sum(torch.as_tensor(s["value"]).numel() for s in sites.values()) // self.rows, 1)
+
+            def summed(term: Callable[[Site], Tensor]) -> Tensor:
+                return by_row(
+                    {name: term(site) for name, site in sites.items()}, sites, shape.plate, self.rows
+                )
+
+            scores = summed(log_density)
+            ends = {name: trace.computed[name]["value"] for name in trace.carried}
+            return scores, summed(_probe) if probing else scores, ends
+
+
+def _is_sound(site: Site) -> bool:
+    fn, value = site["fn"], site["value"]
+    if not site["is_observed"] or not torch.is_tensor(value):
+        return bool(site["is_observed"])
+    return not fn.arg_constraints or isinstance(fn, Unit) or bool(fn.support.check(value).all())
+
+
+def _probe(site: Site) -> Tensor:
+    if isinstance(site["fn"], Unit):  # A factor has no model to draw from, so its own gradient stands in.
+        return _signs(site["fn"].log_factor) * log_density(site)
+    return scale_and_mask(_score(site["fn"], site["value"]), site["scale"] ** 0.5, site["mask"])
+
+
+def _signs(like: Tensor) -> Tensor:
+    return 2.0 * (torch.rand(like.shape) < 0.5) - 1
+
+
+def _score(fn: Any, value: Tensor) -> Tensor:
+    """The log density of a fresh draw, or a term whose gradient has the same covariance and less noise."""
+    if isinstance(fn, Independent):
+        return _score(fn.base_dist, value).sum(tuple(range(-fn.reinterpreted_batch_ndims, 0)))
+    if isinstance(fn, MaskedDistribution):
+        return scale_and_mask(_score(fn.base_dist, value), mask=fn._mask)
+    if isinstance(fn, Normal):
+        return _signs(fn.loc) * fn.loc / fn.scale.detach() + _signs(fn.loc) * math.sqrt(2) * fn.scale.log()
+    if isinstance(fn, Bernoulli):
+        return _signs(fn.logits) * (fn.probs * (1 - fn.probs)).detach().sqrt() * fn.logits
+    if isinstance(fn, Categorical):
+        roots = fn.probs.detach().sqrt()
+        signs = _signs(roots) if roots.shape[-1] != 2 else _signs(roots[..., :1]) * torch.tensor([1.0, -1.0])
+        scale = 1.0 if roots.shape[-1] != 2 else 1 / roots.sum(-1)  # With two classes, this is exact.
+        return scale * (signs * roots * fn.logits.clamp(min=-1e3)).sum(-1)
+    return fn.redrawn_log_prob(value) if hasattr(fn, "redrawn_log_prob") else fn.log_prob(fn.sample())
+
+
+def gradients(rows: Rows, points: Tensor, weights: Tensor, vectorised: bool) -> tuple[Tensor, Tensor]:
+    """At K points: the slope (K, n) of the weighted rows, and probes (S, K, n) of their curvature."""
+    count = min(rows.scores.shape[1], PROBES)
+    turns = torch.arange(weights.shape[1]) % count == torch.arange(count)[:, None]
+    slope = torch.autograd.grad(rows.scores, points, weights, retain_graph=True)[0]
+    cotangents = turns[:, None] * weights.sqrt()
+    if not vectorised:
+        each = [torch.autograd.grad(rows.probes, points, own, retain_graph=True)[0] for own in cotangents]
+        return slope, torch.stack(each)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "There is a performance drop")
+        backward = torch.vmap(lambda own: torch.autograd.grad(rows.probes, points, own)[0])
+        return slope, backward(cotangents)
