@@ -44,7 +44,7 @@ class _Trained(Network):
         steps = -(-rows // self.stride)
         for count in range(self.count + 1, self.count + 1 + steps):
             points = mean.clone().requires_grad_()
-            scores, _, ends = likelihood.at(points, state)
+            scores, _, ends = likelihood.at(likelihood.split(points), state)
             (slope,) = torch.autograd.grad(scores.mean(), points)
             if not (scores.isfinite().all() and slope.isfinite().all()):
                 raise FloatingPointError("its log density is not finite")

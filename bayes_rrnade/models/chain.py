@@ -70,6 +70,9 @@ class Chain(TorchDistribution):
         self._given, self._known = given, list[tuple[Tensor, Columns]]()
         super().__init__(shape[:-1], shape[-1:], validate_args=False)
 
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Any:
+        return self if tuple(batch_shape) == self.batch_shape else super().expand(batch_shape)
+
     def _columns(self, rows: Tensor) -> Columns:
         if not (self._known and self._known[0][0] is rows):
             self._known = [(rows, self._given(rows))]

@@ -78,22 +78,22 @@ class Beliefs:
         return kept
 
     def updated(self, slope: Tensor, probes: Tensor, unseen: float) -> tuple["Beliefs", Tensor]:
-        """With the curvature probesᵀ·probes, for `probes` (S, K, n); and Newton's step for the `slope`.
+        """With the curvature probesᵀ·probes, for `probes` (K, S, n); and Newton's step for the `slope`.
 
         The step allows for all correlations within this batch. The probes miss a share, `unseen`, of them.
         """
-        probes = probes.transpose(0, 1)
-        curvature, blocks = torch.linalg.vector_norm(probes, dim=1) ** 2, []
+        curvature, blocks = (probes * probes).sum(1).double(), []
         weights = 1 / (self.diagonal + unseen * curvature)
         for span, block in zip(self.spans, self.blocks, strict=True):
-            own = span.of(probes).transpose(1, 2)
+            own = span.of(probes).transpose(1, 2).double()
             blocks.append(block + own.mT @ own)
             span.of(weights)[:] = 0
-        after = replace(self, diagonal=self.diagonal + curvature, blocks=blocks)
-        scaled = probes * weights[:, None]
-        inner = torch.bmm(scaled, probes.mT) + torch.eye(probes.shape[1])
-        explained = torch.linalg.solve_ex(inner, torch.bmm(scaled, slope[..., None])).result
-        step = weights * slope - torch.bmm(explained.mT, scaled)[:, 0]
+        after, roots = replace(self, diagonal=self.diagonal + curvature, blocks=blocks), weights.sqrt()
+        scaled, whitened = probes * roots.float()[:, None], slope * roots
+        inner = torch.bmm(scaled, scaled.mT).double()
+        inner.diagonal(dim1=1, dim2=2).mul_(1 + 1e-6).add_(1)  # With room for rounding.
+        explained = torch.linalg.solve_ex(inner, torch.bmm(whitened.float()[:, None], scaled.mT).mT.double())[0]
+        step = roots * (whitened - torch.bmm(explained.mT.float(), scaled)[:, 0])
         return after, torch.where(weights > 0, step, after.solve(slope)) if blocks else step
 
     def __getitem__(self, members: list[int]) -> "Beliefs":

@@ -9,8 +9,8 @@ from ..forgetting.base import TAIL
 from ..forgetting.learned import MOST_SWITCHING, NEVER, rho_quantiles
 from ..forgetting.weighing import Shares
 
-# Features take long to learn, and what they mean may change quickly. A large network has the first three.
-GAMMAS = np.array([(NEVER, NEVER), (200, 200), (600, 40), (60, 10)])
+# Features take long to learn, and what they mean may change quickly. A large network has the first two.
+GAMMAS = np.array([(NEVER, NEVER), (600, 40), (200, 200), (60, 10)])
 _LEVELS = np.append([TAIL, 1 - TAIL], (np.arange(8) + 0.5) / 8)
 
 

@@ -16,9 +16,8 @@ from ..svi.handler import Program, Site, validation
 from ..svi.scores import by_row, log_density
 from ..svi.sites import Sites
 
-PROBES = 32  # Of the curvature. A longer batch's rows share them.
-_CHUNK = 2**23  # Weights times rows that are run at once.
-State = Mapping[str, Tensor]  # Carried values.
+_CHUNK = 2**28  # Weights times rows that are run at once.
+Weights = State = Mapping[str, Tensor]  # By site; and carried values.
 
 
 class Shape(NamedTuple):
@@ -47,33 +46,31 @@ class Likelihood:
         self._program, self._layout, self._shape = program, layout, shape
         self.rows, self.width = 0, 1  # They are known after a run: rows, and observed values in one.
 
-    def at(self, points: Tensor, state: State, probing: bool = False) -> Rows:
-        """At `points` (S, n), each from its own `state`."""
-        run = partial(self._run, probing=probing)
+    def split(self, points: Tensor) -> Weights:
+        pieces = zip(self._layout.shapes.items(), points.split(self._layout.sizes, dim=1), strict=True)
+        return {name: piece.view(len(points), *shape) for (name, shape), piece in pieces}
+
+    def at(self, weights: Weights, state: State, probing: bool = False) -> Rows:
+        """At S `weights`, each from its own `state`."""
+        run, count = partial(self._run, probing=probing), len(next(iter(weights.values())))
         with validation(False), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")
             if self._shape.vectorised:
-                chunk = max(_CHUNK * PROBES // (points.shape[1] * max(self.rows, PROBES)), 1)
-                together = torch.vmap(
-                    run, randomness="different", chunk_size=chunk if chunk < len(points) else None
-                )
-                return Rows(*together(points, state))
-            runs = [
-                run(point, {name: each[i] for name, each in state.items()}) for i, point in enumerate(points)
-            ]
+                chunk = max(_CHUNK // (sum(self._layout.sizes) * max(self.rows, 32)), 1)
+                together = torch.vmap(run, randomness="different", chunk_size=chunk if chunk < count else None)
+                return Rows(*together(weights, state))
+            runs = [run(*({n: v[i] for n, v in each.items()} for each in (weights, state))) for i in range(count)]
         scores, probes, ends = zip(*runs, strict=True)
-        return Rows(
-            torch.stack(scores), torch.stack(probes), {n: torch.stack([e[n] for e in ends]) for n in ends[0]}
-        )
+        stacked = {name: torch.stack([end[name] for end in ends]) for name in ends[0]}
+        return Rows(torch.stack(scores), torch.stack(probes), stacked)
 
-    def _run(self, point: Tensor, state: State, probing: bool) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        shapes, shape = self._layout.shapes, self._shape
-        latent = dict(zip(shapes, point.split(self._layout.sizes), strict=True))
+    def _run(self, weights: Weights, state: State, probing: bool) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        shapes, shape, latent = self._layout.shapes, self._shape, dict(weights)
 
         def choose(site: Site) -> Tensor:
             if site["transform"].inverse_shape(site["fn"].shape()) != shapes[site["name"]]:
                 raise ValueError(f"site {site['name']!r} has changed its shape")
-            return latent.pop(site["name"]).view(shapes[site["name"]])
+            return latent.pop(site["name"])
 
         with self._program.running(choose, state=state, idle=shape.idle, widen=shape.widen) as trace:
             sites = {n: site for n, site in trace.items() if n not in shapes and n not in shape.skipped}
@@ -129,16 +126,24 @@ def _score(fn: Any, value: Tensor) -> Tensor:
     return fn.redrawn_log_prob(value) if hasattr(fn, "redrawn_log_prob") else fn.log_prob(fn.sample())
 
 
-def gradients(rows: Rows, points: Tensor, weights: Tensor, vectorised: bool) -> tuple[Tensor, Tensor]:
-    """At K points: the slope (K, n) of the weighted rows, and probes (S, K, n) of their curvature."""
-    count = min(rows.scores.shape[1], PROBES)
+def gradients(rows: Rows, leaves: Weights, weights: Tensor, count: int, vectorised: bool) -> tuple[Tensor, Tensor]:
+    """At K points: the slope (K, n) of the weighted rows, and `count` probes (K, count, n) of their curvature.
+
+    Rows share the probes in turn. Those are rough in any case, so single precision will do.
+    """
+
+    def backward(values: Tensor, cotangent: Tensor) -> tuple[Tensor, ...]:
+        return torch.autograd.grad(values, [*leaves.values()], cotangent, True, materialize_grads=True)
+
     turns = torch.arange(weights.shape[1]) % count == torch.arange(count)[:, None]
-    slope = torch.autograd.grad(rows.scores, points, weights, retain_graph=True)[0]
-    cotangents = turns[:, None] * weights.sqrt()
-    if not vectorised:
-        each = [torch.autograd.grad(rows.probes, points, own, retain_graph=True)[0] for own in cotangents]
-        return slope, torch.stack(each)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "There is a performance drop")
-        backward = torch.vmap(lambda own: torch.autograd.grad(rows.probes, points, own)[0])
-        return slope, backward(cotangents)
+    slope = torch.cat([each.reshape(len(weights), -1) for each in backward(rows.scores, weights)], dim=1)
+    cotangents, probes = turns[:, None] * weights.sqrt(), torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32)
+    if vectorised:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            found = torch.vmap(partial(backward, rows.probes))(cotangents)
+    else:
+        found = map(torch.stack, zip(*(backward(rows.probes, each) for each in cotangents), strict=True))
+    for place, each in zip(probes.split([leaf[0].numel() for leaf in leaves.values()], dim=2), found, strict=True):
+        place.view(len(slope), count, *each.shape[2:]).copy_(each.transpose(0, 1))
+    return slope, probes

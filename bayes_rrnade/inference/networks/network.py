@@ -21,10 +21,11 @@ from ..svi.outline import Outline, discover
 from ..svi.survey import check_globals, survey
 from .beliefs import Beliefs, Span
 from .layered import GAMMAS, Layered
-from .likelihood import PROBES, Likelihood, Shape, State, gradients
+from .likelihood import Likelihood, Shape, State, gradients
 
 T = TypeVar("T")
 _LARGE = 4000  # Weights.
+_PROBES, _BLOCK_PROBES = 32, 8  # Of the curvature. Blocks gather theirs over many batches, and need fewer.
 _DRAWS, _JUDGING = 64, 4  # In all for a score, and for each member to be judged by.
 _LENGTHS = torch.tensor([[1, 0.4], [0.15, 0.05], [0.01, 0.001]], dtype=torch.float64)  # Of a step, as tried.
 _MOST_LOSS = 5.0  # Nats a value below the usual. A row that loses more teaches no more.
@@ -160,9 +161,13 @@ class Network:
             name: each.repeat_interleave(points.shape[1], 0) for name, each in self._own_state(shape).items()
         }
         with torch.no_grad():
-            scores, _, ends = likelihood.at(points.flatten(0, 1), own)
+            scores, _, ends = likelihood.at(likelihood.split(points.flatten(0, 1)), own)
         scores = scores.unflatten(0, points.shape[:2]).nan_to_num(nan=-1e300, neginf=-1e300)
         return scores, {name: end.unflatten(0, points.shape[:2]) for name, end in ends.items()}
+
+    @property
+    def _probes(self) -> int:
+        return _BLOCK_PROBES if self.beliefs.spans else _PROBES
 
     def _own_state(self, shape: Shape) -> State:
         return {name: self.state[name] for name in shape.own if name in self.state}
@@ -189,8 +194,8 @@ class Network:
 
     def _linearised(self, likelihood: Likelihood, shape: Shape, mean: Tensor) -> tuple[Tensor, ...]:
         """The rows' scores and weights (K, rows), their slope, and the probes of their curvature."""
-        points = mean.clone().requires_grad_()
-        rows = likelihood.at(points, self._own_state(shape), probing=True)
+        leaves = {name: each.clone().requires_grad_() for name, each in likelihood.split(mean).items()}
+        rows = likelihood.at(leaves, self._own_state(shape), probing=True)
         scores = rows.scores.detach()
         if not scores.isfinite().all():
             raise FloatingPointError("its log density is not finite")
@@ -198,13 +203,13 @@ class Network:
         weights = self.policy.weight(likelihood.rows) / (
             (usual - scores) / _MOST_LOSS / likelihood.width
         ).clamp(min=1)
-        return scores, weights, *gradients(rows, points, weights, shape.vectorised)
+        return scores, weights, *gradients(rows, leaves, weights, min(scores.shape[1], self._probes), shape.vectorised)
 
     def _learned(self, program: Program, likelihood: Likelihood, shape: Shape) -> tuple[Self, Step]:
         rows, choice = self._rows(program), None
         kept = self.kept((expected := self.expected(rows)).rho)
         scores, weights, slope, probes = self._linearised(likelihood, shape, kept.mean)
-        unseen, passes = max(1 - PROBES / rows, 0), 1 + max(round(math.log2(rows / PROBES)), 0)
+        unseen, passes = max(1 - self._probes / rows, 0), 1 + max(round(math.log2(rows / _PROBES)), 0)
         if self.policy.infers:
             choice = self._choice(kept, *kept.updated(slope, probes, unseen), rows)
             kept = self.kept(choice.info.rho[None])
@@ -306,5 +311,5 @@ class Network:
 def _policy(asked: Policy, structure: Outline, layers: tuple[str, ...]) -> Policy:
     if not isinstance(asked, Learned):
         return asked
-    members = len(GAMMAS) - (sum(structure.layout.sizes) > _LARGE)
+    members = 2 if sum(structure.layout.sizes) > _LARGE else len(GAMMAS)
     return Layered(tuple(layer != HIDDEN for layer in layers), members, asked.switching)
