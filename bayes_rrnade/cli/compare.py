@@ -28,13 +28,15 @@ def compare(
     from ..io.outputs import check_files
     from ..io.writer import strict_json
 
-    code = None if own.function is None else model_file.split(own.function)
+    code = None if own.function is None or _is_rrnade(own.function) else model_file.split(own.function)
     read = [*source.files, code[0]] if code else source.files
     check_files(read, {"--json": "-" if as_json else None, "--report": report})
     settings = model.settings()
     ranking = {"score": score, "grid": _grid(settings.pop("forgetting", None))}
     if code:
         stream, found = _on_own_model(source, code, settings, own.settings() | ranking)
+    elif own.function:
+        stream, found = _on_rrnade(source, settings, own.settings() | ranking)
     elif given := own.settings():
         raise InputError(f"--{next(iter(given))} applies only to your own model: give --model too")
     else:
@@ -67,13 +69,38 @@ def _on_estimators(
         plan = stream.plan
         show_plan(plan)
         outcome = {"label": plan.choices.label, "target": plan.choices.target}
-        return stream, _run(stream, **outcome, **ranking, **keywords(plan, settings))
+        return stream, _run(stream, None, **outcome, **ranking, **keywords(plan, settings))
     except SeveralSeries as error:
         names = listed(error.columns)
         raise InputError(
             f"the input holds several series, told apart by {names}, and compare takes one: give it the rows "
             f"of one. If the rows are one series, give {names} to --inputs"
         ) from None
+
+
+def _is_rrnade(name: str) -> bool:
+    return name.casefold() == "rrnade"
+
+
+def _on_rrnade(
+    source: Input, settings: dict[str, Any], keywords: dict[str, Any]
+) -> tuple["Stream", "Comparison"]:
+    from ..io.stream import Stream
+    from ..models.rrnade import RRNADE
+
+    refused = [
+        *(name for name in settings if name not in ("seed", "cell")),
+        *filter(vars(source).get, ["label", "target"]),
+    ]
+    for name in refused:
+        raise InputError(f"--{name.replace('_', '-')} does not apply with --model RRNADE")
+    stream = Stream(
+        source.files, source.choices(), source.spelling(), rows=source.rows, sort_pipes=True, warn=warn
+    )
+    show_plan(stream.plan)
+    columns, inputs = stream.plan.having("modelled"), stream.plan.inputs
+    model = RRNADE(len(columns), inputs=len(inputs), **settings)
+    return stream, _run(stream, [*columns, *inputs], model=model, seed=settings.get("seed", 0), **keywords)
 
 
 def _on_own_model(
@@ -98,13 +125,13 @@ def _on_own_model(
         return stream, _run(stream, model=function, **settings, **keywords)
 
 
-def _run(stream: "Stream", **keywords: Any) -> "Comparison":
+def _run(stream: "Stream", columns: list[str] | None = None, **keywords: Any) -> "Comparison":
     from .. import comparison
     from ..io.ordering import without_overlap
 
     with progress_bar() as update, stream.notes.taking_warnings():
         return comparison.compare(
-            without_overlap(stream.frames(), stream.plan),
+            (frame[columns] if columns else frame for frame in without_overlap(stream.frames(), stream.plan)),
             progress=lambda rows: update(rows, stream.expected_rows),
             **keywords,
         )

@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
 from . import names
 from .notes import listed, quoted
@@ -48,6 +50,26 @@ class Parameters:
         """The arguments and keywords that hand these values to the parameters of their names."""
         placed = {p.name: values.get(p.name, p.default) for p in self._named if p.kind is p.POSITIONAL_ONLY}
         return list(placed.values()), {name: v for name, v in values.items() if name not in placed}
+
+
+class InOrder(Parameters):
+    """For an `RRNADE`, which takes its rows, then its inputs, and then its labels from all the columns."""
+
+    def __init__(self, model: Any) -> None:
+        self._widths = {"x": model.columns, "inputs": model.inputs, "labels": int(bool(model.classes))}
+        self.width = sum(self._widths.values())
+
+    def match(self, columns: Collection[str], source: str) -> dict[str, str]:
+        if len(columns) != self.width:
+            raise InputError(f"this RRNADE takes {self.width} columns of numbers. {_has(source, columns)}")
+        return {name: name for name in columns}
+
+    def bind(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        x, inputs, labels = np.hsplit(
+            np.column_stack([*values.values()]), np.cumsum([*self._widths.values()])[:2]
+        )
+        parts = {"x": x, "inputs": inputs, "labels": labels.ravel()}
+        return [], {name: part for name, part in parts.items() if self._widths[name]}
 
 
 def _has(source: str, columns: Collection[str]) -> str:

@@ -23,8 +23,8 @@ def whitened(errors: Tensor) -> Tensor:
 class Columns(NamedTuple):
     """Each column's mixture of m components: [..., T, d], or with a last axis of m.
 
-    The first is a Gaussian on the last value, since prices and sensors often repeat. The others are Gaussians in
-    z = whitened((x - location) / scale). A column that is not yet `warm` has a vague Cauchy density.
+    The first is a Gaussian on the last value, since prices and sensors often repeat. The others are
+    Gaussians in z = whitened((x - location) / scale). A column that is not `warm` has a vague Cauchy density.
     """
 
     location: Tensor
@@ -44,7 +44,7 @@ class Columns(NamedTuple):
 
     def log_prob(self, x: Tensor) -> Tensor:
         (narrow, wide), errors = self._spreads(), (x - self.location) / self.scale
-        repeat = -(((x - self.last) / narrow).clamp(-1e100, 1e100) ** 2) / 2 - narrow.log()
+        repeat = -(((x - self.last) / narrow).clamp(-1e15, 1e15) ** 2) / 2 - narrow.log()
         slope = -(errors / 2).hypot(torch.ones(())).log() - self.scale.log()
         others = slope[..., None] - ((whitened(errors)[..., None] - self.means) / wide) ** 2 / 2 - wide.log()
         mixed = (self.logits.log_softmax(-1) + torch.cat([repeat[..., None], others], -1)).logsumexp(-1)
@@ -88,7 +88,7 @@ class Chain(TorchDistribution):
         return (columns.log_prob(columns.sample().detach()) * (value == value)).sum(-1)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        if math.prod(sample_shape) != 1:
+        if math.prod(sample_shape := torch.Size(sample_shape)) != 1:
             draws = [self.sample() for _ in range(math.prod(sample_shape))]
             return torch.stack(draws).reshape(self.shape(sample_shape))
         rows, places = torch.full(self.shape(), torch.nan), torch.arange(self.event_shape[0])

@@ -78,6 +78,23 @@ class DefaultForm:
             prior["class_logits"] = np.zeros((self.classes, 1 + self.hidden)), np.ones(1), UNITS
         return prior
 
+    def axes(self, site: str) -> tuple[str, ...]:
+        """Each of the body's matrices has its bias in row 0."""
+        cell = ("encoded", "gate", "unit") if self.cell != "second-order" else ("state", "encoded", "unit")
+        of_head = (
+            *["class"] * bool(self.classes),
+            "column",
+            "normal" if "means" in site else "component",
+            "feature",
+        )
+        return {
+            "encoder": ("feed", "code"),
+            "cell": cell,
+            "recurrent": ("state", "gate", "unit"),
+            "linear": ("column", "regressor"),
+            "class_logits": ("class", "state"),
+        }.get(site, of_head)
+
     def blank(self) -> Memory:
         size = self.hidden * (2 if self.cell == "lstm" else 1)
         return Memory(torch.zeros(size), torch.zeros(len(_SIZE_MEMORIES) + 1, self.columns))

@@ -1,4 +1,4 @@
-"""What RRNADE reads of raw rows: steps and levels in each column's own unit. All is causal, and has no weights.
+"""What RRNADE reads of raw rows: steps and levels in each column's own unit. It is causal, with no weights.
 
 A column's *unit* is the running geometric mean of its steps, in which neither an outlier nor an outage counts
 for much. A *level* is a fading sum of steps: how far the last value is from its running mean.

@@ -1,6 +1,6 @@
 """A posterior over the weights of any `torch.nn.Module`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyro
@@ -12,13 +12,17 @@ from ..errors import InputError
 
 LAYER = "network_layer"  # In a site's `infer`, it asks a stream for linearised updates. Its value is one of:
 HIDDEN, OUTPUT, UNITS = "hidden", "output", "units"  # The last is an output whose last axis is correlated.
-# Prior variances: of a hidden and an output unit, given inputs of unit spread; of their biases; and of the rest.
+AXES = "network_axes"
+# Prior variances: of a hidden and an output unit, given inputs of unit spread; of their biases; of the rest.
 _UNIT, _BIAS, _OTHER = {HIDDEN: 0.5, OUTPUT: 1.0}, {HIDDEN: 0.1, OUTPUT: 1.0}, 0.1
 
 
-def layer_site(name: str, mean: Tensor, scale: Tensor | float, layer: str) -> Tensor:
+def layer_site(
+    name: str, mean: Tensor, scale: Tensor | float, layer: str, axes: Sequence[str] = ()
+) -> Tensor:
+    """`axes` are for ArviZ."""
     prior = dist.Normal(mean, scale, validate_args=False).to_event(mean.ndim)
-    return pyro.sample(name, prior, infer={LAYER: layer})  # type: ignore[misc]
+    return pyro.sample(name, prior, infer={LAYER: layer, AXES: axes})  # type: ignore[arg-type]
 
 
 def bayesian_module(name: str, module: nn.Module) -> Callable[..., Any]:

@@ -13,6 +13,11 @@ def tensor(values: Any) -> Tensor:
     return torch.as_tensor(values, dtype=torch.get_default_dtype())
 
 
+def _lead(draws: torch.Size) -> torch.Size:
+    """Without the axis of the rows, which given draws may lack."""
+    return draws[:-1] if draws[-1:] == (1,) else draws
+
+
 def for_each(
     weights: Weights,
     shapes: Mapping[str, tuple[int, ...]],
@@ -23,10 +28,13 @@ def for_each(
     """`run(weights, *more)`. Its first `of_rows` results have rows; the others get an axis in their place."""
     if all(weights[name].shape == shape for name, shape in shapes.items()):
         return run({name: tensor(own) for name, own in weights.items()}, *more)
-    draws = torch.broadcast_shapes(*(weights[name].shape[: -len(shape)] for name, shape in shapes.items()))
-    for _ in draws[:-1]:
+    lined = {
+        n: tensor(weights[n]).reshape(*_lead(weights[n].shape[: -len(s)]), *s) for n, s in shapes.items()
+    }
+    draws = torch.broadcast_shapes(*(lined[name].shape[: -len(shape)] for name, shape in shapes.items()))
+    for _ in draws:
         run = torch.vmap(run, randomness="different")
-    own = {n: tensor(weights[n]).expand(*draws, *s).reshape(*draws[:-1], *s) for n, s in shapes.items()}
+    own = {name: lined[name].expand(*draws, *shape) for name, shape in shapes.items()}
     results = run(own, *more)
     count = len(results) if of_rows is None else of_rows
-    return *results[:count], *(result.unsqueeze(len(draws) - 1) for result in results[count:])
+    return *results[:count], *(result.unsqueeze(len(draws)) for result in results[count:])

@@ -28,8 +28,8 @@ class RRNADE:
 
     ``model(x)`` observes rows [T, columns] at the site "x", in their own units, with NaN for what is missing.
     Where that site is drawn afresh, each row is drawn given the *true* rows before it: a predictive check.
-    ``model(rows=T)`` observes nothing, and feeds on its own draws: "x" is then a path. Both go on from the state
-    that a stream has carried.
+    ``model(rows=T)`` observes nothing, and feeds on its own draws: "x" is then a path. Both go on from the
+    state that a stream has carried.
 
     Args:
         columns: The width of a row.
@@ -79,7 +79,7 @@ class RRNADE:
         if (form := self._form) is None:
             return self._published(x, len(inputs))
         weights = {
-            name: layer_site(name, tensor(mean), tensor(scale).expand(mean.shape), layer)
+            name: layer_site(name, tensor(mean), tensor(scale).expand(mean.shape), layer, form.axes(name))
             for name, (mean, scale, layer) in form.prior.items()
         }
         each = partial(for_each, weights, {name: mean.shape for name, (mean, *_) in form.prior.items()})
@@ -87,21 +87,19 @@ class RRNADE:
         memory = Memory(*(carried(name, blank) for name, blank in form.blank()._asdict().items()))
         with pyro.plate("rows", len(inputs), dim=-1):
             if x is None:
-                x, drawn, summary, *memory = each(partial(_path, form, inputs, summary, memory), of_rows=2)
+                x, drawn, summary, *left = each(partial(_path, form, inputs, summary, memory), of_rows=2)
                 pyro.deterministic("x", x, event_dim=1)
                 if self.classes:
                     pyro.deterministic("labels", drawn, event_dim=0)
             else:
                 past, summary = features.read(torch.cat([inputs, x], dim=1), summary)
-                states, errors, *memory = each(partial(_follow, form, past, inputs, x, memory), of_rows=2)
+                states, errors, *left = each(partial(_follow, form, past, inputs, x, memory), of_rows=2)
                 given = partial(_given, each, partial(form.given, past=past, inputs=inputs), states, errors)
                 if self.classes:
                     _classify(each(_class_logits, states)[0], given(x), x, labels)
                 else:
                     x = pyro.sample("x", Chain(given, states.shape[:-1] + x.shape[-1:]), obs=x)
-        for name, value, axes in zip(
-            ("summary", *Memory._fields), (summary, *memory), (2, 1, 2), strict=True
-        ):
+        for name, value, axes in zip(("summary", *Memory._fields), (summary, *left), (2, 1, 2), strict=True):
             pyro.deterministic(name, value, event_dim=axes)
         return x
 
@@ -191,7 +189,7 @@ def _classify(prior: Tensor, columns: Columns, x: Tensor, labels: Tensor | None)
     if labels is None:
         pyro.sample("labels", classes)
     else:
-        with pyro.poutine.mask(mask=labels == labels):
+        with pyro.poutine.mask(mask=labels == labels):  # type: ignore[call-overload]
             pyro.sample("labels", classes, obs=labels.nan_to_num().long())
 
 
@@ -199,7 +197,7 @@ def _path(
     form: DefaultForm, inputs: Tensor, summary: Tensor, memory: Memory, weights: Weights
 ) -> tuple[Tensor, ...]:
     """Rows and classes that are each drawn given those drawn before, and then all that they leave."""
-    rows, labels, (state, errors) = [], [], memory
+    rows, labels, (state, errors) = list[Tensor](), list[Tensor](), memory
     for own in inputs.split(1):
         past = features.read(torch.cat([own, torch.full((1, form.columns), torch.nan)], dim=1), summary)[0]
         states, heads, label = form.states(weights, past, own, state), weights, torch.zeros(1)

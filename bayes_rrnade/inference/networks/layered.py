@@ -1,4 +1,4 @@
-"""Learned forgetting for networks: a few members, each with one γ for hidden layers and one for the output."""
+"""Learned forgetting for networks: a few members, each with a γ for hidden layers and one for the output."""
 
 from dataclasses import dataclass
 

@@ -12,12 +12,13 @@ from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 from torch.distributions import Bernoulli, Categorical, Independent, Normal
 
+from ...models.cells import Weights
 from ..svi.handler import Program, Site, validation
 from ..svi.scores import by_row, log_density
 from ..svi.sites import Sites
 
 _CHUNK = 2**28  # Weights times rows that are run at once.
-Weights = State = Mapping[str, Tensor]  # By site; and carried values.
+State = Mapping[str, Tensor]  # Carried values.
 
 
 class Shape(NamedTuple):
@@ -57,9 +58,13 @@ class Likelihood:
             warnings.filterwarnings("ignore", "There is a performance drop")
             if self._shape.vectorised:
                 chunk = max(_CHUNK // (sum(self._layout.sizes) * max(self.rows, 32)), 1)
-                together = torch.vmap(run, randomness="different", chunk_size=chunk if chunk < count else None)
+                together = torch.vmap(
+                    run, randomness="different", chunk_size=chunk if chunk < count else None
+                )
                 return Rows(*together(weights, state))
-            runs = [run(*({n: v[i] for n, v in each.items()} for each in (weights, state))) for i in range(count)]
+            runs = [
+                run(*({n: v[i] for n, v in each.items()} for each in (weights, state))) for i in range(count)
+            ]
         scores, probes, ends = zip(*runs, strict=True)
         stacked = {name: torch.stack([end[name] for end in ends]) for name in ends[0]}
         return Rows(torch.stack(scores), torch.stack(probes), stacked)
@@ -126,8 +131,10 @@ def _score(fn: Any, value: Tensor) -> Tensor:
     return fn.redrawn_log_prob(value) if hasattr(fn, "redrawn_log_prob") else fn.log_prob(fn.sample())
 
 
-def gradients(rows: Rows, leaves: Weights, weights: Tensor, count: int, vectorised: bool) -> tuple[Tensor, Tensor]:
-    """At K points: the slope (K, n) of the weighted rows, and `count` probes (K, count, n) of their curvature.
+def gradients(
+    rows: Rows, leaves: Weights, weights: Tensor, count: int, vectorised: bool
+) -> tuple[Tensor, Tensor]:
+    """At K points: the slope (K, n) of the weighted rows, and probes (K, count, n) of their curvature.
 
     Rows share the probes in turn. Those are rough in any case, so single precision will do.
     """
@@ -137,13 +144,18 @@ def gradients(rows: Rows, leaves: Weights, weights: Tensor, count: int, vectoris
 
     turns = torch.arange(weights.shape[1]) % count == torch.arange(count)[:, None]
     slope = torch.cat([each.reshape(len(weights), -1) for each in backward(rows.scores, weights)], dim=1)
-    cotangents, probes = turns[:, None] * weights.sqrt(), torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32)
+    cotangents, probes = (
+        turns[:, None] * weights.sqrt(),
+        torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32),
+    )
     if vectorised:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")
             found = torch.vmap(partial(backward, rows.probes))(cotangents)
     else:
-        found = map(torch.stack, zip(*(backward(rows.probes, each) for each in cotangents), strict=True))
-    for place, each in zip(probes.split([leaf[0].numel() for leaf in leaves.values()], dim=2), found, strict=True):
+        found = tuple(map(torch.stack, zip(*(backward(rows.probes, own) for own in cotangents), strict=True)))
+    for place, each in zip(
+        probes.split([leaf[0].numel() for leaf in leaves.values()], dim=2), found, strict=True
+    ):
         place.view(len(slope), count, *each.shape[2:]).copy_(each.transpose(0, 1))
     return slope, probes

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ...models.modules import HIDDEN, LAYER, UNITS
+from ...models.modules import AXES, HIDDEN, LAYER, UNITS
 from ..forgetting import Choice, DiagonalGaussian, Info, Learned, Outcome, Policy, Record
 from ..stream import Snapshot, under, within
 from ..svi import programs
@@ -28,7 +28,8 @@ _LARGE = 4000  # Weights.
 _PROBES, _BLOCK_PROBES = 32, 8  # Of the curvature. Blocks gather theirs over many batches, and need fewer.
 _DRAWS, _JUDGING = 64, 4  # In all for a score, and for each member to be judged by.
 _LENGTHS = torch.tensor([[1, 0.4], [0.15, 0.05], [0.01, 0.001]], dtype=torch.float64)  # Of a step, as tried.
-_MOST_LOSS = 5.0  # Nats a value below the usual. A row that loses more teaches no more.
+# No row teaches more than one that is so many nats a value, and spreads of its batch, below the usual.
+_MOST_LOSS, _MOST_SPREADS = 5.0, 80.0
 _USUAL_ROWS = 100
 
 
@@ -68,7 +69,11 @@ class Network:
     def at_prior(cls, program: Program, found: Survey, policy: Policy) -> Self:
         initial = {name: found.sites[name]["initial"] for name in found.points}
         layers = tuple(found.sites[name].get("infer", {}).get(LAYER, "") for name in found.globals)
-        return cls.blank(discover(program._replace(initial=initial), found), layers, policy)
+        structure = discover(program._replace(initial=initial), found)
+        dims = {
+            n: [*found.sites[n].get("infer", {}).get(AXES, ())] or own for n, own in structure.dims.items()
+        }
+        return cls.blank(structure._replace(dims=dims), layers, policy)
 
     @classmethod
     def blank(cls, structure: Outline, layers: tuple[str, ...], policy: Policy) -> Self:
@@ -199,11 +204,17 @@ class Network:
         scores = rows.scores.detach()
         if not scores.isfinite().all():
             raise FloatingPointError("its log density is not finite")
-        usual = scores.median() if self.usual is None else self.usual
-        weights = self.policy.weight(likelihood.rows) / (
-            (usual - scores) / _MOST_LOSS / likelihood.width
-        ).clamp(min=1)
-        return scores, weights, *gradients(rows, leaves, weights, min(scores.shape[1], self._probes), shape.vectorised)
+        middle, upper = scores.quantile(
+            torch.tensor([0.5, 0.75]), dim=1, keepdim=True, interpolation="higher"
+        )
+        most = _MOST_LOSS * likelihood.width + _MOST_SPREADS * (upper - middle)
+        loss = (middle if self.usual is None else self.usual) - scores
+        weights = self.policy.weight(likelihood.rows) / (loss / most).clamp(min=1)
+        return (
+            scores,
+            weights,
+            *gradients(rows, leaves, weights, min(scores.shape[1], self._probes), shape.vectorised),
+        )
 
     def _learned(self, program: Program, likelihood: Likelihood, shape: Shape) -> tuple[Self, Step]:
         rows, choice = self._rows(program), None

@@ -132,8 +132,8 @@ class StreamingSVI(BatchLearner):
         with isolated(rng):
             learned, report = self._learner(rng).update(self._learned, program)
         if len(report.set_aside):
-            rows = ", ".join(map(str, report.set_aside))
-            message = f"row {rows} of this batch is hundreds of standard deviations out, and was not learned"
+            aside = ", ".join(map(str, report.set_aside))
+            message = f"row {aside} of this batch is hundreds of standard deviations out, and was not learned"
             warnings.warn(message, UserWarning, stacklevel=3)
         self._learned = learned
         update = self._record(report.rows, report.info, report.evaluations, report.converged)
