@@ -1,33 +1,28 @@
-"""Act on a posterior, by Thompson sampling under drift: python inference/thompson_sampling.py
+"""Thompson sampling under drift, with a network: python inference/thompson_sampling.py [FILE]
 
-Each row has one right arm of three, which pays 1. Half way, the arms change places.
+FILE is a CSV of numeric inputs, and a column `label` that names the arm which pays 1; its first 20,000 rows
+are played. Without one, there are three arms, which change places half way.
 """
 
 import runpy
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from bayes_rrnade import StreamingSVI
+bandit = runpy.run_path(str(Path(__file__).parent.parent / "models" / "neural_bandit.py"))
 
-ARMS, BATCH, STEPS = 3, 16, 40
-bandit = runpy.run_path(str(Path(__file__).parent.parent / "models" / "linear_bandit.py"))
-streams = {forgetting: StreamingSVI(bandit["model"], forgetting) for forgetting in ("learned", "none")}
-rewards = {forgetting: [] for forgetting in streams}
-rng = np.random.default_rng(0)
-directions = np.array([[1.0, 0.0], [-0.5, 0.87], [-0.5, -0.87]])
+if len(sys.argv) > 1:
+    frame = pd.read_csv(sys.argv[1], nrows=20_000)
+    x, labels = frame.drop(columns="label").to_numpy(float), frame["label"]
+else:
+    x = np.random.default_rng(0).normal(size=(1600, 2))
+    labels = ((x @ [[1.0, -0.5, -0.5], [0.0, 0.87, -0.87]]).argmax(axis=1) + (np.arange(1600) >= 800)) % 3
 
-print("rows  reward with learned forgetting  with none")
-for step in range(STEPS):
-    if step == STEPS // 2:
-        directions = np.roll(directions, 1, axis=0)
-    x = rng.normal(size=(BATCH, 2))
-    right = (x @ directions.T).argmax(axis=1)
-    for forgetting, stream in streams.items():
-        arm = bandit["choose"](stream, x, ARMS, seed=step)  # act first
-        reward = 1.0 * (arm == right)
-        stream.update(x, arm, reward, arms=ARMS)  # then learn, of the arms played alone
-        rewards[forgetting].append(reward.mean())
-    if step % 5 == 4:
-        learned, none = (np.mean(earned[-5:]) for earned in rewards.values())
-        print(f"{(step + 1) * BATCH:4}  {learned:30.2f}  {none:9.2f}")
+arms, right = np.unique(labels, return_inverse=True)
+agent = bandit["Thompson"](columns=x.shape[1], arms=len(arms))
+rewards = bandit["play"](agent, bandit["scaled"](x), right, batch=8)
+
+print("reward by tenth of the rows:", *(f"{part.mean():.2f}" for part in np.array_split(rewards, 10)))
+print(f"mean reward: {rewards.mean():.3f}")
