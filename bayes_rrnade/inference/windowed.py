@@ -11,9 +11,10 @@ from torch import Tensor
 
 from ..errors import InputError
 from .checks import whole
+from .forgetting import Info
 from .networks.beliefs import Beliefs
-from .networks.likelihood import Likelihood, Shape
-from .networks.network import Network, Step
+from .networks.likelihood import Likelihood
+from .networks.network import Network
 from .stream import UPDATE, Snapshot
 from .svi import StreamingSVI
 from .svi.handler import Program, isolated
@@ -38,13 +39,16 @@ class _Trained(Network):
     def _draws_to_score(self) -> int:
         return 1
 
-    def _learned(self, program: Program, likelihood: Likelihood, shape: Shape) -> tuple[Self, Step]:
-        mean, rows, state = self.beliefs.mean, self._rows(program), self._own_state(shape)
+    def _pieces(self, program: Program) -> list[Program]:
+        return [program]
+
+    def _begun(self, rows: int, likelihood: Likelihood) -> tuple[Self, Info]:
+        mean = self.beliefs.mean
         first, second = torch.zeros(2, *mean.shape) if self.moments is None else self.moments
         steps = -(-rows // self.stride)
         for count in range(self.count + 1, self.count + 1 + steps):
             points = mean.clone().requires_grad_()
-            scores, _, ends = likelihood.at(likelihood.split(points), state)
+            scores, _, ends = likelihood.at(likelihood.split(points))
             (slope,) = torch.autograd.grad(scores.mean(), points)
             if not (scores.isfinite().all() and slope.isfinite().all()):
                 raise FloatingPointError("its log density is not finite")
@@ -53,8 +57,8 @@ class _Trained(Network):
             mean = mean + self.rate * first / (1 - _FIRST**count) / size
         beliefs = Beliefs(mean, torch.full_like(mean, _SURE), (), ())
         ends, moments = {name: end.detach() for name, end in ends.items()}, torch.stack([first, second])
-        learned = self._after(program, beliefs, ends, moments=moments, count=self.count + steps)
-        return learned, Step(rows, type(info := self.expected(rows))(*(each[0] for each in info)), steps)
+        learned = replace(self, beliefs=beliefs, state=ends, moments=moments, count=self.count + steps)
+        return learned, Info(*(each[0] for each in self.expected(rows)))
 
 
 class WindowedTrainer(StreamingSVI):

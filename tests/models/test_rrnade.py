@@ -66,8 +66,8 @@ def test_a_rows_density_integrates_to_one_and_agrees_with_its_draws():
     grid = torch.linspace(-14, 14, 1201).sinh() + float(x[-1, 0])
     density = torch.cat([chain.log_prob(value.reshape(1, 1)) for value in grid]).exp()
     cdf = torch.cumulative_trapezoid(density, grid)
-    assert cdf[-1] == pytest.approx(1, abs=0.003)
-    assert (chain.sample((400,)) < grid[700]).double().mean() == pytest.approx(cdf[699], abs=0.07)
+    assert float(cdf[-1]) == pytest.approx(1, abs=0.003)
+    assert np.mean((chain.sample([400]) < grid[700]).numpy()) == pytest.approx(float(cdf[699]), abs=0.07)
 
 
 def test_units_change_only_the_jacobian():

@@ -40,23 +40,40 @@ class Rows(NamedTuple):
     state: dict[str, Tensor]  # (S, ...) At the batch's end.
 
 
+def rows_in(program: Program) -> int:
+    return next(map(len, program.arrays().values()), 1)
+
+
 class Likelihood:
     """Use it inside `isolated`."""
 
-    def __init__(self, program: Program, layout: Sites, shape: Shape) -> None:
-        self._program, self._layout, self._shape = program, layout, shape
-        self.rows, self.width = 0, 1  # They are known after a run: rows, and observed values in one.
+    def __init__(self, program: Program, layout: Sites, shape: Shape, state: State) -> None:
+        """`state` has each member's carried values (K, ...)."""
+        self._program, self._layout, self.shape = program, layout, shape
+        self._state = {name: state[name] for name in shape.own if name in state}
+        self.rows, self.width = (
+            rows_in(program),
+            1,
+        )  # After a run, the second has the observed values in a row.
+
+    def of_members(self, points: Tensor) -> tuple[Tensor, State]:
+        """The rows' scores (K, S, rows) at `points` (K, S, n), and the carried values (K, S, ...)."""
+        with torch.no_grad():
+            scores, _, ends = self.at(self.split(points.flatten(0, 1)))
+        scores = scores.unflatten(0, points.shape[:2]).nan_to_num(nan=-1e300, neginf=-1e300)
+        return scores, {name: end.unflatten(0, points.shape[:2]) for name, end in ends.items()}
 
     def split(self, points: Tensor) -> Weights:
         pieces = zip(self._layout.shapes.items(), points.split(self._layout.sizes, dim=1), strict=True)
         return {name: piece.view(len(points), *shape) for (name, shape), piece in pieces}
 
-    def at(self, weights: Weights, state: State, probing: bool = False) -> Rows:
-        """At S `weights`, each from its own `state`."""
+    def at(self, weights: Weights, probing: bool = False) -> Rows:
+        """At S `weights`, which are those of each member in turn."""
         run, count = partial(self._run, probing=probing), len(next(iter(weights.values())))
+        state = {name: each.repeat_interleave(count // len(each), 0) for name, each in self._state.items()}
         with validation(False), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")
-            if self._shape.vectorised:
+            if self.shape.vectorised:
                 chunk = max(_CHUNK // (sum(self._layout.sizes) * max(self.rows, 32)), 1)
                 together = torch.vmap(
                     run, randomness="different", chunk_size=chunk if chunk < count else None
@@ -70,7 +87,7 @@ class Likelihood:
         return Rows(torch.stack(scores), torch.stack(probes), stacked)
 
     def _run(self, weights: Weights, state: State, probing: bool) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        shapes, shape, latent = self._layout.shapes, self._shape, dict(weights)
+        shapes, shape, latent = self._layout.shapes, self.shape, dict(weights)
 
         def choose(site: Site) -> Tensor:
             if site["transform"].inverse_shape(site["fn"].shape()) != shapes[site["name"]]:
@@ -82,8 +99,7 @@ class Likelihood:
             if latent or not all(map(_is_sound, sites.values())):
                 raise ValueError("the model's sites have changed, or a value is outside its support")
             frames = (frame for site in sites.values() for frame in site["cond_indep_stack"])
-            lengths = (len(array) for array in self._program.arrays().values())
-            self.rows = next((f.size for f in frames if f.name == shape.plate), 0) or next(lengths, 1)
+            self.rows = next((f.size for f in frames if f.name == shape.plate), self.rows)
             self.width = max(sum(torch.as_tensor(s["value"]).numel() for s in sites.values()) // self.rows, 1)
 
             def summed(term: Callable[[Site], Tensor]) -> Tensor:

@@ -136,3 +136,12 @@ def test_with_local_sites_it_is_fitted_as_any_model():
     stream = StreamingSVI(model)
     stream.update(x, 2 * x[:, 0])
     assert stream.posterior()["line.weight"].mean() == pytest.approx(2, abs=0.1)
+
+
+def test_a_long_batch_is_not_cut_if_that_changes_its_meaning():
+    def by_place(y):
+        observe(dist.Normal(bayesian_module("line", line)(torch.arange(len(y))[:, None] / 100)[:, 0], 0.1), y)
+
+    line = nn.Linear(1, 1, bias=False)
+    stream = streamed(by_place, "none", 128, np.tile(np.arange(128) / 50, 4))
+    assert stream.posterior()["line.weight"].mean() == pytest.approx(2, abs=0.05)
