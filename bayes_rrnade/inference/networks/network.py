@@ -23,9 +23,8 @@ from .beliefs import Beliefs, Span
 from .layered import GAMMAS, Layered
 from .likelihood import Likelihood, State, rows_in
 from .runner import Runner, T
-from .step import MOST_LOSS, Linearised
+from .step import LARGE, MOST_LOSS, Linearised
 
-_LARGE = 4000  # Weights.
 _DRAWS, _JUDGING = 64, 4  # In all for a score, and for each member to be judged by.
 _PIECE = 32  # Rows. One linearisation holds for about so many, and its cost grows with their square.
 _USUAL_ROWS = 100
@@ -251,5 +250,5 @@ class Network:
 def _policy(asked: Policy, structure: Outline, layers: tuple[str, ...]) -> Policy:
     if not isinstance(asked, Learned):
         return asked
-    members = 2 if sum(structure.layout.sizes) > _LARGE else len(GAMMAS)
+    members = 2 if sum(structure.layout.sizes) > LARGE else len(GAMMAS)
     return Layered(tuple(layer != HIDDEN for layer in layers), members, asked.switching)

@@ -8,7 +8,8 @@ from torch import Tensor
 from .beliefs import Beliefs
 from .likelihood import Likelihood, State, gradients
 
-_PROBES, _BLOCK_PROBES = 128, 8  # Of the curvature. Blocks gather theirs over many batches, and need fewer.
+LARGE = 4000  # Weights.
+_PROBES, _FEW_PROBES = 128, 8  # Of the curvature. Blocks and large networks predict as well with few.
 _LENGTHS = torch.tensor([[1, 0.4], [0.15, 0.05], [0.01, 0.001]], dtype=torch.float64)  # Of a step, as tried.
 # No row teaches more than one that is so many nats a value, and spreads of its batch, below the usual.
 MOST_LOSS, _MOST_SPREADS = 5.0, 80.0
@@ -30,7 +31,7 @@ class Linearised(NamedTuple):
         middle, upper = scores.quantile(torch.tensor([0.5, 0.75]), 1, keepdim=True, interpolation="higher")
         most = MOST_LOSS * likelihood.width + _MOST_SPREADS * (upper - middle)
         weights = weight / (((middle if usual is None else usual) - scores) / most).clamp(min=1)
-        count = min(scores.shape[1], _BLOCK_PROBES if kept.spans else _PROBES)
+        count = min(scores.shape[1], _FEW_PROBES if kept.spans or kept.mean.shape[1] > LARGE else _PROBES)
         slope, probes = gradients(rows, leaves, weights, count, likelihood.shape.vectorised)
         return cls(kept, scores, weights, *kept.updated(slope, probes, 1 - count / scores.shape[1]))
 
