@@ -26,7 +26,7 @@ class DiagonalGaussian(Family):
     ) -> None:
         self._group = np.zeros(len(mean), np.intp) if group is None else np.asarray(group, np.intp)
         self.prior = self.pack(mean, precision)
-        self.group = np.tile(self._group, 2)
+        self.group = np.concatenate([self._group, self._group])
         self.groups = groups or int(self._group.max()) + 1
 
     @staticmethod

@@ -89,11 +89,14 @@ class Learned(Policy):
         """Whichever is likelier decides: a jump, with the median of what it keeps, or none, with the mean."""
         count, chance = len(_LEVELS), self._chance(rows)
         usual = rho_quantiles(self._gammas(record)[0], rows, _LEVELS)
-        grid = np.vstack([usual, _KEPT[:, None] + 0 * rows])
-        prior = np.vstack([np.tile((1 - chance) / count, (count, 1)), _KEPT_CHANCE[:, None] * chance])
-        evidence = np.nan_to_num(family.evidence(natural, delta, grid), nan=-1e300) * (rows > 0)
+        grid = np.concatenate([usual, _KEPT[:, None] + 0 * rows])
+        prior = np.concatenate(
+            [(1 - chance[None]).repeat(count, axis=0) / count, _KEPT_CHANCE[:, None] * chance]
+        )
+        evidence = np.minimum(np.fmax(family.evidence(natural, delta, grid), -1e300), 1e300) * (rows > 0)
         mass = prior * np.exp((evidence - evidence.max(axis=0)) / self.temperature(record))
-        staying, jumping = np.split(mass := mass / mass.sum(axis=0), [count])
+        mass /= mass.sum(axis=0)
+        staying, jumping = mass[:count], mass[count:]
         mean = 1 - (staying * (1 - usual)).sum(axis=0) / (staying.sum(axis=0) + 1e-300)
         median = _KEPT[(jumping.cumsum(axis=0) < jumping.sum(axis=0) / 2).sum(axis=0)]
         jumped, (lower, upper) = (jumping.sum(axis=0) > 0.5) & (median < mean), _interval(grid, mass)
@@ -143,6 +146,6 @@ def rho_quantiles(gammas: np.ndarray, rows: np.ndarray, levels: np.ndarray) -> n
 
 def _interval(grid: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """Lower and upper quantiles of ρ from the masses at its grid: (J, G) -> (2, G)."""
-    order = grid.argsort(axis=0)
-    below = np.take_along_axis(mass, order, 0).cumsum(axis=0) < np.array([TAIL, 1 - TAIL])[:, None, None]
-    return np.take_along_axis(np.take_along_axis(grid, order, 0), below.sum(axis=1), 0)
+    order, groups = grid.argsort(axis=0), np.arange(grid.shape[1])
+    below = mass[order, groups].cumsum(axis=0) < np.array([TAIL, 1 - TAIL])[:, None, None]
+    return grid[order[below.sum(axis=1), groups], groups]

@@ -54,9 +54,16 @@ class Shares(NamedTuple):
         totals = scores.sum(axis=1)
         shares = shares * np.exp(_POWERS * (totals - totals.max())) + 1e-300
         shares /= shares.sum(axis=1, keepdims=True)
-        for rows in np.array_split(densities, min(densities.shape[1], _MOST_STEPS), axis=1):
-            gain = (1 / (shares @ rows)) @ rows.T / rows.shape[1]
-            shares = shares * (1 - _STEPS + _STEPS * gain) * (1 - _FIXED) + _FIXED / len(rows)
+        kept, moved, spread = (
+            each + 0 * shares
+            for each in ((1 - _STEPS) * (1 - _FIXED), _STEPS * (1 - _FIXED), _FIXED / len(scores))
+        )
+        count = densities.shape[1]
+        for rows in (
+            densities.T[:, :, None] if count <= _MOST_STEPS else np.array_split(densities, _MOST_STEPS, 1)
+        ):
+            gain = (1 / rows.shape[1] / shares.dot(rows)).dot(rows.T)
+            shares = shares * (kept + moved * gain) + spread
         return Shares(shares, experts)
 
     def after_jump(self) -> "Shares":

@@ -12,13 +12,14 @@ from .stacks import applied
 
 # Where a would-be precision has a negative or tiny eigenvalue, a step widens by so much at most.
 MOST_WIDENING, BLIND_WIDENING = 64.0, 4.0
+_SHORTFALL = 0.1  # The share of a least precision whose lack is not worth an eigendecomposition.
 _ROUNDING = 1e-14  # Of a correlation matrix's eigenvalues.
 Probes = Sequence[tuple[np.ndarray, np.ndarray]]  # For each block: moves, and the falls of the gradient.
 
 
 def _lower(matrix: np.ndarray) -> np.ndarray:
     """Cholesky's factor of one matrix, or of the nearest definite one where rounding has made it singular."""
-    lower, failed = lapack.dpotrf(matrix, lower=True, clean=True)
+    lower, failed = lapack.dpotrf(matrix, True)
     if not failed or not np.isfinite(matrix).all():
         return lower
     scales = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-300))
@@ -28,25 +29,38 @@ def _lower(matrix: np.ndarray) -> np.ndarray:
     return scales[:, None] * upper.T * np.sign(upper.diagonal())
 
 
+def _ordered(matrices: np.ndarray, order: np.ndarray | slice) -> np.ndarray:
+    if isinstance(order, slice):
+        return matrices[:, order, order].copy()
+    return matrices.take(order, axis=1).take(order, axis=2)
+
+
+def first(places: np.ndarray, size: int) -> np.ndarray:
+    """An order of all elements that begins with these."""
+    others = np.ones(size, bool)
+    others[places] = False
+    return np.concatenate([places, others.nonzero()[0]])
+
+
 class Cholesky:
     """Λ = TᵀT, where row i of T whitens θᵢ given the elements that come before it in `order`."""
 
     def __init__(self, precision: np.ndarray, order: np.ndarray | None = None) -> None:
         last_first = slice(None, None, -1) if order is None else order[::-1]
         self._back = last_first if order is None else np.argsort(order[::-1])
-        self._lowers = [_lower(each) for each in precision[:, last_first][:, :, last_first]]
-        self.matrix = self._unsorted(self._lowers)
+        self._lowers = np.array([_lower(each) for each in _ordered(precision, last_first)])
+        self.matrix = _ordered(self._lowers.mT, self._back)
         self.scales = self.matrix.diagonal(axis1=1, axis2=2)  # Each element's root precision in the chain.
-        self.log_det = 2 * np.log(self.scales).sum(axis=1)
 
-    def _unsorted(self, lowers: list[np.ndarray]) -> np.ndarray:
-        return np.ascontiguousarray(np.array(lowers).mT[:, self._back][:, :, self._back])
+    @cached_property
+    def log_det(self) -> np.ndarray:
+        return 2 * np.log(self.scales).sum(axis=1)
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        return self._unsorted(
-            [lapack.dtrtri(each, lower=True)[0] if each.size else each for each in self._lowers]
-        )
+        if not self.matrix.size:
+            return self.matrix
+        return _ordered(np.array([lapack.dtrtri(each.T)[0] for each in self._lowers]), self._back)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
         """Tx"""
@@ -103,7 +117,9 @@ class Dense:
 
     def __mul__(self, factor: float | np.ndarray) -> Self:
         """By one factor, or one for each member."""
-        return type(self)(np.reshape(factor, (-1, 1, 1)) * self.matrix)
+        if isinstance(factor, np.ndarray):
+            return type(self)(factor.reshape(-1, 1, 1) * self.matrix)
+        return self if factor == 1 else type(self)(factor * self.matrix)
 
     def scaled(self, scales: np.ndarray) -> Self:
         """With rows and columns multiplied by `scales` (K, n)."""
@@ -111,7 +127,7 @@ class Dense:
 
     def plus(self, diagonal: np.ndarray) -> Self:
         matrix = self.matrix.copy()
-        matrix[:, self.core, self.core] += diagonal
+        matrix.reshape(len(matrix), -1)[:, :: matrix.shape[1] + 1] += diagonal
         return type(self)(matrix)
 
     def plus_core(self, block: np.ndarray) -> Self:
@@ -137,8 +153,7 @@ class Dense:
 
     def marginal(self, places: np.ndarray) -> Self:
         """The precision of these elements, with all others integrated out."""
-        order = np.append(places, np.setdiff1d(self.core, places))
-        links = self.root_in(order).matrix[:, places[:, None], places]
+        links = _ordered(self.root_in(first(places, len(self.core))).matrix, places)
         return type(self)(links.mT @ links)
 
     @cached_property
@@ -152,20 +167,23 @@ class Dense:
         """diag(Λ·other⁻¹·Λ)"""
         return ((self.matrix @ other.root.inverse) ** 2).sum(axis=2)
 
-    def _raised(self, unit: Self, floor: float, change: Callable[..., np.ndarray]) -> Self:
-        """With its eigenvalues w, relative to the precision `unit`, replaced by change(w, vectors, member).
+    def _raised(self, unit: Self, floor: float, change: Callable[..., np.ndarray], spared: Any = 0.0) -> Self:
+        """With its eigenvalues w under `floor`, relative to the precision `unit`, made change(w, vectors, k).
 
-        A member whose eigenvalues all exceed `floor` stays as it is.
+        A member stays as it is if adding the matrix `spared` would lift them all above the floor.
         """
         if not self.matrix.size:
             return self
-        root, result = unit.root, self.matrix
-        whitened = root.inverse.mT @ self.matrix @ root.inverse
-        for k, above in enumerate(whitened - floor * np.eye(len(self.core))):
-            if lapack.dpotrf(above, lower=True, clean=False)[1] and np.isfinite(above).all():
-                values, vectors = np.linalg.eigh(whitened[k])
-                covectors = root.matrix[k].T @ vectors
-                added = (covectors * (change(values, root.inverse[k] @ vectors, k) - values)) @ covectors.T
+        result = self.matrix
+        for k, above in enumerate(self.matrix - floor * unit.matrix + spared):
+            if lapack.dpotrf(above.T, True, False, True)[1]:
+                inverse = unit.root.inverse[k]
+                if not np.isfinite(whitened := inverse.T @ self.matrix[k] @ inverse).all():
+                    continue
+                values, vectors, _ = lapack.dsyevd(whitened)
+                values, vectors = values[values < floor], vectors[:, values < floor]
+                covectors = unit.root.matrix[k].T @ vectors
+                added = (covectors * (change(values, inverse @ vectors, k) - values)) @ covectors.T
                 result = result.copy() if result is self.matrix else result
                 result[k] += (added + added.T) / 2
         return self if result is self.matrix else type(self)(result)
@@ -183,8 +201,9 @@ class Dense:
         return self._raised(near, 1 / most, change)
 
     def at_least(self, least: np.ndarray, unit: Self) -> Self:
-        """The nearest matrix, as measured by the precision `unit`, that is no less than diag(`least`)."""
-        return self.plus(-least)._raised(unit, -1e-9, lambda w, *_: np.maximum(w, 0)).plus(least)
+        """The nearest matrix, as measured by the precision `unit`, that is hardly less than diag(`least`)."""
+        spared = _SHORTFALL * least[..., None] * np.eye(len(self.core))
+        return self.plus(-least)._raised(unit, -1e-9, lambda w, *_: 0 * w, spared).plus(least)
 
     def concave(self, slope: np.ndarray, unit: Self) -> Self:
         """A curvature with no negative part. Where it had one, a flat slope would promise endless gains."""

@@ -129,7 +129,7 @@ class LowRank:
         return plain + applied(applied(x, self.u), self.u.mT) if self.u.size else plain
 
     def diagonal(self) -> np.ndarray:
-        return self.d + (self.u**2).sum(axis=2)
+        return self.d + np.vecdot(self.u, self.u)
 
     def is_finite(self) -> np.ndarray:
         return np.isfinite(self.diagonal().sum(axis=1))
@@ -166,9 +166,9 @@ class LowRank:
             return self
         scales = np.sqrt(self.d)[:, :, None]
         basis, gains = _principal(self.u / scales)
-        u = scales * basis * np.sqrt(gains)[:, None]
-        d = self.d + (u[:, :, self.rank :] ** 2).sum(axis=2)
-        return replace(self, d=d, u=np.ascontiguousarray(u[:, :, : self.rank]))
+        basis *= np.sqrt(gains)[:, None]
+        kept, rest = basis[:, :, : self.rank], basis[:, :, self.rank :]
+        return replace(self, d=self.d * (1 + np.vecdot(rest, rest)), u=scales * kept)
 
     def floored(self, least: np.ndarray) -> Self:
         return replace(self, d=np.maximum(self.d, least))

@@ -1,5 +1,6 @@
 """Gaussians over a flat vector, and the power prior on them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,13 @@ from .stacks import beside, chosen
 
 Matrix = Any  # `Dense`, `LowRank` or `Bordered`. One computation never mixes them.
 _TRACE_PROBES = 32
+
+
+@lru_cache(4)
+def _probes(size: int) -> np.ndarray:
+    if size <= _TRACE_PROBES:
+        return np.eye(size)
+    return np.random.default_rng(0).choice([-1, 1], (_TRACE_PROBES, size)) / np.sqrt(_TRACE_PROBES)
 
 
 class Normal(NamedTuple):
@@ -30,12 +38,7 @@ class Normal(NamedTuple):
 
     def divergence(self, other: "Normal") -> np.ndarray:
         """(K,): near the KL divergence, either way round, while that is small."""
-        size = self.mean.shape[1]
-        if size <= _TRACE_PROBES:
-            probes = np.eye(size)
-        else:
-            probes = np.random.default_rng(0).choice([-1, 1], (_TRACE_PROBES, size)) / np.sqrt(_TRACE_PROBES)
-        root = self.precision.root
+        probes, root = _probes(self.mean.shape[1]), self.precision.root
         ratios = root.whiten_slope(other.precision.times(root.colour(probes[None])))
         return self.distance(other.mean) / 2 + ((ratios - probes) ** 2).sum(axis=(1, 2)) / 4
 

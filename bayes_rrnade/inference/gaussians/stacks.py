@@ -1,6 +1,6 @@
-"""Picking and joining members, in nested tuples and dicts of arrays whose first axis is the member."""
+"""Picking and joining members, in nested tuples of arrays whose first axis is the member."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,26 +18,24 @@ def beside(values: np.ndarray, x: np.ndarray) -> np.ndarray:
     return values if x.ndim == 2 else values[:, None]
 
 
-def _mapped(leaf: Callable[[Sequence[Any]], Any], trees: Sequence[Any]) -> Any:
-    first = trees[0]
-    if isinstance(first, dict):
-        return {name: _mapped(leaf, [tree[name] for tree in trees]) for name in first}
-    if isinstance(first, tuple):
-        fields = [_mapped(leaf, each) for each in zip(*trees, strict=True)]
-        return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
-    return None if first is None else leaf(trees)
-
-
 def taken(tree: T, members: Any) -> T:
     """Those members: a list of their numbers, or flags."""
-    return _mapped(lambda leaves: leaves[0][members], [tree])
+    return _taken(tree, np.asarray(members))
+
+
+def _taken(tree: Any, members: np.ndarray) -> Any:
+    if isinstance(tree, tuple):
+        return tuple.__new__(type(tree), [_taken(each, members) for each in tree])
+    return None if tree is None else tree[members]
 
 
 def joined(trees: Sequence[T]) -> T:
-    def join(leaves: Sequence[Any]) -> Any:
-        return np.concatenate(leaves) if isinstance(leaves[0], np.ndarray) else leaves[0].joined(leaves)
-
-    return trees[0] if len(trees) == 1 else _mapped(join, trees)
+    first: Any = trees[0]
+    if len(trees) == 1 or first is None:
+        return first
+    if isinstance(first, tuple):
+        return tuple.__new__(type(first), map(joined, zip(*trees, strict=True)))  # type: ignore[return-value]
+    return np.concatenate(trees) if isinstance(first, np.ndarray) else first.joined(trees)  # type: ignore[arg-type, return-value]
 
 
 def replaced(tree: T, flags: np.ndarray, others: T) -> T:

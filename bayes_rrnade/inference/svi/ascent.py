@@ -29,6 +29,7 @@ class _Climb(NamedTuple):
 
     members: np.ndarray
     steps: np.ndarray  # The evaluations left.
+    slack: np.ndarray  # Nats that a step may promise, and yet be taken unchecked as the last.
     length: np.ndarray  # Of the next step of the means, as a share of the whole.
     share: np.ndarray  # Of the precisions likewise.
     rested: np.ndarray  # The gain while the precisions have rested.
@@ -37,7 +38,9 @@ class _Climb(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def maximise(objective: Objective, point: Point, steps: np.ndarray) -> tuple[Point, np.ndarray]:
+def maximise(
+    objective: Objective, point: Point, steps: np.ndarray, slack: np.ndarray
+) -> tuple[Point, np.ndarray]:
     """The best points after at most `steps` (K,) more evaluations, and whether each is the optimum."""
     (members, count), f = point.gradient.shape, objective.f
     loose = not len(f.held)  # Values are held to read the slope in them, which needs all others at rest.
@@ -46,14 +49,17 @@ def maximise(objective: Objective, point: Point, steps: np.ndarray) -> tuple[Poi
     )
     stall = loose * f.temperature * _STALL_GAIN * (point.guess.globals.mean.shape[1] - _FEW)
     ones, ended = np.ones(members), list[tuple[np.ndarray, Point, np.ndarray]]()
-    climb = _Climb(np.arange(members), steps, ones, ones, 0 * ones, point.value[:, None])
+    climb = _Climb(np.arange(members), steps, slack, ones, ones, 0 * ones, point.value[:, None])
     while True:
         direction = _direction(objective, point, climb.pairs)
         slope = (direction * point.gradient).sum(axis=1)
         moving = climb.length * slope > 2 * enough * f.temperature
         still = ~moving & ~((climb.share > 0) & (point.gap > enough_spread)) | np.isinf(point.value)
-        misled = _has_pairs(climb) & ((slope <= 0) | (still & (climb.length < 1)))
-        if misled.any():
+        still |= (climb.length == 1) & (slope / 2 + point.gap < climb.slack)
+        if (
+            climb.pairs
+            and (misled := _has_pairs(climb) & ((slope <= 0) | (still & (climb.length < 1)))).any()
+        ):
             climb = climb._replace(
                 pairs=_without(climb.pairs, misled), length=np.where(misled, 1, climb.length)
             )
@@ -94,7 +100,7 @@ def _judged(
     point = chosen(better, trial, point)
     values = np.column_stack([climb.values[:, -_STALL_STEPS:], point.value])
     length = np.where(better, 1, climb.length * shorter)
-    return _Climb(climb.members, climb.steps - 1, length, share, rested, values, pairs), point
+    return _Climb(climb.members, climb.steps - 1, climb.slack, length, share, rested, values, pairs), point
 
 
 def _has_pairs(climb: _Climb) -> np.ndarray:
@@ -131,7 +137,7 @@ def _direction(objective: Objective, point: Point, pairs: Pairs) -> np.ndarray:
     """The two-loop recursion of L-BFGS, around Newton's step."""
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return (a * b).sum(axis=1, keepdims=True)
+        return np.vecdot(a, b)[:, None]
 
     direction, alphas = point.gradient, []
     bends = [dot(move, fall) + 1e-300 for move, fall in pairs]
@@ -148,4 +154,4 @@ def _direction(objective: Objective, point: Point, pairs: Pairs) -> np.ndarray:
         )
     for (move, fall), bend, alpha in zip(pairs, bends, reversed(alphas), strict=True):
         direction = direction + (alpha - dot(fall, direction) / bend) * move
-    return np.nan_to_num(direction, posinf=0, neginf=0)
+    return np.where(np.isfinite(direction), direction, 0)

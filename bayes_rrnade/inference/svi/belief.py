@@ -15,15 +15,18 @@ from .fit import Fit, fit
 from .outline import Outline
 from .predictive import row_densities
 from .problem import Prior, Problem
-from .search import LARGE, search
+from .search import search
 from .state import State
 
 _ROUNDS = 5  # At most this many fits of one batch, while a member's ρ settles.
 # Nats, in all and for each value, by which a new ρ may move a fit that is not made again.
 _SETTLED = 0.05, 0.002
 _NEAR, _FAR = 2.0, 1e4  # By how much a precision may fall short of a fit's: its own, or another member's.
-_MOST_APART = 200  # Values held whole. Beyond, one fit of a batch serves all members.
-_MINOR_SHARE, _MINOR_STEPS = 0.05, 3  # In a large model, a member with less say gets fewer evaluations.
+# Values held whole, up to which each member has a fit of its own, and each that has a say.
+_ALL_APART, _MOST_APART = 48, 200
+_SAY = 0.05  # A share in predictions. It is also a member's slack, in nats, times its share,
+_SLACK = 0.3, 3.0  # within these bounds. At the upper one it has
+_FEW_STEPS = 3  # only so many evaluations.
 
 
 class Members(NamedTuple):
@@ -102,9 +105,13 @@ class Step(NamedTuple):
     several_optima: bool  # Only a first fit looks for more than one.
 
 
-def _fits_apart(problem: Problem) -> bool:
-    """Whether each member can afford a fit of its own."""
-    return isinstance(problem.like, Dense) and problem.size + problem.locals * problem.coupled <= _MOST_APART
+def _apart(problem: Problem, record: Record) -> np.ndarray:
+    """Flags for the members that can afford a fit of their own."""
+    size = problem.size + problem.locals * problem.coupled if isinstance(problem.like, Dense) else np.inf
+    flags = (size <= _ALL_APART) | (size <= _MOST_APART) & (record.shares >= _SAY)
+    flags[0] |= size <= _MOST_APART
+    flags[record.leader] = True
+    return flags
 
 
 class Lesson(NamedTuple):
@@ -125,7 +132,7 @@ class Lesson(NamedTuple):
         kept = members.state.forget(prior, rho, reach.order())
         ahead = members.corrected.forget(prior, rho, reach.order()) if members.corrected else kept
         fitted, several = self._fitted(kept, first)
-        after = members.absorbed(kept, prior, fitted, first or len(rho) == 1 or _fits_apart(self.problem))
+        after = members.absorbed(kept, prior, fitted, first or all(_apart(self.problem, record)))
         sound = after.is_finite() & np.isfinite(fitted.value)
         if not sound.any():
             raise InputError("the fit to this batch is not finite")
@@ -146,20 +153,23 @@ class Lesson(NamedTuple):
         )
 
     def _fitted(self, kept: Normal, first: bool) -> tuple[Fit, bool]:
-        """Each member's fit, which may be the leader's, and whether a search has found several optima."""
+        """Each member's fit, which may be another's, and whether a search has found several optima."""
         (members, record, _), problem, shared = self.belief, self.problem, self.structure.shared
-        leader, several = [record.leader], False
         if first:
+            leader = [record.leader]
             fitted, several = search(problem[leader], taken(kept, leader), self.steps, shared)
-        elif _fits_apart(problem):
-            minor = (record.shares < _MINOR_SHARE) & (problem.size > LARGE)
-            minor[[0, record.leader]] = False
-            steps = np.where(minor, min(self.steps, _MINOR_STEPS), self.steps)
-            return fit(problem, kept, Guess(members.posterior), steps, shared), False
-        else:
-            start = Guess(taken(members.posterior, leader))
-            fitted = fit(problem[leader], taken(kept, leader), start, self.steps, shared)
-        return fitted if problem.members == 1 else taken(fitted, np.zeros(problem.members, int)), several
+            return taken(fitted, np.zeros(problem.members, int)), several
+        slack = (_SAY / record.shares).clip(*_SLACK)
+        slack[[0, record.leader]] = _SLACK[0]
+        steps = np.where(slack < _SLACK[1], self.steps, min(self.steps, _FEW_STEPS))
+        start, own = Guess(members.posterior), _apart(problem, record)
+        if own.all():
+            return fit(problem, kept, start, steps, shared, slack), False
+        fitted = fit(problem[own], *taken((kept, start), own), steps[own], shared, slack[own])
+        means = members.posterior.mean
+        nearest = ((means[:, None] - means[own]) ** 2).sum(axis=2).argmin(axis=1)
+        nearest[own] = range(own.sum())
+        return taken(fitted, nearest), False
 
     def _scored(self, ahead: Normal, fitted: Fit) -> Outcome | None:
         """How each member predicted the rows that count. None if there is nothing to compare."""
@@ -187,7 +197,9 @@ class Lesson(NamedTuple):
             after = before.absorbed(chose.prior, prior, fitted)
             if before.state.divergence(after.state)[0] < _SETTLED[0] + _SETTLED[1] * self.problem.size:
                 break
-            fitted = fit(self.problem[[0]], chose.prior, fitted.guess, self.steps, self.structure.shared)
+            fitted = fit(
+                self.problem[[0]], chose.prior, fitted.guess, self.steps, self.structure.shared, _SETTLED[0]
+            )
             before = after = before.absorbed(chose.prior, prior, fitted)
         return chose, (after, fitted) if after.is_finite()[0] else None
 

@@ -32,12 +32,14 @@ class Reach(NamedTuple):
     def rows_by_site(self) -> np.ndarray:
         return self.rows * (np.bincount(self.site, self.seen) > 0.0)
 
-    def order(self, absent_first: bool = False) -> np.ndarray:
+    def order(self, jumped: np.ndarray | None = None) -> np.ndarray:
         """Of the chain. Absent groups come last, where they keep their tie to an intercept that they share.
 
         That intercept comes after its groups: before them, batches would say nothing of its link or ρ.
+        Sites that have `jumped` come last of all, and so take no other site along, only absent groups.
         """
-        return np.lexsort((-np.bincount(self.site)[self.site], self.seen == absent_first))
+        sizes = np.bincount(self.site)[self.site]
+        return np.lexsort((-sizes, ~self.seen) if jumped is None else (-sizes, jumped[self.site], self.seen))
 
     def by_element(self, rho: np.ndarray) -> np.ndarray:
         """(K, sites) -> (K, n)"""
@@ -86,8 +88,7 @@ def inferred(
     delta = np.append(sharper * root.whiten(after.solve(slope_at(belief.mean)))[0, seen], sharper - 1)
     choice = policy.infer(record, family, family.pack(0 * vague, 1 + 0 * vague), delta, reach.rows_by_site)
     rho = reach.by_element(choice.info.rho[None])
-    # An intercept that has jumped takes its absent groups along.
-    kept = belief.forget(prior, rho, reach.order(absent_first=True) if choice.jumped.any() else order)
+    kept = belief.forget(prior, rho, reach.order(choice.jumped) if choice.jumped.any() else order)
     stayed = 1 - np.bincount(site, jumped) / shown
     info = Info(choice.info.rho * stayed, *(each * stayed ** (1 / reach.rows) for each in choice.info[1:]))
     return Kept(kept, choice._replace(info=info, jumped=choice.jumped | (stayed < 1)), rho * ~jumped, runs)

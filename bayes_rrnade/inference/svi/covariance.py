@@ -71,8 +71,12 @@ def curvature(probes: Probes, like: Matrix) -> Matrix:
         return like.of_diagonal(np.zeros((members, size)))
     if len(used) < size:
         probes = [(moves[..., used], falls[..., used])]
-    if isinstance(like, LowRank) and like.rank == 0:
-        block: Matrix = like.fitted(probes)
+    if isinstance(like, Dense) and size <= count:  # The moves' mean square is exactly the covariance.
+        ((moves, falls),), own = probes, like if len(used) == size else like.marginal(used)
+        half = own.matrix @ (moves.mT @ falls) / (2 * count)
+        block: Matrix = Dense(half + half.mT)
+    elif isinstance(like, LowRank) and like.rank == 0:
+        block = like.fitted(probes)
     else:
         block = converted(
             (Dense(moves) if len(used) <= count else LowRank(moves, moves, RANK)).fitted(probes), like

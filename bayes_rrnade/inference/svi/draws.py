@@ -1,10 +1,12 @@
 """Standard Gaussian draws, arranged so that few of them do the work of many."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 
 class Balanced(NamedTuple):
@@ -20,7 +22,7 @@ class Balanced(NamedTuple):
     @classmethod
     def drawn(cls, rng: np.random.Generator, probes: int, blocks: Sequence[np.ndarray]) -> "Balanced":
         """`blocks` are the places of their elements, and together fill the vector."""
-        signs = np.array(list(product([1.0, -1.0], repeat=len(blocks)))).T
+        signs = _signs(len(blocks))
         noise = np.empty((signs.shape[1], probes, sum(map(len, blocks))))
         for block, sign in zip(blocks, signs, strict=True):
             noise[..., block] = sign[:, None, None] * orthogonal(rng, probes, len(block))
@@ -37,6 +39,14 @@ def orthogonal(rng: np.random.Generator, size: int, width: int) -> np.ndarray:
     """(size, width) with unit mean squares. Neighbouring columns, `size` at a time, are orthogonal."""
     columns = max(min(size, width), 1)
     blocks = -(-width // columns)
-    q = np.linalg.qr(rng.standard_normal((blocks, size, columns))).Q
-    flat = q.transpose(1, 0, 2).reshape(size, blocks * columns)[:, :width]
-    return flat * rng.choice([-1.0, 1.0], width) * np.sqrt(size)
+    gaussian = rng.standard_normal((blocks, size, columns))
+    if blocks == 1:  # The same, in a fraction of the time.
+        flat = lapack.dorgqr(*lapack.dgeqrf(gaussian[0])[:2])[0]
+    else:
+        flat = np.linalg.qr(gaussian).Q.transpose(1, 0, 2).reshape(size, blocks * columns)[:, :width]
+    return flat * np.copysign(size**0.5, rng.random(width) - 0.5)
+
+
+@cache
+def _signs(blocks: int) -> np.ndarray:
+    return np.array(list(product([1.0, -1.0], repeat=blocks))).T

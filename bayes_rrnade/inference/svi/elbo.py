@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..gaussians import Matrix, Normal, chosen
-from ..gaussians.dense import regression
+from ..gaussians.dense import first, regression
 from ..gaussians.stacks import applied
 from .covariance import curvature
 from .draws import Balanced
@@ -101,7 +101,7 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
         data = np.where(finite[:, None, None], data, 0)
         priors = None if priors is None else np.where(finite[:, None, None], priors, 0)
     away = points[..., :size] - prior.mean[:, None]
-    value = value - (away * prior.precision.times(away)).sum(axis=2).mean(axis=1) / 2
+    value = value - np.einsum("ksi,ksi->k", away, prior.precision.times(away)) / (2 * away.shape[1])
     value -= f.temperature * precision.root.log_det / 2
 
     probes = [draws.odd(moves, block) for block in range(len(precision.blocks))]
@@ -131,7 +131,7 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
     target = chosen(finite, target * (1 / f.temperature), precision).as_precision(precision, f.least)
     targets = Guess(Normal(mean, target), chosen(finite, local, guess.locals))
     gap = gap + guess.globals.divergence(targets.globals)
-    used = np.count_nonzero(data[..., :size], axis=1) > 0
+    used = np.asarray(data[..., :size].any(axis=1))
     return Point(
         guess,
         np.where(finite, value, -np.inf),
@@ -180,8 +180,3 @@ def newton(f: Target, target: Guess, slope: np.ndarray, held: np.ndarray) -> np.
     unit = f.entropy**-0.5
     followed = applied(step[:, precision.core], local.shear)
     return np.hstack([step, followed + local.precision.root.solve(of_locals * unit) * unit])
-
-
-def first(places: np.ndarray, size: int) -> np.ndarray:
-    """An order of all elements that begins with these."""
-    return np.append(places, np.setdiff1d(np.arange(size), places))

@@ -1,6 +1,6 @@
 """What one checked run of a model on a batch has found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Survey(NamedTuple):
     derived: Sequence[str] = ()  # functions of the global sites alone,
     batch_derived: Sequence[str] = ()  # and the others.
     pinned: Sequence[str] = ()  # The observed sites that are no data: see `handler.pinned`.
+    signature: Hashable | None = None  # The same for batches on which the model does the same: see `graphs`.
     uncertain: Sequence[str] = ()  # The carried values that follow from latent ones at the batch's end.
     coupled: bool = False  # Whether a row's locals reach other rows, or the carried values.
     touched: Mapping[str, np.ndarray] = {}  # Whether the batch depends on each element of each global site.

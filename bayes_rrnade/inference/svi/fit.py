@@ -39,13 +39,19 @@ class Fit(NamedTuple):
 
 
 def fit(
-    problem: Problem, prior: Normal, start: Guess, steps: int | np.ndarray, shared: np.ndarray | None = None
+    problem: Problem,
+    prior: Normal,
+    start: Guess,
+    steps: int | np.ndarray,
+    shared: np.ndarray | None = None,
+    slack: float | np.ndarray = 0.0,
 ) -> Fit:
     """Maximise the ELBO under p̂ = `prior`, in at most `steps` evaluations for each member.
 
-    The curvature of the `shared` global values allows for how the locals' spread follows them.
+    The curvature of the `shared` global values allows for how the locals' spread follows them. A step that
+    promises fewer nats than a member's `slack` is its last.
     """
-    objective, left = Objective(problem, prior), np.broadcast_to(steps, problem.members) - 1
+    objective, left = Objective(problem, prior), np.full(problem.members, steps - 1)
     if start.locals is None and problem.locals:
         start = start._replace(locals=problem.first_locals())
         if problem.coupled and not len(problem.held):  # Or θ would run off to explain what they have yet to.
@@ -55,7 +61,7 @@ def fit(
     point = problem.unvectorised_if_need_be(lambda: _first_point(objective, start))
     if np.isinf(point.value).all():
         raise InputError("the model's log density or its gradient is not finite on this batch")
-    point, converged = maximise(objective, point, left)
+    point, converged = maximise(objective, point, left, np.full(problem.members, slack))
     # At the optimum all slopes add up to zero. Short of it, this at least keeps the mean where it is.
     slope = -(prior.slope(point.guess.globals.mean) + point.prior_slope) * point.used
     if len(problem.held):

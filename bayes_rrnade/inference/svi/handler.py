@@ -144,7 +144,7 @@ class _Substitute(Messenger):
         if name in self.state:
             value = self.state[name].clone()
         elif name in self.program.carried:
-            value = torch.tensor(self.program.carried[name])
+            value = self.operands.unnoted(lambda: torch.asarray(self.program.carried[name], copy=True))
         else:
             value = initial.clone() if torch.is_tensor(initial) else initial
         self.operands.mark(value, STATE if name in self.program.uncertain else BATCH)
@@ -208,9 +208,10 @@ class _Substitute(Messenger):
         self.trace[name] = msg
 
     def _place(self, site: Site) -> None:
-        site["free"] = self.choose(site)
+        site["free"] = self.operands.unnoted(self.choose, site)
+        self.operands.mark(site["free"], site["name"])
         site["value"] = site["transform"](site["free"])
-        self.operands.mark((site["free"], site["value"]), site["name"])
+        self.operands.mark(site["value"], site["name"])
 
 
 def _is_computed(msg: Site) -> bool:

@@ -8,7 +8,7 @@ then take Newton's step under the precision that `response` leaves them.
 import numpy as np
 
 from ..gaussians import Normal, chosen
-from .elbo import first
+from ..gaussians.dense import first
 from .fit import Fit, fit
 from .problem import Problem
 from .response import group_response, widened

@@ -49,7 +49,8 @@ def find(
             break
         jumped[element], trial = True, trial.reset(prior, element)
     runs = _extended(runs, g, h, batch.used) * ~jumped
-    jumped &= ~_rather_whole(gains, jumped, batch.used, site)
+    if jumped.any():
+        jumped &= ~_rather_whole(gains, jumped, batch.used, site)
     odds = np.where(batch.used & (sizes > 1), _alone(runs, site) / 2 + chance, -np.inf)
     if odds.max() > 0:
         jumped[np.argmax(odds)] = True
@@ -78,14 +79,14 @@ def _rather_whole(gains: np.ndarray, jumped: np.ndarray, used: np.ndarray, site:
 
 def _extended(runs: np.ndarray, g: np.ndarray, h: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Fading sums of g, one row for each memory, above their variances. An absent element's stand still."""
-    (sums, variances), most = np.split(runs, 2), _CLIP * np.sqrt(h)
-    longer = np.vstack([_MEMORIES * sums + np.clip(g, -most, most), _MEMORIES**2 * variances + h])
+    (sums, variances), most = runs.reshape(2, -1, len(g)), _CLIP * np.sqrt(h)
+    longer = np.concatenate([_MEMORIES * sums + g.clip(-most, most), _MEMORIES**2 * variances + h])
     return np.where(used, longer, runs)
 
 
 def _alone(runs: np.ndarray, site: np.ndarray) -> np.ndarray:
     """Each element's largest z², over the mean z² of its site's others. If all drift, their ρ says so."""
-    sums, variances = np.split(runs, 2)
+    sums, variances = runs.reshape(2, -1, len(site))
     squares, seen = sums**2 / np.maximum(variances, 1e-300), variances[0] > 0
-    others = np.stack([np.bincount(site, row)[site] for row in squares]) - squares
+    others = np.array([np.bincount(site, row)[site] for row in squares]) - squares
     return (squares / np.maximum(others / np.maximum(np.bincount(site, seen)[site] - 1, 1), 1)).max(axis=0)

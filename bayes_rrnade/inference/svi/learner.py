@@ -122,8 +122,9 @@ class Learner(NamedTuple):
         curvature = fitted.curvature.diagonal()[0] / density.found.rows
         spreads = np.where(curvature > _MOST_REACH**-2, np.abs(curvature) + 1e-300, 1) ** -0.5
         learned = self._at_prior(structure.reaching(spreads))
-        density.program = learned.program(density.program)
-        return learned, self._problem(learned, density)
+        widened = Density(learned.program(density.program), density.found._replace(signature=None))
+        widened.vectorised = density.vectorised
+        return learned, self._problem(learned, widened)
 
     def _carried_on(self, learned: Progress, problem: Problem, step: Step) -> Progress:
         """With the step's belief, and the carried values with which the batch ends."""

@@ -9,7 +9,6 @@ reach other rows than their own are drawn from their priors instead, which have 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from ..gaussians import Normal
 from .draws import Balanced
@@ -31,19 +30,32 @@ def log_predictive(
     """Σ log p(row) under the members' mixture. If the rows are far out, half of r moves towards them."""
     near = towards(problem, ahead, start, steps) if needs_proposal(problem) else None
     theta, weights = _sample(problem, ahead, near, fix, problem.members)
-    mixed = (weights + np.log(shares + 1e-300)[:, None, None]).reshape(-1, weights.shape[2])
-    if np.median(1 / (softmax(mixed, axis=0) ** 2).sum(axis=0)) < FEW and not problem.coupled:
+    total, effective = _mixed(weights, shares)
+    if effective < FEW and not problem.coupled:
         near = near or towards(problem, ahead, start, steps)
         more = _sample(problem, near.globals, near, fix, problem.members)
         theta, weights = np.hstack([theta, more[0]]), np.hstack([weights, more[1]])
         odds = near.globals.log_density(theta) - ahead.log_density(theta)
-        weights += np.log(2) - np.logaddexp(0, odds)[..., None]
-    return float(logsumexp(_log_mean(weights), axis=0, b=shares[:, None]).sum())
+        total, _ = _mixed(weights + (np.log(2) - np.logaddexp(0, odds))[..., None], shares)
+    return total
+
+
+def _mixed(weights: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    """Σ log p(row) from `log_weights`, and the median row's effective draws."""
+    mixed = (weights + np.log(shares / weights.shape[1] + 1e-300)[:, None, None]).reshape(
+        -1, weights.shape[2]
+    )
+    mixed -= (top := mixed.max(axis=0))
+    sums = np.exp(mixed, out=mixed).sum(axis=0)
+    effective = np.sort(sums**2 / np.einsum("sr,sr->r", mixed, mixed))[len(sums) // 2]
+    return float((top + np.log(sums)).sum()), effective
 
 
 def row_densities(problem: Problem, ahead: Normal, fitted: Guess, fix: Fix) -> np.ndarray:
     """(K, rows): each member's own, from the same noise, with a fit's locals as their proposal."""
-    return _log_mean(_sample(problem, ahead, fitted, fix, 1)[1])
+    weights = _sample(problem, ahead, fitted, fix, 1)[1]
+    weights -= (top := weights.max(axis=1, keepdims=True))
+    return top[:, 0] + np.log(np.exp(weights, out=weights).mean(axis=1))
 
 
 def needs_proposal(problem: Problem) -> bool:
@@ -65,8 +77,9 @@ def log_weights(problem: Problem, theta: np.ndarray, fitted: Guess | None, noise
         density, scales = problem.densities[-1], fitted.locals.precision.root.scales / WIDENING
         weights = problem.by_row(fitted.points(theta - fitted.globals.mean[:, None], WIDENING * noise[None]))
         proposal = (np.log(scales[:, None]) - (noise**2 + np.log(2 * np.pi)) / 2) * density.local_weights
-        np.subtract.at(weights.T, density.owners, proposal.T)
-    return np.nan_to_num(weights, nan=-1e300, neginf=-1e300)
+        for column in density.owners.argsort(kind="stable").reshape(density.found.rows, -1).T:
+            weights[..., : len(column)] -= proposal.take(column, axis=2)
+    return np.minimum(np.fmax(weights, -1e300, out=weights), 1e300, out=weights)
 
 
 def _sample(
@@ -90,8 +103,3 @@ def _sample(
         return theta, weights if problem.densities[-1].found.plate else weights.sum(axis=2, keepdims=True)
 
     return problem.unvectorised_if_need_be(attempt)
-
-
-def _log_mean(weights: np.ndarray) -> np.ndarray:
-    top = weights.max(axis=1)
-    return top + np.log(np.exp(weights - top[:, None]).mean(axis=1))

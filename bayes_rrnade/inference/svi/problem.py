@@ -1,6 +1,5 @@
 """Batches as one function of the global and local values, for each member: the f of the ELBO."""
 
-import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -18,7 +17,7 @@ from .sites import Sites
 from .starting import prior_draws
 from .state import State
 
-_LEAST_PROBES = 16  # Fewer are no faster, and take a curved likelihood less well.
+_LEAST_PROBES = 16, 8  # For one member, and for several. Fewer take a curved likelihood less well.
 _LOOPED_PROBES = 4, 16  # The fewest and the most, where each draw is a run of the model.
 _CHUNK = 2**17  # Rows times draws that are computed at once.
 _OVERHEAD = 30_000  # Values whose arithmetic takes about as long as Pyro needs to run a model.
@@ -85,13 +84,16 @@ class Problem:
         # The priors count once, in the batch that shows the most groups.
         self._widest = int(np.argmax([(places < self.size).sum() for places in self._places]))
         displaced = sites.join({name: name in prior.inexact for name in sites.shapes})
-        displaced *= np.isin(np.arange(self.size), self._places[self._widest])
+        displaced *= np.bincount(self._places[self._widest], minlength=self.size)[: self.size]
         self.displaced = prior.mean, prior.precision * displaced
         self._weigh(weights)
         self.draw()
 
     def _weigh(self, weights: Sequence[np.ndarray]) -> None:
-        self.weights = [np.maximum(each, _LEAST_WEIGHT) if self.locals else each for each in weights]
+        if not self.locals:
+            self.weights, self.entropy = list(weights), weights[0][:, :0]
+            return
+        self.weights = [np.maximum(each, _LEAST_WEIGHT) for each in weights]
         own = [
             each[:, d.owners] * d.local_weights for each, d in zip(self.weights, self.densities, strict=True)
         ]
@@ -103,8 +105,8 @@ class Problem:
 
     def weighted(self, weights: Sequence[np.ndarray], **changes: Any) -> Self:
         """The same, with other weights, and other values of the attributes named."""
-        other = copy.copy(self)
-        vars(other).update(changes)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
         other._weigh(weights)
         return other
 
@@ -129,7 +131,7 @@ class Problem:
     def draw(self) -> None:
         """Fix the draws: as many as the curvature needs, or few if each is a run of the model."""
         blocks = [*self.like.blocks, *([self.size + np.arange(self.locals)] if self.locals else [])]
-        probes = max(_LEAST_PROBES, self.like.probes)
+        probes = max(_LEAST_PROBES[self.members > 1 and not self.locals], self.like.probes)
         if not self.vectorised:
             probes = max(int(np.clip(self.size, *_LOOPED_PROBES)), len(blocks[0]) if len(blocks) > 1 else 0)
         self.draws = Balanced.drawn(self.rng, max(probes, self.locals * self.coupled), blocks)
@@ -183,23 +185,24 @@ class Problem:
         for i, (density, places) in enumerate(zip(self.densities, self._places, strict=True)):
             inexact = self.inexact if i == self._widest else ()
             try:
-                total, slopes, top = self._batch(density, self.inputs(points, i), self.weights[i], inexact)
+                total, top, *slopes = self._batch(density, self.inputs(points, i), self.weights[i], inexact)
             except torch.linalg.LinAlgError:  # A step too far.
                 return Gradients(value - np.inf, data, data[..., : self.size] if self.inexact else None, best)
-            slopes = slopes.reshape(len(slopes), members, count, -1)
-            value += total.reshape(members, count).mean(axis=1)
-            best = np.maximum(best, top.reshape(members, count).mean(axis=1))
-            data[..., places] += slopes[0, ..., : len(places)]
+            slopes = [each.reshape(members, count, -1) for each in slopes]
+            value += total.reshape(members, count).sum(axis=1) / count
+            best = np.maximum(best, top.reshape(members, count).sum(axis=1) / count)
+            at = slice(None) if len(places) == points.shape[2] and (np.diff(places) == 1).all() else places
+            data[..., at] += slopes[0][..., : len(places)]
             if inexact:
                 priors = np.zeros_like(points)
-                priors[..., places] = slopes[1, ..., : len(places)]
+                priors[..., at] = slopes[1][..., : len(places)]
             if self.state is not None:
                 noise, weight = (
                     points[..., self._noise],
                     self.entropy[:, None, self._noise.start - self.size :],
                 )
                 of_state = (
-                    slopes[0, ..., len(places) :] * self.state.values(points[..., : self.size], noise)[1]
+                    slopes[0][..., len(places) :] * self.state.values(points[..., : self.size], noise)[1]
                 )
                 data[..., : self.size] += of_state @ self.state.slope.mT
                 data[..., self._noise] += of_state @ self.state.root.mT - weight * noise
@@ -208,31 +211,22 @@ class Problem:
 
     def _batch(
         self, density: Density, inputs: np.ndarray, weights: np.ndarray, inexact: Collection[str]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each input: f, the gradients of the rows and of the priors, and the best row's density."""
+    ) -> Sequence[np.ndarray]:
+        """At each input: f, the best row's density, and the gradients of the rows and of the priors."""
         results, widths = [], density.found.widths
-        member = np.arange(len(inputs)) * len(weights) // len(inputs)
+        member = np.arange(len(inputs)) // (len(inputs) // len(weights))
         for part in _chunks(len(inputs), density.found.rows):
-            leaves = torch.from_numpy(inputs[part]).requires_grad_()
-            rows, prior = density.terms(leaves, inexact)
-            densities, counted = rows.detach().numpy(), weights[member[part]]
-            top = np.where(
-                (widths > 0) & (counted > _LEAST_WEIGHT), densities / np.maximum(widths, 1e-9), -np.inf
-            ).max(axis=1)
-            if top.max() > self.ceiling - 10:  # p·c/(p + c) is p, until p comes near the ceiling c.
-                most = torch.from_numpy(np.where(widths > 0, self.ceiling * widths, 1e300))
-                rows = -torch.logaddexp(-rows, -most)
-            terms = [(rows * torch.from_numpy(counted)).sum(1), *([prior] if inexact else [])]
-            slopes = [_gradient(term, leaves) for term in terms]
-            results.append((sum(terms).detach().numpy(), np.stack(slopes, axis=1), top))  # type: ignore[union-attr]
-        total, stacked, top = map(np.concatenate, zip(*results, strict=True))
-        return total, stacked.swapaxes(0, 1), top
-
-
-def _gradient(values: torch.Tensor, leaves: torch.Tensor) -> np.ndarray:
-    if not values.requires_grad:
-        return np.zeros(leaves.shape)
-    return torch.autograd.grad(values.sum(), leaves, retain_graph=True)[0].numpy()
+            counted = weights[member[part]]
+            densities, total, *slopes = density.differentiate(inputs[part], counted, inexact)
+            if (widths != 1).any() or weights.min() <= _LEAST_WEIGHT:
+                counts = (widths > 0) & (counted > _LEAST_WEIGHT)
+                densities = np.where(counts, densities / np.maximum(widths, 1e-9), -np.inf)
+            top = densities.max(axis=1)
+            if top.max() > self.ceiling - 10:
+                most = np.where(widths > 0, self.ceiling * widths, 1e300)
+                _, total, *slopes = density.differentiate(inputs[part], counted, inexact, most)
+            results.append((total, top, *slopes))
+        return results[0] if len(results) == 1 else list(map(np.concatenate, zip(*results, strict=True)))
 
 
 def _chunks(points: int, rows: int) -> Iterator[slice]:

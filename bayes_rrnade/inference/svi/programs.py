@@ -1,7 +1,7 @@
 """Batches that a stream keeps: copied, joined, cut, and in a checkpoint."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,19 @@ def _mapped(program: Program, change: Callable[[torch.Tensor], torch.Tensor]) ->
 
     return program._replace(
         args=tuple(map(one, program.args)), kwargs={k: one(v) for k, v in program.kwargs.items()}
+    )
+
+
+def tensors(program: Program) -> list[torch.Tensor]:
+    """Its arguments that are tensors, and then its carried values."""
+    return [*filter(torch.is_tensor, arguments(program)), *map(torch.tensor, program.carried.values())]
+
+
+def with_tensors(program: Program, values: Iterable[Any]) -> Program:
+    """With others in the place of its `tensors`."""
+    left = iter(values)
+    return _mapped(program, lambda _: next(left))._replace(
+        carried=dict(zip(program.carried, left, strict=True))
     )
 
 

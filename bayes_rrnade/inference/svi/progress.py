@@ -92,15 +92,16 @@ class Progress(NamedTuple):
         """(count, n) in unconstrained space from a mixture of members, and the member (count,) of each."""
         noise = rng.standard_normal((count, normal.mean.shape[1]))
         if count >= _MATCHED:
-            noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
+            noise -= noise.mean(axis=0)
+            noise *= np.sqrt(count / np.einsum("si,si->i", noise, noise))
         member = np.zeros(count, int)
         if shares is not None and len(shares) > 1:
             member = rng.permutation(
                 np.searchsorted(shares.cumsum()[:-1], (np.arange(count) + rng.random()) / count)
             )
         for k in np.unique(member):
-            own = taken(normal, [k])
-            noise[member == k] = self.structure.fix_points(own.draw(noise[member == k])[0], own.mean[0])
+            own, its = (taken(normal, [k]), member == k) if len(normal.mean) > 1 else (normal, slice(None))
+            noise[its] = self.structure.fix_points(own.draw(noise[its])[0], own.mean[0])
         return noise, member
 
     def sites(self, free: np.ndarray, rng: np.random.Generator) -> Draws:

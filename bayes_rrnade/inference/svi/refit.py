@@ -20,6 +20,7 @@ _SEARCHED = 256  # Rows. Beyond, no new start is tried: each costs a whole fit t
 # Evaluations. A small model may take many: after an outage, its noise has far to go. A large one must
 # converge in few. A network never does, and predicts worse for its refits, so they are dropped.
 _SMALL_STEPS, _STEPS, _LARGE_STEPS = 60, 12, 6
+_SLACK = 0.3
 _PASSES, _FARTHEST = 6, 3.0  # Of the filter, and the standard deviations that one may move a typical value.
 
 
@@ -79,7 +80,9 @@ class Refitter(NamedTuple):
             return self._filtered(members, base)
         problem, is_hierarchy = self.problem(), self.structure.is_hierarchy
         steps = _SMALL_STEPS if problem.size <= LARGE else _STEPS if is_hierarchy else _LARGE_STEPS
-        fitted = fit(problem, base, Guess(members.posterior), min(self.steps, steps), self.structure.shared)
+        fitted = fit(
+            problem, base, Guess(members.posterior), min(self.steps, steps), self.structure.shared, _SLACK
+        )
         settled = is_hierarchy or bool(fitted.converged.any())
         if problem.size > LARGE and not settled:
             return Refit(members, False)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..gaussians import Normal
+from ..gaussians.dense import first
 from .draws import orthogonal
-from .elbo import Guess, first
+from .elbo import Guess
 from .problem import Problem
 
 _PROBES = 12

@@ -22,8 +22,10 @@ class Sites(NamedTuple):
         return [prod(shape) for shape in self.shapes.values()]
 
     def join(self, arrays: Mapping[str, Any]) -> np.ndarray:
-        pieces = [np.broadcast_to(arrays[name], shape).ravel() for name, shape in self.shapes.items()]
-        return np.concatenate([np.empty(0), *pieces])
+        flat = np.empty(sum(self.sizes))
+        for name, piece in self.split(flat).items():
+            piece[...] = arrays[name]
+        return flat
 
     @property
     def owners(self) -> np.ndarray:
@@ -32,6 +34,8 @@ class Sites(NamedTuple):
 
     def places(self, corners: Mapping[str, tuple[int, ...]]) -> np.ndarray:
         """Where the elements lie of each site's first corner, of the shape given, in the order given."""
+        if list(corners.items()) == list(self.shapes.items()):
+            return np.arange(sum(self.sizes))
         numbers = self.split(np.arange(sum(self.sizes)))
         return np.concatenate(
             [numbers[name][tuple(map(slice, shape))].ravel() for name, shape in corners.items()]
@@ -39,6 +43,7 @@ class Sites(NamedTuple):
 
     def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """(..., n) -> {name: (..., *shape)}."""
-        pieces = np.split(flat, np.cumsum(self.sizes), axis=-1)
-        named = zip(self.shapes.items(), pieces, strict=False)
-        return {name: piece.reshape(flat.shape[:-1] + shape) for (name, shape), piece in named}
+        pieces, start = {}, 0
+        for name, shape in self.shapes.items():
+            pieces[name] = flat[..., start : (start := start + prod(shape))].reshape(flat.shape[:-1] + shape)
+        return pieces

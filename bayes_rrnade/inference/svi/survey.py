@@ -1,12 +1,15 @@
 """One checked run of a model on a batch: its data plate, its global and local sites, its errors."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
+from copy import copy
+from typing import Any
 
 import numpy as np
 import torch
 
 from ...errors import InputError
+from . import programs
 from .dependence import dependence
 from .enumeration import Enumeration, Values
 from .findings import Survey
@@ -14,7 +17,7 @@ from .gaps import is_gap
 from .handler import Program, Site, Trace, pinned, validation
 from .lengths import following, unmoved
 from .points import changed_shape
-from .scores import log_density, plate_of
+from .scores import log_density, plate_of, weight
 from .starting import centre, resumed
 from .tensors import Lineage
 
@@ -53,6 +56,7 @@ def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None)
         carried=list(dict.fromkeys(trace.carried)),
         computed=trace.computed,
     )
+    found = found._replace(signature=_signature(program, found, densities, lineage))
     program = program._replace(initial={name: sites[name]["initial"] for name in found.points})
     _check_discrete(program, found, lineage)
     _check_lengths(program, found, known)
@@ -63,6 +67,32 @@ def check_globals(found: Survey, expected: Collection[str]) -> None:
     for name in sorted(set(found.globals) ^ set(expected)):
         change = "is new" if name in found.globals else "is missing"
         raise InputError(f"global site {name!r} {change}: every batch must have the same global sites")
+
+
+def _signature(program: Program, found: Survey, densities: Values, lineage: Lineage) -> Hashable | None:
+    """The run's steps, and all else that a `Density` computes with."""
+    given = programs.arguments(program)
+    inputs = [value for value in given if torch.is_tensor(value)]
+    if lineage.sources([v for v in given if not torch.is_tensor(v)]) or any(
+        each.layout != torch.strided or each.requires_grad for each in inputs
+    ):
+        return None
+    plates = [[(f.name, f.dim, f.size) for f in site["cond_indep_stack"]] for site in found.sites.values()]
+    # Sums over discrete values take their weights from this run, so those count by value.
+    summed = [
+        [each, weight(found.sites[name]).clone(), copy(found.sites[name]["mask"])]
+        for name, each in found.enumeration.choices.items()
+    ]
+    steps = lineage.signature(
+        [*densities.values(), *(found.computed[n]["value"] for n in found.carried)], summed
+    )
+    facts = (
+        [(each.dtype, each.stride()) for each in inputs],
+        [(name, value.dtype.str, value.shape, value.strides) for name, value in program.carried.items()],
+        [list(densities), plates, found.plate, found.rows, found.idle, found.pinned, found.carried],
+    )
+    code: Any = getattr(program.model, "__code__", type(program.model))
+    return None if steps is None else (code, steps, repr(facts))
 
 
 def _idle(trace: Trace, lineage: Lineage) -> list[str]:

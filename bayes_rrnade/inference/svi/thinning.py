@@ -18,7 +18,7 @@ from .predictive import log_weights
 from .problem import Problem
 from .replay import NEGLIGIBLE, Block, Check
 
-_FAR = 192  # Values that are drawn far around the posterior, as if it rested on
+_FAR = 192  # Values, at most, that are drawn far around the posterior, as if it rested on
 _FAR_ROWS = 8  # so many rows for each parameter.
 _CONTEXTS = 0, 1, 2, 4, 8, 16, 32  # How many earlier rows a row may read.
 _ROUNDS, _LEAST_KEPT = 12, 0.05  # Of calibration, and the share of its weight that a row keeps in one.
@@ -102,8 +102,9 @@ def _context(block: Block, check: Check) -> int | None:
 def _features(problem: Problem, posterior: Normal) -> list[np.ndarray]:
     """For each block (rows, n + any): the slopes along the posterior's axes, then densities farther out."""
     size, total = problem.size, sum(each.sum() for each in problem.weights)
+    count = min(_FAR, (size + 4) ** 2 // 2)  # Somewhat more than a quadratic has terms.
     wide = posterior.forget(problem.prior, np.full((1, 1), min(_FAR_ROWS * size / total, 1)))
-    far = wide._replace(mean=posterior.mean).draw(problem.rng.standard_normal((_FAR, size)))
+    far = wide._replace(mean=posterior.mean).draw(problem.rng.standard_normal((count, size)))
     points = np.hstack([posterior.draw(np.vstack([np.eye(size), -np.eye(size), np.zeros(size)])), far])
     features = []
     for densities in _log_densities(problem, posterior, points):
@@ -111,7 +112,7 @@ def _features(problem: Problem, posterior: Normal) -> list[np.ndarray]:
         with np.errstate(invalid="ignore"):
             outer = outer - centre
             sane = np.where(np.abs(outer).max(axis=1, keepdims=True) < 1e6, outer, 0)
-            features.append(np.nan_to_num(np.vstack([(up - down) / 2, sane]).T, posinf=0, neginf=0))
+            features.append(np.vstack([np.nan_to_num((up - down) / 2, posinf=0, neginf=0), sane]).T)
     return features
 
 

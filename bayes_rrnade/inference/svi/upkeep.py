@@ -23,7 +23,10 @@ _ROWS_A_VALUE, _LEAST_ROWS, _BLOCKS, _BYTES = 128, 2048, 64, 2**23
 # With a carried state, rows can only be run one after the other. Without locals that is often a loop.
 _STATE_ROWS, _STATE_BLOCKS, _LOOP_ROWS = 4096, 256, 512
 _FEW = 256  # Rows that are not worth cutting down.
-_YOUNG, _YOUNG_IF_LARGE = 512, 128  # Rows of the stream up to which every member is refitted.
+_YOUNG, _YOUNG_IF_LARGE = (
+    512,
+    128,
+)  # Rows of the stream up to which every member of a dense posterior is refitted.
 _INFLUENTIAL = 0.1  # The share in predictions from which a member's rows are worth fitting again.
 # Of the stream between refits that also measure how sure a hierarchy's or a state's shared values can be.
 _HIERARCHY_GROWTH, _STATE_GROWTH = 1.25, 1.6
@@ -44,7 +47,8 @@ class Upkeep(NamedTuple):
     def run(self, learned: Progress, replay: Replay) -> Progress:
         (members, record, _), schedule = learned.belief, learned.schedule
         leading = np.arange(len(record.shares)) == record.leader
-        influential = (record.shares >= _INFLUENTIAL) | leading | self._is_young(learned)
+        everyone = self._is_young(learned) and isinstance(self.latest.like, Dense)
+        influential = (record.shares >= _INFLUENTIAL) | leading | everyone
         full = self._is_full(replay)
         due = schedule.has_moved(members.posterior, influential)
         due = (due | influential & (schedule.has_grown or (full and not self._thins))) & (replay.totals > 0)
