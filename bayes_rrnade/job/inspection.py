@@ -82,7 +82,6 @@ def _of_job(learner: Learner) -> dict[str, Any]:
 def _of_copy(number: int, path: Path) -> dict[str, Any]:
     try:
         head = last_saved(path)
-        head.extra["job"].pop("arrivals", None)
         saved = Saved.from_dict(head.extra)
     except (CheckpointError, KeyError, TypeError):
         return {"number": number, "rows": None, "last_time": None} | _file(path)

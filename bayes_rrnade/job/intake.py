@@ -188,10 +188,10 @@ def take_labels(learner: Learner, rows: Rows, notes: Notes) -> tuple[list[bool],
         frame = _frame(plan, block)
         found, tickets = _keys(plan, frame), _tickets(learner, frame, [row.get(own) for row in rows], own)
         shown, events = results.with_file_times(plan, frame), []
-        labels = mutes.silence(learner.saved.mutes, plan, frame, microseconds(plan, shown))[0][
-            outcome
-        ].tolist()
-        for number, (key, ticket, label) in enumerate(zip(found, tickets, labels, strict=True)):
+        heard = mutes.silence(learner.saved.mutes, plan, frame, microseconds(plan, shown))[0]
+        for number, (key, ticket, label) in enumerate(
+            zip(found, tickets, heard[outcome].tolist(), strict=True)
+        ):
             try:
                 if ticket is not None:
                     events += model.learn_label((key, ticket) if plan.choices.key else ticket, label)
@@ -202,11 +202,8 @@ def take_labels(learner: Learner, rows: Rows, notes: Notes) -> tuple[list[bool],
 
 
 def name_of_ticket(plan: Roster) -> str:
-    return (
-        f"own_{TICKET}"
-        if TICKET in (*plan.having("key", "time", "label", "target"), *plan.key_parts)
-        else TICKET
-    )
+    taken = *plan.having("key", "time", "label", "target"), *plan.key_parts
+    return f"own_{TICKET}" if TICKET in taken else TICKET
 
 
 def _tickets(learner: Learner, frame: pd.DataFrame, given: list[Any], name: str) -> list[int | None]:

@@ -54,9 +54,8 @@ class Learner:
         saved, plan = self.saved, self.saved.plan
         self.model = settings.follow(plan, self.model)
         saved.settings, shown = storable(self.model.settings), results.with_file_times(plan, frame)
-        frame, muted = mutes.silence(
-            saved.mutes, plan, frame.reset_index(drop=True), microseconds(plan, shown)
-        )
+        times = microseconds(plan, shown)
+        frame, muted = mutes.silence(saved.mutes, plan, frame.reset_index(drop=True), times)
         fates = np.full(len(frame), NEW) if fates is None else fates
         fates = np.where(muted & np.isin(fates, (NEW, LATE)), MUTED, fates)
         new, late, first_row = fates == NEW, fates == LATE, self.model.rows_seen
@@ -67,9 +66,7 @@ class Learner:
             results.date_events(result.events, shown[plan.time][new], first_row)
         if saved.mutes:
             result = replace(result, events=[event for event in result.events if not self._is_muted(event)])
-        for key in (
-            frame[plan.choices.key][fates == MUTED].unique() if plan.choices.key and muted.any() else ()
-        ):
+        for key in set(frame[plan.choices.key][fates == MUTED]) if plan.choices.key and muted.any() else ():
             self.model.pause(key)
         saved.sums = dict((Totals(saved.sums) + result.totals).sums)
         rows = result.rows if new.all() else _in_place([result.rows, *others], frame.index)
@@ -103,9 +100,8 @@ class Learner:
         return shown, _in_place(self._assess(frame, np.ones(len(frame), bool)), frame.index)
 
     def _assess(self, frame: pd.DataFrame, wanted: np.ndarray) -> list[pd.DataFrame]:
-        return (
-            [self.model.assess(*settings.arguments(self.saved.plan, frame[wanted]))] if wanted.any() else []
-        )
+        plan = self.saved.plan
+        return [self.model.assess(*settings.arguments(plan, frame[wanted]))] if wanted.any() else []
 
     def _is_muted(self, event: Mapping[str, Any]) -> bool:
         if event["kind"] not in _OF_ABSENCE:

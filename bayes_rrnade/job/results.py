@@ -18,11 +18,9 @@ NO_TIME = np.iinfo(np.int64).min
 
 
 def microseconds(plan: Roster, frame: pd.DataFrame) -> np.ndarray:
-    return (
-        file_times(frame, plan.time).to_numpy(TIME).view(np.int64)
-        if plan.time
-        else np.full(len(frame), NO_TIME)
-    )
+    if not plan.time:
+        return np.full(len(frame), NO_TIME)
+    return file_times(frame, plan.time).to_numpy(TIME).view(np.int64)
 
 
 def as_given(plan: Roster, stamps: pd.Series) -> pd.Series:

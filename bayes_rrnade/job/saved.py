@@ -40,7 +40,7 @@ class Saved:
 
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
-        job = extra["job"]
+        job = {name: value for name, value in extra["job"].items() if name != "arrivals"}
         plan, ledger = Roster.from_dict(job["plan"]), Ledger.from_dict(job["ledger"])
         mutes, marks = (
             [Mute(**m) for m in job.get("mutes", ())],

@@ -29,9 +29,8 @@ KEYED_STEP_SECONDS = 4.0  # each step has a cost for each key in it
 @contextmanager
 def opened(job: Job, warn: Callable[[str], None]) -> Iterator["Session"]:
     with ExitStack() as stack:
-        yield Session(
-            job, stack.enter_context(locked(job.checkpoint, warn)) if job.checkpoint else None, warn, stack
-        )
+        store = stack.enter_context(locked(job.checkpoint, warn)) if job.checkpoint else None
+        yield Session(job, store, warn, stack)
 
 
 class Session:
@@ -111,9 +110,8 @@ class Session:
 
     def _timed(self) -> Iterator[Step]:
         """At every yield, the account covers exactly the rows handed out so far."""
-        delivery = Delivery(
-            self.saved.marks, self.saved.drops, self._store.seen if self._store else None, files=True
-        )
+        seen = self._store.seen if self._store else None
+        delivery = Delivery(self.saved.marks, self.saved.drops, seen, files=True)
         for frame, origins in self.stream.frames():
             size = 0  # It grows while all rows are repeats.
             yield frame[:0], None

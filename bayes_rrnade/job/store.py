@@ -33,6 +33,7 @@ from .saved import Saved
 SAVE_SHARE = 0.1  # The most of its time that a job spends on saves,
 _MOST_UNSAVED = 2**27  # unless so many bytes of recent rows are waiting for one.
 MOST_RECEIPTS = 100_000  # Requests that are known again.
+_FOLDED = "UPDATE requests SET body = NULL WHERE body NOT NULL AND number <= ?"
 
 
 class Store:
@@ -42,11 +43,7 @@ class Store:
         self.path, self.notes, self.positions = path, Notes(warn), dict[str, Any]()
         self.database = Database(path, snapshot=snapshot) if is_database(path) else None
         self.learner: Learner | None = None
-        self._folder, self._saved_at, self._took = (
-            None if snapshot else str(Path(path).resolve().parent),
-            0.0,
-            0.0,
-        )
+        self._folder, self._took = None if snapshot else str(Path(path).resolve().parent), 0.0
         with ExitStack() as stack:
             stack.callback(self.close)
             self.load()
@@ -60,13 +57,10 @@ class Store:
             return
         found = database.head() if database else checkpoint.read(self.path)
         if not is_job(found.extra):
-            raise CheckpointError(
-                f"{self.path} was saved from Python, and does not say which rows it has learned"
-            )
-        if prints := found.extra["job"].pop("arrivals", None):
-            self.seen.add(
-                np.resize([NO_TIME, -NO_TIME - 1], len(prints)), "null", np.array(prints, np.uint64)
-            )
+            raise CheckpointError(f"{self.path} was saved from Python, and is no job's checkpoint")
+        if prints := found.extra["job"].get("arrivals"):
+            any_time = np.resize([NO_TIME, -NO_TIME - 1], len(prints))
+            self.seen.add(any_time, "null", np.array(prints, np.uint64))
         lazily = database and found.kind == "Keyed"
         model = Keyed._from_head(found, self._model_of) if lazily else restore(found, self.path)
         learner = self.take_up(Learner(model, Saved.from_dict(found.extra)), changed=not lazily)
@@ -192,11 +186,8 @@ class Store:
                 with database.commit(data) as connection:
                     seen.write(connection, chunks)
                     history.write(connection, events)
-                    folded = "UPDATE requests SET body = NULL WHERE number <= ? AND body NOT NULL"
-                    connection.execute(
-                        "DELETE FROM requests WHERE number <= ?1 - ?2", [number, MOST_RECEIPTS]
-                    )
-                    connection.execute(folded, [number])
+                    connection.execute("DELETE FROM requests WHERE number <= ?", [number - MOST_RECEIPTS])
+                    connection.execute(_FOLDED, [number])
                 stack.close()
         database.sweep(changes.keys if changes else [""])
 
