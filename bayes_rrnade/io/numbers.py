@@ -15,6 +15,7 @@ from .block import Block, as_text, distinct, mask
 from .text import MISSING
 
 NO_NUMBER = MISSING | {"none", "nil", "missing", "-", "--", ".", "n.a.", "nat", "-nan", "\u2013", "\u2014"}
+_NO_PART = re.compile(r"[:/]|[0-9]-[0-9]")  # Of any number. Dates and times are turned away quickly.
 _OTHER = {".": ",", ",": "."}
 _PLAIN = {mark: rf"[+-]?([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][+-]?[0-9]+)?" for mark in _OTHER}
 _GAP = {mark: f"[{other} '\u2019]" for mark, other in _OTHER.items()}  # between groups of digits
@@ -30,6 +31,8 @@ def spelled(cell: str, mark: str) -> float | None:
     >>> spelled("(1,234.50)", "."), spelled("1 234,5 €", ","), spelled("12 apples", ".")
     (-1234.5, 1234.5, None)
     """
+    if _NO_PART.search(cell):
+        return None
     cell = re.sub(r"[$€£¥%]", "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-").strip()
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", cell):
         cell = "-" + (negative[1] or negative[2]).strip()
