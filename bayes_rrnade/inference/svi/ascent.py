@@ -19,7 +19,8 @@ _LEAST_SHARE = 1 / 20  # If so short a step of the precisions fails, their targe
 _RESHAPED = 0.25  # Nats a value. After a larger change of the precisions, old gradients no longer compare.
 # A fit has also converged if so many evaluations have gained under so many nats for each global value past
 # the first few. A network creeps along its valleys for long, and predicts no better for it.
-_STALL_STEPS, _STALL_GAIN, _FEW = 6, 0.02, 16
+_STALL_STEPS, _STALL_GAIN, _FEW = 6, 0.005, 16
+_TRUSTED = 2  # Evaluations. Such a model, if it needs more, gains far more than each step promises.
 # Moves and the falls of the gradient, (K, N) each. A member to which a pair does not apply has zeros.
 Pairs = tuple[tuple[np.ndarray, np.ndarray], ...]
 
@@ -55,7 +56,8 @@ def maximise(
         slope = (direction * point.gradient).sum(axis=1)
         moving = climb.length * slope > 2 * enough * f.temperature
         still = ~moving & ~((climb.share > 0) & (point.gap > enough_spread)) | np.isinf(point.value)
-        still |= (climb.length == 1) & (slope / 2 + point.gap < climb.slack)
+        if stall <= 0 or climb.values.shape[1] <= _TRUSTED:
+            still |= (climb.length == 1) & (slope / 2 + point.gap < climb.slack)
         if (
             climb.pairs
             and (misled := _has_pairs(climb) & ((slope <= 0) | (still & (climb.length < 1)))).any()

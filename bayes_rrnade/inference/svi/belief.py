@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..forgetting import Info, Outcome, Policy, Record
-from ..gaussians import Dense, Matrix, Normal, replaced, taken
+from ..gaussians import Dense, Matrix, Normal, joined, replaced, taken
 from . import choice, covariance, jumps
 from .choice import Reach
 from .elbo import Guess
@@ -22,8 +22,9 @@ _ROUNDS = 5  # At most this many fits of one batch, while a member's ρ settles.
 # Nats, in all and for each value, by which a new ρ may move a fit that is not made again.
 _SETTLED = 0.05, 0.002
 _NEAR, _FAR = 2.0, 1e4  # By how much a precision may fall short of a fit's: its own, or another member's.
-# Values held whole, up to which each member has a fit of its own, and each that has a say.
-_ALL_APART, _MOST_APART = 48, 200
+# Values held whole, up to which each member has a fit of its own, and each that has a say. Between the two,
+# the others take the nearest of those fits, unless its evaluations show that the batch is far from quadratic.
+_ALL_APART, _MOST_APART, _QUADRATIC = 48, 200, 3
 _SAY = 0.05  # A share in predictions. It is also a member's slack, in nats, times its share,
 _SLACK = 0.3, 3.0  # within these bounds. At the upper one it has
 _FEW_STEPS = 3  # only so many evaluations.
@@ -105,13 +106,8 @@ class Step(NamedTuple):
     several_optima: bool  # Only a first fit looks for more than one.
 
 
-def _apart(problem: Problem, record: Record) -> np.ndarray:
-    """Flags for the members that can afford a fit of their own."""
-    size = problem.size + problem.locals * problem.coupled if isinstance(problem.like, Dense) else np.inf
-    flags = (size <= _ALL_APART) | (size <= _MOST_APART) & (record.shares >= _SAY)
-    flags[0] |= size <= _MOST_APART
-    flags[record.leader] = True
-    return flags
+def _is_affordable(problem: Problem, most: int = _MOST_APART) -> bool:
+    return isinstance(problem.like, Dense) and problem.size + problem.locals * problem.coupled <= most
 
 
 class Lesson(NamedTuple):
@@ -132,7 +128,7 @@ class Lesson(NamedTuple):
         kept = members.state.forget(prior, rho, reach.order())
         ahead = members.corrected.forget(prior, rho, reach.order()) if members.corrected else kept
         fitted, several = self._fitted(kept, first)
-        after = members.absorbed(kept, prior, fitted, first or all(_apart(self.problem, record)))
+        after = members.absorbed(kept, prior, fitted, first or len(rho) == 1 or _is_affordable(self.problem))
         sound = after.is_finite() & np.isfinite(fitted.value)
         if not sound.any():
             raise InputError("the fit to this batch is not finite")
@@ -162,10 +158,17 @@ class Lesson(NamedTuple):
         slack = (_SAY / record.shares).clip(*_SLACK)
         slack[[0, record.leader]] = _SLACK[0]
         steps = np.where(slack < _SLACK[1], self.steps, min(self.steps, _FEW_STEPS))
-        start, own = Guess(members.posterior), _apart(problem, record)
+        start, own = Guess(members.posterior), np.full(problem.members, _is_affordable(problem, _ALL_APART))
+        if _is_affordable(problem):
+            own[0], own[record.shares >= _SAY] = True, True
+        own[record.leader] = True
         if own.all():
             return fit(problem, kept, start, steps, shared, slack), False
         fitted = fit(problem[own], *taken((kept, start), own), steps[own], shared, slack[own])
+        if problem.effort.evaluations > _QUADRATIC and _is_affordable(problem):
+            few = np.minimum(steps[~own], _FEW_STEPS)
+            others = fit(problem[~own], *taken((kept, start), ~own), few, shared, slack[~own])
+            return taken(joined([fitted, others]), np.argsort(np.argsort(~own, kind="stable"))), False
         means = members.posterior.mean
         nearest = ((means[:, None] - means[own]) ** 2).sum(axis=2).argmin(axis=1)
         nearest[own] = range(own.sum())
