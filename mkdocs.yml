@@ -76,6 +76,7 @@ nav:
       - Incident benchmarks: benchmarks-incidents.md
       - Change benchmarks: benchmarks-changes.md
       - Posterior benchmarks: benchmarks-posteriors.md
+      - Update benchmarks: benchmarks-updates.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md
       - Data: data.md
