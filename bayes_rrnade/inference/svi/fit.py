@@ -61,6 +61,8 @@ def fit(
     point = problem.unvectorised_if_need_be(lambda: _first_point(objective, start))
     if np.isinf(point.value).all():
         raise InputError("the model's log density or its gradient is not finite on this batch")
+    if problem.densities[-1].found.uncertain:  # The state would hand a short fit's error on.
+        slack = 0.0
     point, converged = maximise(objective, point, left, np.full(problem.members, slack))
     # At the optimum all slopes add up to zero. Short of it, this at least keeps the mean where it is.
     slope = -(prior.slope(point.guess.globals.mean) + point.prior_slope) * point.used
