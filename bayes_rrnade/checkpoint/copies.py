@@ -31,7 +31,7 @@ def keep(path: str, most: int, is_database: bool) -> None:
     file = Path(os.path.realpath(path))
     target = file.with_name(f"{file.name}.kept-{max(kept(path), default=0) + 1}")
     if is_database:
-        with closing(Database(file)) as database:
+        with closing(Database(file, snapshot=True)) as database:
             database.copy_to(target, file)
     else:
         _copy(file, target)

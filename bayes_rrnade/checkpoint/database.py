@@ -5,8 +5,10 @@ between which requests go on. Then one transaction makes that generation current
 """
 
 import json
+import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -17,9 +19,9 @@ from .contents import Checkpoint
 from .format import StrPath, from_bytes, peek, read, replacing
 from .migrations import is_job
 
-_MAGIC, _APPLICATION = b"SQLite format 3\0", b"RRNA"
+_MAGIC, _APPLICATION, _PAGE = b"SQLite format 3\0", b"RRNA", 16384
 _SCHEMA = f"""
-    PRAGMA page_size = 16384;
+    PRAGMA page_size = {_PAGE};
     PRAGMA application_id = {int.from_bytes(_APPLICATION)};
     CREATE TABLE job (generation INTEGER, head BLOB);
     INSERT INTO job VALUES (0, NULL);
@@ -149,12 +151,22 @@ class Database:
             with self.transaction(durable=False) as connection:
                 some = rows[start : start + _TRANSACTION_DELETES]
                 connection.executemany("DELETE FROM blobs WHERE rowid = ?", some)
+            time.sleep(0.001)  # The lock is not fair: without this, a request would wait for them all.
 
     def copy_to(self, path: Path, like: Path) -> None:
-        """Of its last save. The copy gets the mode and the owner of the file `like`."""
-        with replacing(path, like) as draft, closing(Database(draft, str(path))) as copy:
+        """Of a snapshot's last save. The copy gets the mode and the owner of the file `like`.
+
+        It is forced to disk bit by bit, since a request's write may have to wait for all that is unwritten.
+        """
+        self.select("SELECT generation FROM job")
+        with (
+            replacing(path, like) as draft,
+            open(draft, "r+b") as file,
+            closing(Database(draft, str(path))) as copy,
+        ):
             with copy._reporting("write"):
-                self._connection.backup(copy._connection)
+                pages = _TRANSACTION_BYTES // _PAGE
+                self._connection.backup(copy._connection, pages=pages, progress=lambda *_: os.fsync(file))
             with copy.transaction() as connection:
                 connection.execute("DELETE FROM requests WHERE body IS NOT NULL")
 
