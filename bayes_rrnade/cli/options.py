@@ -165,7 +165,10 @@ class OwnModel:
     """A Pyro model to compare on, and the settings of its `StreamingSVI`."""
 
     function: Annotated[
-        Text, _own("--model", "FILE:FUNCTION", "Compare on this Pyro model. Its parameters name columns.")
+        Text,
+        _own(
+            "--model", "FILE:FUNCTION", "Compare on `RRNADE`, or a Pyro model whose parameters name columns."
+        ),
     ] = None
     batch: Annotated[int | None, _own("--batch", "N", "Rows in a batch; 32 by default.", min=1)] = None
     plate: Annotated[Text, _own("--plate", "NAME", "The data plate, if it cannot be told.")] = None

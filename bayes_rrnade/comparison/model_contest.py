@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..estimators.result import WARM_UP, Totals, mean_of
 from ..inference.checks import whole
 from ..io.notes import quoted
-from ..io.parameters import Parameters
+from ..io.parameters import InOrder, Parameters
 from ..report.bins import Bins
 from ..report.ranking import LEARNED, SCORES
 from ..report.recorder import Recorder
@@ -41,20 +41,28 @@ class ModelContest:
 
     def __init__(self, model: Any, batch: int, entrants: list[Method], settings: dict[str, Any]) -> None:
         from ..inference.svi import StreamingSVI
+        from ..inference.windowed import WindowedTrainer
+        from ..models.rrnade import RRNADE
 
         own = [p for p in inspect.signature(StreamingSVI).parameters if p not in ("model", "forgetting")]
         if others := [name for name in settings if name not in own]:
             raise InputError(f"{others[0]} does not apply to your own model; these do: {', '.join(own)}")
-        self._parameters, self._size = Parameters(model), whole(batch, "batch", 1)
+        self._parameters = InOrder(model) if isinstance(model, RRNADE) else Parameters(model)
+        self._size = whole(batch, "batch", 1)
         self._model, self._settings, self._file = model, settings, failures.file_of(model)
         self._methods = [m for m in entrants if m.trainer == "svi"]
         self._streams = {m.name: StreamingSVI(model, m.forgetting, **settings) for m in self._methods}
+        if isinstance(model, RRNADE):
+            self._methods.append(Method("windowed", "Adam, with no posterior", trainer="windowed"))
+            self._streams["windowed"] = WindowedTrainer(model, seed=settings.get("seed", 0))
         self._recorder, self._series = Recorder(batch=self._size), Bins(2048, self._size)
         self._totals = dict.fromkeys(self._streams, Totals())
         self._failed: Counter[str] = Counter()  # Batches, by policy.
         self._unreadable = 0
 
     def run(self, frames: Iterable[pd.DataFrame], progress: Callable[[int], None]) -> None:
+        if isinstance(self._parameters, InOrder):
+            frames = map(self._parameters.numbers, frames)
         batches = Batches(frames, self._parameters, self._size)
         for batch in batches:
             if batch.first == 0 and batches.text:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import InputError
 from . import names
@@ -58,6 +59,10 @@ class InOrder(Parameters):
     def __init__(self, model: Any) -> None:
         self._widths = {"x": model.columns, "inputs": model.inputs, "labels": int(bool(model.classes))}
         self.width = sum(self._widths.values())
+
+    def numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """If there are too many columns, those of numbers alone."""
+        return frame.select_dtypes(["number", "bool"]) if frame.shape[1] > self.width else frame
 
     def match(self, columns: Collection[str], source: str) -> dict[str, str]:
         if len(columns) != self.width:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from bayes_rrnade import RRNADE, compare
+
 
 def test_compare_gives_the_figures_of_run(cli):
     answer = cli(
@@ -54,3 +56,12 @@ def test_several_series_are_refused_without_advice_of_a_key(cli, table):
     both.to_csv("shops.csv", index=False)
     error = cli("compare shops.csv", 1).err
     assert "told apart by 'shop'" in error and "--inputs" in error and "--key" not in error
+
+
+def test_rrnade_is_ranked_with_the_windowed_trainer(cli, table):
+    found = cli("compare all.csv --model RRNADE --rows 192 --report page.html --json").json
+    own = compare(table[:192], model=RRNADE(2), batch=32, grid=[0.999]).summary
+    theirs, ours = ({m["name"]: m["mean_log_density"] for m in each["methods"]} for each in (found, own))
+    assert {"learned", "none", "0.999", "windowed"} <= ours.keys() and ours.items() <= theirs.items()
+    assert "windowed" in Path("page.html").read_text()
+    assert "--label does not apply" in cli("compare all.csv --model rrnade --label y", 1).err
