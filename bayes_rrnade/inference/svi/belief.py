@@ -13,7 +13,7 @@ from .choice import Reach
 from .elbo import Guess
 from .fit import Fit, fit
 from .outline import Outline
-from .predictive import row_densities
+from .predictive import MANY_ROWS, row_densities
 from .problem import Prior, Problem
 from .search import search
 from .state import State
@@ -23,7 +23,7 @@ _ROUNDS = 5  # At most this many fits of one batch, while a member's ρ settles.
 _SETTLED = 0.05, 0.002
 _NEAR, _FAR = 2.0, 1e4  # By how much a precision may fall short of a fit's: its own, or another member's.
 # Values held whole, up to which each member has a fit of its own, and each that has a say. Between the two,
-# the others take the nearest of those fits, unless its evaluations show that the batch is far from quadratic.
+# or with many rows, the others take the nearest of those fits, unless the batch proves far from quadratic.
 _ALL_APART, _MOST_APART, _QUADRATIC = 48, 200, 3
 _SAY = 0.05  # A share in predictions. It is also a member's slack, in nats, times its share,
 _SLACK = 0.3, 3.0  # within these bounds. At the upper one it has
@@ -158,7 +158,8 @@ class Lesson(NamedTuple):
         slack = (_SAY / record.shares).clip(*_SLACK)
         slack[[0, record.leader]] = _SLACK[0]
         steps = np.where(slack < _SLACK[1], self.steps, min(self.steps, _FEW_STEPS))
-        start, own = Guess(members.posterior), np.full(problem.members, _is_affordable(problem, _ALL_APART))
+        apart = _is_affordable(problem, _ALL_APART) and self.reach.rows < MANY_ROWS
+        start, own = Guess(members.posterior), np.full(problem.members, apart)
         if _is_affordable(problem):
             own[0], own[record.shares >= _SAY] = True, True
         own[record.leader] = True

@@ -20,6 +20,7 @@ PARTICLES = 256  # For one member. Several share twice as many.
 _LOOPED = 64  # In all, where each is a run of the model.
 BLIND = 4  # Times as many, where the locals come from their priors.
 WIDENING = 1.2  # Fitted locals are too narrow to be proposals as they are.
+MANY_ROWS = 2048  # From here on, a batch's time is its arithmetic, and members are judged on fewer draws.
 FEW = 4  # Effective draws for the median row.
 Fix = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Puts the point estimates into draws, given the means.
 
@@ -53,7 +54,8 @@ def _mixed(weights: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
 
 def row_densities(problem: Problem, ahead: Normal, fitted: Guess, fix: Fix) -> np.ndarray:
     """(K, rows): each member's own, from the same noise, with a fit's locals as their proposal."""
-    weights = _sample(problem, ahead, fitted, fix, 1)[1]
+    few = problem.densities[-1].found.rows >= MANY_ROWS and not problem.locals
+    weights = _sample(problem, ahead, fitted, fix, 1, PARTICLES // 4 if few else PARTICLES)[1]
     weights -= (top := weights.max(axis=1, keepdims=True))
     return top[:, 0] + np.log(np.exp(weights, out=weights).mean(axis=1))
 
@@ -83,7 +85,7 @@ def log_weights(problem: Problem, theta: np.ndarray, fitted: Guess | None, noise
 
 
 def _sample(
-    problem: Problem, globals_: Normal, fitted: Guess | None, fix: Fix, sets: int
+    problem: Problem, globals_: Normal, fitted: Guess | None, fix: Fix, sets: int, each: int = PARTICLES
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draws of θ (K, S, n), and their `log_weights`. The noise comes in one set, or in K.
 
@@ -93,9 +95,7 @@ def _sample(
     blocks = [block for block in (np.arange(size), size + np.arange(problem.locals)) if len(block)]
 
     def attempt() -> tuple[np.ndarray, np.ndarray]:
-        count = (
-            PARTICLES * min(members, 2) * (BLIND if problem.coupled else 1) if problem.vectorised else _LOOPED
-        )
+        count = each * min(members, 2) * (BLIND if problem.coupled else 1) if problem.vectorised else _LOOPED
         probes = -(-count // members // 2 ** len(blocks))
         noise = np.array([Balanced.drawn(problem.rng, probes, blocks).noise for _ in range(sets)])
         theta = globals_.draw(noise[..., :size])
