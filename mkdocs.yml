@@ -58,6 +58,7 @@ nav:
       - Classification: classification.md
       - Comparing forgetting: comparing.md
       - Your own model: own-model.md
+      - RRNADE and other networks: rrnade.md
       - Predictions and Pyro: pyro.md
       - Running in production: production.md
       - Running as a service: serve.md
@@ -77,6 +78,8 @@ nav:
       - Change benchmarks: benchmarks-changes.md
       - Posterior benchmarks: benchmarks-posteriors.md
       - Update benchmarks: benchmarks-updates.md
+      - Network benchmarks: benchmarks-networks.md
+      - Bandit benchmarks: benchmarks-bandits.md
       - The RRNADE paper: rrnade-paper.md
       - Power priors: power-priors.md
       - Data: data.md

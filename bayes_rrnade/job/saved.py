@@ -46,7 +46,8 @@ class Saved:
             [Mute(**m) for m in job.get("mutes", ())],
             {k: Mark(*m) for k, m in job["marks"].items()},
         )
-        return cls(**job | {"plan": plan, "ledger": ledger, "mutes": mutes, "marks": marks})
+        job.update(plan=plan, ledger=ledger, mutes=mutes, marks=marks)
+        return cls(**job)
 
     def last_time(self, key: str | None = None) -> int | None:
         """Of a key, or else of any, as results show it."""
