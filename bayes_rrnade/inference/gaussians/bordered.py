@@ -217,6 +217,21 @@ class Bordered:
             self.schur, self.shear, self.body.without(int(np.searchsorted(self.tail, element)))
         )
 
+    def restraint(self, near: Self, least: np.ndarray | float) -> Self:
+        """What to add, so that the shear moves from `near`'s no further than can be right.
+
+        That move is a step of Jacobi's method, which overshoots ever further if the tail has ties that the body
+        cannot hold. It then claims to take more off the core's curvature than was measured along the shear.
+        """
+        residual = self.border - self.body.times(near.shear)
+        measured = self.corner.diagonal() - np.vecdot(self.border + residual, near.shear)
+        body = self.body.floored(self.body.floor_near(near.body, self.parts(least)[1], MOST_WIDENING))
+        claimed = np.vecdot(body.root.solve(residual), residual)
+        share = np.where(measured > 0, (1 - 1 / MOST_WIDENING) * measured / (claimed + 1e-300), 1)
+        border = (np.minimum(share, 1) - 1)[:, :, None] * residual
+        corner = border @ near.shear.mT  # So that what was measured stays.
+        return self._with(Dense(corner + corner.mT), border, body.of_diagonal(0 * body.d))
+
     def fitted(self, probes: Probes, body: LowRank) -> Self:
         """Given the `body`, which the moves of the tail alone have shown."""
         (core, tail), (core_falls, tail_falls) = map(self.parts, probes[0])

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..gaussians import Matrix, Normal, chosen
+from ..gaussians import Bordered, Matrix, Normal, chosen
 from ..gaussians.dense import first, regression
 from ..gaussians.stacks import applied
 from .covariance import curvature
@@ -126,6 +126,9 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
             displaced * (mean - centre) + priors.mean(axis=1),
         )
         target = target + others
+    if isinstance(precision, Bordered):
+        restraint = target.restraint(precision, f.least)
+        own, target = own + restraint, target + restraint
     gradient[:, :size] += prior.slope(mean) + prior_slope
     finite &= np.isfinite(value) & target.is_finite() & np.isfinite(gap)
     target = chosen(finite, target * (1 / f.temperature), precision).as_precision(precision, f.least)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pyro
@@ -11,6 +12,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayes_rrnade import InputError, StreamingSVI, load
+from models.matrix_factorisation import model as factorisation
 
 FORMS = ["full", "low-rank", "diagonal"]
 LEVELS, EVERY = np.array([-3.0, -1, 0, 1, 2, 4]), np.arange(30) % 6
@@ -186,3 +188,14 @@ def test_rows_that_cannot_tell_a_new_intercept_from_a_new_line_leave_the_slopes_
     before = moments(stream, "w")[1]
     stream.update([0.7, 0.0] + 0.1 * rng.normal(size=(16, 2)), -1 + rng.normal(size=16))
     assert (moments(stream, "w")[1] > 3 * before).all()
+
+
+def test_shared_values_stay_sound_where_many_others_are_tied_in_pairs():
+    rng, count, rows = np.random.default_rng(0), 1000, 700
+    user, item = rng.integers(count, size=2 * rows), (count * rng.random(2 * rows) ** 3).astype(int)
+    rating = rng.normal(7 + rng.normal(size=count)[user] + rng.normal(size=count)[item], 1.2)
+    stream = StreamingSVI(partial(factorisation, users=count, items=count), "none")
+    stream.update(user[:rows], item[:rows], rating[:rows])
+    level = stream.posterior(200)["level"]
+    assert level.mean() == pytest.approx(7, abs=0.3) and 0.04 < level.std() < 0.2
+    assert stream.log_predictive(user[rows:], item[rows:], rating[rows:]) / rows > -2.05
