@@ -30,12 +30,12 @@ METHODS: dict[str, Any] = {
     "PVB 4": PVB(0.01, None),
     "rho 0.9": Fixed(0.9, per="batch"),
     "rho 0.99": Fixed(0.99, per="batch"),
-    "rho 0": Fixed(0.0, per="batch"),
     "HPP": "hpp",
     "MHPP": "mhpp",
     "learned": "learned",
 }
 QUICK_METHODS = ["SVB", "PVB 3", "MHPP", "learned"]
+SLOW = {"movies": ["SVB", "learned"]}  # Each takes minutes.
 SEEDS = {"electricity": 5, "gps": 5, "sotu": 3, "movies": 1}
 
 
@@ -116,7 +116,7 @@ def main(argv: list[str] | None = None) -> None:
     log = Log(args.out / f"{stem}.csv", ["stream", "method", "seed"], digits=4)
     for stream in args.streams:
         task = TASKS[stream](args.data)
-        for method in QUICK_METHODS if args.quick else METHODS:
+        for method in QUICK_METHODS if args.quick else SLOW.get(stream, METHODS):
             for seed in range(1 if args.quick else SEEDS[stream]):
                 if (key := (stream, method, seed)) not in log:
                     log.add(key, **play(task, method, seed, limit))
