@@ -220,8 +220,8 @@ class Bordered:
     def restraint(self, near: Self, least: np.ndarray | float) -> Self:
         """What to add, so that the shear moves from `near`'s no further than can be right.
 
-        That move is a step of Jacobi's method, which overshoots ever further if the tail has ties that the body
-        cannot hold. It then claims to take more off the core's curvature than was measured along the shear.
+        That move is a step of Jacobi's method, which overshoots ever further where the body misses ties in
+        the tail. It then claims to take more off the core's curvature than was measured along the shear.
         """
         residual = self.border - self.body.times(near.shear)
         measured = self.corner.diagonal() - np.vecdot(self.border + residual, near.shear)
