@@ -22,7 +22,7 @@ def assert_near(table, mean, sd, tolerance):
 
 @pytest.mark.parametrize("name", ["linear", "ar2", "centred", "non-centred"])
 def test_the_kept_truths_are_those_of_the_cases(name):
-    model, rows = cases.load(name)
+    model, rows, *_ = cases.load(name)
     pd.testing.assert_frame_equal(kept(name), QUADRATURES[model](*rows), check_names=False, rtol=1e-5)
 
 
