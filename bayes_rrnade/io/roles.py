@@ -93,11 +93,6 @@ def make_plan(sample: Block, choices: Choices, later: Iterable[Block]) -> Roster
     return plan
 
 
-def find_time(sample: Block, choices: Choices) -> list[str]:
-    """The columns that tell the rows' time."""
-    return list(choices.time) or _find_time(sample, choices, {n: profile(sample, n) for n in sample.cells})
-
-
 def _refuse_two_roles(choices: Choices) -> None:
     first: dict[str, str] = {}
     for option, name in choices.named():
