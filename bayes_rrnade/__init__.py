@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from . import aliases
 
 if TYPE_CHECKING:
-    from .backtesting import backtest as backtest
-    from .comparison import compare as compare
+    from .app.backtesting import backtest as backtest
+    from .app.comparison import compare as compare
+    from .app.report.page import write_report as write_report
     from .errors import CheckpointError as CheckpointError
     from .errors import InputError as InputError
     from .estimators.classifier import Classifier as Classifier
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from .models.carrying import carried as carried
     from .models.modules import bayesian_module as bayesian_module
     from .models.rrnade import RRNADE as RRNADE
-    from .report.page import write_report as write_report
 
 __version__ = "0.2.0"
 
@@ -39,14 +39,14 @@ _HOMES = {
     "Regressor": "estimators.regressor",
     "StreamingSVI": "inference.svi",
     "WindowedTrainer": "inference.windowed",
-    "backtest": "backtesting",
+    "backtest": "app.backtesting",
     "bayesian_module": "models.modules",
     "carried": "models.carrying",
-    "compare": "comparison",
+    "compare": "app.comparison",
     "load": "loading",
     "read_extra": "loading",
     "select": "estimators.selection",
-    "write_report": "report.page",
+    "write_report": "app.report.page",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,6 +1,6 @@
 """`python -m bayes_rrnade` is the `bayes-rrnade` command."""
 
-from .cli import main
+from .app.cli import main
 
 if __name__ == "__main__":
     main()

@@ -92,4 +92,4 @@ def save(model: Any, path: checkpoint.StrPath, extra: Any) -> None:
 
 def _job() -> Any:
     """A job's file may hold requests that its model has yet to learn, which takes the job's own code."""
-    return import_module(".job.access", __package__)
+    return import_module(".app.job.access", __package__)

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from bayes_rrnade import compare
-from bayes_rrnade.cli.demo import drifting_stream
-from bayes_rrnade.report import drawing, method_charts, sections, stream_charts
+from bayes_rrnade.app.cli.demo import drifting_stream
+from bayes_rrnade.app.report import drawing, method_charts, sections, stream_charts
 
 
 def draw(path: Path) -> None:

@@ -17,8 +17,8 @@ from subprocess import PIPE, Popen
 import numpy as np
 import pandas as pd
 
-from bayes_rrnade.io.stream import Stream
-from bayes_rrnade.io.writer import csv_rows
+from bayes_rrnade.app.io.stream import Stream
+from bayes_rrnade.app.io.writer import csv_rows
 
 from .markdown import header, line
 

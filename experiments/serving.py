@@ -18,9 +18,9 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from bayes_rrnade.io.options import Choices
-from bayes_rrnade.job.order import Job
-from bayes_rrnade.job.session import opened
+from bayes_rrnade.app.io.options import Choices
+from bayes_rrnade.app.job.order import Job
+from bayes_rrnade.app.job.session import opened
 
 from .checkout import ROOT
 from .markdown import header, line

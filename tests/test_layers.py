@@ -13,7 +13,8 @@ ROOT = Path(__file__).parent.parent
 ORDER = """
     errors frames calendar threads aliases checkpoint loading stored models inference.checks
     inference.forgetting settings inference kernels.runtime kernels forecasting engine estimators conjugate
-    keyed river sklearn spark io report comparison backtesting job serve cli __main__
+    keyed river sklearn spark app.io app.report app.comparison app.backtesting app.job app.serve app.cli app
+    __main__
 """.split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from bayes_rrnade.cli import app
+from bayes_rrnade.app.cli import app
 from bayes_rrnade.inference.forgetting import Policy
 
 RECORD = Path(__file__).with_name("public.txt")
@@ -26,8 +26,8 @@ MODULES = {
 }
 # What users are handed but never build, by its module.
 RETURNED = {
-    "Backtest": "backtesting.outcome",
-    "Comparison": "comparison.outcome",
+    "Backtest": "app.backtesting.outcome",
+    "Comparison": "app.comparison.outcome",
     "Distribution": "estimators.distribution",
     "Forecast": "estimators.forecast",
     "Marginal": "estimators.distribution",

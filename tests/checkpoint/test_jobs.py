@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import CheckpointError, load
-from bayes_rrnade.cli import invoke
+from bayes_rrnade.app.cli import invoke
 from tests.checkpoint.test_stored import STORED, Server
 
 ROWS = Server.ROWS

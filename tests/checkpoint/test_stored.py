@@ -21,11 +21,11 @@ import pytest
 from starlette.testclient import TestClient
 
 from bayes_rrnade import DensityEstimator, Keyed, StreamingSVI, checkpoint, conjugate, load, read_extra
-from bayes_rrnade.cli import invoke
-from bayes_rrnade.io.options import Choices, Spelling
-from bayes_rrnade.job import order
-from bayes_rrnade.serve import service
-from bayes_rrnade.serve.app import application
+from bayes_rrnade.app.cli import invoke
+from bayes_rrnade.app.io.options import Choices, Spelling
+from bayes_rrnade.app.job import order
+from bayes_rrnade.app.serve import service
+from bayes_rrnade.app.serve.app import application
 from tests.checkpoint.kept import VERSIONS
 from tests.streams import TASKS
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import Classifier, DensityEstimator, Keyed, Regressor, load
-from bayes_rrnade.cli import invoke
+from bayes_rrnade.app.cli import invoke
 from bayes_rrnade.engine.pooling import POOL_ROOM
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -186,7 +186,7 @@ def test_a_zipped_package_is_cached_and_finds_its_data(python, copy, folder):
     (copy.parent / "own.py").write_text(SCRIPT)
     archive = shutil.make_archive(str(copy.parent), "zip", copy.parent)
     code = (
-        "import own, bayes_rrnade.report.page as page\n"
+        "import own, bayes_rrnade.app.report.page as page\n"
         "assert '.zip' in page.__file__ and page.files(page.__package__).joinpath('page.css').read_bytes()"
     )
     assert [python(code, PYTHONPATH=archive).stdout for _ in range(2)] == [COMPILED, LOADED]
