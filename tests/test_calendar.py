@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import DensityEstimator, InputError, Keyed, load
-from bayes_rrnade.calendar import lay_out, step_before
+from bayes_rrnade.series.calendar import lay_out, step_before
 
 HOURS = pd.date_range("2023-05-01", periods=2000, freq="h")
 DAYS = pd.date_range("2021-03-01", periods=700)

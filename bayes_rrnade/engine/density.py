@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..calendar import step_before
 from ..kernels.density import counts, effects, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
@@ -52,6 +51,7 @@ from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
+from ..series.calendar import step_before
 from ..settings import DIRECTIONS
 from .events import Finding
 from .legend import Legend, move_regressors, signal_names

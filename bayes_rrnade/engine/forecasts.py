@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..calendar import Grid
 from ..forecasting import FORECASTERS, paths
 from ..forecasting.columns import LEAST_VALUES, Column, Table, outlook
 from ..forecasting.ensemble import JUDGED_LEVELS, LEVELS, NETWORK, NextRow
@@ -10,6 +9,7 @@ from ..forecasting.profiles import Profile
 from ..forecasting.series import Season
 from ..kernels.features import clock
 from ..kernels.runtime import stages
+from ..series.calendar import Grid
 from .density import DensityMachine
 from .plan import INDICATOR, MOST_GIVEN
 from .posterior import recent_draws

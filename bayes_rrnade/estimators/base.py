@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from .. import checkpoint
-from ..calendar import years
 from ..engine import BLOCK, stages
 from ..engine.machine import TIME, Machine
 from ..engine.plan import Part
@@ -21,6 +20,7 @@ from ..errors import InputError
 from ..frames import as_frame
 from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec
+from ..series.calendar import years
 from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
 from ..threads import locked

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..calendar import lay_out
 from ..engine import forecasts
 from ..engine.density import DensityOutputs
 from ..engine.machine import TIME
@@ -16,6 +15,7 @@ from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
 from ..frames import as_frame
 from ..inference.checks import whole
+from ..series.calendar import lay_out
 from ..threads import locked
 from . import events, values
 from .base import Estimator, Event, Run

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..calendar import years, zones
 from ..errors import InputError
 from ..frames import to_pandas
+from ..series.calendar import years, zones
 
 LARGEST = 1e100  # Squares of anything larger would overflow.
 _SPELLINGS_OF_MISSING = frozenset({"", "?", "-", "na", "n/a", "nan", "null", "none"})

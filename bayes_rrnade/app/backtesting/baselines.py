@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...calendar import lay_out
+from ...series.calendar import lay_out
 
 LEVELS = np.arange(1, 10) / 10
 LEAST_ERRORS = 8  # From which deciles are taken.

@@ -51,7 +51,7 @@ class Spelling:
 
 
 def _is_zone(name: str) -> bool:
-    from ...calendar.zones import is_known  # Not before it is needed: `--help` does without pandas.
+    from ...series.calendar.zones import is_known  # Not before it is needed: `--help` does without pandas.
 
     return is_known(name)
 

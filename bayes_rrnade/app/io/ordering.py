@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from ...calendar.units import HOUR
+from ...series.calendar.units import HOUR
 from .dates import TIME
 from .roster import Roster
 from .wall_clock import WallClock, file_times

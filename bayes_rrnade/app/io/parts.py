@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
-from ...calendar import years
 from ...errors import InputError
+from ...series.calendar import years
 from . import names, numbers
 from .block import Block, as_text, distinct
 from .notes import listed

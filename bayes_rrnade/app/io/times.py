@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...calendar import years
 from ...errors import InputError
+from ...series.calendar import years
 from . import dates, numbers, parts, typed
 from .block import Block, as_text, distinct, mask
 from .dates import ORDERS, TIME

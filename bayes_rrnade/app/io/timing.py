@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from ...calendar.units import DAY, HOUR, MINUTE
+from ...series.calendar.units import DAY, HOUR, MINUTE
 from . import autumn
 from .block import Block
 from .dates import TIME

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...calendar import zones
-from ...calendar.units import as_index, from_index
+from ...series.calendar import zones
+from ...series.calendar.units import as_index, from_index
 from .dates import TIME, duration
 
 

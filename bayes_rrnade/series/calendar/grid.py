@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import InputError
+from ...errors import InputError
 from . import steps
 from .months import monthly_ruler
 from .rulers import Ruler, fixed_ruler
