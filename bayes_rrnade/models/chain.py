@@ -8,10 +8,8 @@ import torch
 from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor
 
-from .layout import LOG_SCALE_LIMIT
+from .heads import Mixture, Row
 
-FLOOR = 0.4  # Of a column's grid. Narrower components would buy unbounded density on repeated values.
-_LOG_ROOT = math.log(2 * math.pi) / 2
 _MOST_Z = 40.0  # Of a draw.
 
 
@@ -21,43 +19,34 @@ def whitened(errors: Tensor) -> Tensor:
 
 
 class Columns(NamedTuple):
-    """Each column's mixture of m components: [..., T, d], or with a last axis of m.
-
-    The first is a Gaussian on the last value, since prices and sensors often repeat. The others are
-    Gaussians in z = whitened((x - location) / scale). A column that is not `warm` has a vague Cauchy density.
+    """Each column's mixture of m Gaussians in z = whitened((x - location) / scale): [..., T, d], or with a
+    last axis of m. A column that is not `warm` has a vague Cauchy density.
     """
 
     location: Tensor
     scale: Tensor
     logits: Tensor
-    means: Tensor  # Of all but the first.
+    means: Tensor
     log_scales: Tensor
     last: Tensor
     unit: Tensor
-    grid: Tensor  # In the column's own units.
+    floor: Tensor  # In z.
     warm: Tensor
 
-    def _spreads(self) -> tuple[Tensor, Tensor]:
-        """Of the first component in x, and of the others in z."""
-        floor, scales = FLOOR * self.grid, self.log_scales.clamp(-LOG_SCALE_LIMIT, LOG_SCALE_LIMIT).exp()
-        return floor.hypot(scales[..., 0] * floor), scales[..., 1:].hypot((floor / self.scale)[..., None])
+    def _of_z(self) -> Row:
+        mixture = Mixture(self.logits, self.means[..., None], self.log_scales[..., None])
+        return Row(mixture, torch.ones(1), self.floor[..., None])
 
     def log_prob(self, x: Tensor) -> Tensor:
-        (narrow, wide), errors = self._spreads(), (x - self.location) / self.scale
-        repeat = -(((x - self.last) / narrow).clamp(-1e15, 1e15) ** 2) / 2 - narrow.log()
+        errors = (x - self.location) / self.scale
         slope = -(errors / 2).hypot(torch.ones(())).log() - self.scale.log()
-        others = slope[..., None] - ((whitened(errors)[..., None] - self.means) / wide) ** 2 / 2 - wide.log()
-        mixed = (self.logits.log_softmax(-1) + torch.cat([repeat[..., None], others], -1)).logsumexp(-1)
         vague = -2 * ((x - self.last) / self.unit).hypot(torch.ones(())).log() - (math.pi * self.unit).log()
-        return torch.where(self.warm, mixed - _LOG_ROOT, vague)
+        return torch.where(self.warm, self._of_z().log_prob(whitened(errors)[..., None]) + slope, vague)
 
     def sample(self) -> Tensor:
-        (narrow, wide), noise = self._spreads(), torch.randn(self.logits.shape[:-1])
-        z = (self.means + wide * noise[..., None]).clamp(-_MOST_Z, _MOST_Z)
-        others = self.location[..., None] + self.scale[..., None] * 2 * (z / 2).sinh()
-        chosen = (self.logits - (-torch.rand(self.logits.shape).log()).log()).argmax(-1, keepdim=True)
-        drawn = torch.cat([(self.last + narrow * noise)[..., None], others], -1).gather(-1, chosen)[..., 0]
-        return torch.where(self.warm, drawn, self.last + self.unit * noise / torch.randn(noise.shape))
+        z = self._of_z().sample()[..., 0].clamp(-_MOST_Z, _MOST_Z)
+        vague = self.last + self.unit * torch.randn(z.shape) / torch.randn(z.shape)
+        return torch.where(self.warm, self.location + self.scale * 2 * (z / 2).sinh(), vague)
 
 
 class Chain(TorchDistribution):

@@ -1,7 +1,6 @@
 """Heads: from a hidden state to a Gaussian mixture over a row."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -53,16 +52,6 @@ class Row(TorchDistribution):
         component = torch.distributions.Categorical(logits=self.mixture.logits, validate_args=False)
         chosen = component.sample(sample_shape).unsqueeze(-1) == torch.arange(means.shape[-2])
         return (chosen.unsqueeze(-1) * (means + error)).sum(-2)
-
-
-def linear_heads(weights: Mapping[str, Tensor], features: Tensor) -> Mixture:
-    """The paper's head, once for each of B blocks: everything is linear in `features` [..., B, F]."""
-
-    def apply(matrix: Tensor, axes: str) -> Tensor:
-        return matrix[:, 0] + torch.einsum(f"...bf,bf{axes}->...b{axes}", features, matrix[:, 1:])
-
-    means, log_scales = apply(weights["means"], "dm"), apply(weights["log_scales"], "dm")
-    return Mixture(apply(weights["logits"], "m"), means.mT, log_scales.mT)
 
 
 class FullCovarianceHead(nn.Module):

@@ -10,11 +10,15 @@ import math
 import numpy as np
 
 from .layout import Layout
-from .modules import HIDDEN, OUTPUT
+from .modules import HIDDEN, OUTPUT, UNITS
 
-Prior = dict[
-    str, tuple[np.ndarray, np.ndarray, str]
-]  # For each site: means, standard deviations and its layer.
+Prior = dict[str, tuple[np.ndarray, np.ndarray, str]]  # Each site's means, standard deviations and layer.
+NEIGHBOURS = 8  # Columns that a regression reads, its own among them. So the cost grows linearly.
+# What a column's head reads, after its bias and the hidden state.
+HEAD_FEATURES = (
+    *("quick size", "quicker size", "last z", "size of the last z", "z of a repeat", "its size", "repeated"),
+    *("gap", "scale over grid", "z before", "size before", "repeats before", "level"),
+)
 _BIAS = 0  # The row of a matrix that holds its bias.
 _KEEP, _CANDIDATE = 1, 2  # Gates, of the GRU and the LSTM alike.
 _KEEP_LOGITS = -2.0, 1.0  # The first unit remembers about one row, and the last about four.
@@ -50,6 +54,41 @@ def published(layout: Layout, rng: np.random.Generator) -> Prior:
     if layout.components > 1:
         prior["log_scales"][0][:, _BIAS] = _LOG_SCALE_RANGE * np.linspace(-1, 1, layout.components)
     return prior
+
+
+def default(layout: Layout, inputs: int, classes: int, rng: np.random.Generator) -> Prior:
+    """A random walk, and heads from narrow to wide. The first component, a repeat, has no mean to learn."""
+    d, near = layout.blocks, min(layout.blocks, NEIGHBOURS)
+    linear, spreads = np.zeros((d, 3 * (near + inputs) + 2)), np.full(3 * (near + inputs) + 2, 0.5)
+    spreads[0], spreads[2 * near : 3 * near] = 0.2, np.append(0.5, np.full(near - 1, 0.1))
+    linear[:, 2 * near] = -1.0 * bool(classes)  # Classes differ in their values, not in their steps.
+    prior = body(layout, rng) | {"linear": (linear, spreads, UNITS)}
+    ladder, width = np.linspace(0, 1, layout.components - 1), 1 + layout.hidden + layout.side
+    for name, biases, of_bias, of_rest in [
+        ("logits", np.append(-3.0, -1.5 * ladder), 1.5, 0.4),
+        ("means", 0 * ladder, 0.3, 0.15),
+        ("log_scales", np.append(-2.3, 0.9 * ladder - 0.2), 0.4, 0.15),
+    ]:
+        mean = np.zeros((*[classes] * bool(classes), d, len(biases), width))
+        mean[..., _BIAS] = biases
+        prior[f"head_{name}"] = mean, np.append(of_bias, np.full(width - 1, of_rest)), UNITS
+    # A repeat starts as narrow as its column's grid, whatever the scale.
+    prior["head_log_scales"][0][..., 0, HEAD_FEATURES.index("scale over grid") - layout.side] = -3
+    if classes:
+        prior["class_logits"] = np.zeros((classes, 1 + layout.hidden)), np.ones(1), UNITS
+    return prior
+
+
+def axes(site: str, cell: str, classes: int) -> tuple[str, ...]:
+    """Of a site of the default form, for ArviZ. Each of the body's matrices has its bias in row 0."""
+    of_head = *["class"] * bool(classes), "column", "normal" if "means" in site else "component", "feature"
+    return {
+        "encoder": ("feed", "code"),
+        "cell": ("encoded", "gate", "unit") if cell != "second-order" else ("state", "encoded", "unit"),
+        "recurrent": ("state", "gate", "unit"),
+        "linear": ("column", "regressor"),
+        "class_logits": ("class", "state"),
+    }.get(site, of_head)
 
 
 def _orthogonal(rng: np.random.Generator, inputs: int, outputs: int) -> np.ndarray:

@@ -12,12 +12,12 @@ import pyro
 import torch
 from torch import Tensor
 
-from . import cells
 from .carrying import carried
 from .cells import Weights
-from .heads import Mixture, Row, linear_heads
+from .heads import Mixture, Row
 from .layout import Layout
 from .modules import layer_site
+from .network import RecurrentNetwork
 from .particles import for_each, tensor
 from .priors import published
 
@@ -25,6 +25,7 @@ from .priors import published
 class PublishedForm:
     def __init__(self, columns: int, cell: str, hidden: int, components: int, seed: int) -> None:
         self.layout, self.seed = Layout(columns, columns, hidden, cell, components, 1, columns), seed
+        self.network = RecurrentNetwork(self.layout)
         self.prior = published(self.layout, np.random.default_rng(seed))
 
     def __call__(self, x: Tensor | None, rows: int) -> Tensor:
@@ -33,7 +34,7 @@ class PublishedForm:
             for name, (mean, scale, layer) in self.prior.items()
         }
         each = partial(for_each, weights, {name: mean.shape for name, (mean, *_) in self.prior.items()})
-        state = carried("state", torch.zeros(self.layout.hidden * (2 if self.layout.cell == "lstm" else 1)))
+        state = carried("state", self.network.first_state())
         with pyro.plate("rows", rows, dim=-1):
             if x is None:
                 x, state = each(partial(self._continue, state=state, rows=rows), of_rows=1)
@@ -59,12 +60,11 @@ class PublishedForm:
 
     def _read(self, weights: Weights, state: Tensor, x: Tensor) -> Tensor:
         """The state after each row: [T, size]."""
-        cell = cells.BUILT_IN[self.layout.cell]
-        return torch.cat(list(cell(weights, cells.encode(weights, x)[:, None], state[None])))
+        return self.network.states(weights, x[:, None], state[None])[:, 0]
 
     def _emit(self, weights: Weights, states: Tensor) -> tuple[Tensor, ...]:
         """The logits, means and log scales of the row after each state."""
-        mixture = linear_heads(weights, states[:, None, : self.layout.hidden])
+        mixture = self.network.heads(weights, states)
         return mixture.logits[:, 0], mixture.means[:, 0], mixture.log_scales[:, 0]
 
 

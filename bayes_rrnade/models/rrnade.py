@@ -1,8 +1,16 @@
-"""RRNADE as a Pyro model of consecutive rows. `default` and `published` have its two forms."""
+"""RRNADE as a Pyro model of consecutive rows.
+
+    weights ~ Normal(a random network and a random walk, prior scales)
+    hₜ      = cell(hₜ₋₁, tanh(b + featuresₜ·W))                              the recurrent state
+    mₜⱼ     = lastⱼ + unitⱼ · (steps and levels, the row's own before j)·wⱼ   the linear path
+    zₜⱼ     = 2·asinh((xₜⱼ - mₜⱼ) / 2sₜⱼ),   s the errors' running size        the whitening
+    zₜⱼ     ~ Σ_c β_c Normal(μ_c, σ_c),   all linear in hₜ and the latest z   a head for each column
+
+Shapes: T rows of k inputs and d columns; C classes; m components.
+"""
 
 from collections.abc import Callable, Collection
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,15 +20,22 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from . import features
+from . import arguments, features, priors
+from .arguments import whole
 from .carrying import carried
 from .cells import Weights
-from .chain import Chain, Columns
-from .default import DefaultForm, Memory
-from .layout import CELLS
+from .chain import Chain, Columns, whitened
+from .features import Features, faded
+from .layout import CELLS, Layout
 from .modules import layer_site
+from .network import RecurrentNetwork
 from .particles import for_each, tensor
+from .priors import HEAD_FEATURES, NEIGHBOURS
 from .published import PublishedForm
+
+FLOOR = 0.4  # Of a column's grid. Narrower components would buy unbounded density on repeated values.
+_SIZE_MEMORIES = 0.995, 0.9, 0.6  # Of the errors' size: the first gives the scale.
+_SMALL = 0.1  # Units. Errors under this all look alike.
 
 
 class RRNADE:
@@ -62,55 +77,160 @@ class RRNADE:
             raise InputError(f"cell must be one of {', '.join(CELLS)}, not {cell!r}")
         if published and (inputs or classes):
             raise InputError("inputs and classes need the default form: leave out published=True")
-        self.columns, self.inputs = _whole(columns, "columns"), _whole(inputs, "inputs", 0)
-        self.classes = _whole(classes, "classes", 2) if classes != 0 else 0
-        self._components = None if components is None else _whole(components, "components")
-        sizes = cell, _whole(hidden, "hidden"), self._components or 2, _whole(seed, "seed", 0)
-        self._published, self._form = PublishedForm(self.columns, *sizes), None
-        if not published:
-            shape = self.columns, self.inputs, self.classes, *sizes[:2]
-            self._form = DefaultForm(*shape, max(self._components or 4, 2), sizes[3])
+        self.columns, self.inputs = whole(columns, "columns"), whole(inputs, "inputs", 0)
+        self.classes = whole(classes, "classes", 2) if classes != 0 else 0
+        self.published, hidden, seed = bool(published), whole(hidden, "hidden"), whole(seed, "seed", 0)
+        components = None if components is None else whole(components, "components")
+        self._paper = PublishedForm(self.columns, cell, hidden, components or 2, seed)
+        feed, m = 2 * (self.columns + self.inputs), max(components or 4, 2)
+        layout = Layout(feed, min(feed, 16), hidden, cell, m, self.columns, 1, len(HEAD_FEATURES))
+        self._network = RecurrentNetwork(layout)
+        self._prior = priors.default(layout, self.inputs, self.classes, np.random.default_rng(seed))
 
     def __call__(
         self, x: Any = None, *, inputs: Any = None, labels: Any = None, rows: int | None = None
     ) -> Tensor:
         """The rows: `x` as given, or so many `rows` drawn one after the other."""
-        x, inputs, labels = self._checked(x, inputs, labels, rows)
-        if (form := self._form) is None:
-            return self._published(x, len(inputs))
+        x, inputs, labels = arguments.batch(self, x, inputs, labels, rows)
+        if self.published:
+            return self._paper(x, len(inputs))
+        axes = partial(priors.axes, cell=self._network.layout.cell, classes=self.classes)
         weights = {
-            name: layer_site(name, tensor(mean), tensor(scale).expand(mean.shape), layer, form.axes(name))
-            for name, (mean, scale, layer) in form.prior.items()
+            name: layer_site(name, tensor(mean), tensor(scale).expand(mean.shape), layer, axes(name))
+            for name, (mean, scale, layer) in self._prior.items()
         }
-        each = partial(for_each, weights, {name: mean.shape for name, (mean, *_) in form.prior.items()})
+        each = partial(for_each, weights, {name: mean.shape for name, (mean, *_) in self._prior.items()})
         summary = carried("summary", features.blank(self.inputs + self.columns))
-        memory = Memory(*(carried(name, blank) for name, blank in form.blank()._asdict().items()))
+        state = carried("state", self._network.first_state())
+        errors = carried("errors", torch.zeros(len(_SIZE_MEMORIES) + 1, self.columns))
         with pyro.plate("rows", len(inputs), dim=-1):
             if x is None:
-                x, drawn, summary, *left = each(partial(_path, form, inputs, summary, memory), of_rows=2)
+                path = partial(self._path, inputs, summary, state, errors)
+                x, drawn, summary, state, errors = each(path, of_rows=2)
                 pyro.deterministic("x", x, event_dim=1)
                 if self.classes:
                     pyro.deterministic("labels", drawn, event_dim=0)
             else:
                 past, summary = features.read(torch.cat([inputs, x], dim=1), summary)
-                states, errors, *left = each(partial(_follow, form, past, inputs, x, memory), of_rows=2)
-                given = partial(_given, each, partial(form.given, past=past, inputs=inputs), states, errors)
+                follow = partial(self._follow, past, inputs, x, state, errors)
+                states, recent, state, errors = each(follow, of_rows=2)
+                given = partial(_for_draws, each, partial(self._heads, past, inputs), states, recent)
                 if self.classes:
-                    _classify(each(_class_logits, states)[0], given(x), x, labels)
+                    _classify(each(self._class_logits, states)[0], given(x), x, labels)
                 else:
                     x = pyro.sample("x", Chain(given, states.shape[:-1] + x.shape[-1:]), obs=x)
-        for name, value, axes in zip(("summary", *Memory._fields), (summary, *left), (2, 1, 2), strict=True):
-            pyro.deterministic(name, value, event_dim=axes)
+        pyro.deterministic("summary", summary, event_dim=2)
+        pyro.deterministic("state", state, event_dim=1)
+        pyro.deterministic("errors", errors, event_dim=2)
         return x
+
+    def _states(self, weights: Weights, past: Features, inputs: Tensor, state: Tensor) -> Tensor:
+        """The recurrent state, [T, size]: each has read the row before, and this row's inputs."""
+        steps = torch.cat([past.of(slice(self.inputs)).steps(inputs), past.step[:, self.inputs :]], dim=1)
+        feed = whitened(torch.cat([steps, past.levels[..., 0]], dim=1)) / 2
+        return self._network.states(weights, feed[:, None], state[None])[:, 0]
+
+    def _linear_path(self, weights: Weights, past: Features, inputs: Tensor, x: Tensor) -> tuple[Tensor, ...]:
+        """Each column's expected step, and its error, in units. A missing value has none."""
+        given, own = past.of(slice(self.inputs)), past.of(slice(self.inputs, None))
+        # Each column itself, and then those before it, round the end.
+        near = (
+            torch.arange(self.columns)[:, None] - torch.arange(min(self.columns, NEIGHBOURS))
+        ) % self.columns
+        steps, earlier = own.steps(x), near[:, 1:] < near[:, :1]
+        of_inputs = torch.cat([given.steps(inputs), given.step, given.levels[..., 0]], dim=1)
+        regressors = [
+            torch.ones_like(own.step)[..., None],
+            steps[:, near[:, 1:]] * earlier,
+            own.step[:, near],
+            own.levels[:, near, 0],
+            own.levels[..., 1:],
+            of_inputs[:, None].expand(-1, self.columns, -1),
+        ]
+        expected = (torch.cat(regressors, dim=-1) * weights["linear"]).sum(-1)
+        return expected, (steps - expected) * (own.warm & (x == x))
+
+    def _whitening(
+        self, weights: Weights, past: Features, inputs: Tensor, x: Tensor, errors: Tensor
+    ) -> Tensor:
+        """[T + 1, 4, d]: fading sums of the errors' log size, and the last z, before each row and after."""
+        error, own = self._linear_path(weights, past, inputs, x)[1], past.of(slice(self.inputs, None))
+        counted = own.warm & (x == x) & (x != own.last)
+        size = error.hypot(torch.tensor(_SMALL)).log()
+        slow = faded((1 - _SIZE_MEMORIES[0]) * size * counted, errors[0], _SIZE_MEMORIES[0])
+        excess = (size - slow[:-1]) * counted
+        quick = [faded((1 - m) * excess, errors[i], m) for i, m in enumerate(_SIZE_MEMORIES) if i]
+        z = torch.cat([errors[None, -1], whitened(error / slow[:-1].exp() / 1.5)])
+        return torch.stack([slow, *quick, z], dim=1)
+
+    def _heads(
+        self, past: Features, inputs: Tensor, weights: Weights, states: Tensor, errors: Tensor, x: Tensor
+    ) -> Columns:
+        """Each column's mixture, given the columns of `x` before it. With classes, their axis comes first."""
+        (expected, error), own = (
+            self._linear_path(weights, past, inputs, x),
+            past.of(slice(self.inputs, None)),
+        )
+        (slow, quick, quicker, last_z), scale = errors.unbind(1), 1.5 * errors[:, 0].exp()
+        z, of_repeat, counted = whitened(error / scale), whitened(-expected / scale), own.warm & (x == x)
+        place = torch.arange(self.columns)
+        before = (place[:, None] < place) & (place[:, None] > place - NEIGHBOURS)
+        mean_before = before / before.sum(0).clamp(min=1)
+        side = [  # See `HEAD_FEATURES`.
+            *(2 * quick, 2 * quicker, last_z, last_z.abs() - 0.7, of_repeat / 2, of_repeat.abs() - 0.7),
+            *(2 * own.repeated, own.gap.log1p(), (slow - own.grid.log()) / 3),
+            *(z.roll(1, -1) * (place > 0), (z.abs() - 0.7) * counted @ mean_before),
+            *(3.0 * (x == own.last) @ mean_before, whitened(own.levels[..., 0]) / 3),
+        ]
+        classes = weights["head_logits"].shape[:-3]
+        read = torch.stack(torch.broadcast_tensors(*side), dim=-1).repeat(1, classes.numel(), 1)
+        logits, means, log_scales = (
+            part.flatten(2).unflatten(1, (*classes, -1)).movedim(0, -3)
+            for part in self._network.heads(_head_matrices(weights), states, read)[:3]
+        )
+        placed, floor = (own.last + own.unit * expected, own.unit * scale), FLOOR * own.grid / scale
+        return Columns(*placed, logits, means, log_scales, own.last, own.unit, floor, own.warm)
+
+    def _class_logits(self, weights: Weights, states: Tensor) -> tuple[Tensor]:
+        return (self._network.class_logits(weights["class_logits"], states),)
+
+    def _follow(
+        self, past: Features, inputs: Tensor, x: Tensor, state: Tensor, errors: Tensor, weights: Weights
+    ) -> tuple[Tensor, ...]:
+        """The state and the errors' sums that each row is predicted from, then those for the next batch."""
+        states, sums = (
+            self._states(weights, past, inputs, state),
+            self._whitening(weights, past, inputs, x, errors),
+        )
+        return states, sums[:-1], states[-1], sums[-1]
+
+    def _path(
+        self, inputs: Tensor, summary: Tensor, state: Tensor, errors: Tensor, weights: Weights
+    ) -> tuple[Tensor, ...]:
+        """Rows and classes that are each drawn given those drawn before, and then all that they leave."""
+        rows, labels, unknown = list[Tensor](), list[Tensor](), torch.full((1, self.columns), torch.nan)
+        for own in inputs.split(1):
+            past = features.read(torch.cat([own, unknown], dim=1), summary)[0]
+            states, chosen, label = self._states(weights, past, own, state), weights, torch.zeros(1)
+            if self.classes:
+                label = dist.Categorical(
+                    logits=self._class_logits(weights, states)[0], validate_args=False
+                ).sample()
+                chosen = {
+                    n: w.index_select(0, label)[0] if n.startswith("head") else w for n, w in weights.items()
+                }
+            x = Chain(partial(self._heads, past, own, chosen, states, errors[None]), unknown.shape).sample()
+            state, errors = states[0], self._whitening(weights, past, own, x, errors)[-1]
+            summary = features.read(torch.cat([own, x], dim=1), summary)[1]
+            rows, labels = [*rows, x], [*labels, label]
+        return torch.cat(rows), torch.cat(labels), summary, state, errors
 
     def with_sites(self, names: Collection[str] | None) -> "RRNADE":
         """The form to which a stored stream's sites belong."""
-        if self._form is None or not names or set(names) != set(self._published.prior):
+        if self.published or set(names or ()) != set(self._paper.prior):
             return self
-        own = self._published.layout
-        return RRNADE(
-            self.columns, own.cell, own.hidden, own.components, self._published.seed, published=True
-        )
+        own = self._paper.layout
+        return RRNADE(self.columns, own.cell, own.hidden, own.components, self._paper.seed, published=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if old := state.get("_layout"):  # A pickle of version 0.2.
@@ -120,64 +240,32 @@ class RRNADE:
         vars(self).update(state)
 
     def __repr__(self) -> str:
-        own = self._published.layout
-        given = {"inputs": self.inputs, "classes": self.classes, "published": self._form is None}
+        own = (self._paper if self.published else self._network).layout
+        given = {"inputs": self.inputs, "classes": self.classes, "published": self.published}
         return (
             f"RRNADE(columns={self.columns}, cell={own.cell!r}, hidden={own.hidden}, "
-            f"components={(self._form or own).components}, seed={self._published.seed}"
+            f"components={own.components}, seed={self._paper.seed}"
             + "".join(f", {name}={value}" for name, value in given.items() if value)
             + ")"
         )
 
-    def _checked(self, x: Any, inputs: Any, labels: Any, rows: int | None) -> tuple[Any, Tensor, Any]:
-        if (x is None) == (rows is None):
-            raise InputError("RRNADE takes either a batch x to observe, or a number of rows= to draw")
-        x = x if x is None else _matrix(x, "x", self.columns)
-        rows = _whole(rows, "rows") if x is None else len(x)
-        if (inputs is None) == bool(self.inputs):
-            raise InputError(f"this RRNADE was made with inputs={self.inputs}, and takes as many a row")
-        if (
-            len(inputs := _matrix(inputs, "inputs", self.inputs) if self.inputs else torch.zeros(rows, 0))
-            != rows
-        ):
-            raise InputError(f"inputs must have {rows} rows, not {len(inputs)}")
-        if labels is not None:
-            if not self.classes or x is None:
-                raise InputError("labels need rows x, and an RRNADE that was made with classes=")
-            if (labels := _numbers(labels, "labels")).shape != (rows,):
-                raise InputError(f"labels must have shape [{rows}], not {list(labels.shape)}")
-            for (row,) in (
-                ((labels == labels) & ~torch.isin(labels, torch.arange(self.classes))).nonzero().tolist()
-            ):
-                raise InputError(
-                    f"row {row} has the label {labels[row]:g}, not one from 0 to {self.classes - 1}"
-                )
-        return x, inputs, labels
 
-
-def _follow(
-    form: DefaultForm, past: features.Features, inputs: Tensor, x: Tensor, memory: Memory, weights: Weights
-) -> tuple[Tensor, ...]:
-    """The state and the errors' memory that each row is predicted from, and then those for the next batch."""
-    states, errors = (
-        form.states(weights, past, inputs, memory.state),
-        form.remember(weights, past, inputs, x, memory.errors),
+def _head_matrices(weights: Weights) -> Weights:
+    """The heads' sites as the network takes them. The first mean is the last value, since sensors repeat."""
+    logits, means, log_scales = (
+        weights[f"head_{n}"].flatten(0, -3).mT for n in ("logits", "means", "log_scales")
     )
-    return states, errors[:-1], states[-1], errors[-1]
+    repeat = torch.zeros(*means.shape[:2], 1)
+    repeat[:, HEAD_FEATURES.index("z of a repeat") - len(HEAD_FEATURES)] = 2
+    means = torch.cat([repeat, means], -1)
+    return {"logits": logits, "means": means[:, :, None], "log_scales": log_scales[:, :, None]}
 
 
-def _given(
-    each: Callable[..., Any], given: Callable[..., Columns], states: Tensor, errors: Tensor, x: Tensor
+def _for_draws(
+    each: Callable[..., Any], heads: Callable[..., Columns], states: Tensor, errors: Tensor, x: Tensor
 ) -> Columns:
     rows = x.expand(*states.shape[:-1], -1) if states.ndim > 2 else x
-    return Columns(
-        *each(lambda w, s, e, own: tuple(given(w, states=s, errors=e, x=own)), states, errors, rows)
-    )
-
-
-def _class_logits(weights: Weights, states: Tensor) -> tuple[Tensor]:
-    matrix = weights["class_logits"]
-    return (matrix[:, 0] + states[:, : matrix.shape[1] - 1] @ matrix[:, 1:].T,)
+    return Columns(*each(lambda *given: tuple(heads(*given)), states, errors, rows))
 
 
 def _classify(prior: Tensor, columns: Columns, x: Tensor, labels: Tensor | None) -> None:
@@ -191,47 +279,3 @@ def _classify(prior: Tensor, columns: Columns, x: Tensor, labels: Tensor | None)
     else:
         with pyro.poutine.mask(mask=labels == labels):  # type: ignore[call-overload]
             pyro.sample("labels", classes, obs=labels.nan_to_num().long())
-
-
-def _path(
-    form: DefaultForm, inputs: Tensor, summary: Tensor, memory: Memory, weights: Weights
-) -> tuple[Tensor, ...]:
-    """Rows and classes that are each drawn given those drawn before, and then all that they leave."""
-    rows, labels, (state, errors) = list[Tensor](), list[Tensor](), memory
-    for own in inputs.split(1):
-        past = features.read(torch.cat([own, torch.full((1, form.columns), torch.nan)], dim=1), summary)[0]
-        states, heads, label = form.states(weights, past, own, state), weights, torch.zeros(1)
-        if form.classes:
-            label = dist.Categorical(logits=_class_logits(weights, states)[0], validate_args=False).sample()
-            heads = {
-                n: w.index_select(0, label)[0] if n.startswith("head") else w for n, w in weights.items()
-            }
-        x = Chain(
-            partial(form.given, heads, past, own, states, errors[None]), torch.Size([1, form.columns])
-        ).sample()
-        state, errors = states[0], form.remember(weights, past, own, x, errors)[-1]
-        summary = features.read(torch.cat([own, x], dim=1), summary)[1]
-        rows, labels = [*rows, x], [*labels, label]
-    return torch.cat(rows), torch.cat(labels), summary, state, errors
-
-
-def _numbers(values: Any, name: str) -> Tensor:
-    try:
-        return tensor(values if torch.is_tensor(values) else np.array(values, float))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
-
-
-def _matrix(values: Any, name: str, columns: int) -> Tensor:
-    if (x := _numbers(values, name)).ndim != 2 or x.shape[1] != columns or not len(x):
-        hint = f": for one series, pass {name}[:, None]" if x.ndim == 1 and columns == 1 else ""
-        raise InputError(f"{name} must have shape [T, {columns}] with T > 0, not {list(x.shape)}{hint}")
-    for row, column in x.isinf().nonzero().tolist():
-        raise InputError(f"row {row}, column {column} of {name} is infinite: give NaN for what is missing")
-    return x
-
-
-def _whole(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)

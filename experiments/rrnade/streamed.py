@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import stats
 
@@ -33,6 +34,12 @@ STREAMS = {
     "demand": ("forecast/vic_elec", ["temperature", "value"]),
     "prices": ("forecast/epf_de", slice(1, 4)),
 }
+
+
+def columns_of(data: Path, name: str) -> pd.DataFrame:
+    file, columns = STREAMS[name]
+    frame = read(data, file, ROWS)
+    return frame.iloc[:, columns] if isinstance(columns, slice) else frame[columns]
 
 
 def autoregression(x: np.ndarray, rho: float) -> float:
@@ -83,9 +90,7 @@ def main() -> None:
         names = "learned", "90% cover", "best fixed", "windowed", "autoregression", "compiled", "gap closed"
         header("stream", *names, *["speed over the release's"] * bool(release))
         for name in args.only:
-            (file, columns), svi = STREAMS[name], bayes_rrnade.StreamingSVI
-            frame = read(args.data, file, ROWS)
-            frame = frame.iloc[:, columns] if isinstance(columns, slice) else frame[columns]
+            frame, svi = columns_of(args.data, name), bayes_rrnade.StreamingSVI
             model, x = bayes_rrnade.RRNADE(frame.shape[1]), frame.to_numpy(float)
             (learned, cover), fixed = (
                 play(svi(model), x, True),

@@ -8,15 +8,19 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyro import poutine
 from scipy.stats import norm
 from torch import nn
 
-from bayes_rrnade import CheckpointError, Classifier, DensityEstimator, InputError, load
+from bayes_rrnade import RRNADE, CheckpointError, Classifier, DensityEstimator, InputError, load
+from bayes_rrnade.engine.pyro_engine import Windows, likelihood
+from bayes_rrnade.inference.svi.handler import isolated
 from bayes_rrnade.kernels.network.state import example_shapes, new_network
 from bayes_rrnade.kernels.runtime.records import Pinned
+from bayes_rrnade.models.chain import whitened
 from bayes_rrnade.models.heads import Mixture, Row
 from bayes_rrnade.models.layout import CELLS, SIDE, Layout
-from bayes_rrnade.models.windowed import WindowedRRNADE, Windows
+from bayes_rrnade.models.network import RecurrentNetwork
 from tests.kernels import entries
 from tests.streams import wander
 
@@ -40,7 +44,7 @@ def random_network(rng, cell, head, learning_rate=0.1):
     example.seen[...], example.floor[...] = rng.random(example.z.shape) < 0.7, rng.random(example.z.shape) / 2
     example.label[...] = rng.integers(0, blocks + 1, example.label.shape)
     windows = Windows(*(torch.from_numpy(array[None]) for array in (example.carry[state], *example[1:])))
-    return net, WindowedRRNADE(layout, {}, head == "classes", net.class_prior), windows
+    return net, RecurrentNetwork(layout), windows
 
 
 @pytest.mark.parametrize("cell", CELLS)
@@ -50,14 +54,15 @@ def random_network(rng, cell, head, learning_rate=0.1):
 def test_equal_log_densities_and_gradients_at_equal_weights(cell, head, seed):
     net, model, windows = random_network(np.random.default_rng(seed), cell, head)
     flat = torch.tensor(net.weights.mean, requires_grad=True)
-    likelihood, observed = model.likelihood(model.layout.split(flat), windows)
-    expected = likelihood.log_prob(observed).sum()
+    labelled = head == "classes"
+    rows, observed = likelihood(model, model.layout.split(flat), windows, labelled, net.class_prior)
+    expected = rows.log_prob(observed).sum()
     (gradient,) = torch.autograd.grad(expected / windows.z.shape[1], flat)
 
     pinned = Pinned(net)
-    entries.differentiate(pinned.address, model.labelled)
+    entries.differentiate(pinned.address, labelled)
     labels = net.history.label.astype(int)
-    if model.labelled:
+    if labelled:
         found = np.log(net.tape.proba[labels > 0, labels[labels > 0] - 1]).sum()
     else:
         found = net.tape.log_density.sum()
@@ -65,6 +70,48 @@ def test_equal_log_densities_and_gradients_at_equal_weights(cell, head, seed):
     np.testing.assert_allclose(
         net.tape.gradient, gradient.numpy(), rtol=1e-6, atol=1e-9 * max(gradient.abs().max(), 1)
     )
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("form", [{}, {"inputs": 2}, {"published": True}])
+def test_the_kernels_give_the_log_density_of_the_public_model(cell, form, monkeypatch):
+    """At weights from its prior. The kernels are given the features and the whitening of the same rows."""
+    model, read, published = RRNADE(3, cell, hidden=5, components=3, **form), {}, "published" in form
+    x = torch.tensor(wander(40).to_numpy())
+    if not published:
+        x[[12, 20], [0, 2]], x[25:28, 1] = np.nan, x[24, 1]
+    for method in ("states", "heads"):
+        real = getattr(RecurrentNetwork, method)
+
+        def spy(network, *given, name=method, real=real):
+            read[name] = network.layout, *given
+            return real(network, *given)
+
+        monkeypatch.setattr(RecurrentNetwork, method, spy)
+    with isolated(np.random.default_rng(0)):
+        inputs = {"inputs": torch.randn(40, 2)} if "inputs" in form else {}
+        rows = poutine.trace(model).get_trace(x, **inputs).nodes["x"]["fn"]
+        expected = rows.log_prob(x)
+        if published:  # A step reads the row before the one that it scores.
+            z, floor, jacobian = x, 0 * x, 0 * x
+        else:
+            columns = rows._columns(x)
+            errors = (x - columns.location) / columns.scale
+            z, floor = whitened(errors), columns.floor
+            jacobian = -(1 + errors**2 / 4).log() / 2 - columns.scale.log()
+
+    (layout, body, feed, _), (_, heads, *side) = read["states"], read["heads"]
+    net = new_network(layout, example_shapes(layout, 3, 40 - published, 30, 16), 0.1, False)
+    for name, weights in layout.split(net.weights.mean).items():
+        weights[...] = {**body, **heads}.get(name, 0)
+    example = net.history
+    example.feed[:], example.floor[:] = feed[: 40 - published, 0], floor[10:]
+    example.z[:], example.seen[:] = z[10:].nan_to_num(), ~z[10:].isnan()
+    example.side[:] = 0 if published else side[1][10:]
+    pinned = Pinned(net)
+    entries.differentiate(pinned.address, False)
+    found = net.tape.log_density.sum(1) + jacobian[10:].nansum(1).numpy()
+    np.testing.assert_allclose(found, expected[10:], rtol=1e-9)
 
 
 @pytest.mark.parametrize("columns", [3, 8, 600])

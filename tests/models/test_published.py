@@ -14,8 +14,7 @@ from pyro.infer.autoguide import AutoNormal
 import bayes_rrnade
 from bayes_rrnade import InputError, StreamingSVI, load
 from bayes_rrnade.models.carrying import SUPPLIER
-from bayes_rrnade.models.layout import CELLS, Layout
-from bayes_rrnade.models.windowed import WindowedRRNADE, Windows
+from bayes_rrnade.models.layout import CELLS
 
 RRNADE = partial(bayes_rrnade.RRNADE, published=True)
 
@@ -48,21 +47,6 @@ def run(model, weights, x, state=None):
     finally:
         SUPPLIER.reset(token)
     return sites["x"]["fn"].log_prob(x), sites["state"]["value"]
-
-
-@pytest.mark.parametrize("cell", CELLS)
-def test_it_equals_the_model_of_the_pyro_engine(cell):
-    model, x = RRNADE(2, cell, hidden=5, components=3), torch.randn(8, 2)
-    weights, carry = weights_of(model), torch.randn(10 if cell == "lstm" else 5)
-    # A window's step reads the row before the one that it scores.
-    z = x[None, 1:]
-    windows = Windows(carry[None], x[None, :-1], z, torch.ones_like(z), 0 * z, None, None)
-    engine = WindowedRRNADE(Layout(2, 2, 5, cell, 3, 1, 2), {})
-    states = engine.states(weights, windows)
-    mixture, _ = engine.emit(weights | {"class_logit": torch.zeros(1, 6)}, states, windows)
-    rows, observed = engine.rows(mixture, windows)
-    torch.testing.assert_close(run(model, weights, x, carry)[0][1:], rows.log_prob(observed).flatten())
-    torch.testing.assert_close(run(model, weights, x[:-1], carry)[1], states[0, -1])
 
 
 @pytest.mark.parametrize("cell", CELLS)

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from pyro import poutine
 from scipy.stats import norm
 from torch import nn
 
 from bayes_rrnade import DensityEstimator
-from bayes_rrnade.models.heads import FullCovarianceHead
+from bayes_rrnade.models.heads import FullCovarianceHead, Row
 from bayes_rrnade.models.layout import Layout
+from bayes_rrnade.models.network import RecurrentNetwork
 from bayes_rrnade.models.plugins import Plugin
-from bayes_rrnade.models.windowed import WindowedRRNADE, Windows
 from models.own_cell import LeakyCell, SteadyHead
 
 GAIN = 0.05  # The encoder is tanh(GAIN · x), which the forward cell inverts.
@@ -64,7 +63,7 @@ def emissions_of(hmm):
 
 
 def log_likelihood(cell, head, start, x):
-    """log p(x₁ … xₙ) from a trace of the Pyro model, as one window in which every row is scored."""
+    """log p(x₁ … xₙ) under the network that has this cell and head."""
     columns, (components, hidden) = x.shape[1], head.logits.weight.shape
     cell, head = Plugin(lambda: cell, (), 0), Plugin(lambda: head, (), 0)
     own = {"own_cell": len(cell.initial), "own_head": len(head.initial)}
@@ -72,16 +71,10 @@ def log_likelihood(cell, head, start, x):
     weights = layout.split(torch.zeros(layout.size, dtype=torch.float64))
     weights["encoder"][1:] = GAIN * torch.eye(columns, dtype=torch.float64)
     weights["head"][0] = torch.from_numpy(head.initial)
-    model = WindowedRRNADE(
-        layout, {name: (w, torch.ones_like(w)) for name, w in weights.items()}, cell=cell, head=head
-    )
-    z = torch.tensor(x)[None]
-    feed, zero = torch.cat([0 * z[:, :1], z[:, :-1]], 1), torch.zeros_like(z)
-    windows = Windows(
-        torch.tensor(start)[None], feed, z, zero + 1, zero, zero[..., None][..., :0], zero[..., 0]
-    )
-    site = poutine.trace(poutine.condition(model, weights)).get_trace(*windows).nodes["observed"]
-    return site["fn"].log_prob(site["value"]).item()
+    network, z = RecurrentNetwork(layout, cell, head), torch.tensor(x)[:, None]
+    states = network.states(weights, torch.cat([0 * z[:1], z[:-1]]), torch.tensor(start)[None])
+    rows = Row(network.heads(weights, states[:, 0]), torch.ones(columns), torch.zeros(columns))
+    return rows.log_prob(z).sum().item()
 
 
 def random_hmm(states, columns):

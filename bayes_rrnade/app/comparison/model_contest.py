@@ -47,12 +47,13 @@ class ModelContest:
         own = [p for p in inspect.signature(StreamingSVI).parameters if p not in ("model", "forgetting")]
         if others := [name for name in settings if name not in own]:
             raise InputError(f"{others[0]} does not apply to your own model; these do: {', '.join(own)}")
-        self._parameters = InOrder(model) if isinstance(model, RRNADE) else Parameters(model)
+        is_rrnade = isinstance(model, RRNADE)
+        self._parameters = InOrder(model) if is_rrnade else Parameters(model)
         self._size = whole(batch, "batch", 1)
         self._model, self._settings, self._file = model, settings, failures.file_of(model)
         self._methods = [m for m in entrants if m.trainer == "svi"]
         self._streams = {m.name: StreamingSVI(model, m.forgetting, **settings) for m in self._methods}
-        if isinstance(model, RRNADE):
+        if is_rrnade:
             self._methods.append(Method("windowed", "Adam, with no posterior", trainer="windowed"))
             self._streams["windowed"] = WindowedTrainer(model, seed=settings.get("seed", 0))
         self._recorder, self._series = Recorder(batch=self._size), Bins(2048, self._size)
@@ -61,9 +62,7 @@ class ModelContest:
         self._unreadable = 0
 
     def run(self, frames: Iterable[pd.DataFrame], progress: Callable[[int], None]) -> None:
-        if isinstance(self._parameters, InOrder):
-            frames = map(self._parameters.numbers, frames)
-        batches = Batches(frames, self._parameters, self._size)
+        batches = Batches(map(self._parameters.candidates, frames), self._parameters, self._size)
         for batch in batches:
             if batch.first == 0 and batches.text:
                 self._check_text(batch, batches)

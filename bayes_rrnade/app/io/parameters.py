@@ -31,6 +31,10 @@ class Parameters:
             raise InputError("the model's parameters cannot be read: wrap it in a function") from None
         self._named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
+    def candidates(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns that the model may be given."""
+        return frame
+
     def match(self, columns: Collection[str], source: str) -> dict[str, str]:
         """The column of each parameter that has one."""
         found = {}
@@ -60,7 +64,7 @@ class InOrder(Parameters):
         self._widths = {"x": model.columns, "inputs": model.inputs, "labels": int(bool(model.classes))}
         self.width = sum(self._widths.values())
 
-    def numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def candidates(self, frame: pd.DataFrame) -> pd.DataFrame:
         """If there are too many columns, those of numbers alone."""
         return frame.select_dtypes(["number", "bool"]) if frame.shape[1] > self.width else frame
 
