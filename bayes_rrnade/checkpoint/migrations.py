@@ -14,6 +14,7 @@ import numpy as np
 
 from .contents import Checkpoint
 from .format1 import ESTIMATORS, Format1
+from .monitors2 import with_monitor_apart
 
 _GAMMAS_2 = [0.1, 5.0, 20.0, 100.0, 2000.0]  # The default of the policy `Learned`, up to format 2.
 _ARRIVALS_2, _TRUSTED_AFTER_2 = 200_000, 1000  # The rows that a server remembered, and a leap's steps.
@@ -58,7 +59,9 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
 def _from_2(saved: Checkpoint) -> Checkpoint:
     """Format 3 gives a batch learner a belief for each member of its policy. All begin from the old one."""
     if is_job(saved.extra):
-        return saved._replace(extra=saved.extra | {"job": _with_floors(saved.extra["job"])})
+        saved = saved._replace(extra=saved.extra | {"job": _with_floors(saved.extra["job"])})
+    if saved.kind in ESTIMATORS:
+        return with_monitor_apart(saved)
     if "history.rows" not in saved.arrays:
         return saved
     facts, old = dict(saved.facts), saved.arrays

@@ -13,16 +13,15 @@ from ..kernels.classifier.loop import (
     MUTUAL_INFORMATION,
     OBSERVED,
     Classes,
-    ClassScratch,
     Context,
 )
+from ..kernels.classifier.scored import new_scored_labels
 from ..kernels.features import signals
 from ..kernels.forgetting import EXTERNAL, LEARNED, new_forgetting
-from ..kernels.monitor.alerts import new_events
-from ..kernels.monitor.changes import new_detector
-from ..kernels.monitor.misses import new_misses
+from ..kernels.runtime import stages
 from ..kernels.runtime.simd import zeros
 from ..models.layout import Layout
+from ..monitor import misses
 from ..settings import Settings
 from .legend import Legend
 from .machine import Machine
@@ -65,7 +64,8 @@ class ClassOutputs(NamedTuple):
 class ClassMachine(Machine):
     labelled, tail, label_at = True, 2, loop.ROW_LABEL
     _time_in_when = loop.WHEN_TIME
-    loop = staticmethod(loop.play)
+    loop, watch = staticmethod(loop.play), staticmethod(misses.watch)
+    _monitored = stages.LEARN
     state: Classes
 
     def describe(self, plan: Plan) -> tuple[Layout, Packing]:
@@ -97,11 +97,13 @@ class ClassMachine(Machine):
             network=plan.new_network(self.layout),
             forgetting=new_forgetting(mode, rho, 1 + plan.classes),
             experts=panel,
-            detector=new_detector(1, 0),
-            misses=new_misses(),
             context=context,
-            work=ClassScratch(new_events(1), experts.new_desk(panel)),
+            scored=new_scored_labels(),
+            work=experts.new_desk(panel),
         )
+
+    def _allocate_monitor(self) -> misses.Misses:
+        return misses.new_misses(self.state.scored, self.settings.seed)
 
     def out_width(self, plan: Plan) -> int:
         return CLASSES + plan.classes

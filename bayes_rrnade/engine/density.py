@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.cusum import new_detector
 from ..kernels.density import counts, effects, loop
 from ..kernels.density.linear import make_room
 from ..kernels.density.linear_forgetting import new_linear
 from ..kernels.density.predictive import PARENTS, new_chain, predictive_shapes
 from ..kernels.density.recovery import new_recovery
+from ..kernels.density.scored import new_scored_rows
 from ..kernels.density.state import (
     COLUMNS,
     ERROR,
@@ -41,19 +43,19 @@ from ..kernels.features.extent import new_extent
 from ..kernels.features.totals import new_totals
 from ..kernels.features.wander import new_wander
 from ..kernels.forgetting import LEARNED, new_forgetting
-from ..kernels.monitor import incidents
-from ..kernels.monitor.alerts import new_alerts, new_events
-from ..kernels.monitor.bands import BINS, EDGES, new_place
-from ..kernels.monitor.changes import new_detector
-from ..kernels.monitor.extremes import new_extremes
-from ..kernels.monitor.segments import new_segments
 from ..kernels.network.rivals import POSTERIOR, RHOS, new_rivals
 from ..kernels.runtime import stages
 from ..kernels.runtime.simd import LANES, padded, zeros
 from ..models.layout import Layout
+from ..monitor import incidents
+from ..monitor.anomalies import new_alarms
+from ..monitor.changes import new_changes
+from ..monitor.events import Finding, new_events
+from ..monitor.extremes import new_extremes
+from ..monitor.rows import Monitor, watch
+from ..monitor.runs import new_runs
 from ..series.calendar import step_before
 from ..settings import DIRECTIONS
-from .events import Finding
 from .legend import Legend, move_regressors, signal_names
 from .machine import Machine
 from .outcomes import Outcomes
@@ -145,8 +147,10 @@ class DensityOutputs(NamedTuple):
 class DensityMachine(Machine):
     labelled, tail, label_at = False, 1, 0  # A regressor's target has the first slot.
     late, _time_in_when = False, WHEN_TIME
-    loop = staticmethod(loop.play)
+    loop, watch = staticmethod(loop.play), staticmethod(watch)
+    _monitored = stages.ADVANCE | stages.SCORE
     state: Density
+    monitor: Monitor
     _made: tuple[Any, list[Any]] = None, []  # The inputs and pools of the state, and its `_terms`.
 
     def _terms(self, plan: Plan) -> list[Any]:
@@ -164,7 +168,8 @@ class DensityMachine(Machine):
         rivals = len(_rival_rhos(plan))
         plan.check_size(
             numbers_in(layout, example)
-            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0) + EDGES * BINS * plan.cycles)
+            + d * (_COPIES_OF_GRAM * size**2 + (plan.settings.period or 0))
+            + incidents.numbers_in(d, plan.cycles)
             + coupled
             + plan.history_rows * (1 + len(plan.kept))
             + len(plan.pools) * effects.PLACES * (1 + effects.FIELDS * d)
@@ -187,22 +192,17 @@ class DensityMachine(Machine):
         modelled, linear = np.array(plan.modelled, np.int64), new_linear(*plan.forgetting, self._made[1])
         column_of = np.full(len(plan.slots), -1, np.int64)
         column_of[modelled] = np.arange(d)
-        size, watched = linear.terms.shape[1], self._watched(plan)
+        size, given = linear.terms.shape[1], np.array(plan.given, np.int64)
         given_place = np.full(len(plan.slots), -1, np.int64)
         given_place[plan.given] = np.arange(len(plan.given))
-        rules = np.array([self._rules(plan.slots[slot].name) for slot in watched], float).reshape(-1, 2)
         work = DensityScratch(
             chain=new_chain(*self._walk()),
             trail=new_trail(*self._walk()),
-            events=new_events(len(watched)),
-            place=new_place(plan.cycles),
             beta=zeros(size),
             variances=zeros(self.layout.outputs),
-            watched=zeros(d, LANES),
             kept=zeros(d),
             scale=zeros(d),
             plain=zeros(d),
-            surprise=zeros(d),
             tail=zeros(d),
             residual=zeros(d),
             feedback=zeros(d, 3),
@@ -220,10 +220,9 @@ class DensityMachine(Machine):
             repeats=self.layout.repeats,
             counters=np.zeros(3, np.int64),
             modelled=modelled,
-            given=np.array(plan.given, np.int64),
+            given=given,
             column_of=column_of,
             given_place=given_place,
-            watched=np.array(watched, np.int64),
             feed_table=_feed(plan),
             limits=np.array([self._limits(plan.slots[i].name) for i in modelled]).reshape(d, 2),
             lowest=zeros(d),
@@ -231,8 +230,6 @@ class DensityMachine(Machine):
             stretch=zeros(d),
             traces=zeros(d, 5),
             recent=zeros(RECENT, d, RECENT_MIXTURE + 3 * _components(plan)),
-            slopes=zeros(d, len(plan.given)),
-            by_increments=zeros(d),
             scaler=plan.new_scaler(),
             extent=new_extent(len(plan.slots)),
             totals=new_totals(d),
@@ -242,18 +239,30 @@ class DensityMachine(Machine):
             effects=effects.new_effects(plan.pools, d),
             clock=plan.new_clock(d),
             finder=new_finder(plan.seeks_cycle),
-            history=history.new_history(plan.history_rows, plan.kept),
             linear=linear,
             network=network,
             forgetting=forgetting,
             rivals=rivals,
             detector=new_detector(d, size),
-            segments=new_segments(d),
-            alerts=new_alerts(settings.alarm_budget, settings.cool_down, d),
-            extremes=new_extremes(d),
-            incidents=incidents.new_incidents(rules, plan.cycles),
             context=context,
+            scored=new_scored_rows(modelled, given, self.late, len(plan.slots), plan.cycles),
             work=work,
+        )
+
+    def _allocate_monitor(self) -> Monitor:
+        plan, scored, d = self.plan, self.state.scored, len(self.plan.modelled)
+        watched = self._watched(plan)
+        rules = np.array([self._rules(plan.slots[slot].name) for slot in watched], float).reshape(-1, 2)
+        return Monitor(
+            scored=scored,
+            events=new_events(len(watched)),
+            history=history.new_history(plan.history_rows, plan.kept),
+            alarms=new_alarms(self.settings.alarm_budget, self.settings.cool_down),
+            extremes=new_extremes(d),
+            missing=new_runs(d),
+            stuck=new_runs(d),
+            incidents=incidents.new_incidents(scored, watched, rules),
+            changes=new_changes(d),
         )
 
     def _limits(self, name: Any) -> tuple[float, float]:
@@ -275,18 +284,11 @@ class DensityMachine(Machine):
 
     def watched_names(self) -> list[Any]:
         """Of the columns that can have incidents, as findings number them."""
-        return [self.plan.slots[slot].name for slot in self.state.watched]
+        return [self.plan.slots[slot].name for slot in self.monitor.incidents.watched]
 
     def open_incidents(self) -> tuple[list[Finding], dict[int, float]]:
         """The incidents that are open, as they stand and oldest first; and the times of their rows."""
-        found, times = [], {}
-        for column, member in enumerate(self.state.incidents.members.tolist()):
-            if number := member[incidents.ID]:
-                row, since = int(member[incidents.ROW]), int(member[incidents.SINCE])
-                worst = member[incidents.VALUE], member[incidents.EXPECTED]
-                found.append(Finding(row, "open", column, member[incidents.GUILT], since, number, *worst, 0))
-                times[row] = member[incidents.TIME]
-        return sorted(found, key=lambda finding: finding.detail), times
+        return incidents.open_incidents(self.monitor.incidents)
 
     def bounds(self) -> np.ndarray:
         """[columns, 2], with 0 below a column that has shown values, and no negative one."""
@@ -330,7 +332,7 @@ class DensityMachine(Machine):
         pools = zip(self.plan.pools, self.state.effects.forgotten, strict=True)
         return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
 
-    def _after_growth(self, old: Density) -> None:
+    def _after_growth(self, old: Density, monitor: Monitor) -> None:
         slots = self.plan.slots  # An input that becomes a modelled column keeps its scale.
         inputs = {slots[slot].name: slot for slot in old.given.tolist() if slots[slot].role == GIVEN}
         for slot in self.plan.modelled:
@@ -338,8 +340,8 @@ class DensityMachine(Machine):
                 self.state.scaler if slot >= len(old.column_of) and slots[slot].name in inputs else ()
             ):
                 array[slot] = array[inputs[slots[slot].name]]
-        if len(old.history.lines) != len(self.state.history.lines):
-            history.hand_on(old.history, self.state.history, self.rows_seen)
+        if len(monitor.history.lines) != len(self.monitor.history.lines):
+            history.hand_on(monitor.history, self.monitor.history, self.rows_seen)
         if len(old.effects.rows) < len(self.plan.pools):
             return  # `_add_pools` rearranges the regressions.
         make_room(self.state.linear, old.linear.size)
@@ -377,7 +379,7 @@ class DensityMachine(Machine):
 
     def past(self) -> tuple[np.ndarray, np.ndarray]:
         """The latest rows, oldest first: their times [rows], and the slots of ``plan.kept`` [rows, kept]."""
-        lines = history.in_order(self.state.history, self.rows_seen)
+        lines = history.in_order(self.monitor.history, self.rows_seen)
         return lines[:, 0], lines[:, 1:]
 
     def past_times(self) -> np.ndarray:

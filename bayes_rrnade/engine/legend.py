@@ -21,13 +21,7 @@ Arrays = dict[str, np.ndarray]
 _EXAMPLES = "network.history", "waiting.example", "batch.example"
 _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
-_HISTORIES = "recent", "detector.", "finder.", "clock."
-# Parts that an earlier format lacks. They start untrained.
-_SINCE_FORMAT_1 = (
-    *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch"),
-    *("rivals.", "history.", "incidents.", "slopes", "by_increments"),
-    *("segments.", "misses.", "linear.opening"),
-)
+_HISTORIES = "recent", "detector.", "monitor.detector.", "finder.", "clock."
 
 
 def signal_names(table: np.ndarray) -> list[str]:
@@ -54,8 +48,12 @@ def _gammas(record: Any, path: str = "") -> Iterator[tuple[str, list[float]]]:
 def translate(
     saved: Mapping[str, np.ndarray], old: Legend, new: Legend, fresh: Arrays, layout: Layout
 ) -> Arrays:
-    """`saved` as it would be under the legend `new`. `fresh` is an untrained state, and is used up."""
-    arrays = {path: array for path, array in fresh.items() if path.startswith(_SINCE_FORMAT_1)} | dict(saved)
+    """`saved` as it would be under the legend `new`. `fresh` is an untrained state, and is used up.
+
+    A legend may list, as "untrained", the beginnings of paths that `saved` need not have.
+    """
+    untrained = tuple(old.get("untrained", ()))
+    arrays = {path: array for path, array in fresh.items() if path.startswith(untrained)} | dict(saved)
     if "rivals.shares" in fresh and "rivals.shares" not in saved:
         _start_rivals(arrays)
     for part, gammas in new["gammas"].items():

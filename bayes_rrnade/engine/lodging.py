@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.monitor.incidents import ID
 from ..kernels.network.updates import REFUSED
 from ..kernels.runtime.records import Pinned, address_of
 from ..kernels.runtime.stages import ROW
+from ..monitor.incidents import open_ids
 from .machine import Machine
 
 _WORD = 8
@@ -29,10 +29,13 @@ def _moved(record: Any, places: dict[int, int], buffer: np.ndarray) -> Any:
 
 def incident_words(machine: Machine) -> range:
     """Where the ids of a machine's incidents lie among the words of its learned arrays."""
-    start = 0
-    for array in machine.stored_arrays()[1] if hasattr(machine.state, "incidents") else ():
-        if array is machine.state.incidents.members:
-            return range(start + ID, start + array.size, array.shape[1])
+    if machine.labelled:
+        return range(0)
+    start, ids = 0, open_ids(machine.monitor.incidents)
+    for array in machine.stored_arrays()[1]:
+        if np.may_share_memory(array, ids):
+            first, step = start + (ids.ctypes.data - array.ctypes.data) // _WORD, ids.strides[0] // _WORD
+            return range(first, first + step * (len(ids) - 1) + 1, step)
         start += array.nbytes // _WORD
     return range(0)
 
@@ -44,14 +47,17 @@ class Lodging:
         _, learned = host.stored_arrays()
         edges = np.cumsum([0, *(array.nbytes for array in learned)]).tolist()
         places = {id(array): start for array, start in zip(learned, edges, strict=False)}
-        one, other = (np.empty(edges[-1], np.uint8) for _ in range(2))
-        self._pinned = Pinned(_moved(host.state, places, one))
-        self._words = np.flatnonzero(self._pinned.table != Pinned(_moved(host.state, places, other)).table)
-        self._offsets, self._size = self._pinned.table[self._words] - address_of(one), edges[-1]
+        buffers = [np.empty(edges[-1], np.uint8) for _ in range(2)]
+        self._pinned, other = (
+            Pinned(_moved(host.state, places, buffer), _moved(host.monitor, places, buffer))
+            for buffer in buffers
+        )
+        self._words = np.flatnonzero(self._pinned.table != other.table)
+        self._offsets, self._size = self._pinned.table[self._words] - address_of(buffers[0]), edges[-1]
         self._counters = places[id(host.state.counters)] // _WORD
         self._refused = places[id(host.state.network.weights.counts)] // _WORD + REFUSED
         self._machine = host.borrow()
-        self._machine._address = self._pinned.address
+        self._machine._address, self._machine._monitor_address = self._pinned.addresses
 
     def run(self, learned: bytearray, todo: int, rows: np.ndarray, out: np.ndarray) -> tuple[int, int]:
         """`learned` is laid out as by `Machine.memory`. Returns the first row's number, and the refusals."""

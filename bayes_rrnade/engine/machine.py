@@ -1,7 +1,7 @@
 """A state, and the means to take rows through it: the part of an estimator that knows only arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from operator import setitem
 from struct import Struct
@@ -17,8 +17,8 @@ from ..kernels.runtime.jit import unchecked
 from ..kernels.runtime.records import Pinned
 from ..kernels.runtime.simd import zeros
 from ..models.layout import Layout
+from ..monitor.events import Finding, findings
 from ..settings import Settings
-from .events import Finding, findings
 from .external import forget
 from .legend import Legend, common_legend, translate
 from .plan import Part, Plan
@@ -27,19 +27,20 @@ from .state import FLAT_WEIGHTS, Aside, Packing, arrays, copy_corner
 if TYPE_CHECKING:
     from .pyro_engine import PyroEngine
 
-_STRIDE = 4096  # Rows in one kernel call, so that Ctrl-C is heard.
 TIME = -1  # The place of the time in a row.
 
 
 class Machine(ABC):
-    """Subclasses say how to allocate their state, and which row loop drives it."""
+    """Subclasses say how to allocate the model's `state` and its `monitor`, and which entries drive them."""
 
     labelled: ClassVar[bool]
     tail: ClassVar[int]  # Entries of a row after its slots; the last is the time.
     label_at: ClassVar[int]  # The place in a row of a class or a target.
     _time_in_when: ClassVar[int]  # The place of the time in a context's `when`.
-    _unchecked: ClassVar[Any] = None  # `loop` without its checks, once it has been loaded.
+    _monitored: ClassVar[int]  # The stages that the monitor has a part in.
+    _unchecked: ClassVar[Any] = None  # `loop` and `watch` without their checks, once they have been loaded.
     state: Any
+    monitor: Any
 
     def __init__(self, settings: Settings, parts: Sequence[Part] = ()) -> None:
         self.settings = settings
@@ -59,9 +60,18 @@ class Machine(ABC):
     def _allocate(self, context: Any) -> Any:
         """A new state for ``self.plan``."""
 
+    @abstractmethod
+    def _allocate_monitor(self) -> Any:
+        """A new monitor for ``self.state``."""
+
     @staticmethod
     @abstractmethod
-    def loop() -> Callable[..., int]:
+    def watch() -> Callable[..., int]:
+        """The monitor's entry."""
+
+    @staticmethod
+    @abstractmethod
+    def loop() -> Callable[..., None]:
         """The compiled row loop. It is not kept here, where tools that size a model would walk into numba."""
 
     @abstractmethod
@@ -75,16 +85,17 @@ class Machine(ABC):
     def _own_legend(self) -> Legend:
         """What this kind of machine adds to `legend`."""
 
-    def _after_growth(self, old: Any) -> None:  # noqa: B027
+    def _after_growth(self, old: Any, monitor: Any) -> None:  # noqa: B027
         """Mend what a copy into the corner of larger arrays does not."""
 
     def _build(self, plan: Plan) -> None:
         self.layout, self.packing = self.describe(plan)
         self.plan, self.context = plan, zeros(self.packing.size)
         self.state = self._allocate(self.packing.unpack(self.context))
-        self._pinned = Pinned(self.state)
-        self._address = self._pinned.address
-        self._counters, self._event_count = self.state.counters.data, self.state.work.events.filled.data
+        self.monitor = self._allocate_monitor()
+        self._pinned = Pinned(self.state, self.monitor)
+        self._address, self._monitor_address = self._pinned.addresses
+        self._counters, self._event_count = self.state.counters.data, self.monitor.events.filled.data
         self._external = self.state.forgetting.mode == EXTERNAL
         self._row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
         self._out = np.full((1, self.out_width(plan)), np.nan)
@@ -99,6 +110,11 @@ class Machine(ABC):
             from . import pyro_engine
 
             self._pyro = pyro_engine.PyroEngine(plan, self.layout, self.state)
+
+    def learned(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The arrays of the model and of its monitor that are stored, by dotted path."""
+        yield from arrays(self.state)
+        yield from arrays(self.monitor, "monitor.")
 
     @property
     def rows_seen(self) -> int:
@@ -127,8 +143,9 @@ class Machine(ABC):
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
         old, layout, packing, context = self.state, self.layout, self.packing, self.context
+        monitor, learned = self.monitor, list(self.learned())
         self._build(self.plan.grown(parts))
-        for (path, source), (_, target) in zip(arrays(old), arrays(self.state), strict=True):
+        for (path, source), (_, target) in zip(learned, self.learned(), strict=True):
             if path in FLAT_WEIGHTS:
                 for pair in (
                     zip(np.atleast_2d(source), np.atleast_2d(target), strict=True) if source.size else ()
@@ -138,7 +155,7 @@ class Machine(ABC):
                 copy_corner(source, target)
         self.context[:] = self.packing.widened(Aside(packing, context))
         self.batch = [self.packing.widened(Aside(packing, buffer)) for buffer in self.batch]
-        self._after_growth(old)
+        self._after_growth(old, monitor)
 
     def grown(self, parts: Sequence[Part]) -> Self:
         """A copy with room for new parts, which must be at least one."""
@@ -158,8 +175,9 @@ class Machine(ABC):
         self.loop()(self._address, todo, rows, out, self._rho)
 
     @classmethod
-    def _load(cls) -> Callable[..., int]:
-        cls._unchecked = unchecked(cls.loop)
+    def load(cls) -> tuple[Callable[..., None], Callable[..., int]]:
+        """Load or compile both entries."""
+        cls._unchecked = unchecked(cls.loop), unchecked(cls.watch)
         return cls._unchecked
 
     def _refresh(self) -> None:
@@ -178,7 +196,7 @@ class Machine(ABC):
 
     def _empty_event_table(self) -> None:
         self.has_news = True
-        self._events.append(self.state.work.events.table[: self._event_count[0]].copy())
+        self._events.append(self.monitor.events.table[: self._event_count[0]].copy())
         self._event_count[0] = 0
 
     def step(self, todo: int, row: Any = None, out: Any = None) -> None:
@@ -187,14 +205,17 @@ class Machine(ABC):
         if row is None:
             row, out = self._row, self._out
         ends_block = todo & stages.ADVANCE and self._counters[stages.ROW] % BLOCK == BLOCK - 1
+        loop, watch = self._unchecked or self.load()
         if self._pyro or (ends_block and self._external):
             self._step_in_stages(todo, row, out, bool(ends_block))
         else:
-            (self._unchecked or self._load())(self._address, todo, row, out, self._rho)
+            loop(self._address, todo, row, out, self._rho)
         if ends_block:
             self._report(self.rows_seen - 1, self.rho()[None] if self._external else self._rho.copy())
-        if self._event_count[0]:
-            self._empty_event_table()
+        if todo & self._monitored and not todo & stages.SIMULATE:
+            watch(self._monitor_address, todo, 0, out)
+            if self._event_count[0]:
+                self._empty_event_table()
 
     def _step_in_stages(self, todo: int, row: np.ndarray, out: np.ndarray, ends_block: bool) -> None:
         """Python does its share between kernel calls: the Pyro engine's network, or an outside policy."""
@@ -222,22 +243,26 @@ class Machine(ABC):
                 self._call(stages.APPLY, row, out)
 
     def run(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
-        """As `step` on each row, but in as few kernel calls as the engine and the policy allow."""
-        done, self.predicted = 0, None
+        """As `step` on each row, but in strides: as many rows as the model can tell its monitor of."""
+        done, stride, self.predicted = 0, len(self.monitor.scored.row), None
         while done < len(rows):
             first = self.rows_seen
-            count = 0 if self._pyro else BLOCK - 1 - first % BLOCK if self._external else _STRIDE
+            count = 0 if self._pyro else BLOCK - 1 - first % BLOCK if self._external else stride
             if count == 0:
                 self.step(todo, rows[done : done + 1], out[done : done + 1])
                 done += 1
                 continue
+            count = min(count, stride)
             piece, lines = rows[done : done + count], out[done : done + count]
             rho = np.zeros((len(piece) // BLOCK + 1, *self._rho.shape[1:]))
-            count = self.loop()(self._address, todo, piece, lines, rho)
+            self.loop()(self._address, todo, piece, lines, rho)
             if ends := range(first + BLOCK - 1 - first % BLOCK, self.rows_seen, BLOCK):
                 self._report(ends[0], rho[: len(ends)])
-            if self._event_count[0]:
-                self._empty_event_table()
+            watched = len(lines) if todo & stages.SIMULATE else 0
+            while watched < len(lines):
+                watched = self.watch()(self._monitor_address, todo, watched, lines)
+                if self._event_count[0]:
+                    self._empty_event_table()
             done += count
 
     def put_aside(self) -> int:
@@ -287,11 +312,11 @@ class Machine(ABC):
     def export(self) -> dict[str, np.ndarray]:
         """Everything learned. The arrays of the state itself are not copies."""
         tickets = {"waiting.tickets": np.array(list(self.waiting), np.int64)}
-        return dict(arrays(self.state)) | tickets | self._named_contexts()
+        return dict(self.learned()) | tickets | self._named_contexts()
 
     def restore(self, saved: Mapping[str, np.ndarray], legend: Legend) -> Self:
         """The inverse of `export`. Raises KeyError or ValueError if the arrays do not fit the plan."""
-        own = dict(arrays(self.state))
+        own = dict(self.learned())
         if legend != self.legend() or any(np.shape(saved.get(path, 0)) != own[path].shape for path in own):
             fresh = type(self)(self.settings, self.plan.parts).export()
             saved = translate(saved, legend, self.legend(), fresh, self.layout)
@@ -311,14 +336,14 @@ class Machine(ABC):
     def with_settings(self, settings: Settings) -> Self:
         """A copy. The `settings` may differ only in what shapes no learned array."""
         twin = type(self)(settings, self.plan.parts)
-        for (_, source), (_, target) in zip(arrays(self.state), arrays(twin.state), strict=True):
+        for (_, source), (_, target) in zip(self.learned(), twin.learned(), strict=True):
             target[...] = source
         twin.waiting, twin.batch = dict(self.waiting), list(self.batch)  # Contexts are never written again.
         return twin
 
     def stored_arrays(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Those of the prior, and the other learned ones. Wider items come first, so each stays aligned."""
-        found = sorted(arrays(self.state), key=lambda named: -named[1].itemsize)
+        found = sorted(self.learned(), key=lambda named: -named[1].itemsize)
         prior, learned = (
             [a for path, a in found if a.size and (".prior_" in path) is own] for own in (True, False)
         )

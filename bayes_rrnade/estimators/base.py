@@ -40,7 +40,7 @@ class Run:
     """What one call of `run` gathers on its way."""
 
     def __init__(self, machine: Machine) -> None:
-        machine.loop()  # Compile before the clock starts.
+        machine.load()  # Compile before the clock starts.
         self.first_row, self.began = machine.rows_seen, time.perf_counter()
         self._refused = machine.refused_updates
         self.events: list[Event] = []

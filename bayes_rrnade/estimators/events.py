@@ -1,4 +1,4 @@
-"""From the engine's findings to events, as JSON values."""
+"""From the monitor's findings to events, as JSON values."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.events import Finding
+from ..monitor.events import Finding
 from .values import timestamp
 
 _STATES = "open", "closed"
-_REASONS = "recovered", "new normal", "no data"
 
 
 def _anomaly(lines: list[Finding]) -> dict[str, Any]:
@@ -20,7 +19,7 @@ def _anomaly(lines: list[Finding]) -> dict[str, Any]:
 def _change(lines: list[Finding]) -> dict[str, Any]:
     first, directions = lines[0], [line.detail for line in lines]
     fields = {"since": first.since, "directions": directions, "evidence": first.strength}
-    return fields | {"what": first.what, "before": first.expected, "after": first.value}
+    return fields | {"what": first.note, "before": first.expected, "after": first.value}
 
 
 def _run(lines: list[Finding]) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def _incident(lines: list[Finding]) -> dict[str, Any]:
     first = lines[0]
     fields = {"state": first.kind, "id": int(first.detail), "since": first.since}
     fields |= {"values": [line.value for line in lines], "expected": [line.expected for line in lines]}
-    return fields | ({"reason": _REASONS[first.note]} if first.kind == "closed" else {})
+    return fields | ({"reason": first.note} if first.kind == "closed" else {})
 
 
 _FIELDS = {"anomaly": _anomaly, "change": _change} | dict.fromkeys(_STATES, _incident)

@@ -61,7 +61,7 @@ def select(
     count = _count(rows, len(frame))
     start = _start(models[0], frame, y, count)
     for model in models:
-        model._machine.loop()  # Compile once, not in every thread
+        model._machine.load()  # Compile once, not in every thread
     threads = min(threads_for(model.settings.engine) for model in models)
     with ThreadPoolExecutor(threads) as pool:
         scores = list(pool.map(lambda model: _score(model, *start), models))

@@ -223,7 +223,7 @@ class Keyed(Stored):
 
     def _run(self, frame: pd.DataFrame, y: Any, options: dict[str, Any], learns: bool) -> Result:
         template = self._shelf.template
-        template._machine.loop()  # Compile before the clock and the threads start
+        template._machine.load()  # Compile before the clock and the threads start
         began = time.perf_counter()
         keys, frame = take_keys(frame, self._key)
         if isinstance(template, Supervised):

@@ -7,7 +7,6 @@ import numba
 from bayes_rrnade.kernels import forgetting
 from bayes_rrnade.kernels.classifier import gaussian
 from bayes_rrnade.kernels.density import linear, linear_forgetting
-from bayes_rrnade.kernels.monitor import extremes
 from bayes_rrnade.kernels.network import columns, objectives, updates
 from bayes_rrnade.kernels.network.layers import unroll
 from bayes_rrnade.kernels.network.state import Network, Weights
@@ -127,21 +126,6 @@ def forget_regression(lin, j):
 @on_records
 def open_block(lin, j):
     linear_forgetting.open_block(view(linear.Linear, lin), j)
-
-
-@callable_kernel
-def describe(watched, value, usual, residual):
-    extremes.describe(watched, value, usual, residual)
-
-
-@on_records
-def extend_ranges(x, j, watched):
-    extremes.extend(view(extremes.Extremes, x), j, watched)
-
-
-@on_records
-def assess_record(x, j, watched):
-    return extremes.assess(view(extremes.Extremes, x), j, watched)
 
 
 @on_records

@@ -9,21 +9,19 @@ from ..features import clock, signals
 from ..features.clock import Clock
 from ..features.scaling import FLOOR, Scaler, absorb_row, ready, scaled
 from ..forgetting import BLOCK, EXTERNAL, LEARNED, Forgetting, forget_weights
-from ..monitor.alerts import Events, crowded
-from ..monitor.changes import Detector
-from ..monitor.misses import Misses, watch_label
 from ..network import updates
 from ..network.layers import unroll
 from ..network.objectives import bayes_rule, class_densities
 from ..network.state import BODY, FIRST_HEAD, Example, Network, close_window, keep_targets, open_window
 from ..runtime import stages, subnormals
 from ..runtime.jit import entry, kernel
-from ..runtime.numerics import FOR_FISHER, FOR_LOTS, FOR_TIES, copy, key, uniform
+from ..runtime.numerics import FOR_FISHER, FOR_LOTS, copy, key, uniform
 from ..runtime.records import Ints, Ints2, Vector, view
 from ..runtime.simd import LANES, log, maximum, splat, take, total
 from ..runtime.stages import LAST_LABEL, ROW
 from . import experts
 from .experts import Desk, Experts, Opinions
+from .scored import ScoredLabels
 
 ROW_LABEL, ROW_TIME = -2, -1  # A row of input: its slots, then these two.
 # A line of output: these four, then the class probabilities.
@@ -46,11 +44,6 @@ class Context(NamedTuple):
     opinions: Opinions
 
 
-class ClassScratch(NamedTuple):
-    events: Events
-    desk: Desk
-
-
 class Classes(NamedTuple):
     """The whole state of a classifier."""
 
@@ -65,10 +58,9 @@ class Classes(NamedTuple):
     network: Network
     forgetting: Forgetting
     experts: Experts
-    detector: Detector  # Watches the probability given to the true label.
-    misses: Misses
     context: Context
-    work: ClassScratch
+    scored: ScoredLabels
+    work: Desk
 
 
 @kernel
@@ -102,7 +94,7 @@ def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
     """P(class | row, past) [classes], into the context and the line of output."""
     opinions, proba = s.context.opinions, s.context.proba
     if s.combined:
-        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, s.work.desk, proba)
+        experts.predict(s.experts, s.scaler, s.network, x, s.counters[ROW], opinions, s.work, proba)
     else:
         bayes_rule(s.network, len(s.context.example.z) - 1)
         copy(s.network.tape.proba[-1], proba)
@@ -120,7 +112,7 @@ def _describe(s: Classes, out: np.ndarray) -> None:
         terms -= take(proba, c) * log(maximum(take(proba, c), _TINY))
     out[LIKELIEST], out[ENTROPY], out[MUTUAL_INFORMATION] = top, total(terms), np.nan
     if s.combined and top >= 0:
-        information = experts.information(s.experts, s.context.opinions, s.work.desk, proba, top)
+        information = experts.information(s.experts, s.context.opinions, s.work, proba, top)
         out[MUTUAL_INFORMATION] = min(information, out[ENTROPY])
 
 
@@ -160,10 +152,8 @@ def _learn(s: Classes, label: int, late: int) -> None:
     rows[FIRST_HEAD + label] = rows[BODY]  # A class that is absent from a block is not forgotten in it.
     if s.combined:
         experts.learn(
-            s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work.desk, s.context.proba, late
+            s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work, s.context.proba, late
         )
-    random = key(key(s.seed, FOR_TIES), row)
-    watch_label(s.misses, s.detector, s.work.events, row, s.context.proba[label], random)
 
 
 @kernel
@@ -178,20 +168,19 @@ def _worth_training(s: Classes, label: int) -> bool:
     return lot * _SMALL_ERROR < 1 - s.context.proba[label]
 
 
-@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
-def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
-    """Take `rows` through the stages in `todo` (see `runtime.stages`), and return how many were done.
+@entry("void(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> None:
+    """Take `rows` through the stages in `todo` (see `runtime.stages`).
 
     `address` is that of a `Classes`. A row is its slots, its class (NaN for none) and its time, and it fills
-    one line of `out`. `rho` [blocks, parts, 3] gets an entry for each block that ends. The loop stops early
-    when Python has to empty the table of events.
+    one line of `out` and of `scored`. `rho` [blocks, parts, 3] gets an entry for each block that ends.
     """
-    s, mode, done = view(Classes, address), subnormals.flush(), len(rows)
+    s, mode = view(Classes, address), subnormals.flush()
     if not s.experts.use_network:
         todo &= ~(stages.NETWORK | stages.TRAIN)
     for i in range(len(rows)):
         x, replay = rows[i], todo & stages.REPLAY
-        labelled = not math.isnan(x[ROW_LABEL])
+        labelled = s.scored.labelled[i] = not math.isnan(x[ROW_LABEL])
         if todo & stages.PREPARE:
             _prepare(s, x, out[i])
         if todo & stages.NETWORK:
@@ -207,6 +196,8 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
                 replay = 1
         if todo & stages.LEARN and labelled:
             _learn(s, int(x[ROW_LABEL]), replay)
+            s.scored.row[i] = int(s.context.when[WHEN_ROW])
+            s.scored.proba[i] = s.context.proba[int(x[ROW_LABEL])]
         if todo & stages.TRAIN and labelled and _worth_training(s, int(x[ROW_LABEL])):
             if replay:
                 _run_network(s)
@@ -215,8 +206,4 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
             updates.learn(s.network, s.context.example, True, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
-        if crowded(s.work.events):
-            done = i + 1
-            break
     subnormals.restore(mode)
-    return done

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..features import clock, cycle_finder, extent, history, signals
+from .. import cusum
+from ..features import clock, cycle_finder, extent, signals
 from ..features.scaling import absorb_given, ready, within_reach
 from ..forgetting import BLOCK, EXTERNAL, forget_weights
-from ..monitor import alerts, changes
 from ..network.state import close_window, keep_targets
 from ..runtime.jit import kernel
 from ..runtime.numerics import FOR_TIES, clamp, key, uniform
@@ -16,12 +16,10 @@ from ..runtime.stages import ROW
 from . import effects, linear, linear_forgetting, past
 from .predict import GONE, usual_noise
 from .predictive import PARENTS
-from .searching import seek_changes
-from .state import CYCLES, INCIDENT_SCORE, OBSERVED, ROW_SCORE, WHEN_ROW, WHEN_TIME, Density
+from .state import CYCLES, WHEN_ROW, WHEN_TIME, Density
 from .trail import ROW_WEIGHT
-from .watch import watch
 
-_BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `changes.watch` takes the next.
+_BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `cusum.watch` takes the next.
 _MOST_STEP = 3.0  # Usual steps. Clips what the cycle finder sees, so that two outliers make no cycle.
 _WEIGHT_GAP, _WEIGHTS = 0.4, 3  # It weighs the columns 1, 1/1.4, 1/1.8 in turn: unequal, and all of a size.
 # In scales. A reference that moves its prediction further has leapt. Less would restart the detector more
@@ -58,7 +56,7 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     work.residual[j] = given + followed
     # Without a blur of one step, the ranks of repeated values would follow the reference's smallest moves.
     blur = (uniform(random, _BLUR_DRAW) - 0.5) * s.scaler.resolution[s.modelled[j]]
-    changes.watch(s.detector, j, int(context.when[WHEN_ROW]), given + followed + blur, given + blur, random)
+    cusum.watch(s.detector, j, int(context.when[WHEN_ROW]), given + followed + blur, given + blur, random)
     share = context.clean[j] / work.scale[j] ** 2  # Of the variance: the rest is from guessed regressors.
     work.feedback[j, ROW_WEIGHT] *= share
     share /= 1 + context.leverage[j]
@@ -110,33 +108,38 @@ def _seek_cycle(s: Density) -> None:
         clock.set_period(s.clock, cycle, chosen[cycle])
         for j in range(len(s.modelled)):
             s.traces[j, CYCLES] = 0
-            changes.start_afresh(s.detector, j)
+            cusum.start_afresh(s.detector, j)
 
 
 @kernel
-def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
-    """Learn the row `x` in everything but the network's weights, and raise its events.
+def _close_case(s: Density, i: int) -> None:
+    """The detector's case is due. Unless the columns are usual alone, one may only have failed to follow."""
+    d, usual = s.detector, cusum.are_usual_alone(s.detector)
+    for j in range(1, len(s.modelled)):
+        alone = usual or cusum.has_changed_alone(d, j)
+        s.scored.unrelated[i, j] = alone and cusum.is_established(d, j, cusum.GIVEN)
+    cusum.conclude(d)
 
-    Follows `score`, whose scratch space and line of output `out` it reads.
+
+@kernel
+def learn(s: Density, x: np.ndarray, i: int) -> None:
+    """Learn the row `x` in everything but the network's weights, and complete line i of `scored`.
+
+    Follows `score`, whose scratch space it reads.
     """
-    context, events, rows = s.context, s.work.events, s.network.weights.rows
+    context, rows = s.context, s.network.weights.rows
     row, seen, jumped = int(context.when[WHEN_ROW]), context.example.seen[-1], False
-    out[INCIDENT_SCORE] = watch(s, x, out[ROW_SCORE])
     for j in range(len(s.modelled)):
         s.work.residual[j] = 0.0
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]) and not past.is_restart(s, j, x):
             _learn_regression(s, j, key(key(key(s.seed, FOR_TIES), row), j))
     if len(s.finder.steps):
         _note_step(s)
-    if s.late:
-        history.keep_target(s.history, row, s.counters[ROW], x[0])
     any_seen = False
     for j in range(len(s.modelled)):
         value = x[s.modelled[j]]
-        if not s.late and s.scaler.warmed[s.modelled[j]]:
-            alerts.check_run(s.alerts, events, row, j, alerts.MISSING, math.isnan(value))
         if not math.isnan(value):
-            jumped |= past.follow_value(s, j, x)
+            jumped |= past.follow_value(s, j, x, i)
         elif not s.late:
             past.fill_in(s, j)
         if len(context.codes) and not (s.late and math.isnan(value)):
@@ -148,12 +151,13 @@ def learn(s: Density, x: np.ndarray, out: np.ndarray) -> None:
         rows[group] += any_seen
     keep_targets(s.network, context.example, s.counters[ROW] - 1 - row)
     for j in range(len(s.linear.size)):
-        if changes.has_shifted(s.detector, j, row):
+        if cusum.has_shifted(s.detector, j, row):
             linear_forgetting.restart_slowest(s.linear, j)
             jumped = True
-    seek_changes(s, row)
-    if out[OBSERVED]:
-        alerts.check_score(s.alerts, events, row, out[ROW_SCORE], s.work.surprise)
+    if cusum.is_due(s.detector, row):
+        _close_case(s, i)
+    for j in range(len(s.modelled)):
+        s.scored.calm[i, j] = cusum.is_watching(s.detector, j) and cusum.calm(s.detector, j)
     if jumped:
         refresh(s)
 
@@ -170,19 +174,18 @@ def _renew_reference(s: Density, j: int) -> None:
         leap += (beta[a] - reference[a]) * s.context.design[j, a]
         reference[a] = beta[a]
     if abs(leap) > _LEAP * s.context.predictive.scale[j]:
-        changes.start_afresh(s.detector, j)
+        cusum.start_afresh(s.detector, j)
 
 
 @kernel
-def advance(s: Density, x: np.ndarray) -> None:
+def advance(s: Density, x: np.ndarray, i: int) -> None:
     """Time passes by one row, whether or not the modelled values ever come.
 
-    The clock, the history, the hidden state and the inputs' scales move on. At the end of its block, each
-    part forgets.
+    The clock, the hidden state and the inputs' scales move on. At the end of its block, each part forgets.
     """
-    if clock.tick(s.clock, s.context.when[WHEN_TIME]):
-        past.change_step(s)
-    history.keep_row(s.history, s.counters[ROW], s.context.when[WHEN_TIME], x, s.late)
+    s.scored.step_changed[i] = clock.tick(s.clock, s.context.when[WHEN_TIME])
+    if s.scored.step_changed[i]:
+        past.change_step(s, i)
     close_window(s.network, s.context.example)
     if len(s.finder.steps):
         _seek_cycle(s)
@@ -203,7 +206,7 @@ def advance(s: Density, x: np.ndarray) -> None:
     if stale:
         refresh(s)
     for j in range(len(s.linear.size) if block_ends else 0):
-        if changes.calm(s.detector, j) and s.linear.added_rows[j]:
+        if cusum.calm(s.detector, j) and s.linear.added_rows[j]:
             _renew_reference(s, j)
         if ours:
             linear_forgetting.forget_regression(s.linear, j)

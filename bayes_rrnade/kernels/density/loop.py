@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..forgetting import BLOCK
-from ..monitor.alerts import crowded
 from ..network import columns, updates
 from ..network.layers import unroll
 from ..runtime import stages, subnormals
@@ -15,6 +14,7 @@ from ..runtime.records import view
 from ..runtime.simd import LANES, first, splat
 from ..runtime.stages import PATH, ROW
 from . import averaging, counts, marginals, predictive
+from .describe import describe_before_learning, describe_row
 from .learn import advance, learn, refresh
 from .predict import collect, prepare, run_network
 from .predictive import SCALE
@@ -109,15 +109,14 @@ def _report_rho(s: Density, report: np.ndarray) -> None:
         copy(s.forgetting.report[group], report[len(s.linear.report) + group])
 
 
-@entry("int64(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
-def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> int:
-    """Take `rows` [n, slots + 1] through the `stages` in `todo`, and return how many it took.
+@entry("void(int64, int64, float64[:, ::1], float64[:, ::1], float64[:, :, ::1])")
+def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.ndarray) -> None:
+    """Take `rows` [n, slots + 1] through the `stages` in `todo`.
 
-    `address` is that of a pinned `Density`. A row is its slots, then its time, and gets a line of `out`.
-    `rho` [blocks, parts, 3] gets an entry for each block that ends. The loop stops early when Python has to
-    empty the table of events.
+    `address` is that of a pinned `Density`. A row is its slots, then its time, and gets a line of `out`
+    and of `scored`. `rho` [blocks, parts, 3] gets an entry for each block that ends.
     """
-    s, mode, done = view(Density, address), subnormals.flush(), len(rows)
+    s, mode = view(Density, address), subnormals.flush()
     averaged = len(s.rivals.addresses) > 0
     if todo & stages.REFRESH:
         refresh(s)
@@ -138,16 +137,17 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
         if todo & stages.SIMULATE:
             _simulate(s, x)
         if todo & stages.ADVANCE:
-            advance(s, x)
+            advance(s, x, i)
             if averaged:
                 averaging.advance_rivals(s, s.counters[ROW] % BLOCK == 0)
             if s.counters[ROW] % BLOCK == 0:
                 _report_rho(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
         if todo & stages.SCORE:
-            score(s, x, out[i], todo & stages.LEARN != 0)
+            score(s, x, out[i], i, todo & stages.LEARN != 0)
         if todo & stages.LEARN:
-            learn(s, x, out[i])
+            describe_before_learning(s, x, i)
+            learn(s, x, i)
             if averaged:
                 averaging.weigh(s)
         if todo & stages.TRAIN:
@@ -162,8 +162,5 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
                 averaging.train_rivals(s, replay != 0, random)
         if todo & stages.APPLY:
             updates.apply_gradient(s.network)
-        if crowded(s.work.events):
-            done = i + 1
-            break
+        describe_row(s, x, i)
     subnormals.restore(mode)
-    return done

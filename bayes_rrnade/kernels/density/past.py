@@ -1,12 +1,12 @@
-"""What a modelled column remembers of its values, apart from its regression: scales, cycles and records."""
+"""What a modelled column remembers of its values, apart from its regression: scales and cycles."""
 
 import math
 
 import numpy as np
 
+from .. import cusum
 from ..features import clock, extent, signals, totals, wander
 from ..features.scaling import RESTART, absorb, ready, shift
-from ..monitor import alerts, changes, extremes
 from ..runtime.jit import kernel
 from ..runtime.numerics import fill
 from . import counts, effects, linear, predictive, recovery
@@ -47,7 +47,7 @@ def _follow_cycles(s: Density, j: int, value: float) -> None:
         clock.remember(s.clock, j, cycle, at, value)
     if in_use > s.traces[j, CYCLES]:
         s.traces[j, CYCLES] = in_use
-        changes.start_afresh(s.detector, j)
+        cusum.start_afresh(s.detector, j)
 
 
 @kernel
@@ -79,19 +79,19 @@ def start_regressions(s: Density, slot: int) -> None:
 
 
 @kernel
-def _leave_level(s: Density, j: int) -> None:
-    """Drop what column j knows only of its level so far: visits under way, records, and its wandering."""
+def _leave_level(s: Density, j: int, i: int) -> None:
+    """Drop what column j knows only of its level so far: visits under way, and its wandering."""
     clock.leave(s.clock, j)
-    extremes.clear(s.extremes, j)
+    s.scored.left_level[i, j] = 1
     wander.clear(s.wander, j)
 
 
 @kernel
-def _change_kind(s: Density, j: int) -> None:
-    """The column has become a running total, or stopped being one: its cycles and records are void."""
+def _change_kind(s: Density, j: int, i: int) -> None:
+    """The column has become a running total, or stopped being one: its cycles are void."""
     fill(s.clock.profile[j], np.nan)
-    _leave_level(s, j)
-    changes.start_afresh(s.detector, j)
+    _leave_level(s, j, i)
+    cusum.start_afresh(s.detector, j)
     s.traces[j, CYCLES] = 0
     for a in range(s.linear.size[j]):
         if s.linear.terms[j, a, signals.KIND] >= signals.USUAL_MOVE:
@@ -99,11 +99,11 @@ def _change_kind(s: Density, j: int) -> None:
 
 
 @kernel
-def change_step(s: Density) -> None:
+def change_step(s: Density, i: int) -> None:
     """Rows now come at another pace: what was measured in steps is void."""
     for j in range(len(s.modelled)):
-        _leave_level(s, j)
-        changes.start_afresh(s.detector, j)
+        _leave_level(s, j, i)
+        cusum.start_afresh(s.detector, j)
         s.traces[j, CYCLES] = s.totals.reset_at[j] = s.totals.regular[j] = 0.0
 
 
@@ -145,25 +145,24 @@ def is_restart(s: Density, j: int, x: np.ndarray) -> bool:
 
 
 @kernel
-def _follow_course(s: Density, j: int, kept: float) -> None:
-    """Learn cycles, records and wandering from an ordinary value; on probation, only count it."""
+def _follow_course(s: Density, j: int, kept: float, i: int) -> None:
+    """Learn cycles and wandering from an ordinary value; on probation, only count it."""
     context, r = s.context, s.recovery
     if r.probation[j]:
         if recovery.serve(r, j, kept, clock.usual(s.clock, j, context.when[WHEN_PHASES:])):
             recovery.carry_over(r, j, s.scaler, s.modelled[j], s.clock.profile[j])
             effects.rescale(s.effects, j, recovery.carried_unit(r, j))
-            _leave_level(s, j)
+            _leave_level(s, j, i)
     elif context.example.seen[-1, j]:
         gap, total = context.wandered[j] > context.clean[j], totals.is_total(s.totals, j)
-        if not gap:
-            extremes.extend(s.extremes, j, s.work.watched[j])
+        s.scored.ordinary[i, j] = not gap
         if not (gap and total):  # A level is good after any gap: else no Monday would follow a weekend.
             _follow_cycles(s, j, kept - context.predictive.last[j] * total)
         _follow_wandering(s, j, kept)
 
 
 @kernel
-def _follow_total(s: Density, j: int, value: float, kept: float) -> bool:
+def _follow_total(s: Density, j: int, value: float, kept: float, i: int) -> bool:
     """Note a move and any reset. Returns whether the column's kind has changed."""
     slot, when = s.modelled[j], s.context.when
     if totals.is_total(s.totals, j) and (kept != value or value < s.scaler.raw[slot]):
@@ -175,12 +174,12 @@ def _follow_total(s: Density, j: int, value: float, kept: float) -> bool:
         totals.note_gap(s.totals, j, value - s.scaler.raw[slot], skipped)
     changed = totals.note_move(s.totals, j, s.scaler, slot, value)
     if changed:
-        _change_kind(s, j)
+        _change_kind(s, j, i)
     return changed
 
 
 @kernel
-def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
+def follow_value(s: Density, j: int, x: np.ndarray, i: int) -> bool:
     """Update the summaries of a column that was seen. Returns whether its regression needs a refresh."""
     context, scaler, slot, r = s.context, s.scaler, s.modelled[j], s.recovery
     row, warm, value = int(context.when[WHEN_ROW]), context.predictive.warm[j], x[slot]
@@ -191,10 +190,10 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
         if recovery.carried_unit(r, j):
             effects.rescale(s.effects, j, 1 / recovery.carried_unit(r, j))
         if recovery.carry_back(r, j, s.clock.profile[j]):
-            _leave_level(s, j)
+            _leave_level(s, j, i)
         recovery.come_back(r, j, s.extent, scaler, slot, value)
         start_regressions(s, slot)
-        changes.start_afresh(s.detector, j)
+        cusum.start_afresh(s.detector, j)
         context.example.seen[-1, j] = s.residual[j] = 0.0
         return True
     kept, strange = s.work.kept[j] if warm else value, False
@@ -206,12 +205,12 @@ def follow_value(s: Density, j: int, x: np.ndarray) -> bool:
             context.example.seen[-1, j] *= not strange  # So the network is not trained on it.
     if warm:
         _follow_residual(s, j)
-        _follow_course(s, j, kept)
-        alerts.check_run(s.alerts, s.work.events, row, j, alerts.STUCK, value == scaler.raw[slot])
-    changed = s.has_linear and scaler.warmed[slot] > 0 and not strange and _follow_total(s, j, value, kept)
+        _follow_course(s, j, kept, i)
+        s.scored.repeated[i, j] = value == scaler.raw[slot]
+    changed = s.has_linear and scaler.warmed[slot] > 0 and not strange and _follow_total(s, j, value, kept, i)
     if r.strange[j] == RESTART:
         recovery.begin_probation(r, j, s.extent, scaler, slot)
-        changes.settle(s.detector, j, row)
+        cusum.settle(s.detector, j, row)
     if not r.strange[j]:
         extent.extend(s.extent, scaler, slot, value)
     turned = _take_in(s, j, value, kept)

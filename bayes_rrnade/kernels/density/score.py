@@ -7,18 +7,14 @@ import numpy as np
 from ...models.layout import SIDE, WITHIN_ROW
 from ..features import totals
 from ..features.scaling import REACH
-from ..monitor import alerts, extremes, incidents
 from ..runtime.jit import kernel
 from ..runtime.numerics import clamp
 from ..runtime.simd import pack, unpack
 from . import counts, trail
 from .predictive import PARTS, squash
 from .state import (
-    COLUMNS,
-    INCIDENT_SCORE,
     LOG_DENSITY,
     OBSERVED,
-    PER_COLUMN,
     RECENT,
     RECENT_LOCATION,
     RECENT_MIXTURE,
@@ -26,8 +22,6 @@ from .state import (
     RECENT_ROW,
     RECENT_SCALE,
     RECENT_VALUE,
-    ROW_SCORE,
-    SURPRISE,
     WHEN_ROW,
     Density,
 )
@@ -49,12 +43,12 @@ def _note_recent(s: Density, j: int, value: float) -> None:
 
 
 @kernel
-def _score_column(s: Density, j: int, value: float, learning: bool) -> float:
+def _score_column(s: Density, j: int, value: float, i: int, learning: bool) -> float:
     """Move the trail past a value, and return log p(value | earlier columns), or 0 if it is missing.
 
-    Leaves in the scratch space what learning needs, and the surprise -log₁₀(2·min(F, 1 - F)) at the cdf F.
+    Leaves in the scratch space what learning needs, and in `scored` the surprise -log₁₀(2·min(F, 1 - F)).
     """
-    p, example, work, t = s.context.predictive, s.context.example, s.work, s.work.trail
+    p, example, work, t, r = s.context.predictive, s.context.example, s.work, s.work.trail, s.scored
     location, scale = trail.locate(p, t, j)
     kept = location if math.isnan(value) else trail.within_reach(p, t, j, value)
     points = trail.standardise(t, pack(value, kept, p.last[j], s.counts.cut[j]))
@@ -63,8 +57,9 @@ def _score_column(s: Density, j: int, value: float, learning: bool) -> float:
     for k in range(WITHIN_ROW if s.network.per_column else 0):
         example.side[-1, j, SIDE - WITHIN_ROW + k] = t.within[k]
     work.kept[j], work.scale[j], example.floor[-1, j] = kept, scale, p.floor[j] / scale
+    r.expected[i, j], r.scale[i, j] = location, scale
     if math.isnan(value):
-        work.surprise[j], example.z[-1, j], example.seen[-1, j] = np.nan, 0.0, 0.0
+        r.surprise[i, j], example.z[-1, j], example.seen[-1, j] = np.nan, 0.0, 0.0
         trail.skip(p, t, j)
         return 0.0
     whitened, slopes = trail.whiten(p, t, j, points, squashed)
@@ -72,7 +67,7 @@ def _score_column(s: Density, j: int, value: float, learning: bool) -> float:
     if learning and counts.has_zeros(s.counts, j, s.extent.low[s.modelled[j]]):
         below, _, height, _ = trail.tails(p, t, j, e[_CUT], z[_CUT], jacobian[_CUT])
         counts.move_cut(s.counts, j, value == 0, below, height / scale)
-    term, tail, work.surprise[j], work.plain[j] = trail.assess(
+    term, tail, r.surprise[i, j], work.plain[j] = trail.assess(
         p, t, j, e[_VALUE], z[_VALUE], jacobian[_VALUE]
     )
     work.tail[j], bounded = 0.0 if value == s.lowest[j] == 0 else tail, clamp(z[_KEPT], REACH)
@@ -81,42 +76,22 @@ def _score_column(s: Density, j: int, value: float, learning: bool) -> float:
     if learning and p.warm[j]:
         _note_recent(s, j, value)
     trail.observe(p, t, j, kept, bounded)
-    news = value - p.last[j] * totals.is_total(s.totals, j)
-    extremes.describe(work.watched[j], news, s.context.usual[j], value - location)
     return term
 
 
 @kernel
-def _anomaly_score(s: Density, observed: int) -> float:
-    """The columns' one-step surprises by Fisher's method, pooled with their records.
-
-    Where there are inputs, a record may be just what they call for, and does not count. Nor does one
-    that a gap has left time for.
-    """
-    surprise, surprises, least, rates, means = s.work.surprise, 0.0, 1.0, 0.0, 0.0
-    for j in range(len(surprise)):
-        surprises += 0.0 if math.isnan(surprise[j]) else surprise[j]
-        comparable = s.context.wandered[j] <= s.context.clean[j] and not s.recovery.probation[j]
-        if s.context.example.seen[-1, j] and comparable and not len(s.given):
-            chance, rate, active = extremes.assess(s.extremes, j, s.work.watched[j])
-            least, rates, means = min(least, chance), rates + rate, means + active
-            surprise[j] = max(surprise[j], -math.log10(chance * active)) if chance < 1 else surprise[j]
-    return extremes.pool(alerts.combine(surprises, observed), least, rates, means)
-
-
-@kernel
-def score(s: Density, x: np.ndarray, out: np.ndarray, learning: bool) -> None:
+def score(s: Density, x: np.ndarray, out: np.ndarray, i: int, learning: bool) -> None:
     """Walk along the row `x`: log p(x) = Σⱼ log p(xⱼ | earlier columns), over those observed.
 
-    Fills the example's targets, and the row's line of output `out` [COLUMNS + PER_COLUMN·columns].
+    Fills the example's targets, the row's line of output `out`, and line i of `scored`.
     """
-    work, density, observed = s.work, 0.0, 0
-    trail.start(work.trail)
-    for j in range(len(s.modelled)):
-        density += _score_column(s, j, x[s.modelled[j]], learning)
-        observed += not math.isnan(x[s.modelled[j]])
+    context, r, density, observed = s.context, s.scored, 0.0, 0
+    trail.start(s.work.trail)
+    for j, slot in enumerate(s.modelled):
+        density += _score_column(s, j, x[slot], i, learning)
+        observed += not math.isnan(x[slot])
+        r.news[i, j] = x[slot] - context.predictive.last[j] * totals.is_total(s.totals, j)
+        r.usual[i, j], r.warm[i, j] = context.usual[j], context.example.seen[-1, j] > 0
+        r.after_gap[i, j] = context.wandered[j] > context.clean[j]
+        r.on_probation[i, j] = s.recovery.probation[j] > 0
     out[LOG_DENSITY], out[OBSERVED] = density if observed else np.nan, observed
-    out[ROW_SCORE] = _anomaly_score(s, observed) if observed else np.nan
-    out[INCIDENT_SCORE] = s.incidents.status[incidents.SCORE]  # Until `learn` has watched this row.
-    for j in range(len(s.modelled)):
-        out[COLUMNS + PER_COLUMN * j + SURPRISE] = work.surprise[j]

@@ -2,20 +2,14 @@
 
 from typing import NamedTuple
 
+from ..cusum import Detector
 from ..features.clock import Clock
 from ..features.cycle_finder import Finder
 from ..features.extent import Extent
-from ..features.history import History
 from ..features.scaling import Scaler
 from ..features.totals import Totals
 from ..features.wander import Wander
 from ..forgetting import Forgetting
-from ..monitor.alerts import Alerts, Events
-from ..monitor.bands import Place
-from ..monitor.changes import Detector
-from ..monitor.extremes import Extremes
-from ..monitor.incidents import Incidents
-from ..monitor.segments import Segments
 from ..network.rivals import Rivals
 from ..network.state import Example, Network
 from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
@@ -24,10 +18,11 @@ from .effects import Effects
 from .linear import Linear
 from .predictive import Chain, Predictive
 from .recovery import Recovery
+from .scored import ScoredRows
 from .trail import Trail
 
 RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds to every checkpoint.
-# A line of output: these four, then the next six for each column.
+# A line of output: these four, then the next six for each column. The monitor adds the three scores.
 LOG_DENSITY, OBSERVED, ROW_SCORE, INCIDENT_SCORE, COLUMNS = range(5)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR = range(6)
 PER_COLUMN = 6
@@ -66,15 +61,11 @@ class Context(NamedTuple):
 class DensityScratch(NamedTuple):
     chain: Chain
     trail: Trail
-    events: Events
-    place: Place
     beta: Vector  # [P] One column's coefficients.
     variances: Vector  # Of one head's outputs, due to its weights.
-    watched: Matrix  # [columns, 8] The row as `extremes` sees it.
     kept: Vector  # [columns] Of the row just scored: its values within reach, or their predictions.
     scale: Vector  # Its conditional scales.
     plain: Vector  # The posterior probability of the plain normal.
-    surprise: Vector
     tail: Vector  # The two-sided tail probability; 0 for a zero that the column rests at.
     residual: Vector  # Under the detector's reference.
     feedback: Matrix  # [columns, 3] From `trail.feedback`, for the linear path.
@@ -92,7 +83,6 @@ class Density(NamedTuple):
     given: Ints  # The other slots.
     column_of: Ints  # [slots] The inverse of `modelled`.
     given_place: Ints  # [slots] And that of `given`.
-    watched: Ints  # The slots that can have incidents: the modelled ones, and inputs that were asked for.
     feed_table: Ints2  # The signals that the encoder reads.
     limits: Matrix  # [columns, 2] Bounds on intervals and draws; NaN for "0 until a negative value is seen".
     lowest: Vector  # [columns] The least of 0 and the values seen.
@@ -100,8 +90,6 @@ class Density(NamedTuple):
     traces: Matrix  # [columns, 5] Running summaries, named above.
     stretch: Vector  # [columns] What is added to the log scales of a mixture that has covered too little.
     recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
-    slopes: Matrix  # [columns, given] What `watch` takes each input to explain.
-    by_increments: Vector  # [columns] 1 where it watches a total's increments.
     scaler: Scaler
     extent: Extent
     totals: Totals
@@ -111,15 +99,11 @@ class Density(NamedTuple):
     effects: Effects
     clock: Clock
     finder: Finder
-    history: History
     linear: Linear
     network: Network
     forgetting: Forgetting
     rivals: Rivals
     detector: Detector
-    segments: Segments
-    alerts: Alerts
-    extremes: Extremes
-    incidents: Incidents
     context: Context
+    scored: ScoredRows
     work: DensityScratch

@@ -13,6 +13,7 @@ is pinned again whenever one of its fields is replaced.
 import struct
 from ctypes import addressof, c_char
 from functools import cache
+from itertools import accumulate
 from typing import Annotated, Any, cast, get_type_hints
 
 import numpy as np
@@ -108,16 +109,17 @@ def _words(record: Any) -> list[int]:
 
 
 class Pinned:
-    """Keeps `record` alive, and gives the `address` by which kernels see it."""
+    """Keeps `records` alive in one table, and gives the `addresses` by which kernels see them."""
 
-    def __init__(self, record: Any) -> None:
-        self._record = record
-        self.table = np.array(_words(record), dtype=np.int64)
-        self.address: int = self.table.ctypes.data
+    def __init__(self, *records: Any) -> None:
+        self._records, tables = records, [_words(record) for record in records]
+        self.table = np.array([word for table in tables for word in table], dtype=np.int64)
+        self.address: int = self.table.ctypes.data  # Of the first.
+        self.addresses = [*accumulate((8 * len(table) for table in tables[:-1]), initial=self.address)]
 
-    def __reduce__(self) -> tuple[type, tuple[Any]]:
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """A copy has its arrays elsewhere, so it makes its own table."""
-        return Pinned, (self._record,)
+        return Pinned, self._records
 
 
 @intrinsic

@@ -15,6 +15,7 @@ from zipfile import BadZipFile
 _PACKAGE = __name__.partition(".")[0]
 # What kernels import from outside `kernels/`. A test fails if one is missing here.
 IMPORTED = ("models/layout.py",)
+MONITOR = "monitor"
 
 
 def _walk(folder: Traversable, path: str) -> Iterator[tuple[str, bytes]]:
@@ -38,20 +39,27 @@ def package_sources() -> dict[str, bytes] | None:
     return sources if "kernels/runtime/sources.py" in sources else None
 
 
-def package_hash() -> str | None:
-    """Of the names and contents of `package_sources`. It is the same wherever the package lies."""
-    sources = package_sources()
-    if sources is None:
-        return None
+def _hash(sources: dict[str, bytes]) -> str:
     listing = [(path, hashlib.sha256(sources[path]).hexdigest()) for path in sorted(sources)]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
+def package_hash() -> str | None:
+    """Of the names and contents of `package_sources`. It is the same wherever the package lies."""
+    sources = package_sources()
+    return None if sources is None else _hash(sources)
+
+
 def file_hash(function: Callable[..., Any]) -> str | None:
-    """Of the file that defines `function`, or None if there is none, as at a prompt."""
+    """Of the file that defines `function`, or None if there is none, as at a prompt.
+
+    For an entry of the monitor it is of that whole folder, so that an edit there outdates no row loop.
+    """
     path, loader = function.__code__.co_filename, function.__globals__.get("__loader__")
     read = getattr(loader, "get_data", lambda path: Path(path).read_bytes())
     try:
+        if str(function.__module__).startswith(f"{_PACKAGE}.{MONITOR}."):
+            return _hash({"": read(path), **dict(_walk(files(_PACKAGE) / MONITOR, MONITOR))})
         return hashlib.sha256(read(path)).hexdigest()
-    except (OSError, ImportError):  # A zip that has changed under its loader is an ImportError.
+    except (OSError, ImportError, ValueError, BadZipFile):  # The last three: a zip that has changed.
         return None

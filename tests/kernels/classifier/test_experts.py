@@ -143,7 +143,7 @@ def test_votes_are_those_of_the_nearest_row_of_each_pile(rows, rho):
     assert held[: m.size].tolist() == list(range(rows))[::-1][: m.size]
     model.predict_proba_one(dict(enumerate(query.tolist())))
     distance = distances(state, logarithms(state), x[held], query)
-    search, age = state.work.desk.search, {slot: age for age, slot in enumerate(slots_by_age(m))}
+    search, age = state.work.search, {slot: age for age, slot in enumerate(slots_by_age(m))}
     for span, length in enumerate([32, 128, 512, 2048]):
         piles = slots_by_age(m)[:length] % 32
         nearest = np.array([age[search.slot[span, pile]] for pile in np.unique(piles)])
@@ -173,7 +173,7 @@ def test_skipping_blocks_changes_no_neighbour(memory_rows):
     for i, row in enumerate(x.tolist()):
         waiting.append(model.observe_one(dict(enumerate(row))))
         state = model._machine.state
-        m, search = state.experts.memory, state.work.desk.search
+        m, search = state.experts.memory, state.work.search
         if i % 37 == 36 and i > 100:
             model.predict_proba_one(dict(enumerate(x[rng.integers(i)].tolist())))
             codes, slots = m.codes.transpose(0, 2, 1, 3).reshape(-1, 6).astype(int), slots_by_age(m)

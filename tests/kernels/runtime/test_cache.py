@@ -12,6 +12,7 @@ import pytest
 import bayes_rrnade
 from bayes_rrnade.kernels.runtime import cache, sources
 from bayes_rrnade.kernels.runtime.jit import entry, kernel
+from bayes_rrnade.monitor.events import findings
 from tests.test_layers import IMPORTS, MODULES
 
 PACKAGE = Path(bayes_rrnade.__file__).parent
@@ -130,6 +131,8 @@ def test_kernels_import_nothing_that_is_not_hashed():
     assert {module for module in MODULES if module.startswith("bayes_rrnade.kernels")} <= watched
     unwatched = {target for module in watched for target in IMPORTS[module]} - watched
     assert not unwatched, "add these to sources.IMPORTED"
+    monitor = {module for module in MODULES if module.startswith(f"bayes_rrnade.{sources.MONITOR}")}
+    assert monitor and {target for module in monitor for target in IMPORTS[module]} <= watched | monitor
 
 
 @pytest.fixture
@@ -155,6 +158,13 @@ def test_the_hash_follows_names_and_contents_but_not_the_place(copy, monkeypatch
         change()
         hashes.append(sources.package_hash())
     assert len(set(hashes)) == len(hashes)
+
+
+def test_an_edit_to_the_monitor_outdates_it_and_no_row_loop(copy, monkeypatch):
+    monkeypatch.setattr(sources, "files", lambda package: copy)
+    monitor, loops = sources.file_hash(findings), sources.package_hash()
+    (copy / "monitor" / "incidents" / "__init__.py").write_text("")
+    assert sources.file_hash(findings) not in (monitor, None) and sources.package_hash() == loops
 
 
 def test_an_edit_to_a_callee_in_an_entry_s_own_file_is_noticed(python):

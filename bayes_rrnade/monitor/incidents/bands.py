@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.numerics import fill
-from ..runtime.records import Array3, Array4, Ints
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.numerics import fill
+from ...kernels.runtime.records import Array3, Array4, Ints
 
 BINS = 96  # Quarter hours of a day. More would follow sharper habits, and cost 48 bytes a column and cycle.
 _MOST_OF_A_LAP = 0.75

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..features.history import History
-from ..runtime.jit import inline, kernel
-from ..runtime.numerics import clamp, fill
-from ..runtime.simd import LANES, absolute, load, splat, total
+from ...kernels.features.history import History
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.numerics import clamp, fill
+from ...kernels.runtime.simd import LANES, absolute, load, splat, total
 
 _ROUNDING = 1e-11  # Of the values' size. A stretch that varies by less is constant.
 _LEAST_T2 = 16.0  # The squared t statistic at which an input's effect is taken out.

@@ -1,7 +1,7 @@
 """Suspects changes, from a model's residuals.
 
-The model restarts its slowest regression on a shift, and `segments` searches a suspected column at once. Only
-a classifier's reports, in `misses`, come from here.
+A model restarts its slowest regression on a shift. The monitor is told what is suspected, and runs the same
+test on a classifier's misses.
 
 A model that adapts hides a change within a few rows, so the residuals watched here come from a reference
 that is frozen while a change is suspected. Each residual is ranked among recent ones and turned into a
@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.numerics import clamp, probit, uniform
-from ..runtime.records import Array3, Ints, Matrix
-from ..runtime.simd import LANES, if_less, load, splat, total, zeros
+from .runtime.jit import inline, kernel
+from .runtime.numerics import clamp, probit, uniform
+from .runtime.records import Array3, Ints, Matrix
+from .runtime.simd import LANES, if_less, load, splat, total, zeros
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
 UP, DOWN, WIDER, NARROWER, _TESTS = range(5)

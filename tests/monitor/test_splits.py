@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from bayes_rrnade.kernels.monitor import splits
 from bayes_rrnade.kernels.runtime.records import view
+from bayes_rrnade.monitor.changes import splits
 from tests.kernels.entries import on_records
 
 COST, LEAST = 4.0, 6

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.records import Array3, Ints
-from ..runtime.simd import zeros
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.records import Array3, Ints
+from ...kernels.runtime.simd import zeros
+from ..events import WHATS
 from .stretches import mean
-from .verdicts import WHATS
 
 # Records are kept for a ring of epochs. It spans four days of minutes, so that Monday knows Thursday and
 # Friday. The latest rows never count: in a short series, each change is news.

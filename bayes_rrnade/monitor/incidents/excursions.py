@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.numerics import fill
-from ..runtime.records import Array3, Matrix
-from ..runtime.simd import LANES, largest, load, maximum, splat, store, zeros
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.numerics import fill
+from ...kernels.runtime.records import Array3, Matrix
+from ...kernels.runtime.simd import LANES, largest, load, maximum, splat, store, zeros
+from ..events import NEW_NORMAL, NO_DATA, RECOVERED
 from . import bands, normal
 from .bands import Bands, Place
 from .normal import AGE, BASE, CYCLE, CYCLE_AGE, DOWN, FAR, NEAR, NEAR_SLOW, RAW, UP, WARM_UP, Normal, limit
 
 QUIET, UNREPORTED, REPORTED = range(3)  # An excursion that the user's rules exclude is guarded all the same.
-GOING, RECOVERED, NEW_NORMAL, NO_DATA = range(-1, 3)  # How an excursion stands, or why it ended.
+GOING = -1  # In place of a reason why an excursion ended.
 DIRECTION, LEAST = range(2)  # Entries of `Excursions.rules`: 1, -1 or 0 for both; the smallest deviation.
 # Entries of `Excursions.status`. One of the three states. The lane and side that began the excursion, half
 # its deviation then, its values so far, those that were away, and the calm ones that it ends in. The smoothed

@@ -16,11 +16,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features.scaling import NEGLIGIBLE
-from ..runtime.jit import inline, kernel
-from ..runtime.numerics import clamp, fill
-from ..runtime.records import Array3, Matrix
-from ..runtime.simd import LANES, Lanes, absolute, if_less, load, maximum, minimum, pack, splat, store, zeros
+from ...kernels.features.scaling import NEGLIGIBLE
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.numerics import clamp, fill
+from ...kernels.runtime.records import Array3, Matrix
+from ...kernels.runtime.simd import (
+    LANES,
+    Lanes,
+    absolute,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    pack,
+    splat,
+    store,
+    zeros,
+)
 
 # The lanes. Each kind has a quick one, by which an excursion is seen to end.
 RAW, NEAR, NEAR_SLOW, FAR, FAR_SLOW, FAR_SLOWEST, CYCLE, CYCLE_SLOW = range(LANES)

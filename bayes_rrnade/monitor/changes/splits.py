@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.records import Array3, Array4, Ints
-from ..runtime.simd import (
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.records import Array3, Array4, Ints
+from ...kernels.runtime.simd import (
     LANES,
     Lanes,
     if_equal,

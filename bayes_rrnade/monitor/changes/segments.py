@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features.history import History
-from ..runtime.jit import inline, kernel
-from ..runtime.records import Ints, Ints2, Matrix, Vector
-from ..runtime.simd import zeros
+from ...kernels.cusum import DOWN, NARROWER, UP, WIDER
+from ...kernels.features.history import History
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.records import Ints, Ints2, Matrix, Vector
+from ...kernels.runtime.simd import zeros
+from ..events import CHANGE, LEVEL, SPREAD, TREND, Events, announce
 from . import habits, stretches
-from .alerts import CHANGE, Events, annotate, announce
-from .changes import DOWN, NARROWER, UP, WIDER
 from .habits import Habits, new_habits
 from .splits import POINTS
-from .verdicts import LEVEL, SPREAD, TREND, Bench, Verdict, judge, new_bench
+from .verdicts import Bench, Verdict, judge, new_bench
 
 _OWN, _GIVEN, _COARSE = range(3)  # Views of a column: its values, those given the earlier columns, and means.
 _STRIDE = 8  # Rows in each of these means.
@@ -197,8 +197,8 @@ def _close_segment(column: np.ndarray, line: np.ndarray) -> None:
 def _report(events: Events, row: int, j: int, column: np.ndarray, line: np.ndarray) -> None:
     rose = line[_AFTER] > line[_BEFORE]
     direction = (WIDER if rose else NARROWER) if line[_WHAT] == SPREAD else UP if rose else DOWN
-    announce(events, row, CHANGE, j, line[_EVIDENCE], int(line[_SINCE]), float(direction))
-    annotate(events, line[_AFTER], line[_BEFORE], line[_WHAT])
+    about = line[_EVIDENCE], line[_SINCE], float(direction), line[_AFTER], line[_BEFORE], line[_WHAT]
+    announce(events, row, CHANGE, j, about)
     column[_LAST_WHAT], column[_LAST_SIGN] = int(line[_WHAT]), 1 if rose else -1
     _close_segment(column, line)
 

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import kernel
-from ..runtime.numerics import ranked
-from ..runtime.records import Matrix, Vector
-from ..runtime.simd import zeros
-from . import alerts, excursions
-from .alerts import Events
+from ...kernels.runtime.jit import kernel
+from ...kernels.runtime.numerics import ranked
+from ...kernels.runtime.records import Matrix, Vector
+from ...kernels.runtime.simd import zeros
+from ..events import CLOSED, OPEN, Events, announce
+from . import excursions
 from .excursions import (
     ANY_LEVEL,
     ENDED,
@@ -36,10 +36,10 @@ from .excursions import (
 )
 from .normal import WARM_UP
 
-# Entries of `Incidents.members`. The column's incident (0 for none), and that one's row, time and first row.
+# Entries of `Groups.members`. The column's incident (0 for none), and that one's row, time and first row.
 # The column's highest level in it, with its value and what was expected then. Why its excursion ended.
 ID, ROW, TIME, SINCE, GUILT, VALUE, EXPECTED, _REASON, _MEMBER = range(9)
-# Entries of `Incidents.status`. The incidents so far, and the row of the last. The rows seen, those of the
+# Entries of `Groups.status`. The incidents so far, and the row of the last. The rows seen, those of the
 # stretch under way, its highest level, the stretches so far, and the bar above 1. The score's three parts.
 _COUNT, _OPENED_AT, _ROWS, _STRETCH_ROWS, _STRETCH_TOP, _STRETCHES, _RAISED = range(7)
 SCORE, _QUICK, _SLOW, _ENTRIES = range(7, 11)
@@ -64,30 +64,30 @@ _SLOW_RATE, _MOST_SIZE, _SURPRISE_WEIGHT, _MOST_SURPRISE = 0.008, 100.0, 2.9, 6.
 _WHILE_OPEN = 0.45
 
 
-class Incidents(NamedTuple):
+class Groups(NamedTuple):
     status: Vector  # [10]
     tops: Vector  # [_KEPT] A ring of the stretches' highest levels.
     members: Matrix  # [columns, 8]
     columns: Excursions
 
 
-def new_incidents(rules: np.ndarray, cycles: int) -> Incidents:
+def new_groups(rules: np.ndarray, cycles: int) -> Groups:
     """`rules` is [columns, 2]: each column's direction and smallest deviation."""
     columns = excursions.new_excursions(rules, cycles)
-    return Incidents(zeros(_ENTRIES), zeros(_KEPT), zeros(len(rules), _MEMBER), columns)
+    return Groups(zeros(_ENTRIES), zeros(_KEPT), zeros(len(rules), _MEMBER), columns)
 
 
 @kernel
-def _announce(t: Incidents, events: Events, row: int, kind: int, number: float, reason: float) -> None:
+def _announce(t: Groups, events: Events, row: int, kind: int, number: float, reason: float) -> None:
     for j in range(len(t.members)):
         member = t.members[j]
         if member[ID] == number:
-            alerts.announce(events, row, kind, j, member[GUILT], int(member[SINCE]), number)
-            alerts.annotate(events, member[VALUE], member[EXPECTED], reason)
+            about = member[GUILT], member[SINCE], number, member[VALUE], member[EXPECTED], reason
+            announce(events, row, kind, j, about)
 
 
 @kernel
-def _close_if_over(t: Incidents, events: Events, row: int, number: float) -> None:
+def _close_if_over(t: Groups, events: Events, row: int, number: float) -> None:
     """It has recovered only if all its columns have: of their reasons, the later in order counts."""
     reason = 0.0
     for j in range(len(t.members)):
@@ -95,14 +95,14 @@ def _close_if_over(t: Incidents, events: Events, row: int, number: float) -> Non
             if t.members[j, _REASON] == GOING:
                 return
             reason = max(reason, t.members[j, _REASON])
-    _announce(t, events, row, alerts.CLOSED, number, reason)
+    _announce(t, events, row, CLOSED, number, reason)
     for j in range(len(t.members)):
         if t.members[j, ID] == number:
             t.members[j, ID] = 0
 
 
 @kernel
-def _note_guilt(t: Incidents, j: int) -> None:
+def _note_guilt(t: Groups, j: int) -> None:
     member, line = t.members[j], t.columns.work[j]
     if line[LEVEL] > member[GUILT]:
         member[GUILT], member[VALUE] = line[LEVEL], line[excursions.VALUE]
@@ -110,7 +110,7 @@ def _note_guilt(t: Incidents, j: int) -> None:
 
 
 @kernel
-def _breaks_out(t: Incidents, j: int, row: int) -> bool:
+def _breaks_out(t: Groups, j: int, row: int) -> bool:
     """Whether a column that was named only beside a worse one now has a fault of its own."""
     member, bar = t.members[j], 1 + t.status[_RAISED]
     if member[GUILT] >= 1 or row - member[ROW] <= _JOIN_ROWS or t.columns.work[j, JUMP] <= _BREAK_OUT * bar:
@@ -122,7 +122,7 @@ def _breaks_out(t: Incidents, j: int, row: int) -> bool:
 
 
 @kernel
-def _follow_members(t: Incidents, events: Events, row: int) -> int:
+def _follow_members(t: Groups, events: Events, row: int) -> int:
     """Returns a column of the newest incident that is still open, or -1."""
     newest = -1
     for j in range(len(t.members)):
@@ -140,7 +140,7 @@ def _follow_members(t: Incidents, events: Events, row: int) -> int:
 
 
 @kernel
-def _raise_bar(t: Incidents, level: float) -> float:
+def _raise_bar(t: Groups, level: float) -> float:
     status = t.status
     status[_ROWS] += 1
     if status[_ROWS] > WARM_UP:
@@ -156,7 +156,7 @@ def _raise_bar(t: Incidents, level: float) -> float:
 
 
 @kernel
-def _enlist(t: Incidents, level: float, shock: float, row: int, time: float, host: int) -> None:
+def _enlist(t: Groups, level: float, shock: float, row: int, time: float, host: int) -> None:
     """The free columns from `level` or `shock` up join the incident of column `host`; for -1, a new one."""
     e, since = t.columns, float(row)
     number = t.status[_COUNT] if host < 0 else t.members[host, ID]
@@ -177,7 +177,7 @@ def _enlist(t: Incidents, level: float, shock: float, row: int, time: float, hos
 
 
 @kernel
-def _score(t: Incidents, surprise: float, is_open: bool) -> None:
+def _score(t: Groups, surprise: float, is_open: bool) -> None:
     """score = present + lingering + a step while an incident is open. The constants say what those are."""
     status, size = t.status, 0.0
     for line in t.columns.work:
@@ -192,7 +192,7 @@ def _score(t: Incidents, surprise: float, is_open: bool) -> None:
 
 
 @kernel
-def conclude(t: Incidents, events: Events, row: int, time: float, surprise: float) -> None:
+def conclude(t: Groups, events: Events, row: int, time: float, surprise: float) -> None:
     """Close, open and score, once every column has been observed or passed over.
 
     `surprise` is the row's one-step score, which tells of patterns that no normal without lags can know.
@@ -214,7 +214,7 @@ def conclude(t: Incidents, events: Events, row: int, time: float, surprise: floa
         least = min(top, max(_MEMBER_LEVEL, _MEMBER_SHARE * top)) if level > bar else np.inf
         _enlist(t, least, _MEMBER_SHARE * top_shock if shocked else np.inf, row, time, host)
         if host < 0:
-            _announce(t, events, row, alerts.OPEN, t.status[_COUNT], 0.0)
+            _announce(t, events, row, OPEN, t.status[_COUNT], 0.0)
     for j in range(len(t.members)):
         if e.status[j, STATE] == QUIET and e.work[j, ANY_LEVEL] > bar:
             excursions.begin(e, j, UNREPORTED)

@@ -11,15 +11,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.records import Array3, Vector
-from ..runtime.simd import LANES, Lanes, if_less, largest, load, maximum, minimum, store, total, zeros
+from ..kernels.density.scored import ScoredRows
+from ..kernels.runtime.jit import inline, kernel
+from ..kernels.runtime.records import Matrix, Vector
+from ..kernels.runtime.simd import (
+    LANES,
+    Lanes,
+    if_less,
+    largest,
+    load,
+    maximum,
+    minimum,
+    pack,
+    store,
+    total,
+    zeros,
+)
 
-# Entries of `Extremes.ranges`: the running mean, its range, the values seen, and the records a row.
-_MEAN, _HIGH, _LOW, _COUNT, _RECORDS = range(5)
 # The lanes hold four means of the value, three of its distance from the usual, and one of |residual|.
 _WEIGHTS = (1, 0.3, 0.1, 0.03, 1, 0.3, 0.1, 0.03)
-_VALUE_LANES = 4
 
 _LEAST = 30  # Values before a record counts: about the span of the slowest mean.
 _MEMORY = 50_000  # Rows over which a range shrinks back, so that one old excursion does not hide all others.
@@ -39,45 +49,51 @@ _TINY, _MOST_MARGIN, _MOST_SCORE = 1e-300, 1e30, 300.0
 
 
 class Extremes(NamedTuple):
-    ranges: Array3  # [columns, 5, 8]
+    """Each is [columns, 8], with a lane for each running mean."""
+
+    mean: Matrix
+    high: Matrix  # Its range.
+    low: Matrix
+    values: Matrix  # Seen so far.
+    records: Matrix  # A row.
     grid: Vector  # [8] The weight of the latest value in each mean.
 
 
 def new_extremes(columns: int) -> Extremes:
-    return Extremes(zeros(columns, 5, LANES), np.array(_WEIGHTS))
+    return Extremes(*(zeros(columns, LANES) for _ in range(5)), np.array(_WEIGHTS))  # type: ignore[call-arg]
 
 
 @kernel
 def clear(x: Extremes, j: int) -> None:
-    for entry in range(x.ranges.shape[1]):
-        store(0.0, x.ranges, j, entry)
+    for field in (x.mean, x.high, x.low, x.values, x.records):
+        store(0.0, field[j], 0)
 
 
 @inline
-def describe(watched: np.ndarray, value: float, usual: float, residual: float) -> None:
-    """Fill `watched` [8] with what each of the running means takes from this row."""
-    for k in range(LANES - 1):
-        watched[k] = value if k < _VALUE_LANES else value - usual
-    watched[-1] = abs(residual)
+def inputs_of(r: ScoredRows, i: int, j: int) -> Lanes:
+    """What each of column j's running means takes from line i."""
+    value, residual = r.news[i, j], r.values[i, r.modelled[j]] - r.expected[i, j]
+    apart = value - r.usual[i, j]
+    return pack(value, value, value, value, apart, apart, apart, abs(residual))
 
 
 @inline
-def _next(x: Extremes, j: int, watched: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
-    """The counts, means and margins that `watched` would give, without storing them. NaN moves no mean.
+def _next(x: Extremes, j: int, value: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The counts, means and margins that `value` would give, without storing them. NaN moves no mean.
 
         mean += max(weight, 1/count)·(value - mean)        margin = max(mean - high, low - mean)/(high - low)
 
     A positive margin is a record.
     """
-    value, mean = load(watched, 0), load(x.ranges, j, _MEAN)
-    count = load(x.ranges, j, _COUNT) + if_less(value, math.inf, 1.0, 0.0)  # NaN is not less.
+    mean = load(x.mean[j], 0)
+    count = load(x.values[j], 0) + if_less(value, math.inf, 1.0, 0.0)  # NaN is not less.
     mean = if_less(value, math.inf, mean + maximum(load(x.grid, 0), 1 / count) * (value - mean), mean)
-    high, low = load(x.ranges, j, _HIGH), load(x.ranges, j, _LOW)
+    high, low = load(x.high[j], 0), load(x.low[j], 0)
     return count, mean, minimum(maximum(mean - high, low - mean) / (high - low + _TINY), _MOST_MARGIN)
 
 
 @kernel
-def assess(x: Extremes, j: int, watched: np.ndarray) -> tuple[float, float, float]:
+def assess(x: Extremes, j: int, value: Lanes) -> tuple[float, float, float]:
     """How rare column j's records in this row are. Each mean that sets one, by a margin m, has
 
         chance = rate·(1 + m/_MARGIN_SCALE)⁻⁴
@@ -85,9 +101,9 @@ def assess(x: Extremes, j: int, watched: np.ndarray) -> tuple[float, float, floa
     where `rate` is its records a row. Returns the least chance (1 for no record), the sum of the rates, and
     the number of means in use.
     """
-    count, _, margin = _next(x, j, watched)
+    count, _, margin = _next(x, j, value)
     active = if_less(_LEAST, count, 1.0, 0.0)
-    rate = load(x.ranges, j, _RECORDS) + 1 / minimum(maximum(count, 1.0), _MEMORY)
+    rate = load(x.records[j], 0) + 1 / minimum(maximum(count, 1.0), _MEMORY)
     fall = 1 / (1 + maximum(margin, 0.0) / _MARGIN_SCALE)
     chance = if_less(_LEAST_MARGIN, margin * active, rate * fall * fall * fall * fall, 1.0)
     return -largest(-chance), total(rate * active), total(active)
@@ -108,16 +124,16 @@ def pool(score: float, chance: float, rate: float, means: float) -> float:
 
 
 @kernel
-def extend(x: Extremes, j: int, watched: np.ndarray) -> None:
+def extend(x: Extremes, j: int, value: Lanes) -> None:
     """Learn the row: move column j's means, stretch or shrink their ranges, and count the records."""
-    count, mean, margin = _next(x, j, watched)
-    high, low, records = load(x.ranges, j, _HIGH), load(x.ranges, j, _LOW), load(x.ranges, j, _RECORDS)
+    count, mean, margin = _next(x, j, value)
+    high, low, records = load(x.high[j], 0), load(x.low[j], 0), load(x.records[j], 0)
     reach = if_less(0.0, high - low, if_less(_LEAST, count, _MOST_GROWTH * (high - low), math.inf), math.inf)
     mean = minimum(maximum(mean, low - reach), high + reach)
     settling = _SETTLING_ROWS + _SETTLING_SPANS / load(x.grid, 0)
-    store(if_less(count, settling, mean, maximum(high + (mean - high) / _MEMORY, mean)), x.ranges, j, _HIGH)
-    store(if_less(count, settling, mean, minimum(low + (mean - low) / _MEMORY, mean)), x.ranges, j, _LOW)
+    store(if_less(count, settling, mean, maximum(high + (mean - high) / _MEMORY, mean)), x.high[j], 0)
+    store(if_less(count, settling, mean, minimum(low + (mean - low) / _MEMORY, mean)), x.low[j], 0)
     pace = _RECENCY / minimum(maximum(count, _RECENCY), _MEMORY)
-    store(records + pace * (if_less(_LEAST_MARGIN, margin, 1.0, 0.0) - records), x.ranges, j, _RECORDS)
-    store(mean, x.ranges, j, _MEAN)
-    store(count, x.ranges, j, _COUNT)
+    store(records + pace * (if_less(_LEAST_MARGIN, margin, 1.0, 0.0) - records), x.records[j], 0)
+    store(mean, x.mean[j], 0)
+    store(count, x.values[j], 0)

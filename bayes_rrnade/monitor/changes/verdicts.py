@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
-from ..runtime.records import Vector
-from ..runtime.simd import LANES, zeros
+from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.records import Vector
+from ...kernels.runtime.simd import LANES, zeros
+from ..events import LEVEL, SPREAD, TREND
 from .splits import POINTS, Shapes, Split, best_splits, new_shapes, whiten
 from .stretches import deviation, mean, slope_of, take_out_cycle, tame
-
-WHATS = ("level", "trend", "spread")
-LEVEL, TREND, SPREAD = range(3)
 
 # Nats that a line pays against a constant. Less would let a line pass for a step, which is then found later.
 _SLOPE_COST, _SPREAD_SLOPE_COST = 6.0, 8.0

@@ -6,10 +6,33 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from bayes_rrnade.kernels.monitor.extremes import new_extremes
-from tests.kernels import entries
+from bayes_rrnade.kernels.density.scored import ScoredRows, new_scored_rows
+from bayes_rrnade.kernels.runtime.records import view
+from bayes_rrnade.kernels.runtime.simd import load, store
+from bayes_rrnade.monitor import extremes
+from bayes_rrnade.monitor.extremes import new_extremes
+from tests.kernels.entries import on_records
 
 RATES = (1, 0.3, 0.1, 0.03, 1, 0.3, 0.1, 0.03)
+
+
+@on_records
+def describe(scored, watched):
+    store(extremes.inputs_of(view(ScoredRows, scored), 0, 0), watched, 0)
+
+
+@on_records
+def extend_ranges(x, j, watched):
+    extremes.extend(view(extremes.Extremes, x), j, load(watched, 0))
+
+
+@on_records
+def assess_record(x, j, watched):
+    return extremes.assess(view(extremes.Extremes, x), j, load(watched, 0))
+
+
+def ranges(x):
+    return np.stack([x.mean, x.high, x.low, x.values, x.records], axis=1)
 
 
 def series(seed, rows=300):
@@ -22,9 +45,9 @@ def watch(rows):
     """The state, and column 1's means, highs, lows, counts and rates of records, each [rows, 8]."""
     x, history = new_extremes(2), []
     for row in rows:
-        entries.extend_ranges(x, 1, row)
-        history.append(x.ranges[1].copy())
-    assert not x.ranges[0].any()
+        extend_ranges(x, 1, row)
+        history.append(ranges(x)[1].copy())
+    assert not ranges(x)[0].any()
     return x, np.swapaxes(history, 0, 1)
 
 
@@ -43,8 +66,9 @@ def running_high(means, rate):
 
 
 def test_the_means_watch_the_value_its_distance_from_the_usual_and_the_size_of_the_residual():
-    watched = np.zeros(8)
-    entries.describe(watched, 5.0, 3.0, -0.5)
+    watched, r = np.zeros(8), new_scored_rows(np.arange(1), np.arange(0), False, 1, 0)
+    r.values[:], r.news[:], r.usual[:], r.expected[:] = 5, 5, 3, 5.5
+    describe(r, watched)
     assert watched.tolist() == [5, 5, 5, 5, 2, 2, 2, 0.5]
 
 
@@ -93,8 +117,8 @@ def test_the_chance_of_a_record_is_its_rate_times_the_tail_of_its_margin():
     rows[:40, 4:7] = np.nan  # No cycle is known yet.
     x, (mean, high, low, count, rate) = new_extremes(2), watch(rows)[1]
     for t, row in enumerate(rows):
-        before, found = x.ranges.copy(), entries.assess_record(x, 1, row)
-        np.testing.assert_array_equal(x.ranges, before)
+        before, found = ranges(x).copy(), assess_record(x, 1, row)
+        np.testing.assert_array_equal(ranges(x), before)
         rates, chances = [], [1.0]
         for k in np.flatnonzero(count[t] > 30):
             rates.append(rate[t - 1, k] + 1 / count[t, k])
@@ -103,5 +127,5 @@ def test_the_chance_of_a_record_is_its_rate_times_the_tail_of_its_margin():
                 chances.append(rates[-1] * (1 + margin / 0.08) ** -4)
         assert found == pytest.approx((min(chances), sum(rates), len(rates)), rel=1e-9)
         records += len(chances) > 1
-        entries.extend_ranges(x, 1, row)
+        extend_ranges(x, 1, row)
     assert records > 30

@@ -1,1 +1,0 @@
-"""What watches the predictions: anomalies, records, changes, and columns gone missing or stuck."""
