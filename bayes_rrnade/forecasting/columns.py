@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..series import totals
 from . import ensemble, seasons
 from .dates import dated_seasons
 from .ensemble import Marginals, NextRow
@@ -15,9 +16,7 @@ _MOST_PATTERNS = 3  # Of inputs that are missing ahead, each of which costs a fo
 _MOST_OTHERS = 4  # Neighbouring columns whose latest values a column is regressed on.
 # A spell so many times further out than the bulk is wide is a fault, unless there have been more of them.
 _WILD, _MOST_SPELLS = 10, 3
-# A total has gone one way for so many places, and before that at most this share of its moves went against.
-_TOTAL_PLACES, _MOST_AGAINST, _LEAST_MOVES = 100, 0.02, 3
-_RESET_TO = 0.25  # A fall to this share of a total is a restart, which does not count against it.
+_TOTAL_PLACES, _LEAST_MOVES = 100, 3  # A total's paths never turn back, if it has not in so many places.
 _FENCE = 3.0  # No quantile is further from the values than so many times their range, or more for a far step.
 
 
@@ -64,16 +63,9 @@ def _direction(values: np.ndarray) -> int:
     """1 or -1 for a running total, and otherwise 0."""
     known = values[~np.isnan(values)]
     moves = np.diff(known)
-    for sign in (1, -1) if len(moves) >= _TOTAL_PLACES else ():
-        against, along = sign * moves < 0, np.count_nonzero(sign * moves > 0)
-        fell = against & ~(np.abs(known[1:]) < _RESET_TO * known[:-1])
-        if (
-            along >= _LEAST_MOVES
-            and against.sum() <= _MOST_AGAINST * along
-            and not fell[-_TOTAL_PLACES:].any()
-        ):
-            return sign
-    return 0
+    sign = totals.direction(np.sum(moves > 0), np.sum(moves < 0), _LEAST_MOVES, False)
+    against = (t for t in np.flatnonzero(sign * moves < 0) if t >= len(moves) - _TOTAL_PLACES)
+    return sign * (len(moves) >= _TOTAL_PLACES and all(totals.is_reset(*known[t : t + 2]) for t in against))
 
 
 def _patterns(known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,20 +1,17 @@
-"""Which cycles a series has, and their shapes."""
+"""The seasons that a forecast takes, and their shapes."""
 
 import numpy as np
-from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from .series import Season, filled, phase_means
+from ..series.cycles import find_period
+from .series import Season, filled
 
 _LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
 _MEMORY_TURNS = 12.0  # A turn's weight in the shape falls by e over so many turns.
 _WILD = 2.5  # Distances from a phase's median are cut to this multiple of their ninth decile.
 _OWN_POWER = 0.5  # A harmonic's power is judged this much by itself, and otherwise by its neighbours.
 _DOUBT = 1.0  # It must pass this multiple of the noise.
-_LEAST_REPEATS = 3  # Of a cycle that nobody named.
-_PEAK_ERRORS, _LEAST_PEAK = 4.0, 0.1  # Its autocorrelation passes so many standard errors, and this value.
-_NEARLY = 0.75  # A cycle's multiples peak too, so a divisor with this share of the top peak is preferred.
-_MOST_MULTIPLE, _MULTIPLE_ERRORS = 14, 3.0  # For a long cycle made of short ones, few lengths compete.
+_LEAST_REPEATS = 3  # Of a season that is made of several turns.
 _DAY, _WEEK = 24, 7  # A cycle of so many places or more is often a day, so that its week is worth a try.
 
 
@@ -75,54 +72,22 @@ def shape(values: np.ndarray, season: Season) -> np.ndarray:
     return np.append(shapes[at], shapes[-1, season.phase[n:]])
 
 
-def _autocorrelation(values: np.ndarray) -> np.ndarray:
-    centred = values - values.mean()
-    reach = np.sort(np.abs(centred))[len(values) * 99 // 100] or np.inf  # So that two outliers make no cycle.
-    lags = len(values) // _LEAST_REPEATS + 2
-    length = fft.next_fast_len(len(values) + lags, real=True)
-    spectrum = fft.rfft(centred.clip(-reach, reach), length)
-    products = fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[:lags]
-    return products / (products[0] or 1)
-
-
-def _strongest(values: np.ndarray) -> int:
-    """The period of the clearest cycle, or 0. A slow, noisy one shows only in changes over several places."""
-    n, best = len(values), (1.0, 0)
-    for gap in (g for g in (1, 4, 16, 64) if 12 * g <= n):
-        r = _autocorrelation(values[gap:] - values[:-gap])
-        lags = np.arange(len(r))
-        # Bartlett's standard error, had the changes no memory but that which their overlap gives them.
-        error = np.sqrt((1 + 2 * (r[1 : gap + 1] ** 2).sum()) / n)
-        dipped = np.minimum.accumulate(r) < 0
-        peaks = np.where(dipped & (lags >= 2 * gap) & (r >= np.roll(r, 1)) & (r >= np.roll(r, -1)), r, 0)[:-1]
-        top = int(peaks.argmax()) if len(peaks) else 0
-        if top and (strength := r[top] / max(_PEAK_ERRORS * error, _LEAST_PEAK)) > best[0]:
-            near = np.flatnonzero(peaks > _NEARLY * r[top])
-            best = strength, int(near[np.abs(top - np.round(top / near) * near) <= top // 50][0])
-    return best[1]
-
-
-def _multiple(rest: np.ndarray, short: int) -> int:
-    """The multiple of `short` at which the correlation of what that cycle leaves recovers most, or 0."""
-    r = _autocorrelation(rest[short:] - rest[:-short])[::short][: _MOST_MULTIPLE + 1]
-    if len(r) > 3 and r[3:].max() > _MULTIPLE_ERRORS * np.sqrt(short / len(rest)):
-        return short * (3 + int(np.argmax(r[3:] > _NEARLY * r[3:].max())))
-    return _WEEK * short * (short >= _DAY and len(rest) >= _LEAST_REPEATS * _WEEK * short)
+def _in_places(period: float, n: int) -> int:
+    """A season has a whole number of places: those of the fewest turns that keep in phase, or of one."""
+    turns = np.arange(1, n / period / _LEAST_REPEATS + 1e-9)
+    slips = np.abs(turns * period - np.round(turns * period)) / turns * min(n / period, _MEMORY_TURNS)
+    return round(period * (turns[np.argmax(slips < period / 16)] if len(turns) else 1))
 
 
 def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
     """At most two cycles: those `named` that the history is long enough for, then any that it shows."""
     found = sorted({period for period in named if 1 < period <= len(values) / _LEAST_TURNS})[:2]
-    rest = filled(values)
-    rest = rest - rest[0] - (rest[-1] - rest[0]) * np.linspace(0, 1, len(rest))
-    if found:
-        rest = rest - phase_means(rest[:, None], found[-1])[:, 0]
-    # A cycle whose shape changes leaves peaks near its own multiples.
-    if (period := _strongest(rest)) and all(
-        abs(period - max(round(period / p), 1) * p) > p / 8 for p in found
-    ):
-        found = [*found[:1], period]
-        rest = rest - phase_means(rest[:, None], period)[:, 0]
-    if len(found) == 1 and len(named) < 2 and (period := _multiple(rest, found[0])):
-        found.append(period)
-    return tuple(sorted(found))
+    values, n = filled(values), len(values)
+    if not found and (period := find_period(values)):
+        found = [_in_places(period, n)]
+    if found and (period := find_period(values, found[-1])):
+        is_multiple = abs(period / found[0] - round(period / found[0])) < 1 / 8
+        found = found if is_multiple and len(named) > 1 else [found[0], _in_places(period, n)]
+    if len(found) == 1 and len(named) < 2 and _DAY <= found[0] <= n / (_LEAST_REPEATS * _WEEK):
+        found.append(_WEEK * found[0])
+    return tuple(sorted(set(found)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...series import steps
 from ..runtime.jit import inline, kernel
 from ..runtime.numerics import fill, median
 from ..runtime.records import Array3, Ints, Matrix, Vector
@@ -17,13 +18,13 @@ DAY, WEEK = 86_400.0, 604_800.0  # Seconds.
 _MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. They bound the state's size.
 _FEWEST_PHASES = 2  # One phase would be no cycle.
 PROFILE_RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
-_GAPS = 9  # The sampling step is the median of so many gaps between rows, so four may be irregular.
-_ALIKE = 1.2  # Gaps within this ratio are one step: months differ by 1.11.
+_GAPS = steps.LATEST
 _FEWEST_GAPS = 3  # Before a longer one counts as rows left out.
 ROUNDING = 0.26  # Of a phase. Keeps times on whole and half steps well off the edges between phases.
 
 LAST_TIME, STEP, GAPS_SEEN = range(3)  # Entries of `Clock.status`.
 _PHASE, _SUM, _COUNT = range(3)  # Entries of `Clock.visit`.
+_is_step = kernel(steps.is_step)
 
 
 class Clock(NamedTuple):
@@ -75,8 +76,8 @@ def just_skipped(c: Clock, time: float) -> float:
 
 @inline
 def _skipped_in(c: Clock, gap: float) -> float:
-    steps = gap / c.status[STEP] - 1 if c.status[GAPS_SEEN] >= _FEWEST_GAPS else 0.0
-    return steps if steps > 0.5 else 0.0
+    missed = gap / c.status[STEP] - 1 if c.status[GAPS_SEEN] >= _FEWEST_GAPS else 0.0
+    return missed if missed > 0.5 else 0.0
 
 
 @inline
@@ -168,26 +169,14 @@ def tick(c: Clock, time: float) -> bool:
     if not gap > 0:
         return False
     c.gaps[known % _GAPS], c.status[GAPS_SEEN] = gap, known + 1
-    changed = known >= _GAPS and not _alike(gap, c.status[STEP]) and _has_taken_over(c, gap)
+    changed = (
+        known >= _GAPS and _is_step(gap, c.gaps) and not 1 / steps.ALIKE < gap / c.status[STEP] < steps.ALIKE
+    )
     if known < _GAPS or changed:
         c.status[STEP] = median(c.gaps[: min(known + 1, _GAPS)])
     if known + 1 == _GAPS or changed:
         _cut_phases(c)
     return changed
-
-
-@kernel
-def _alike(gap: float, other: float) -> bool:
-    return gap < _ALIKE * other and other < _ALIKE * gap
-
-
-@kernel
-def _has_taken_over(c: Clock, gap: float) -> bool:
-    """Whether the latest gaps are like `gap`, all but one: a night, say."""
-    others = 0
-    for other in c.gaps:
-        others += not _alike(gap, other)
-    return others <= 1
 
 
 @kernel

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...series import totals
 from ..runtime.jit import inline, kernel
 from ..runtime.records import Vector
 from .scaling import MEMORY, NEGLIGIBLE, Scaler
 
-_LEAST_MOVES = 16  # In one direction. Noise makes so many in a row once in 17!, and a random walk in 2¹⁵.
-_MOST_AGAINST = 0.07  # The share of moves that may go the other way: a daily reset of an hourly counter.
+_LEAST_MOVES = 15  # Of 16 that fade. Noise makes so many in a row once in 17!, and a random walk in 2¹⁵.
 _LEAST_RESTS = 3  # After so many gaps without a move, gaps are taken for closing hours.
-_RESET_TO = 0.25  # A total that falls to less than this share of itself has been reset.
 # A smaller difference of two moves is rounding: of single precision in the move, or of double in the value.
 _ROUNDING_OF_MOVE, _ROUNDING_OF_VALUE = 1e-5, 1e-14
+_direction, is_reset = inline(totals.direction), inline(totals.is_reset)
 
 
 class Totals(NamedTuple):
@@ -58,18 +58,10 @@ def note_move(t: Totals, j: int, s: Scaler, slot: int, value: float) -> bool:
     if move != 0:
         kept = 1 - 1 / MEMORY
         t.rises[j], t.falls[j] = kept * t.rises[j] + (move > 0), kept * t.falls[j] + (move < 0)
-        most, fewest = max(t.rises[j], t.falls[j]), min(t.rises[j], t.falls[j])
-        # A total stays one until twice as many moves go against it, so that none flickers between kinds.
-        one_way = most > _LEAST_MOVES - 1 and fewest <= _MOST_AGAINST * most * (2 if before else 1)
-        t.direction[j] = 0.0 if not one_way else 1.0 if t.rises[j] > t.falls[j] else -1.0
+        t.direction[j] = _direction(t.rises[j], t.falls[j], _LEAST_MOVES, before != 0)
     if t.direction[j] and t.finest[j]:
         s.resolution[slot] = min(s.resolution[slot], t.finest[j])
     return t.direction[j] != before
-
-
-@inline
-def is_reset(last: float, value: float) -> bool:
-    return 0 <= value < _RESET_TO * last
 
 
 @kernel

@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 
 _PACKAGE = __name__.partition(".")[0]
 # What kernels import from outside `kernels/`. A test fails if one is missing here.
-IMPORTED = ("models/layout.py",)
+IMPORTED = ("models/layout.py", *(f"series/{name}.py" for name in ("cycles", "steps", "totals")))
 MONITOR = "monitor"
 
 

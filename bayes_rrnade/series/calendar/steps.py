@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from ..steps import AGREEING, ALIKE, LATEST, is_step
 from .units import DAY, HOUR, MINUTE, SECOND, middle
 
 RECENT = 64  # Gaps from which a step is judged.
-_ALIKE = 1.2  # Gaps within this ratio are one step: months differ by 1.11.
-_LATEST, _AGREEING = 9, 7  # A new step holds once so many of the latest gaps have it. Two may be weekends.
 _FEWEST_BEFORE = 3  # Fewer odd gaps at the start are rows that are missing.
 _ODD_BEFORE = 0.8  # The share of odd gaps that marks another step. Rows missing at random seldom leave more.
 _ROUND_STEPS = np.array(
@@ -18,12 +17,12 @@ _ROUND_STEPS = np.array(
 
 
 def alike(gaps: np.ndarray, gap: np.ndarray | int) -> np.ndarray:
-    return (gaps < gap * _ALIKE) & (gaps * _ALIKE > gap)
+    return (gaps < gap * ALIKE) & (gaps * ALIKE > gap)
 
 
 def usual_gap(gaps: np.ndarray) -> int:
-    latest = _commonest(gaps[-_LATEST:])
-    return middle(latest if len(latest) >= _AGREEING else _commonest(gaps[-RECENT:]))
+    latest = middle(gaps[-LATEST:])
+    return latest if is_step(latest, gaps[-LATEST:]) else middle(_commonest(gaps[-RECENT:]))
 
 
 def _commonest(gaps: np.ndarray) -> np.ndarray:
@@ -38,7 +37,7 @@ def last_change(gaps: np.ndarray, usual: int) -> int:
     odd = np.cumsum(~alike(gaps, usual))
     before = int(np.argmax(2 * odd - np.arange(len(gaps)))) + 1
     odd_since = odd[-1] - odd[before - 1]
-    holds = len(gaps) - before - odd_since >= max(_AGREEING, 2 * odd_since)
+    holds = len(gaps) - before - odd_since >= max(AGREEING, 2 * odd_since)
     return before if holds and before >= _FEWEST_BEFORE and odd[before - 1] >= _ODD_BEFORE * before else 0
 
 
