@@ -21,6 +21,8 @@ ALIASES: dict[str, dict[str, str]] = {
     "inference.svi.layout": {"Gaussian": _FIELDS, "Layout": _FIELDS},
     "inference.svi.streaming": {"Belief": _FIELDS},
     "inference.svi.structure": {"Structure": _FIELDS},
+    "keyed.packing": {"Benches": _FIELDS, "Packed": _FIELDS},
+    "keyed.shelf": {"Shelf": "checkpoint.pickles.Attributes"},
 }
 _PREFIX = f"{__package__}."
 

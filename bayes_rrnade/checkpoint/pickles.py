@@ -27,6 +27,10 @@ class Fields(tuple[Any, ...]):
         return super().__new__(cls, fields)
 
 
+class Attributes:
+    """Stands in for a plain object."""
+
+
 class Machine:
     """Stands in for a machine."""
 

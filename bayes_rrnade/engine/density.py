@@ -329,6 +329,8 @@ class DensityMachine(Machine):
 
     def crowded_pools(self) -> list[Any]:
         """The categories that have had to forget a value."""
+        if not self.plan.pools:
+            return []
         pools = zip(self.plan.pools, self.state.effects.forgotten, strict=True)
         return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
 

@@ -39,8 +39,8 @@ class Machine(ABC):
     _time_in_when: ClassVar[int]  # The place of the time in a context's `when`.
     _monitored: ClassVar[int]  # The stages that the monitor has a part in.
     _unchecked: ClassVar[Any] = None  # `loop` and `watch` without their checks, once they have been loaded.
-    state: Any
-    monitor: Any
+    # Where `sharing` has left the learned arrays in a buffer: copies them in, and gives the new attributes.
+    _fetch: Callable[[], dict[str, Any]]
 
     def __init__(self, settings: Settings, parts: Sequence[Part] = ()) -> None:
         self.settings = settings
@@ -95,7 +95,9 @@ class Machine(ABC):
         self.monitor = self._allocate_monitor()
         self._pinned = Pinned(self.state, self.monitor)
         self._address, self._monitor_address = self._pinned.addresses
-        self._counters, self._event_count = self.state.counters.data, self.monitor.events.filled.data
+        self._counters, self._updates = self.state.counters.data, self.state.network.weights.counts.data
+        self._event_table, self._event_count = self.monitor.events.table, self.monitor.events.filled.data
+        self._stride = len(self.state.scored.row)
         self._external = self.state.forgetting.mode == EXTERNAL
         self._row = np.full((1, len(plan.slots) + self.tail), np.nan)  # For calls on one row.
         self._out = np.full((1, self.out_width(plan)), np.nan)
@@ -111,6 +113,16 @@ class Machine(ABC):
 
             self._pyro = pyro_engine.PyroEngine(plan, self.layout, self.state)
 
+    @cached_property
+    def state(self) -> Any:
+        vars(self).update(self._fetch())
+        return vars(self)["state"]
+
+    @cached_property
+    def monitor(self) -> Any:
+        vars(self).update(self._fetch())
+        return vars(self)["monitor"]
+
     def learned(self) -> Iterator[tuple[str, np.ndarray]]:
         """The arrays of the model and of its monitor that are stored, by dotted path."""
         yield from arrays(self.state)
@@ -123,7 +135,7 @@ class Machine(ABC):
     @property
     def refused_updates(self) -> int:
         """Of the network, because they were not finite."""
-        return int(self.state.network.weights.counts[REFUSED])
+        return self._updates[REFUSED]
 
     @property
     def row_time(self) -> float:
@@ -159,8 +171,8 @@ class Machine(ABC):
 
     def grown(self, parts: Sequence[Part]) -> Self:
         """A copy with room for new parts, which must be at least one."""
-        twin = self._on_same_arrays()
-        twin.waiting = dict(self.waiting)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _events=[], _reports=[], waiting=dict(self.waiting))
         twin.grow(parts)
         return twin
 
@@ -196,7 +208,7 @@ class Machine(ABC):
 
     def _empty_event_table(self) -> None:
         self.has_news = True
-        self._events.append(self.monitor.events.table[: self._event_count[0]].copy())
+        self._events.append(self._event_table[: self._event_count[0]].copy())
         self._event_count[0] = 0
 
     def step(self, todo: int, row: Any = None, out: Any = None) -> None:
@@ -244,7 +256,9 @@ class Machine(ABC):
 
     def run(self, todo: int, rows: np.ndarray, out: np.ndarray) -> None:
         """As `step` on each row, but in strides: as many rows as the model can tell its monitor of."""
-        done, stride, self.predicted = 0, len(self.monitor.scored.row), None
+        done, stride, self.predicted = 0, self._stride, None
+        if len(rows) == 1:
+            return self.step(todo, rows, out)
         while done < len(rows):
             first = self.rows_seen
             count = 0 if self._pyro else BLOCK - 1 - first % BLOCK if self._external else stride
@@ -340,34 +354,3 @@ class Machine(ABC):
             target[...] = source
         twin.waiting, twin.batch = dict(self.waiting), list(self.batch)  # Contexts are never written again.
         return twin
-
-    def stored_arrays(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Those of the prior, and the other learned ones. Wider items come first, so each stays aligned."""
-        found = sorted(self.learned(), key=lambda named: -named[1].itemsize)
-        prior, learned = (
-            [a for path, a in found if a.size and (".prior_" in path) is own] for own in (True, False)
-        )
-        return prior, learned
-
-    def memory(self) -> tuple[list[memoryview], list[memoryview]]:
-        """The bytes of the `stored_arrays`. Unlike arrays, they keep the GIL."""
-        prior, learned = ([array.data.cast("B") for array in own] for own in self.stored_arrays())
-        return prior, learned
-
-    @cached_property
-    def runs_alone(self) -> bool:
-        """Whether `run` needs nothing but the kernels, and they nothing but the state's own table."""
-        return not (self._pyro or self._external or self.settings.published)
-
-    def borrow(self) -> Self:
-        """Another machine on the same arrays. If it grows, it builds its own and leaves these as they are."""
-        self.legend()  # Made once, for all borrowers.
-        return self._on_same_arrays()
-
-    def _on_same_arrays(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _events=[], _reports=[])
-        return twin
-
-    def shares_arrays_with(self, other: "Machine") -> bool:
-        return self.state is other.state

@@ -4,7 +4,7 @@ import copy
 import time
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -25,42 +25,20 @@ from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
 from ..threads import locked
 from . import events, naming, values
-from .result import Report, Reports, Totals, forgetting_table
+from .batch import Batch, Outputs, Run
+from .result import Report, Reports, Result, Totals, forgetting_table
 from .schema import Encoded, Schema
 
 Row = Mapping[Any, Any]
 Event = dict[str, Any]
 _KEPT = 64  # Events, changes and reports of ρ that the model itself remembers.
-_LEARNING = stages.ADVANCE | stages.LEARN | stages.TRAIN  # The stages that change what was learned.
 _NAMES = ("names",)  # The topic of settings that name no column. No column has a tuple for its name.
-WAIT = 1 << 20  # Beside the stages that `_play` takes: a row without a label gets a ticket.
-
-
-class Run:
-    """What one call of `run` gathers on its way."""
-
-    def __init__(self, machine: Machine) -> None:
-        machine.load()  # Compile before the clock starts.
-        self.first_row, self.began = machine.rows_seen, time.perf_counter()
-        self._refused = machine.refused_updates
-        self.events: list[Event] = []
-        self.reports = Reports()
-
-    def totals(self, machine: Machine, unreadable: int, sums: Mapping[str, float]) -> Totals:
-        counts = {
-            "rows": machine.rows_seen - self.first_row,
-            "unreadable_values": unreadable,
-            "refused_updates": machine.refused_updates - self._refused,
-            "seconds": time.perf_counter() - self.began,
-        }
-        return Totals({**counts, **sums}, [event for event in self.events if event["kind"] == "change"])
 
 
 class Estimator(Stored):
     _machine_class: ClassVar[type[Machine]]
     _defaults: ClassVar[Mapping[str, Any]] = {}
     _own_parts: ClassVar[tuple[Part, ...]] = ()
-    _frozen = False  # True in a copy whose `run` only predicts and scores.
 
     def __init__(
         self,
@@ -115,6 +93,19 @@ class Estimator(Stored):
     def _watched(self) -> Sequence[Any]:
         """The names that events give their columns."""
 
+    @abstractmethod
+    def _read(self, frame: pd.DataFrame, y: Any, *options: Any, **named: Any) -> Batch:
+        """The rows, with the options of `run`. It raises all that bad input does, and learns nothing."""
+
+    @abstractmethod
+    def _output_names(self) -> Sequence[Any]:
+        """The columns or classes that have outputs."""
+
+    @staticmethod
+    @abstractmethod
+    def _outputs(names: Sequence[Any], row: np.ndarray, batch: Batch, out: np.ndarray) -> Outputs:
+        """Of a batch that has been taken by one model or many. `row` has its rows' numbers."""
+
     def _incident_columns(self) -> Sequence[Any]:
         return ()
 
@@ -155,16 +146,15 @@ class Estimator(Stored):
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The line that `run` would give each row if it came next, without `row`. Nothing is learned."""
-        frame = as_frame(frame)
-        twin: Any = copy.deepcopy(self)
-        twin._frozen = True
-        return twin.run(frame, *twin._outcomes(frame, y)).rows.drop(columns="row")
+        frame, y = self._split(frame, y, optional=True)
+        twin = copy.deepcopy(self)
+        return twin._run(frame, y, learns=False).rows.drop(columns="row")
 
-    def _outcomes(self, frame: pd.DataFrame, y: Any) -> tuple[Any, ...]:
-        """What `run` takes after the frame."""
+    def _split(self, frame: Any, y: Any, optional: bool = False) -> tuple[pd.DataFrame, pd.Series | None]:
+        """The features, and any labels in the same order."""
         if y is not None:
             raise InputError(f"a {self._kind().__name__} takes no y")
-        return ()
+        return as_frame(frame), None
 
     @locked
     def set_alarms(
@@ -279,6 +269,7 @@ class Estimator(Stored):
             for i in range(max((recent - row) // BLOCK, 0), len(rho)):
                 self._reports.append(Report(row + BLOCK * i, rho[i].copy(), parts))
             if run:
+                run.reports = run.reports or Reports()
                 run.reports.add(row, rho, parts)
 
     def _encode(self, frame: pd.DataFrame) -> Encoded:
@@ -289,31 +280,59 @@ class Estimator(Stored):
         self._check_names(naming.columns_of(frame, time))
         return encoded
 
-    def _output_for(self, rows: int, parts: Sequence[Part]) -> np.ndarray:
-        """Room for the outputs of a run in which `parts` will appear. Too many are refused here."""
+    def _batch(self, encoded: Encoded, todo: int, more: Sequence[Part] = ()) -> Batch:
+        """`more` are the parts that the labels bring. Too many are refused here."""
+        machine, parts = self._machine, [*(part for new in encoded.new.values() for part in new), *more]
         self._check_growth(parts)
-        machine = self._machine
-        return np.full((rows, machine.out_width(machine.plan.grown(parts))), np.nan)
+        plan = machine.plan.grown(parts) if parts else machine.plan
+        return Batch(*encoded, todo, bool(parts), machine.out_width(plan), plan.modelled)
 
-    def _play(self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, start: int, stop: int) -> None:
-        """Rows `start` to `stop`, with the model growing wherever something new appears."""
-        rows = encoded.rows
-        if encoded.zones is not None:
-            self._zone = next(filter(None, encoded.zones[start:stop][::-1]), self._zone)
-        waits: set[int] = set()  # The rows after those that get a ticket.
-        if todo & WAIT:
-            waits = {
-                *(start + 1 + np.flatnonzero(np.isnan(rows[start:stop, self._machine.label_at]))).tolist()
-            }
-        todo &= ~(WAIT | _LEARNING * self._frozen)
-        edges = sorted({start, *(row for row in encoded.new if start < row < stop), *waits, stop})
+    def _run(self, frame: pd.DataFrame, y: Any, learns: bool = True, **options: Any) -> Result:
+        self._machine.load()  # Compile before the clock starts.
+        began, batch = time.perf_counter(), self._read(frame, y, **options)
+        out = batch.new_output()
+        run = self._take(batch if learns else batch.without_learning(), out, 0, len(out))
+        outputs = self._outputs(self._output_names(), run.offset + np.arange(len(out)), batch, out)
+        rows, pit = outputs.tables(frame.index)
+        counts = {
+            "rows": len(out),
+            "unreadable_values": batch.unreadable,
+            "refused_updates": run.refused_updates,
+        }
+        sums = {**counts, "seconds": time.perf_counter() - began, **outputs.sums}
+        return Result(rows, run.events, Totals.of(sums, run.events), pit, run.reports or ())
+
+    def _take(self, batch: Batch, out: np.ndarray, start: int, stop: int) -> Run:
+        """Take the rows from `start` to `stop`, and fill their lines of `out`."""
+        machine = self._machine
+        run, refused = Run(stop - start, machine.rows_seen - start), machine.refused_updates
+        self._unreadable += batch.unreadable
+        self._play_all(run, batch, out, start, stop)
+        run.refused_updates = machine.refused_updates - refused
+        return run
+
+    def _play_all(self, run: Run, batch: Batch, out: np.ndarray, start: int, stop: int) -> None:
+        self._play(run, batch, out, start, stop)
+
+    def _play(self, run: Run, batch: Batch, out: np.ndarray, start: int, stop: int) -> None:
+        """The model grows wherever something new appears."""
+        machine, rows = self._machine, batch.rows
+        if batch.zones is not None:
+            self._zone = next(filter(None, batch.zones[start:stop][::-1]), self._zone)
+        waits: Collection[int] = ()  # The rows after those that get a ticket.
+        if batch.tickets:
+            waits = {*(start + 1 + np.flatnonzero(np.isnan(rows[start:stop, machine.label_at]))).tolist()}
+        edges = [start, stop] if start < stop else []
+        if waits or batch.new:
+            edges = sorted({*edges, *waits, *(row for row in batch.new if start < row < stop)})
         for low, high in pairwise(edges):
-            if low in encoded.new:
-                self._grow(encoded.new[low])
-            self._machine.run(todo, rows[low:high], out[low:high])
-            self._collect(run, lambda row: rows[row - run.first_row, TIME])
+            if low in batch.new:
+                self._grow(batch.new[low])
+            machine.run(batch.todo, rows[low:high], out[low:high])
+            if machine.has_news:
+                self._collect(run, lambda row: rows[row - run.offset, TIME])
             if high in waits:
-                self._machine.put_aside()
+                machine.put_aside()
 
     def _export(self, own_groups: Callable[..., Any], draws: int, weights: bool) -> Any:
         """For ArviZ: the groups that `own_groups` draws, with every estimator's network and ρ."""

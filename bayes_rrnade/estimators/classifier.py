@@ -14,14 +14,12 @@ from ..errors import InputError
 from ..settings import Settings
 from ..threads import locked
 from . import values
-from .base import WAIT, Event, Row, Run
+from .base import Event, Row
+from .batch import Batch, Outputs, Run
 from .result import Result, mean_of
-from .schema import Encoded
 from .supervised import Supervised
 
-_FEW_CLASSES = 64  # A result with more is copied into one block: pandas warns of frames in many pieces.
 _NEW_CLASS = (Part(CLASS),)
-_STEP, _OBSERVE = stages.STEP | stages.INTERVALS, stages.OBSERVE | stages.INTERVALS  # As `run` takes them.
 
 
 class Classifier(Supervised):
@@ -125,26 +123,7 @@ class Classifier(Supervised):
             delay: Learn each label only so many rows later.
             tickets: Whether a row with a missing label waits for `learn_label`. Its ticket is its `row`.
         """
-        run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
-        encoded, (classes, codes) = self._encode(frame), self._encode_labels(y)
-        parts = [part for new in encoded.new.values() for part in new]
-        out = self._output_for(len(frame), [*parts, *_NEW_CLASS * (len(classes) - len(self._codes))])
-        encoded.rows[:, ClassMachine.label_at] = np.where(codes < 0, np.nan, codes)
-        self._unreadable += encoded.unreadable
-        wait = WAIT * bool(tickets)
-        if self._holds_labels(delay):
-            labels = [None if code < 0 else classes[code] for code in codes.tolist()]
-            self._play_delayed(run, _OBSERVE | wait, encoded, out, labels, delay)
-        elif self._frozen:
-            self._play(run, _OBSERVE, encoded, out, 0, len(frame))
-        else:
-            self._play_labelled(run, _STEP | wait, encoded, out, classes, codes)
-        rows, sums = _table(
-            run.first_row, ClassOutputs.of(out), classes, len(self._codes), codes, frame.index
-        )
-        return Result(
-            rows, run.events, run.totals(self._machine, encoded.unreadable, sums), None, run.reports
-        )
+        return self._run(*self._split(frame, y), delay=delay, tickets=tickets)
 
     @locked
     def to_arviz(self, draws: int = 1000, *, weights: bool = False) -> Any:
@@ -158,8 +137,8 @@ class Classifier(Supervised):
 
         return self._export(class_groups, draws, weights)
 
-    def _encode_labels(self, y: pd.Series) -> tuple[list[Any], np.ndarray]:
-        """All classes in the order in which the model will know them, and each row's code; -1 for none."""
+    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch:
+        encoded = self._encode(frame)
         try:
             local, found = pd.factorize(y)
         except TypeError:
@@ -168,20 +147,55 @@ class Classifier(Supervised):
         for _, held in self._delayed:
             codes.setdefault(held, len(codes))
         labels = [self._read_label(label) for label in found.tolist()]
-        table = [-1 if label is None else codes.setdefault(label, len(codes)) for label in labels]
-        return list(codes), np.array([*table, -1])[local]
+        table = [np.nan if label is None else codes.setdefault(label, len(codes)) for label in labels]
+        encoded.rows[:, ClassMachine.label_at] = np.array([*table, np.nan])[local]
+        batch = self._batch(
+            encoded, stages.STEP | stages.INTERVALS, _NEW_CLASS * (len(codes) - len(self._codes))
+        )
+        return batch._replace(classes=list(codes))
 
-    def _play_labelled(
-        self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, classes: list[Any], codes: np.ndarray
-    ) -> None:
-        done, rows = 0, np.flatnonzero(codes >= len(self._codes))
-        new, places = np.unique(codes[rows], return_index=True)
-        for code, first in zip(new.tolist(), rows[places].tolist(), strict=True):
-            self._play(run, todo, encoded, out, done, first)
-            self._play(run, _OBSERVE, encoded, out, first, first + 1)
-            self._learn_first_of_class(classes[code], run)
-            done = first + 1
-        self._play(run, todo, encoded, out, done, len(codes))
+    def _play(self, run: Run, batch: Batch, out: np.ndarray, start: int, stop: int) -> None:
+        """The first row of a class is predicted without it."""
+        if len(batch.classes) > len(self._codes) and batch.todo & stages.LEARN:
+            codes = batch.rows[:, ClassMachine.label_at]
+            rows = start + np.flatnonzero(codes[start:stop] >= len(self._codes))
+            observed = batch._replace(todo=batch.todo & ~stages.LABEL)
+            for first in rows[np.unique(codes[rows], return_index=True)[1]].tolist():
+                super()._play(run, batch, out, start, first)
+                super()._play(run, observed, out, first, first + 1)
+                self._learn_first_of_class(batch.classes[int(codes[first])], run)
+                start = first + 1
+        super()._play(run, batch, out, start, stop)
+
+    def _output_names(self) -> Sequence[Any]:
+        return list(self._codes)
+
+    @staticmethod
+    def _outputs(names: Sequence[Any], row: np.ndarray, batch: Batch, out: np.ndarray) -> Outputs:
+        found, codes = (
+            ClassOutputs.of(out),
+            np.fmax(batch.rows[:, ClassMachine.label_at], -1).astype(np.int64),
+        )
+        proba, best = found.proba, found.likeliest.astype(np.int64)
+        # A class never seen before is scored at the chance of a novelty under the rule of succession.
+        given = np.maximum(_entries(proba, codes), 1e-15)
+        novel = np.flatnonzero(np.isnan(given))
+        given[novel] = 1 / (row[novel] + 2)
+        log_loss = np.where(codes < 0, np.nan, -np.log(given))
+        columns = {
+            "row": row,
+            "prediction": np.array([*batch.classes, None], object)[best],
+            "probability": _entries(proba, best),
+            "log_loss": log_loss,
+            "observed": found.observed.astype(np.int64),
+            "entropy": found.entropy,
+            "mutual_information": found.mutual_information,
+        }
+        for code, label in enumerate(names):
+            name = f"p_{label}" if f"p_{label}" not in columns else f"p_{label!r}_{code}"
+            columns[name] = np.fmax(proba[:, code], 0)
+        accuracy = mean_of("accuracy", np.where(codes < 0, np.nan, best == codes))
+        return Outputs(columns, accuracy | mean_of("log_loss", log_loss))
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         saved = super()._to_checkpoint()
@@ -202,30 +216,3 @@ def _entries(proba: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Each row's probability of the class with its code; NaN for the code -1."""
     chosen = proba[np.arange(len(codes)), codes] if proba.size else np.nan
     return np.where(codes < 0, np.nan, chosen)
-
-
-def _table(
-    first_row: int, out: ClassOutputs, classes: list[Any], known: int, codes: np.ndarray, index: pd.Index
-) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The rows of a result, and the sums for its summary."""
-    row, proba, best = first_row + np.arange(len(codes)), out.proba, out.likeliest.astype(np.int64)
-    # A class never seen before is scored at the chance of a novelty under the rule of succession.
-    given = np.maximum(_entries(proba, codes), 1e-15)
-    novel = np.flatnonzero(np.isnan(given))
-    given[novel] = 1 / (row[novel] + 2)
-    log_loss = np.where(codes < 0, np.nan, -np.log(given))
-    table = {
-        "row": row,
-        "prediction": pd.Series(np.array([*classes, None], object)[best], index, object),
-        "probability": _entries(proba, best),
-        "log_loss": log_loss,
-        "observed": out.observed.astype(np.int64),
-        "entropy": out.entropy.copy(),
-        "mutual_information": out.mutual_information.copy(),
-    }
-    for code, label in enumerate(classes[:known]):
-        table[f"p_{label}" if f"p_{label}" not in table else f"p_{label!r}_{code}"] = np.fmax(
-            proba[:, code], 0
-        )
-    sums = mean_of("accuracy", np.where(codes < 0, np.nan, best == codes)) | mean_of("log_loss", log_loss)
-    return pd.DataFrame(table, index, copy=known > _FEW_CLASSES), sums

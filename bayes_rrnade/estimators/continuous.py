@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine import forecasts
+from ..engine import forecasts, stages
 from ..engine.density import DensityOutputs
 from ..engine.machine import TIME
 from ..engine.plan import MODELLED
@@ -18,7 +18,8 @@ from ..inference.checks import whole
 from ..series.calendar import lay_out
 from ..threads import locked
 from . import events, values
-from .base import Estimator, Event, Run
+from .base import Estimator, Event
+from .batch import Batch, Run
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 
@@ -29,6 +30,9 @@ class Continuous(Estimator):
     def _watched(self) -> list[Any]:
         plan = self._machine.plan
         return [plan.slots[slot].name for slot in plan.modelled]
+
+    def _output_names(self) -> Sequence[Any]:
+        return self._watched()
 
     def _incident_columns(self) -> Sequence[Any]:
         return self._machine.watched_names()
@@ -107,12 +111,12 @@ class Continuous(Estimator):
 
         return self._export(density_groups, draws, weights)
 
-    def _digest(self, first_row: int, rows: np.ndarray, out: np.ndarray, intervals: bool) -> dict[str, float]:
-        """The sums for a summary."""
-        found, actual = DensityOutputs.of(out), rows[:, self._machine.plan.modelled]
-        skip = max(WARM_UP - first_row, 0)
-        sums = mean_of("mean_log_density", found.log_density[skip:])
-        if intervals:
-            inside = np.where(np.isnan(found.pit), np.nan, (found.lower <= actual) & (actual <= found.upper))
-            sums |= mean_of("coverage_90", inside[skip:]) | mean_of("mae", found.error)
-        return sums
+
+def sums_of(row: np.ndarray, batch: Batch, found: DensityOutputs) -> dict[str, float]:
+    """For a summary."""
+    warm, actual = row >= WARM_UP, batch.rows[:, batch.modelled]
+    sums = mean_of("mean_log_density", found.log_density[warm])
+    if batch.todo & stages.INTERVALS:
+        inside = np.where(np.isnan(found.pit), np.nan, (found.lower <= actual) & (actual <= found.upper))
+        sums |= mean_of("coverage_90", inside[warm]) | mean_of("mae", found.error)
+    return sums

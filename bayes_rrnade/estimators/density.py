@@ -1,5 +1,6 @@
 """`DensityEstimator`: the predictive distribution of each row of a drifting stream."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,12 @@ import pandas as pd
 
 from ..engine import stages
 from ..engine.density import DensityMachine, DensityOutputs
-from ..frames import as_frame
 from ..threads import locked
-from .base import Event, Row, Run
-from .continuous import Continuous
+from .base import Event, Row
+from .batch import INCIDENTS, Batch, Outputs
+from .continuous import Continuous, sums_of
 from .distribution import Distribution
-from .result import Result, free_name
+from .result import Result
 
 
 class DensityEstimator(Continuous):
@@ -77,25 +78,23 @@ class DensityEstimator(Continuous):
             frame: A DataFrame, an array or a list of dicts.
             intervals: Whether to give each column's median and 90% interval. They take most of the time.
         """
-        run, frame = Run(self._machine), as_frame(frame)
-        encoded = self._encode(frame)
-        out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
-        self._unreadable += encoded.unreadable
-        self._play(run, stages.STEP | stages.INTERVALS * bool(intervals), encoded, out, 0, len(frame))
-        found, sums = DensityOutputs.of(out), self._digest(run.first_row, encoded.rows, out, intervals)
-        rows = {
-            "row": run.first_row + np.arange(len(out)),
+        return self._run(*self._split(frame, None), intervals=intervals)
+
+    def _read(self, frame: pd.DataFrame, y: None, intervals: bool = True) -> Batch:
+        return self._batch(self._encode(frame), stages.STEP | stages.INTERVALS * bool(intervals))
+
+    @staticmethod
+    def _outputs(names: Sequence[Any], row: np.ndarray, batch: Batch, out: np.ndarray) -> Outputs:
+        found, intervals = DensityOutputs.of(out), batch.todo & stages.INTERVALS
+        columns: dict[Any, np.ndarray] = {
+            "row": row,
             "log_density": found.log_density,
             "observed": found.observed.astype(np.int64),
             "score": found.score,
+            INCIDENTS: found.incident_score,
         }
         shown = {"median": found.median, "lower": found.lower, "upper": found.upper} if intervals else {}
         shown["score"] = found.surprise
-        for j, column in enumerate(self.columns):
-            rows |= {f"{column}_{name}": table[:, j] for name, table in shown.items()}
-        rows[free_name(rows)] = found.incident_score
-        pit = pd.DataFrame(found.pit, frame.index, self.columns) if intervals else None
-        lines = pd.DataFrame(rows, frame.index)
-        return Result(
-            lines, run.events, run.totals(self._machine, encoded.unreadable, sums), pit, run.reports
-        )
+        for j, column in enumerate(names):
+            columns |= {f"{column}_{name}": table[:, j] for name, table in shown.items()}
+        return Outputs(columns, sums_of(row, batch, found), found.pit if intervals else None, names)

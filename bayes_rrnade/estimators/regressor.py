@@ -14,10 +14,11 @@ from ..engine.plan import MODELLED, Part
 from ..settings import TARGET, Settings
 from ..threads import locked
 from . import values
-from .base import WAIT, Event, Row, Run
-from .continuous import Continuous
+from .base import Event, Row
+from .batch import INCIDENTS, Batch, Outputs, Run
+from .continuous import Continuous, sums_of
 from .distribution import Distribution, Marginal
-from .result import INCIDENT_SCORE, Result
+from .result import Result
 from .supervised import Supervised
 
 
@@ -96,29 +97,24 @@ class Regressor(Continuous, Supervised):
             delay: Learn each target only so many rows later.
             tickets: Whether a row with a missing target waits for `learn_label`. Its ticket is its `row`.
         """
-        run, (frame, y) = Run(self._machine), self._split(frame, y, delay)
-        encoded, (targets, unreadable) = self._encode(frame), values.numbers(y, TARGET)
-        out = self._output_for(len(frame), [part for new in encoded.new.values() for part in new])
-        encoded.rows[:, RegressionMachine.label_at], unreadable = targets, unreadable + encoded.unreadable
-        self._unreadable += unreadable
-        wait = WAIT * bool(tickets)
-        if self._holds_labels(delay):
-            labels = [None if math.isnan(target) else target for target in targets.tolist()]
-            self._play_delayed(
-                run, stages.OBSERVE | stages.INTERVALS | stages.SCORE | wait, encoded, out, labels, delay
-            )
-        else:
-            self._play(run, stages.STEP | stages.INTERVALS | wait, encoded, out, 0, len(frame))
-        found, sums = DensityOutputs.of(out), self._digest(run.first_row, encoded.rows, out, True)
-        rows = {
-            "row": run.first_row + np.arange(len(out)),
+        return self._run(*self._split(frame, y), delay=delay, tickets=tickets)
+
+    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch:
+        batch = self._batch(self._encode(frame), stages.STEP | stages.INTERVALS)
+        batch.rows[:, RegressionMachine.label_at], unreadable = values.numbers(y, TARGET)
+        return batch._replace(unreadable=batch.unreadable + unreadable)
+
+    @staticmethod
+    def _outputs(names: Sequence[Any], row: np.ndarray, batch: Batch, out: np.ndarray) -> Outputs:
+        found = DensityOutputs.of(out)
+        columns = {
+            "row": row,
             "prediction": found.median.ravel(),
             "lower": found.lower.ravel(),
             "upper": found.upper.ravel(),
             "log_density": found.log_density,
             "score": found.score,
-            "observed": (~np.isnan(targets)).astype(np.int64),
-            INCIDENT_SCORE: found.incident_score,
+            "observed": (~np.isnan(batch.rows[:, RegressionMachine.label_at])).astype(np.int64),
+            INCIDENTS: found.incident_score,
         }
-        lines, pit = pd.DataFrame(rows, frame.index), pd.DataFrame(found.pit, frame.index, [TARGET])
-        return Result(lines, run.events, run.totals(self._machine, unreadable, sums), pit, run.reports)
+        return Outputs(columns, sums_of(row, batch, found), found.pit, names)

@@ -31,6 +31,10 @@ class Totals:
     sums: Mapping[str, float] = field(default_factory=dict)
     changes: Sequence[Mapping[str, Any]] = ()
 
+    @classmethod
+    def of(cls, sums: Mapping[str, float], events: Iterable[Mapping[str, Any]]) -> "Totals":
+        return cls(sums, [event for event in events if event["kind"] == "change"])
+
     def __add__(self, other: "Totals") -> "Totals":
         sums = Counter(self.sums)
         sums.update(other.sums)

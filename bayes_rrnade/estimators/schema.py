@@ -29,10 +29,6 @@ class Encoded(NamedTuple):
     unreadable: int
     zones: np.ndarray | None = None  # [n] The name of each time's zone, if any has one.
 
-    def part(self, rows: slice) -> "Encoded":
-        """Of rows that bring nothing new."""
-        return Encoded(self.rows[rows], {}, 0, None if self.zones is None else self.zones[rows])
-
 
 def _order(part: Part) -> tuple[Any, ...]:
     name = (1, part.name.casefold(), part.name) if isinstance(part.name, str) else (0, part.name)

@@ -98,7 +98,7 @@ def _start(model: Estimator, frame: pd.DataFrame, y: Any, count: int) -> tuple[p
     if isinstance(model, Supervised) != (y is not None):
         raise InputError(f"a {type(model).__name__} {'needs' if y is None else 'takes no'} y")
     if isinstance(model, Supervised):
-        frame, y = model._split(frame, y, 0)
+        frame, y = model._split(frame, y)
         y = y.iloc[:count]
     return frame.iloc[:count], y
 

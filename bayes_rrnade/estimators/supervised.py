@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: labels that come late, out of order, or never."""
 
+import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ from ..inference.checks import whole
 from ..settings import Settings
 from ..threads import locked
 from . import values
-from .base import WAIT, Estimator, Event, Row, Run
-from .schema import Encoded
+from .base import Estimator, Event, Row
+from .batch import Batch, Run
 
 
 class Supervised(Estimator):
@@ -40,12 +41,6 @@ class Supervised(Estimator):
         """Those that `learn_label` can take, oldest first, each with its row's time or `NaT`."""
         held, times = dict(self._delayed), self._machine.waiting_times()
         return {ticket: values.timestamp(time) for ticket, time in times.items() if ticket not in held}
-
-    def _outcomes(self, frame: pd.DataFrame, y: Any) -> tuple[Any, ...]:
-        return ([None] * len(frame) if y is None else y,)
-
-    def _holds_labels(self, delay: int) -> bool:
-        return bool(delay or self._delayed) and not self._frozen
 
     @locked
     def observe_one(self, x: Row) -> int:
@@ -81,34 +76,42 @@ class Supervised(Estimator):
         machine.step(stages.LABEL | stages.REPLAY)
         return self._collect(run)
 
-    def _split(self, frame: Any, y: Any, delay: int) -> tuple[pd.DataFrame, pd.Series]:
-        """The features, and the labels in the same order. `y` may name a column of `frame`."""
+    def _split(self, frame: Any, y: Any, optional: bool = False) -> tuple[pd.DataFrame, pd.Series]:
+        """`y` may name a column of `frame`."""
         frame = as_frame(frame)
-        if whole(delay, "delay", 0) >= self.settings.max_waiting:
-            raise InputError(
-                f"a delay of {delay:,} rows needs a max_waiting above {self.settings.max_waiting:,}"
-            )
         if isinstance(y, str | int):
             if y not in frame.columns:
                 raise InputError(f"there is no column {y!r}; the columns are {list(frame.columns)}")
             return frame.drop(columns=y), frame[y]
-        return frame, as_outcomes(y, len(frame))
+        return frame, as_outcomes([None] * len(frame) if optional and y is None else y, len(frame))
 
-    def _play_delayed(
-        self, run: Run, todo: int, encoded: Encoded, out: np.ndarray, labels: Sequence[Any], delay: int
-    ) -> None:
+    @abstractmethod
+    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch: ...
+
+    def _read(self, frame: pd.DataFrame, y: pd.Series, delay: int = 0, tickets: bool = False) -> Batch:
+        if whole(delay, "delay", 0) >= (most := self.settings.max_waiting):
+            raise InputError(f"a delay of {delay:,} rows needs a max_waiting above {most:,}")
+        return self._read_labelled(frame, y)._replace(delay=delay, tickets=bool(tickets))
+
+    def _play_all(self, run: Run, batch: Batch, out: np.ndarray, start: int, stop: int) -> None:
+        holds_labels = (batch.delay or self._delayed) and batch.todo & stages.LEARN
+        (self._play_delayed if holds_labels else self._play)(run, batch, out, start, stop)
+
+    def _play_delayed(self, run: Run, batch: Batch, out: np.ndarray, start: int, stop: int) -> None:
         """Each row's label is learned once the row `delay` later has been predicted."""
-        for i, label in enumerate(labels):
-            if i in encoded.new:
-                self._grow(encoded.new[i])
-            machine = self._machine
-            machine.step(todo & ~WAIT, encoded.rows[i : i + 1], out[i : i + 1])
+        machine, todo = self._machine, batch.todo & ~(stages.LEARN | stages.TRAIN)
+        for i, label in enumerate(batch.rows[start:stop, machine.label_at].tolist(), start):
+            if i in batch.new:
+                self._grow(batch.new[i])
+            machine.step(todo, batch.rows[i : i + 1], out[i : i + 1])
             self._collect(run)
-            if label is not None:
-                self._delayed.append((machine.put_aside(), label))
-            elif todo & WAIT:
+            if not math.isnan(label):
+                self._delayed.append(
+                    (machine.put_aside(), batch.classes[int(label)] if batch.classes else label)
+                )
+            elif batch.tickets:
                 machine.put_aside()
-            while self._delayed and self._delayed[0][0] <= run.first_row + i - delay:
+            while self._delayed and self._delayed[0][0] <= run.offset + i - batch.delay:
                 ticket, due = self._delayed.popleft()
                 if ticket in machine.waiting:
                     self._learn_late(ticket, due, run)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..inference.checks import whole
-from .packing import Packed
+from .packed import Packed
 
 VARIABLE = "BAYES_RRNADE_MAX_MEMORY"
 _SHARE = 3  # Of the process's memory: `save` holds every model twice, and the rows need room too.

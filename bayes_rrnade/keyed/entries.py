@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import checkpoint
 from . import budget
-from .packing import Benches, Packed, Structure, with_shared_prior
+from .packed import Packed, Structure, Unpackers, with_shared_prior
 from .scratch import Record, Scratch
 
 Model = Packed | np.ndarray  # One that was read from a file stays its checkpoint's bytes until it is needed.
@@ -46,9 +46,9 @@ class Entry:
         return with_shared_prior(model) if isinstance(model, Packed) else model
 
 
-def as_saved(model: Model, benches: Benches) -> bytes:
+def as_saved(model: Model, unpackers: Unpackers) -> bytes:
     """The checkpoint that this model would write alone."""
     if isinstance(model, np.ndarray):
         return model.tobytes()
-    with benches.opened(model) as opened:
+    with unpackers.opened(model) as opened:
         return checkpoint.to_bytes(opened._to_checkpoint())

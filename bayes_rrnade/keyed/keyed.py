@@ -19,23 +19,22 @@ from ..estimators.density import DensityEstimator
 from ..estimators.forecast import Forecast
 from ..estimators.regressor import Regressor
 from ..estimators.result import Result
-from ..estimators.supervised import Supervised
 from ..frames import as_frame
 from ..inference.checks import whole
 from ..settings import Name, Settings
 from ..stored import Stored
 from ..threads import locked, threads_for
 from . import budget
-from .claims import Claim
 from .entries import Entry
-from .merging import Piece, merge
-from .packing import Benches, Packed, pack
-from .running import Pass, Share
+from .merging import in_order, result, timed_rows
+from .models import Key, KeyModels, Read, as_key
+from .packed import Packed
+from .running import KeyedRun, KeyRows
 from .saving import Changes, all_saved
 from .scratch import Scratch
-from .shelf import Key, Read, Shelf, as_key
 from .silence import Silence
-from .splitting import read_keys, take_keys, timed_rows
+from .splitting import read_keys, take_keys
+from .staging import Staging
 
 MOST_KEYS = 1_000_000  # As many as the header of one checkpoint can list.
 _ESTIMATORS: dict[str, type[Estimator]] = {k.__name__: k for k in (Classifier, DensityEstimator, Regressor)}
@@ -88,7 +87,7 @@ class Keyed(Stored):
             raise InputError(f"max_keys cannot exceed {MOST_KEYS:,}")
         self._lock, self._key, self._rows_seen = self._new_lock(), key, 0
         self.threads = threads
-        self._shelf = Shelf(copy.deepcopy(model)._trust_names(), int(max_keys))
+        self._models = KeyModels(copy.deepcopy(model)._trust_names(), int(max_keys))
         self._silence, self._given_memory = Silence(), False
         if max_memory is not None:
             self.max_memory = max_memory
@@ -96,7 +95,7 @@ class Keyed(Stored):
     @property
     def settings(self) -> Settings:
         """Of every key's model."""
-        return self._shelf.template.settings
+        return self._models.template.settings
 
     @property
     @locked
@@ -117,31 +116,31 @@ class Keyed(Stored):
     @locked
     def memory(self) -> int:
         """The bytes that all keys' models count for."""
-        return self._shelf.held
+        return self._models.held
 
     @property
     @locked
     def max_memory(self) -> int:
         """In bytes. It can be set, with None for the default. Only one that was given is saved."""
-        return self._shelf.max_memory
+        return self._models.max_memory
 
     @max_memory.setter
     @locked
     def max_memory(self, size: int | str | None) -> None:
-        self._shelf.max_memory = budget.usual() if size is None else budget.in_bytes(size, "max_memory")
+        self._models.max_memory = budget.usual() if size is None else budget.in_bytes(size, "max_memory")
         self._given_memory = size is not None
-        self._shelf.trim()
+        self._models.trim()
 
     @locked
     def keys(self) -> list[Key]:
         """In the order of their first appearance."""
-        return list(self._shelf.entries)
+        return list(self._models.entries)
 
     @property
     @locked
     def incidents(self) -> dict[Key, list[Event]]:
         """The open incidents of each key that has any."""
-        return self._shelf.incidents()
+        return self._models.incidents()
 
     @property
     @locked
@@ -151,25 +150,26 @@ class Keyed(Stored):
 
     @locked
     def __contains__(self, key: object) -> bool:
-        return key in self._shelf.entries
+        return key in self._models.entries
 
     def __repr__(self) -> str:
-        return f"Keyed({self._shelf.template!r}, key={self._key!r})"
+        return f"Keyed({self._models.template!r}, key={self._key!r})"
 
     def _known(self, key: Any) -> Packed:
         if (key := as_key(key, self._key)) not in self:
             raise InputError(f"there is no model for the key {key!r}")
-        return self._shelf.get(key)
+        return self._models.get(key)
 
     @locked
     def snapshot(self, key: Key) -> Any:
         """A copy of a key's model, to inspect, save or go on with alone."""
-        return self._shelf.benches.copy_of(self._known(key))
+        with self._models.unpackers.opened(self._known(key)) as model:
+            return copy.deepcopy(model)
 
     @locked
     def discard(self, key: Key) -> None:
         """Forget a key, if it is known. Should it come again, it starts afresh."""
-        self._shelf.discard(key)
+        self._models.discard(key)
         self._silence.discard(key)
 
     @locked
@@ -181,26 +181,29 @@ class Keyed(Stored):
     def tickets(self, key: Key) -> dict[int, pd.Timestamp]:
         """The `tickets` of one key's model."""
         self._require("tickets")
-        with self._shelf.benches.opened(self._known(key)) as model:
+        with self._models.unpackers.opened(self._known(key)) as model:
             return model.tickets
 
     @locked
     def set_alarms(self, **alarms: Any) -> None:
         """The model's `set_alarms`, for every key and for those to come."""
-        template = copy.deepcopy(self._shelf.template)
+        template = copy.deepcopy(self._models.template)
         template.set_alarms(**alarms)
-        if not template._schema.columns() and (columns := self._shelf.columns()):
+        if not template._schema.columns() and (columns := self._models.columns()):
             asked = [name for name, value in alarms.items() if value is not None]
             naming.warn(template.settings, columns, bool(template._own_parts), asked)
-        self._shelf.template = template
-        self._shelf.benches = Benches(self._shelf.template)
+        self._models.use(template)
+
+    @locked
+    def _take_settings(self, settings: Settings) -> None:
+        template = copy.deepcopy(self._models.template)
+        template._take_settings(settings)
+        self._models.use(template)
 
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The model's `assess`, with `key`. An unknown key answers as a new one, and stays unknown."""
-        frame = as_frame(frame)
-        (y,) = self._shelf.template._outcomes(frame, y) or (None,)
-        return self._run(frame, y, {}, learns=False).rows.drop(columns=["row", "stream_row"])
+        return self._run(as_frame(frame), y, {}, learns=False).rows.drop(columns=["row", "stream_row"])
 
     @locked
     def forecast(self, key: Key, horizon: int, xs: Any = None, **options: Any) -> Forecast:
@@ -208,7 +211,7 @@ class Keyed(Stored):
         self._require("forecast")
         if xs is not None and self._key in (xs := as_frame(xs)).columns:
             xs = xs[xs[self._key].isin([key])].drop(columns=self._key)
-        with self._shelf.benches.opened(self._known(key)) as model:
+        with self._models.unpackers.opened(self._known(key)) as model:
             return model.forecast(horizon, xs, **options)
 
     @locked
@@ -222,50 +225,44 @@ class Keyed(Stored):
         return self._run(as_frame(frame), y, options, learns=True)
 
     def _run(self, frame: pd.DataFrame, y: Any, options: dict[str, Any], learns: bool) -> Result:
-        template = self._shelf.template
+        template = self._models.template
         template._machine.load()  # Compile before the clock and the threads start
         began = time.perf_counter()
         keys, frame = take_keys(frame, self._key)
-        if isinstance(template, Supervised):
-            frame, y = template._split(frame, y, options.get("delay", 0))
-        elif y is not None:
-            raise InputError("a DensityEstimator takes no y")
+        frame, y = template._split(frame, y, optional=not learns)
         labels = () if y is None else (y,)
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
-        threads = threads_for(self.settings.engine, self.threads)
         self._check_names(naming.columns_of(frame, self.settings.time))
-        pieces = Pass(self._shelf, frame, y, options, threads, learns).run(self._streams(keys, frame))
-        if not pieces:
-            with self._shelf.benches.opened(self._shelf.blank) as model:
-                empty = model.run(frame, *labels, **options)
-            pieces = [Piece([], empty.rows, empty.pit, empty.totals.sums)]
-        first_row, silent = self._rows_seen, []
+        run = KeyedRun(self._models, frame, y, options, learns)
+        groups = run.run(self._rows_by_key(keys, frame), threads_for(self.settings.engine, self.threads))
+        outputs, first_row, silent = in_order(groups, len(frame)), self._rows_seen, []
         if learns:
             self._rows_seen += len(frame)
-            silent = self._silence.follow(timed_rows(pieces, frame, self.settings.time), first_row)
-        labelled, seconds = isinstance(template, Classifier), time.perf_counter() - began
-        return merge(pieces, keys, first_row, labelled, seconds, silent)
+            timed = () if self.settings.time is None else timed_rows(groups, outputs.columns["row"])
+            silent = self._silence.follow(timed, first_row)
+        outputs.sums["seconds"] = time.perf_counter() - began
+        return result(groups, outputs, keys, first_row, silent)
 
     def _check_names(self, columns: Collection[Any]) -> None:
         """As a model does, but once for all keys."""
-        template = self._shelf.template
+        template = self._models.template
         if columns and not self._rows_seen and not template._schema.columns():
             naming.warn(self.settings, [*columns, self._key], bool(template._own_parts))
 
-    def _streams(self, keys: pd.Series, frame: pd.DataFrame) -> list[Share]:
-        shelf, positions = self._shelf, read_keys(keys, self._key)
-        new = [key for key in positions if key not in shelf.entries]
-        shelf.check_room(new)
+    def _rows_by_key(self, keys: pd.Series, frame: pd.DataFrame) -> list[KeyRows]:
+        models, positions = self._models, read_keys(keys, self._key)
+        new = [key for key in positions if key not in models.entries]
+        models.check_room(new)
         firsts = frame.take([positions[key][0] for key in new]).to_dict("records") if new else []
-        starts = {key: shelf.start(x) for key, x in zip(new, firsts or [{}] * len(new), strict=True)}
+        starts = {key: models.start(x) for key, x in zip(new, firsts or [{}] * len(new), strict=True)}
         structures = {
-            key: starts[key].structure() if key in starts else shelf.structure(key) for key in positions
+            key: starts[key].structure() if key in starts else models.structure(key) for key in positions
         }
-        return [Share(key, own, structures[key], starts.get(key)) for key, own in positions.items()]
+        return [KeyRows(key, own, structures[key], starts.get(key)) for key, own in positions.items()]
 
     def _require(self, method: str) -> None:
-        if not hasattr(self._shelf.template, method):
-            raise InputError(f"a {type(self._shelf.template).__name__} has no {method}")
+        if not hasattr(self._models.template, method):
+            raise InputError(f"a {type(self._models.template).__name__} has no {method}")
 
     def _split_row(self, x: Row) -> tuple[Key, dict[Any, Any]]:
         if not isinstance(x, Mapping | pd.Series):
@@ -278,25 +275,24 @@ class Keyed(Stored):
         """A key that is not known answers as a new model would, and stays unknown."""
         self._require(method)
         key, rest = self._split_row(x)
-        with self._shelf.benches.opened(self._shelf.get(key) if key in self else self._shelf.blank) as model:
+        with self._models.unpackers.opened(
+            self._models.get(key) if key in self else self._models.blank
+        ) as model:
             return getattr(model, method)(rest, *more)
 
     def _write(self, method: str, key: Key, *arguments: Any) -> Any:
         self._require(method)
-        shelf, known = self._shelf, key in self
-        shelf.check_room([] if known else [key])
+        models, known = self._models, key in self
+        models.check_room([] if known else [key])
         if not known:
             self._check_names(arguments[0])
-        packed = shelf.get(key) if known else shelf.start(arguments[0])
-        with shelf.benches.lend(packed.parts) as bench:
-            model = bench.unpack(packed)
+        packed = (models.get(key) if known else models.start(arguments[0])).copy()
+        with models.unpackers.lend(packed.parts) as unpacker, Staging(models) as staging:
+            model = unpacker.unpack(packed)
             row, answer = model.rows_seen, getattr(model, method)(*arguments)
-            if known and model._machine.plan.parts == packed.parts:
-                shelf.put(key, bench.repack(model, shelf.take(key)))
-            else:
-                with Claim(shelf) as claim:
-                    claim.add(key, pack(model))
-                    claim.settle([key])
+            after = unpacker.repack(model, packed)
+            staging.add(key, after, grows=not known or after.parts != packed.parts)
+            staging.commit([key])
             if model.rows_seen > row and (name := self.settings.time) is not None:
                 self._silence.hear(key, row, values.seconds(arguments[0].get(name), name))
         return answer
@@ -351,55 +347,55 @@ class Keyed(Stored):
         return self._read("explain_one", x)
 
     def _code(self) -> dict[str, Any]:
-        return self._shelf.template._code()
+        return self._models.template._code()
 
     @locked
     def _rest(self, folder: str | None) -> None:
         """From now on, keys beyond `max_memory` rest in a scratch file in `folder`, and none is refused."""
-        self._shelf.scratch = Scratch(folder)
-        self._shelf.trim()
+        self._models.scratch = Scratch(folder)
+        self._models.trim()
 
     @locked
     def _changes(self) -> Changes:
         """Only one may be open at a time."""
-        return Changes(self._head(), self._shelf, self._lock)
+        return Changes(self._head(), self._models, self._lock)
 
     @locked
     def _read_from(self, read: Read) -> None:
         """Take a store, which has none of the keys yet. `read` gives what was last committed to it."""
-        self._shelf.detach()
-        self._shelf.read = read
+        self._models.detach()
+        self._models.read = read
 
     @locked
     def _detach(self) -> None:
         """Read every stored model, and need the store no more."""
-        self._shelf.detach()
+        self._models.detach()
 
     def _to_checkpoint(self) -> checkpoint.Checkpoint:
         """Array i holds the bytes of the i-th key's own checkpoint."""
-        head, models = self._head(), {str(i): blob for i, blob in enumerate(all_saved(self._shelf))}
+        head, models = self._head(), {str(i): blob for i, blob in enumerate(all_saved(self._models))}
         return head._replace(arrays={**head.arrays, **models})
 
     def _head(self) -> checkpoint.Checkpoint:
         """The checkpoint without the keys' models."""
-        shelf = self._shelf
+        models = self._models
         blobs = {
             "keys": json.dumps(self.keys()).encode(),
-            "troubled": json.dumps(shelf.troubled()).encode(),
-            "template": checkpoint.to_bytes(shelf.template._to_checkpoint()),
+            "troubled": json.dumps(models.troubled()).encode(),
+            "template": checkpoint.to_bytes(models.template._to_checkpoint()),
         }
         arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
         if self.settings.time is not None:
             arrays |= self._silence.export(self.keys())
         facts = {"key": self._key, "rows": self._rows_seen, "threads": self.threads}
-        facts |= {"max_memory": shelf.max_memory} if self._given_memory else {}
-        return checkpoint.Checkpoint("Keyed", facts | {"max_keys": shelf.max_keys}, arrays)
+        facts |= {"max_memory": models.max_memory} if self._given_memory else {}
+        return checkpoint.Checkpoint("Keyed", facts | {"max_keys": models.max_keys}, arrays)
 
     @classmethod
     def _from_checkpoint(cls, saved: checkpoint.Checkpoint, **code: Any) -> Self:
         self = cls._from_head(saved, None, **code)
-        for i, entry in enumerate(self._shelf.entries.values()):
-            self._shelf.count(entry.hold(saved.arrays[str(i)]))
+        for i, entry in enumerate(self._models.entries.values()):
+            self._models.count(entry.hold(saved.arrays[str(i)]))
         return self
 
     @classmethod
@@ -410,12 +406,12 @@ class Keyed(Stored):
         template = _ESTIMATORS[inner.kind]._from_checkpoint(inner, **code)
         limits = {"max_keys": facts["max_keys"], "max_memory": facts.get("max_memory")}
         self = cls(template, facts["key"], threads=facts["threads"], **limits)
-        self._rows_seen, self._shelf.read = facts["rows"], read
+        self._rows_seen, self._models.read = facts["rows"], read
         keys = json.loads(arrays["keys"].tobytes())
         # Format 1 had neither incidents nor silence.
         troubled = set(json.loads(arrays["troubled"].tobytes()) if "troubled" in arrays else ())
         for key in keys:
-            self._shelf.place(key, Entry(stored=read is not None, troubled=key in troubled))
+            self._models.place(key, Entry(stored=read is not None, troubled=key in troubled))
         if "pulses" in arrays:
             self._silence.restore(keys, arrays["clock"], arrays["pulses"])
         return self

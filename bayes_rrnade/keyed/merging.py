@@ -2,37 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..estimators.base import Event
-from ..estimators.result import INCIDENT_SCORE, Report, Result, Totals, forgetting_table, free_name
-from .shelf import Key
+from ..estimators.batch import Outputs, Run
+from ..estimators.result import INCIDENT_SCORE, Report, Result, Totals, forgetting_table
+from .models import Key
 
 
-class Track(NamedTuple):
-    """What one key did in a run."""
+class GroupOutput(NamedTuple):
+    """What some keys made of their rows, one key after another."""
 
-    key: Key
-    positions: np.ndarray  # Of its rows in the frame.
-    first_row: int
-    events: list[Event]
-    reports: Iterable[Report]
-
-
-class Piece(NamedTuple):
-    """The outputs of some keys, one key after another."""
-
-    tracks: list[Track]
-    rows: pd.DataFrame
-    pit: pd.DataFrame | None
-    sums: Mapping[str, float]
+    keys: list[Key]
+    runs: list[Run]
+    positions: np.ndarray  # [rows] In the frame.
+    times: np.ndarray  # [rows]
+    unreadable: int
+    outputs: Outputs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,86 +44,62 @@ class KeyedResult(Result):
         return table
 
 
-def _position(track: Track, row: int) -> int:
-    return int(track.positions[max(row - track.first_row, 0)])
-
-
 def incident_score_in(names: Iterable[Any]) -> str | None:
     """The name of the stream's own incident score, which comes after the scores of columns."""
     found = [name for name in names if re.fullmatch(f"(stream_)*{INCIDENT_SCORE}", str(name))]
     return found[-1] if found else None
 
 
-def _named_alike(tables: list[pd.DataFrame]) -> tuple[list[pd.DataFrame], str | None]:
-    """The tables with one name for the incident score, even if only some have a column called `incident`."""
-    names = [incident_score_in(table.columns) for table in tables]
-    if len(set(names)) == 1:
-        return tables, names[0]
-    taken = {
-        column
-        for table, name in zip(tables, names, strict=True)
-        for column in table.columns
-        if column != name
-    }
-    free = free_name(taken)
-    return [table.rename(columns={name: free}) for table, name in zip(tables, names, strict=True)], free
+def in_order(groups: Sequence[GroupOutput], rows: int) -> Outputs:
+    """A column that a key lacks is NaN in its rows, but that a class which it has not seen has no chance."""
+    columns: dict[Any, np.ndarray] = {}
+    sums: Counter[str] = Counter()
+    places = {name: i for i, name in enumerate(dict.fromkeys(n for g in groups for n in g.outputs.modelled))}
+    pit = None if groups[0].outputs.pit is None else np.full((rows, len(places)), np.nan)
+    for group in groups:
+        own = group.outputs
+        for name, values in own.columns.items():
+            if name not in columns:
+                is_nan = values.dtype == float and "probability" not in own.columns
+                columns[name] = np.full(rows, np.nan if is_nan else 0, values.dtype)
+            columns[name][group.positions] = values
+        if pit is not None:
+            pit[group.positions[:, None], [places[name] for name in own.modelled]] = own.pit
+        refused = sum(run.refused_updates for run in group.runs)
+        sums.update(
+            {"rows": len(group.positions), "unreadable_values": group.unreadable, "refused_updates": refused}
+        )
+        sums.update(own.sums)
+    return Outputs(columns, dict(sums), pit, list(places))
 
 
-def _in_order(tables: Sequence[pd.DataFrame], order: np.ndarray, last: str | None = None) -> pd.DataFrame:
-    """Floats that only some tables have go straight to their places: `concat` would widen every table."""
-    counts = Counter(name for table in tables for name in table.columns)
-    names = sorted(counts, key=lambda name: name == last)
-    rare = {name for name in names if counts[name] < len(tables)}
-    if rare:
-        rare -= {name for table in tables for name, kind in table.dtypes.items() if kind != np.float64}
-    if not rare:
-        return pd.concat(tables, ignore_index=True).take(order).reset_index(drop=True)[names]
-    places = {name: i for i, name in enumerate(name for name in names if name in rare)}
-    floats, common = np.full((len(places), len(order)), np.nan), []
-    destinations, edges = np.argsort(order), accumulate(map(len, tables), initial=0)
-    for table, (start, stop) in zip(tables, pairwise(edges), strict=True):
-        own = [name for name in table.columns if name in rare]
-        lines = np.array([places[name] for name in own], int)[:, None]
-        floats[lines, destinations[start:stop]] = table[own].to_numpy().T
-        common.append(table.drop(columns=own))
-    wide = pd.DataFrame(floats.T, columns=list(places), copy=False)
-    return pd.concat([_in_order(common, order), wide], axis=1)[names]
+def timed_rows(groups: Sequence[GroupOutput], row: np.ndarray) -> Iterable[tuple[Key, int, float]]:
+    """Each row's key, its number among that key's rows, and its time."""
+    keys, times = np.empty(len(row), object), np.empty(len(row))
+    for group in groups:
+        keys[group.positions] = np.array(group.keys, object).repeat([run.rows for run in group.runs])
+        times[group.positions] = group.times
+    return zip(keys.tolist(), row.tolist(), times.tolist(), strict=True)
 
 
-def merge(
-    pieces: Sequence[Piece],
-    keys: pd.Series,
-    first_row: int,
-    labelled: bool,
-    seconds: float,
-    silent: list[Event],
+def result(
+    groups: Sequence[GroupOutput], outputs: Outputs, keys: pd.Series, first_row: int, silent: list[Event]
 ) -> Result:
     """`keys` is the frame's key column, and `first_row` the number of rows before the frame."""
-    tracks = [track for piece in pieces for track in piece.tracks]
-    order = np.argsort(np.concatenate([np.empty(0, int), *(track.positions for track in tracks)]))
-    tables, score = _named_alike([piece.rows for piece in pieces])
-    rows = _in_order(tables, order, last=score).set_axis(keys.index)
-    if labelled:  # A class that a key has not seen has no chance there.
-        rows = rows.fillna({name: 0.0 for name in rows.columns if name.startswith("p_")})
-    front = pd.DataFrame({"key": keys.array, "stream_row": first_row + np.arange(len(keys))}, keys.index)
-    pits = [piece.pit for piece in pieces if piece.pit is not None]
-    events: list[dict[str, Any]] = [
-        {"key": track.key, "stream_row": first_row + _position(track, event["row"]), **event}
-        for track in tracks
-        for event in track.events
-    ]
-    events += silent
-    events.sort(key=lambda event: event["stream_row"])
-    reports = [(_position(t, report.row), t.key, report) for t in tracks for report in t.reports]
+    events: list[Event] = []
+    reports: list[tuple[int, Key, Report]] = []
+    for group in groups:
+        start = 0
+        for key, run in zip(group.keys, group.runs, strict=True):
+            for event in run.events:  # That of a late label may be of a row before this frame.
+                position = int(group.positions[max(event["row"] - run.offset, start)])
+                events.append({"key": key, "stream_row": first_row + position, **event})
+            if run.reports:
+                reports += [(group.positions[report.row - run.offset], key, report) for report in run.reports]
+            start += run.rows
+    events = sorted(events + silent, key=lambda event: event["stream_row"])
     reports.sort(key=lambda entry: entry[0])
-    sums: Counter[str] = Counter()
-    for piece in pieces:
-        sums.update(piece.sums)
-    return KeyedResult(
-        pd.concat([front, rows], axis=1),
-        events,
-        Totals({**sums, "seconds": seconds}, [event for event in events if event["kind"] == "change"]),
-        _in_order(pits, order).set_axis(keys.index) if pits else None,
-        [report for _, _, report in reports],
-        _report_keys=[key for _, key, _ in reports],
-    )
+    front: dict[Any, Any] = {"key": keys.array, "stream_row": first_row + np.arange(len(keys))}
+    rows, pit = outputs._replace(columns=front | outputs.columns).tables(keys.index)
+    report_keys, totals = [key for _, key, _ in reports], Totals.of(outputs.sums, events)
+    return KeyedResult(rows, events, totals, pit, [report for *_, report in reports], report_keys)

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..checkpoint import Checkpoint
 from .entries import Model, as_saved
+from .models import Key, KeyModels
 from .scratch import Scratch
-from .shelf import Key, Shelf
 
 _YIELD = 0.004  # Seconds for each key that a save leaves to a call under way, since they share the GIL.
 
@@ -19,10 +19,10 @@ _YIELD = 0.004  # Seconds for each key that a save leaves to a call under way, s
 class Changes:
     """The keys as they are at one moment. Another thread may save them while they go on learning."""
 
-    def __init__(self, head: Checkpoint, shelf: Shelf, lock: Any) -> None:
-        self.head, self.keys = head, list(shelf.entries)
-        self._shelf, self._benches, self._lock = shelf, shelf.benches, lock
-        self._changed = {key: entry for key, entry in shelf.entries.items() if not entry.stored}
+    def __init__(self, head: Checkpoint, held: KeyModels, lock: Any) -> None:
+        self.head, self.keys = head, list(held.entries)
+        self._held, self._unpackers, self._lock = held, held.unpackers, lock
+        self._changed = {key: entry for key, entry in held.entries.items() if not entry.stored}
         for entry in self._changed.values():
             entry.shared = True
 
@@ -31,11 +31,11 @@ class Changes:
         for key, entry in self._changed.items():
             if self._lock.acquire(timeout=_YIELD):
                 self._lock.release()
-            yield key, as_saved(cast(Model, entry.fetch()), self._benches)
+            yield key, as_saved(cast(Model, entry.fetch()), self._unpackers)
 
     def done(self) -> None:
         """The store has them now. Like `failed`, it waits for no lock."""
-        for entry in self._changed.values() if self._shelf.read else ():
+        for entry in self._changed.values() if self._held.read else ():
             entry.stored = True
             entry.record = None
         self._changed = {}
@@ -44,20 +44,20 @@ class Changes:
         self._changed = {}
 
 
-def all_saved(shelf: Shelf) -> list[np.ndarray]:
+def all_saved(held: KeyModels) -> list[np.ndarray]:
     """In the keys' order, as views on one buffer: the system gets that back, unlike many small ones.
 
     If some keys are not in memory, the buffer is a file.
     """
-    saved = (as_saved(shelf.fetch(key), shelf.benches) for key in shelf.entries)
+    saved = (as_saved(held.fetch(key), held.unpackers) for key in held.entries)
     buffer: bytearray | mmap.mmap
-    if all(entry.model is not None for entry in shelf.entries.values()):
+    if all(entry.model is not None for entry in held.entries.values()):
         buffer, sizes = bytearray(), []
         for data in saved:
             buffer += data
             sizes.append(len(data))
     else:
-        folder = shelf.scratch.folder if shelf.scratch else None
+        folder = held.scratch.folder if held.scratch else None
         with Scratch(folder).in_use(), tempfile.TemporaryFile(dir=folder) as file:
             sizes = [file.write(data) for data in saved]
             file.flush()

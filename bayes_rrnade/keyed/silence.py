@@ -16,7 +16,7 @@ import numpy as np
 
 from ..estimators.base import Event
 from ..estimators.values import timestamp
-from .shelf import Key
+from .models import Key
 
 _FEWEST_STEPS = 16  # Before which a key has no usual step, and is not judged.
 _MEMORY = 64  # Steps over which the usual one is averaged.

@@ -1,16 +1,13 @@
 """Whose rows a frame holds."""
 
-from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from ..errors import InputError
-from ..estimators import values
 from ..settings import Name
-from .merging import Piece
-from .shelf import Key, as_key
+from .models import Key, as_key
 
 
 def take_keys(frame: pd.DataFrame, name: Name) -> tuple[pd.Series, pd.DataFrame]:
@@ -37,24 +34,7 @@ def read_keys(keys: pd.Series, name: Name) -> dict[Key, np.ndarray]:
     if (codes < 0).any():
         raise InputError(f"the key {name!r} is missing in row {np.argmax(codes < 0)} of the frame")
     places: dict[Key, int] = {}  # pandas tells apart some values that are one key, such as 1 and True.
-    codes = np.array([places.setdefault(as_key(key, name), len(places)) for key in found.tolist()], int)[
-        codes
-    ]
+    named = found.tolist() if keys.dtype.kind in "iu" else [as_key(key, name) for key in found.tolist()]
+    codes = np.array([places.setdefault(key, len(places)) for key in named], int)[codes]
     order, edges = np.argsort(codes, kind="stable"), [0, *np.cumsum(np.bincount(codes)).tolist()]
     return {key: order[start:stop] for key, (start, stop) in zip(places, pairwise(edges), strict=True)}
-
-
-def timed_rows(
-    pieces: list[Piece], frame: pd.DataFrame, name: Name | None
-) -> Iterable[tuple[Key, int, float]]:
-    """Each row's key, its number among that key's rows, and its time. Without a time's `name`, nothing."""
-    if name is None or not len(frame):
-        return ()
-    times = values.times(frame[name] if name in frame.columns else frame.index.to_series(), name)
-    keys, rows = np.empty(len(frame), object), np.empty(len(frame), int)
-    tracks = [track for piece in pieces for track in piece.tracks]
-    positions, counts = np.concatenate([t.positions for t in tracks]), [len(t.positions) for t in tracks]
-    keys[positions] = np.array([track.key for track in tracks], object).repeat(counts)
-    offsets = np.array([track.first_row for track in tracks]) - np.cumsum([0, *counts[:-1]])
-    rows[positions] = np.arange(len(positions)) + offsets.repeat(counts)
-    return zip(keys.tolist(), rows.tolist(), times.tolist(), strict=True)

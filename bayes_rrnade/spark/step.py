@@ -14,7 +14,7 @@ from ..estimators.base import Estimator
 from ..estimators.classifier import Classifier
 from ..estimators.supervised import Supervised
 from ..keyed.merging import incident_score_in
-from ..keyed.packing import Benches, pack
+from ..keyed.packed import Unpackers, pack
 from ..settings import storable
 
 REMEMBERED = 256  # Sequence values by which a repeated row is told from a late one.
@@ -34,13 +34,13 @@ class Step:
     def __init__(self, model: Estimator, features: Sequence[str], numbers: Sequence[str]) -> None:
         """`numbers` are the features that hold numbers. Those that are modelled get columns of outputs."""
         self._template, self._features = copy.deepcopy(model)._trust_names(), list(features)
-        self._benches, self._blank = Benches(self._template), pack(self._template)
+        self._unpackers, self._blank = Unpackers(self._template), pack(self._template)
         self._settings = json.loads(json.dumps(storable(model.settings)))
         self._labelled = isinstance(model, Supervised)
         example = pd.DataFrame(0.0, [0], list(numbers))
         if model.settings.time is not None:
             example[model.settings.time] = 0.0
-        with self._benches.opened(self._blank) as trial:
+        with self._unpackers.opened(self._blank.copy()) as trial:
             outputs = _outputs(trial, trial.run(example, *[[None]] * self._labelled))
         kinds = {"f": "double", "i": "long"}
         #: The Spark type of each of the model's outputs.
@@ -61,7 +61,11 @@ class Step:
         status, outputs = statuses(sequence, valid, notes["recent"]), {}
         learned = status == "learned"
         if learned.any():
-            with self._benches.restored(saved) if saved else self._benches.opened(self._blank) as model:
+            with (
+                self._unpackers.restored(saved)
+                if saved
+                else self._unpackers.opened(self._blank.copy()) as model
+            ):
                 outputs = _outputs(model, model.run(*self._arguments(rows, order[learned])))
                 saved = model._to_checkpoint()
                 state = self._to_bytes(saved, notes, sequence, status)

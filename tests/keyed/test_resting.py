@@ -184,7 +184,7 @@ def test_the_scratch_file_has_no_name_and_its_space_is_used_again(tmp_path):
     fleet._rest(str(tmp_path))
     for _ in range(10):
         fleet.run(rows(range(20)))
-    assert fleet._shelf.scratch.size < 20 * 400_000 and not list(tmp_path.iterdir())
+    assert fleet._models.scratch.size < 20 * 400_000 and not list(tmp_path.iterdir())
 
 
 def test_a_full_disk_loses_no_key(monkeypatch):
@@ -196,7 +196,7 @@ def test_a_full_disk_loses_no_key(monkeypatch):
     fleet.run(rows(range(4)))
     before = models(fleet)
     with monkeypatch.context() as patch:
-        patch.setitem(vars(fleet._shelf.scratch), "_file", Full())
+        patch.setitem(vars(fleet._models.scratch), "_file", Full())
         with pytest.raises(CheckpointError, match="No space left"):
             fleet.learn_one({"k": 9, 0: 1.0, 1: 1.0, 2: 1.0})
     assert models(fleet) == before

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ...estimators import values
-from ...keyed.shelf import as_key
+from ...keyed.models import as_key
 from ..io.dates import TIME
 from ..io.notes import listed
 from ..io.options import SAMPLE_ROWS

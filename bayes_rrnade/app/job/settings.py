@@ -1,6 +1,5 @@
 """From a plan and the user's settings to an estimator."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ from ...estimators.classifier import Classifier
 from ...estimators.density import DensityEstimator
 from ...estimators.regressor import Regressor
 from ...keyed import Keyed
-from ...keyed.packing import Benches
 from ...settings import TARGET, Name, gather
 from ..io import names
 from ..io.notes import quoted
@@ -114,13 +112,7 @@ def follow(plan: Roster, model: Any) -> Any:
         return model
     revised: dict[str, Any] = {s: tuple(n for n in plan.columns if n in own) for s, own in wanted.items()}
     settings = replace(had, **revised)
-    if isinstance(model, Keyed):
-        shelf = model._shelf
-        shelf.template = copy.deepcopy(shelf.template)
-        shelf.template._take_settings(settings)
-        shelf.benches = Benches(shelf.template)
-    else:
-        model._take_settings(settings)
+    model._take_settings(settings)
     return model
 
 

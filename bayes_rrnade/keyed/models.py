@@ -16,7 +16,7 @@ from ..estimators.base import Estimator, Event, Row
 from ..threads import locked
 from . import budget
 from .entries import Entry, Model
-from .packing import Benches, Packed, Parts, Structure, pack
+from .packed import Packed, Parts, Structure, Unpackers, pack
 from .scratch import Scratch
 
 Key = str | int | float
@@ -34,11 +34,11 @@ def as_key(value: Any, column: Any) -> Key:
     return int(key) if isinstance(key, float) and key.is_integer() else key
 
 
-class Shelf:
+class KeyModels:
     """The threads of one run may share it, if each has keys of its own."""
 
     def __init__(self, template: Estimator, max_keys: int) -> None:
-        self.template, self.max_keys, self.benches = template, max_keys, Benches(template)
+        self.template, self.max_keys, self.unpackers = template, max_keys, Unpackers(template)
         self.entries: dict[Key, Entry] = {}
         self.blank = pack(template)
         self.held, self.max_memory = 0, budget.usual()  # In bytes.
@@ -49,20 +49,24 @@ class Shelf:
         self._starts: dict[Parts, Packed] = {}
         self._lock = threading.RLock()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Shelf":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "KeyModels":
         """The copy needs no store."""
-        twin = Shelf(copy.deepcopy(self.template, memo), self.max_keys)
+        twin = KeyModels(copy.deepcopy(self.template, memo), self.max_keys)
         twin.max_memory, twin.scratch = self.max_memory, self.scratch and Scratch(self.scratch.folder)
         for key, entry in self.entries.items():
             twin.place(key, Entry(troubled=entry.troubled).hold(copy.deepcopy(self.fetch(key))))
             twin.trim()
         return twin
 
-    @locked
+    def use(self, template: Estimator) -> None:
+        """Take a template whose settings differ only in what shapes no learned array."""
+        self.template, self.unpackers = template, Unpackers(template)
+
     def count(self, entry: Entry) -> None:
         """As in memory, and used just now."""
-        self.held += entry.weight - self._counted.pop(entry, 0)
-        self._counted[entry] = entry.weight
+        with self._lock:
+            self.held += entry.weight - self._counted.pop(entry, 0)
+            self._counted[entry] = entry.weight
 
     @locked
     def release(self, entry: Entry) -> None:
@@ -110,7 +114,7 @@ class Shelf:
         if not isinstance(packed := entry.model, Packed):
             if isinstance(packed := self.fetch(key), np.ndarray):
                 saved = checkpoint.from_bytes(packed.tobytes(), f"the model of the key {key!r}")
-                with self.benches.restored(saved) as model:
+                with self.unpackers.restored(saved) as model:
                     packed = pack(model._trust_names())
             entry.hold(packed)
         self.count(entry)
@@ -121,15 +125,15 @@ class Shelf:
     @locked
     def take(self, key: Key) -> Packed:
         """To change in place. It stays in memory until `put`."""
-        packed, entry = self.get(key), self.entries[key]
+        entry = self.entries[key]
+        packed = entry.model if isinstance(entry.model, Packed) and not entry.shared else self.get(key)
         if entry.shared:
-            packed = packed._replace(learned=packed.learned.copy())
+            packed = packed.copy()
             self.place(key, entry := Entry().hold(packed))
         entry.stored, entry.record = False, None
         self._changing.add(entry)
         return packed
 
-    @locked
     def put(self, key: Key, packed: Packed) -> None:
         self.count(entry := self.entries[key].hold(packed))
         self._changing.discard(entry)
@@ -168,19 +172,19 @@ class Shelf:
     def incidents(self) -> dict[Key, list[Event]]:
         found = {}
         for key in self.troubled():
-            with self.benches.opened(self.get(key)) as model:
+            with self.unpackers.opened(self.get(key)) as model:
                 found[key] = model.incidents
         return found
 
     def start(self, x: Row) -> Packed:
-        """The template, with room for a key's first row. It is shared, so it must not be repacked."""
+        """The template, with room for a key's first row. It is shared, so only a copy may learn."""
         new = tuple(self.template._schema.encode(x)[1])
         if not new:
             return self.blank
         if new not in self._starts:
             if len(self._starts) == _KEPT_STARTS:
                 del self._starts[next(iter(self._starts))]
-            with self.benches.opened(self.blank) as model:
+            with self.unpackers.opened(self.blank.copy()) as model:
                 model._grow(new)
                 self._starts[new] = pack(model)
         return self._starts[new]
