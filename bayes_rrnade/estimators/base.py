@@ -26,7 +26,7 @@ from ..stored import Stored
 from ..threads import locked
 from . import events, naming, values
 from .batch import Batch, Outputs, Run
-from .result import Report, Reports, Result, Totals, forgetting_table
+from .result import Report, Reports, Result, forgetting_table, totals_of
 from .schema import Encoded, Schema
 
 Row = Mapping[Any, Any]
@@ -300,7 +300,7 @@ class Estimator(Stored):
             "refused_updates": run.refused_updates,
         }
         sums = {**counts, "seconds": time.perf_counter() - began, **outputs.sums}
-        return Result(rows, run.events, Totals.of(sums, run.events), pit, run.reports or ())
+        return Result(rows, run.events, totals_of(sums, run.events), pit, run.reports or ())
 
     def _take(self, batch: Batch, out: np.ndarray, start: int, stop: int) -> Run:
         """Take the rows from `start` to `stop`, and fill their lines of `out`."""

@@ -31,10 +31,6 @@ class Totals:
     sums: Mapping[str, float] = field(default_factory=dict)
     changes: Sequence[Mapping[str, Any]] = ()
 
-    @classmethod
-    def of(cls, sums: Mapping[str, float], events: Iterable[Mapping[str, Any]]) -> "Totals":
-        return cls(sums, [event for event in events if event["kind"] == "change"])
-
     def __add__(self, other: "Totals") -> "Totals":
         sums = Counter(self.sums)
         sums.update(other.sums)
@@ -49,6 +45,10 @@ class Totals:
                 summary[name] = sums[name] / sums[f"{name}.count"] if sums[f"{name}.count"] else None
         counts = {name: int(sums.get(name, 0)) for name in ("unreadable_values", "refused_updates")}
         return summary | counts | {"changes": [dict(change) for change in self.changes]}
+
+
+def totals_of(sums: Mapping[str, float], events: Iterable[Mapping[str, Any]]) -> Totals:
+    return Totals(sums, [event for event in events if event["kind"] == "change"])
 
 
 def mean_of(name: str, values: np.ndarray) -> dict[str, float]:

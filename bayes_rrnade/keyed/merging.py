@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..estimators.base import Event
 from ..estimators.batch import Outputs, Run
-from ..estimators.result import INCIDENT_SCORE, Report, Result, Totals, forgetting_table
+from ..estimators.result import INCIDENT_SCORE, Report, Result, forgetting_table, totals_of
 from .models import Key
 
 
@@ -101,5 +101,5 @@ def result(
     reports.sort(key=lambda entry: entry[0])
     front: dict[Any, Any] = {"key": keys.array, "stream_row": first_row + np.arange(len(keys))}
     rows, pit = outputs._replace(columns=front | outputs.columns).tables(keys.index)
-    report_keys, totals = [key for _, key, _ in reports], Totals.of(outputs.sums, events)
+    report_keys, totals = [key for _, key, _ in reports], totals_of(outputs.sums, events)
     return KeyedResult(rows, events, totals, pit, [report for *_, report in reports], report_keys)
