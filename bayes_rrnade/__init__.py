@@ -1,9 +1,8 @@
 """Honest predictive distributions for data streams that drift."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from . import aliases
 
 if TYPE_CHECKING:
     from .app.backtesting import backtest as backtest
@@ -26,7 +25,17 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-aliases.install()
+
+class _OldModules:
+    """Asked last, for a module that no other finder has. A pickle may name one that is gone."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name.startswith(f"{__name__}."):
+            return import_module(".checkpoint.aliases", __name__).find_spec(name)
+        return None
+
+
+sys.meta_path.append(_OldModules())
 
 # Names are resolved on first use, so that `--help` does not wait for numba or torch.
 _HOMES = {

@@ -62,11 +62,7 @@ class Stored(ABC):
         return loading.unpickle, (data, code, None if type(self) is kind else type(self)), state or None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_lock" not in vars(self):  # Not made by `unpickle`, so `state` is all that format 1 pickled.
-            saved, code = pickles.to_checkpoint(self._kind().__name__, state)
-            vars(self).update(vars(loading.restore(saved, "the pickle", **code)))
-            state = pickles.users_attributes(state, vars(self))
-        vars(self).update(state)
+        vars(self).update(pickles.attributes(self, self._kind().__name__, state, loading.restore))
 
     @locked
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

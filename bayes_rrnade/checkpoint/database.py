@@ -17,6 +17,7 @@ from typing import Any
 from ..errors import CheckpointError
 from .contents import Checkpoint
 from .format import StrPath, from_bytes, peek, read, replacing
+from .journal2 import journal_of
 from .migrations import is_job
 
 _MAGIC, _APPLICATION, _PAGE = b"SQLite format 3\0", b"RRNA", 16384
@@ -62,6 +63,8 @@ def last_saved(path: StrPath) -> Checkpoint:
 class Database:
     """Any thread may call it. Opening changes nothing; a `snapshot` sees no later writes of others."""
 
+    undated_prints = ()  # Of rows that were taken, beyond those in the table `seen`.
+
     def __init__(self, path: StrPath, name: str = "", snapshot: bool = False) -> None:
         self.name, self._lock, self._has_written = name or str(path), threading.RLock(), False
         with self._reporting("read"):
@@ -81,6 +84,7 @@ class Database:
                 database._connection.executescript(f"PRAGMA journal_mode = OFF; {_SCHEMA}")
             database._has_written = True
             yield database
+        journal_of(path).unlink(missing_ok=True)
 
     @contextmanager
     def _reporting(self, verb: str) -> Iterator[None]:
@@ -109,6 +113,11 @@ class Database:
 
     def head(self) -> Checkpoint:
         return from_bytes(self.select("SELECT head FROM job")[0][0], self.name)
+
+    def unsaved_requests(self) -> Iterator[tuple[str, bytes]]:
+        """The operation and the JSON of each that came after the last save."""
+        for (number,) in self.select("SELECT number FROM requests WHERE body NOT NULL ORDER BY 1"):
+            yield self.select("SELECT operation, body FROM requests WHERE number = ?", number)[0]
 
     def blob(self, kind: str, key: Any) -> bytes | None:
         found = self.select(

@@ -1,7 +1,7 @@
-"""Format 2 kept a server's latest requests in a file beside its checkpoint.
+"""Up to format 2, a job had a plain checkpoint, and a server's latest requests in a journal beside it.
 
-The first line is the checksum of the checkpoint that it follows. Each other line is a CRC-32 of the rest, an
-operation, and its JSON.
+The journal's first line is the checksum of the checkpoint that it follows. Each other line is a CRC-32 of
+the rest, an operation, and its JSON.
 """
 
 import os
@@ -10,8 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import CheckpointError
-from .format import StrPath, peek
+from .contents import Checkpoint
+from .format import StrPath, peek, read
 
 _CRC = 9  # Characters, with the space after it.
 
@@ -20,7 +23,7 @@ def journal_of(path: StrPath) -> Path:
     return Path(os.path.realpath(path) + ".journal")
 
 
-def requests(path: StrPath) -> Iterator[tuple[str, bytes]]:
+def _requests(path: StrPath) -> Iterator[tuple[str, bytes]]:
     """Each operation and its JSON. Only the last line can have been cut by a crash."""
     with suppress(FileNotFoundError), open(journal_of(path), "rb") as file:
         if file.readline() != peek(path)[0].encode() + b"\n":
@@ -33,3 +36,18 @@ def requests(path: StrPath) -> Iterator[tuple[str, bytes]]:
                 return
             operation, _, body = line[_CRC:].partition(b" ")
             yield operation.decode(), body
+
+
+class PlainJob:
+    """Answers as a `Database` does, until the first save puts one in its place."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path, self.undated_prints = path, np.empty(0, np.uint64)
+
+    def head(self) -> Checkpoint:
+        saved = read(self._path)
+        self.undated_prints = saved.arrays.get("arrivals", self.undated_prints)
+        return saved
+
+    def unsaved_requests(self) -> Iterator[tuple[str, bytes]]:
+        return _requests(self._path)

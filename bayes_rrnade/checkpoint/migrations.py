@@ -1,41 +1,33 @@
 """One step for each released format, which brings it to the next.
 
-A step imports nothing from the layers above: it must mean the same whatever their defaults become.
+A step imports nothing from the later layers: it must mean the same whatever their defaults become.
 """
 
-import base64
-import math
 from collections.abc import Callable
-from datetime import datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from . import jobs2
 from .contents import Checkpoint
-from .format1 import ESTIMATORS, Format1
+from .format1 import ESTIMATORS
 from .monitors2 import with_monitor_apart
 
 _GAMMAS_2 = [0.1, 5.0, 20.0, 100.0, 2000.0]  # The default of the policy `Learned`, up to format 2.
-_ARRIVALS_2, _TRUSTED_AFTER_2 = 200_000, 1000  # The rows that a server remembered, and a leap's steps.
 
 
 def _from_1(saved: Checkpoint) -> Checkpoint:
     """Format 2 adds an estimator's legend, names the arrays of a context, and correlates a `StreamingSVI`."""
-    extra = saved.extra
-    if is_job(extra):
-        extra = extra | {"job": extra["job"] | {"settings": _without_gammas(extra["job"]["settings"])}}
+    from .estimators1 import in_format_2, without_gammas  # Only here, since its calendar loads numba.
+
+    if is_job(extra := saved.extra):
+        job = extra["job"] | {"settings": without_gammas(extra["job"]["settings"])}
+        saved = saved._replace(extra=extra | {"job": job})
     if saved.kind == "StreamingSVI":
         return _correlated(saved)
-    if saved.kind not in ESTIMATORS:
-        return saved._replace(extra=extra)
-    arrays, facts = dict(saved.arrays), saved.facts
-    old = Format1(saved.kind, facts["settings"], facts["parts"], len(arrays["network.history.carry"]))
-    for prefix, buffers in (("waiting", arrays.pop("waiting.contexts")), ("batch", arrays.pop("batch"))):
-        if len(buffers):
-            arrays |= {f"{prefix}.{path}": array for path, array in _named(old, buffers).items()}
-    facts = facts | {"settings": _without_gammas(facts["settings"]), "legend": old.legend()}
-    return Checkpoint(saved.kind, facts, arrays, extra)
+    if saved.kind == "Keyed":  # It had no incidents.
+        return saved._replace(arrays={**saved.arrays, "troubled": np.frombuffer(b"[]", np.uint8)})
+    return in_format_2(saved) if saved.kind in ESTIMATORS else saved
 
 
 def _correlated(saved: Checkpoint) -> Checkpoint:
@@ -59,7 +51,7 @@ def _correlated(saved: Checkpoint) -> Checkpoint:
 def _from_2(saved: Checkpoint) -> Checkpoint:
     """Format 3 gives a batch learner a belief for each member of its policy. All begin from the old one."""
     if is_job(saved.extra):
-        saved = saved._replace(extra=saved.extra | {"job": _with_floors(saved.extra["job"])})
+        saved = jobs2.in_format_3(saved)
     if saved.kind in ESTIMATORS:
         return with_monitor_apart(saved)
     if "history.rows" not in saved.arrays:
@@ -88,52 +80,10 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     return saved._replace(facts=facts, arrays=arrays)
 
 
-def _with_floors(job: dict[str, Any]) -> dict[str, Any]:
-    """Format 3 records the rows that a job has taken. Before, files left only each key's last time."""
-    ledger, marks = dict(job["ledger"]), {}
-    arrivals = np.frombuffer(base64.b64decode(job.get("arrivals", "")), "<u8").tolist()
-    is_recorded = not ledger["files"] and len(arrivals) < _ARRIVALS_2
-    wall = job["plan"].get("wall", {})
-    for key, (time, _, count, *rest) in ledger.pop("marks").items():
-        step, leaps = rest[3:5] or (0, [])
-        if count and wall.get("zone") and not wall["latest"]:  # Local times were kept as they were written.
-            time, leaps = (
-                _in_utc(time, wall["zone"]),
-                [[_in_utc(t, wall["zone"]) for t in leap] for leap in leaps],
-            )
-        floor = [] if is_recorded else [time, count]
-        marks[key] = [time, step, [[*leap, _TRUSTED_AFTER_2, step] for leap in leaps], *floor]
-    plan = {"wall": {"learned_in_utc": {key: mark[0] for key, mark in marks.items()}}} | job["plan"]
-    return job | {"plan": plan, "ledger": ledger, "marks": marks, "arrivals": arrivals}
-
-
-def _in_utc(microseconds: int, zone: str) -> int:
-    local = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(microseconds=microseconds)
-    return microseconds - (local.utcoffset() or timedelta()) // timedelta(microseconds=1)
-
-
 def is_job(extra: Any) -> bool:
     """Whether the command line wrote it. Anything else there is the user's own."""
     job = extra.get("job") if isinstance(extra, dict) else None
     return isinstance(job, dict) and {"plan", "ledger", "settings"} <= job.keys()
-
-
-def _without_gammas(settings: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 stored the defaults of the policy `Learned`, which no estimator uses."""
-    learned = settings["forgetting"]["policy"] == "learned"
-    return settings | ({"forgetting": {"policy": "learned"}} if learned else {})
-
-
-def _named(old: Format1, buffers: np.ndarray) -> dict[str, np.ndarray]:
-    shapes = old.context_shapes()
-    pieces = np.split(buffers, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1], axis=1)
-    named = {
-        path: piece.reshape(len(buffers), *shape).copy()
-        for (path, shape), piece in zip(shapes.items(), pieces, strict=True)
-    }
-    for j, regressors in enumerate(old.regressors):
-        named["design"][:, j, len(regressors) :] = 0  # An earlier row's target was left here.
-    return named
 
 
 _STEPS: dict[int, Callable[[Checkpoint], Checkpoint]] = {1: _from_1, 2: _from_2}

@@ -1,10 +1,10 @@
 """Pickles of format 1, which held a model's attributes as they were, read as checkpoints of that format.
 
-`aliases` hands pickle the two classes below in place of those that are gone.
+`aliases` hands pickle the classes below in place of those that are gone.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +38,19 @@ class Machine:
         self.settings, self.parts, self.arrays = state
 
 
-def to_checkpoint(kind: str, state: State) -> tuple[Checkpoint, Code]:
+def attributes(model: Any, kind: str, state: State, restore: Callable[..., Any]) -> State:
+    """Those that a pickle gives `model`. Only one of format 1 comes to a model that has none yet."""
+    if "_lock" in vars(model):
+        return state
+    saved, code = _to_checkpoint(kind, state)
+    ours, labels = (
+        vars(restore(saved, "the pickle", **code)),
+        ("_codes", "_delayed"),
+    )  # JSON makes them plainer.
+    return ours | {name: value for name, value in state.items() if name not in ours or name in labels}
+
+
+def _to_checkpoint(kind: str, state: State) -> tuple[Checkpoint, Code]:
     """A checkpoint of the present format, and the user's code that goes with it."""
     if kind in ESTIMATORS:
         machine = state["_machine"]
@@ -54,15 +66,10 @@ def described(settings: Any) -> dict[str, Any]:
     return type(settings)(**vars(settings) | learned).describe()
 
 
-def users_attributes(state: State, ours: Collection[str]) -> dict[str, Any]:
-    """With the labels, which JSON may have made plainer than they were."""
-    return {
-        name: value for name, value in state.items() if name not in ours or name in ("_codes", "_delayed")
-    }
-
-
-def distribution(state: State) -> dict[str, Any]:
-    """The attributes of a `Distribution`."""
+def distribution(state: State) -> State:
+    """The attributes of a `Distribution`, from a pickle of any format."""
+    if "_prediction" in state:
+        return state
     ((predictive, (tame, joint, *_)),) = state["_pinned"]
     arrays = dict(zip(_PREDICTIVE.split(), predictive, strict=True))
     plain = {name: state[name] for name in ("columns", "_key")}

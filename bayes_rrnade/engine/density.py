@@ -75,7 +75,6 @@ _PATH_SPREADS, _PATH_STEPS, _COLD_REACH = 10, 2, 30
 # A target is an exact function of the inputs if, after so many rows to settle in, the noise is under
 # that share of a step or of the resolution. Steps of few resolutions could be rounding alone.
 _EXACT_ROWS, _EXACT_OF_STEP, _EXACT_OF_RESOLUTION, _FINE_STEP = 200, 1e-5, 0.2, 5
-_FEWEST_TIMES = 3  # That show a step: the gap between two may be a weekend.
 
 
 def regressors(plan: Plan, j: int) -> list[tuple[int, int]]:
@@ -385,18 +384,11 @@ class DensityMachine(Machine):
         return lines[:, 0], lines[:, 1:]
 
     def past_times(self) -> np.ndarray:
-        """The times of `past`. Where too few were kept to show a step, the clock's own stands in.
-
-        That is so after a checkpoint of the first release, and for the published model, which gets two.
-        """
-        times = self.past()[0] if self.plan.history_rows else np.full(2, np.nan)
+        """The times of `past`. The published model keeps none, so its clock gives the last two."""
+        if self.plan.history_rows:
+            return self.past()[0]
         last, step = self.state.clock.status[[LAST_TIME, STEP]]
-        kept = max(int(np.sum(~np.isnan(times))), 1)
-        if not np.isnan(last):
-            times[-1] = last
-        if step > 0 and kept < min(len(times), _FEWEST_TIMES):
-            times[-kept - 1] = step_before(times[-kept], step)
-        return times
+        return np.array([step_before(last, step) if step > 0 else np.nan, last])
 
     def _fences(self, horizon: int) -> np.ndarray:
         """The bounds, drawn in to what no sane path leaves: a wide band, plus a usual step at every row."""

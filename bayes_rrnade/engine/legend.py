@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from ..kernels.features import signals
-from ..kernels.network.rivals import POSTERIOR
 from ..models.layout import SIDE_FEATURES, Layout
 from .state import FLAT_WEIGHTS
 
@@ -54,8 +53,6 @@ def translate(
     """
     untrained = tuple(old.get("untrained", ()))
     arrays = {path: array for path, array in fresh.items() if path.startswith(untrained)} | dict(saved)
-    if "rivals.shares" in fresh and "rivals.shares" not in saved:
-        _start_rivals(arrays)
     for part, gammas in new["gammas"].items():
         if old["gammas"][part] != gammas:
             _take_nearest_gammas(arrays, part, old["gammas"][part], gammas)
@@ -70,18 +67,6 @@ def translate(
         if any(arrays[path].shape != fresh[path].shape for path in paths):
             arrays |= {path: fresh[path] for path in paths}
     return arrays
-
-
-def _start_rivals(arrays: Arrays) -> None:
-    """Each rival takes over what the network has learned, and its predictions for the rows that wait."""
-    rivals = len(arrays["rivals.carry"])
-    sources = {f"rivals.{name}": f"network.weights.{name}" for name in (*POSTERIOR, "rows")}
-    sources |= {"rivals.carry": "network.history.carry", "waiting.carries": "waiting.example.carry"}
-    for path, source in sources.items():
-        if source in arrays:
-            arrays[path] = np.repeat(arrays[source][..., None, :], rivals, axis=-2)
-    for path in arrays.keys() & {"waiting.predictive.mixture"}:
-        arrays[path] = np.tile(arrays[path], 1 + rivals)
 
 
 def _matches(old: Sequence[str], new: Sequence[str]) -> tuple[list[int], list[int]]:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from ..kernels.features.clock import LAST_TIME, STEP
 from ..kernels.forgetting import BLOCK, EXTERNAL
 from ..kernels.network.updates import REFUSED
 from ..kernels.runtime import stages
@@ -141,16 +140,6 @@ class Machine(ABC):
     def row_time(self) -> float:
         """Of the row in hand, in seconds; NaN for none."""
         return float(self.state.context.when[self._time_in_when])
-
-    def reread_times(self, read: Callable[[float], float]) -> None:
-        """Put the clock on another scale of time."""
-        clock = self.state.clock
-        last, step = clock.status[[LAST_TIME, STEP]]
-        if step > 0:
-            scale = (read(last) - read(last - step)) / step
-            clock.gaps[:] *= scale
-            clock.status[STEP] *= scale
-        clock.status[LAST_TIME] = read(last)
 
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""

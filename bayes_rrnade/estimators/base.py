@@ -20,7 +20,6 @@ from ..errors import InputError
 from ..frames import as_frame
 from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec
-from ..series.calendar import years
 from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
 from ..threads import locked
@@ -384,9 +383,7 @@ class Estimator(Stored):
         self._events.extend(facts["events"])
         self._changes.extend(facts["changes"])
         self._unreadable = facts["unreadable"]
-        self._zone = facts.get("zone")
-        if "zone" not in facts and years.names_years(name := self.settings.time):  # Once taken as seconds.
-            self._machine.reread_times(lambda time: values.seconds(time, name))
+        self._zone = facts["zone"]
         for row, rho in zip(facts["reports"]["rows"], saved.arrays["reports"], strict=False):
             present = ~np.isnan(rho[:, 0])
             self._reports.append(Report(row, rho[present], names[present].tolist()))

@@ -35,9 +35,10 @@ class Distribution:
         return vars(self) | {"_prediction": self._prediction.describe(), "_outcomes": tuple(self._outcomes)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = state if "_prediction" in state else pickles.distribution(state)
-        vars(self).update(state, _prediction=Prediction(**state["_prediction"]))
-        self._outcomes = Outcomes(*state["_outcomes"])
+        own = pickles.distribution(state)
+        vars(self).update(
+            own, _prediction=Prediction(**own["_prediction"]), _outcomes=Outcomes(*own["_outcomes"])
+        )
 
     def __getitem__(self, column: Any) -> "Marginal":
         if column not in self.columns:

@@ -408,8 +408,7 @@ class Keyed(Stored):
         self = cls(template, facts["key"], threads=facts["threads"], **limits)
         self._rows_seen, self._models.read = facts["rows"], read
         keys = json.loads(arrays["keys"].tobytes())
-        # Format 1 had neither incidents nor silence.
-        troubled = set(json.loads(arrays["troubled"].tobytes()) if "troubled" in arrays else ())
+        troubled = set(json.loads(arrays["troubled"].tobytes()))
         for key in keys:
             self._models.place(key, Entry(stored=read is not None, troubled=key in troubled))
         if "pulses" in arrays:

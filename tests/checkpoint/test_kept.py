@@ -1,6 +1,7 @@
 """The promise that holds for ever: what a release stored opens whole, and goes on predicting as well."""
 
 import json
+import lzma
 import pickle
 import pickletools
 
@@ -8,10 +9,11 @@ import numpy as np
 import pytest
 
 from bayes_rrnade import checkpoint
-from bayes_rrnade.aliases import ALIASES
 from bayes_rrnade.checkpoint import packed1, pickles
+from bayes_rrnade.checkpoint.aliases import ALIASES
 from bayes_rrnade.checkpoint.format1 import Format1
 from bayes_rrnade.stored import Stored
+from tests.checkpoint import results
 from tests.checkpoint.kept import ALL_CASES, CASES, CUT, VERSIONS, Station, names, opened, stored
 
 each_version, each_case = pytest.mark.parametrize("version", VERSIONS), pytest.mark.parametrize("name", CASES)
@@ -81,6 +83,20 @@ def test_a_pickled_distribution_says_what_it_said(version):
     for found in (first["b"], pickle.loads(data)["b"]):
         expected = released_scores(version)["distribution"]
         np.testing.assert_allclose([found.median(), *found.interval()], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_pickled_results_show_what_they_showed(version, tmp_path):
+    with lzma.open(results.FOLDER / f"results-{version}.pickle.xz") as file:
+        kept = pickle.load(file)
+    assert {"Backtest", "Comparison", "Forecast", "Result"} <= kept.keys()
+    for name, (data, shown) in kept.items():
+        result = pickle.loads(data)
+        now = results.shown(result)
+        assert {field: now[field] for field in shown} == shown and repr(result), name
+        if hasattr(result, "write_report"):
+            result.write_report(page := tmp_path / f"{name}.html")
+            assert "<svg" in page.read_text("utf-8")
 
 
 @each_case

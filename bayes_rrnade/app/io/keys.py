@@ -16,14 +16,6 @@ from .roster import Roster
 _FIELD = re.compile(r'(?:"((?:[^"]|"")*)"|([^,]*)),')
 
 
-def adopt(plan: Roster, stored: Iterable[str]) -> None:
-    """Let the keys of a model go on as they are spelled there, which before version 0.3 need not be NFC."""
-    if plan.choices.key:
-        known = dict.fromkeys(stored)
-        others = {text.composed(key): key for key in reversed(known) if text.composed(key) not in known}
-        plan.columns[plan.choices.key].spellings |= others
-
-
 def as_known(plan: Roster, typed: str) -> str:
     """The key that rows have if they spell it so, in whichever Unicode form."""
     key = text.composed(typed)

@@ -4,9 +4,8 @@ import copy
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from .numbers import is_number
 from .options import Choices
-from .tally import ENOUGH_ROWS, MOST_TEXTS, Tally, digest
+from .tally import Tally
 from .times import Clock
 from .wall_clock import WallClock
 
@@ -23,7 +22,7 @@ class Column:
 
     role: str
     reason: str
-    spellings: dict[str, str] = field(default_factory=dict)  # see `text.read_text` and `keys.adopt`
+    spellings: dict[str, str] = field(default_factory=dict)  # see `text.read_text`
     unit: str | None = None  # see `units`; "" for plain numbers, and None before the first
     tally: Tally | None = None  # while the role may be revised
     words: list[int] = field(default_factory=list)  # digests of what it held while it was taken for text
@@ -33,16 +32,7 @@ class Column:
         if counts := saved.get("tally"):
             own: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in counts.items()}
             return replace(cls(**saved), tally=Tally(**own))
-        if "tally" in saved:
-            return cls(**saved)
-        column = cls(**saved, unit="")  # Of version 0.2 or before.
-        if column.reason.startswith(("the sum of ", "the copy of ")):
-            return cls("empty", "no value yet; taken up when one comes")
-        if column.reason in (TEXT, UNIQUE, COUNTER, ID):
-            words = [word for word in column.spellings.values() if not is_number(word)]
-            texts = tuple(map(digest, words[:MOST_TEXTS])) or tuple(range(MOST_TEXTS))
-            column.tally = Tally(words=ENOUGH_ROWS * len(texts), texts=texts)
-        return column
+        return cls(**saved)
 
 
 @dataclass
@@ -89,5 +79,5 @@ class Roster:
         choices = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["choices"].items()}
         columns = {name: Column.from_dict(saved["columns"][name]) for name in saved["order"]}
         clock = Clock(**saved["clock"]) if saved["clock"] else None
-        rest = saved["decimal"], saved["scored"], saved["classes"], WallClock(**saved.get("wall", {}))
-        return cls(Choices(**choices), columns, clock, *rest, saved.get("key_parts", []))  # type: ignore[arg-type]
+        rest = saved["decimal"], saved["scored"], saved["classes"], WallClock(**saved["wall"])
+        return cls(Choices(**choices), columns, clock, *rest, saved["key_parts"])  # type: ignore[arg-type]

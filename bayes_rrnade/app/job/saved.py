@@ -40,12 +40,9 @@ class Saved:
 
     @classmethod
     def from_dict(cls, extra: dict[str, Any]) -> "Saved":
-        job = {name: value for name, value in extra["job"].items() if name != "arrivals"}
+        job = dict(extra["job"])
         plan, ledger = Roster.from_dict(job["plan"]), Ledger.from_dict(job["ledger"])
-        mutes, marks = (
-            [Mute(**m) for m in job.get("mutes", ())],
-            {k: Mark(*m) for k, m in job["marks"].items()},
-        )
+        mutes, marks = [Mute(**m) for m in job["mutes"]], {k: Mark(*m) for k, m in job["marks"].items()}
         job.update(plan=plan, ledger=ledger, mutes=mutes, marks=marks)
         return cls(**job)
 

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from ... import checkpoint
-from ...checkpoint import copies, journal2
+from ...checkpoint import copies
 from ...checkpoint.database import Database, is_database
+from ...checkpoint.journal2 import PlainJob
 from ...checkpoint.migrations import is_job
 from ...errors import CheckpointError, InputError
 from ...keyed import Keyed
 from ...loading import restore
-from ..io import keys, requests
+from ..io import requests
 from ..io.notes import Notes
 from . import intake
 from .account import Seen
@@ -55,18 +56,16 @@ class Store:
         self.seen, self.history, self._saved_at = Seen(database), History(database), time.monotonic()
         if not os.path.exists(self.path):
             return
-        found = database.head() if database else checkpoint.read(self.path)
+        found = (source := database or PlainJob(self.path)).head()
         if not is_job(found.extra):
             raise CheckpointError(f"{self.path} was saved from Python, and is no job's checkpoint")
-        if prints := found.extra["job"].get("arrivals"):
+        if len(prints := source.undated_prints):
             any_time = np.resize([NO_TIME, -NO_TIME - 1], len(prints))
             self.seen.add(any_time, "null", np.array(prints, np.uint64))
         lazily = database and found.kind == "Keyed"
         model = Keyed._from_head(found, self._model_of) if lazily else restore(found, self.path)
         learner = self.take_up(Learner(model, Saved.from_dict(found.extra)), changed=not lazily)
-        if isinstance(model, Keyed) and not database:
-            keys.adopt(learner.saved.plan, map(str, model.keys()))
-        for operation, body in self._unsaved_requests() if database else journal2.requests(self.path):
+        for operation, body in source.unsaved_requests():
             try:
                 self.unsaved_bytes += len(body)
                 self.apply(learner, operation, self.parse(operation, body))
@@ -89,11 +88,6 @@ class Store:
         if self.database is None or (data := self.database.blob("model", key)) is None:
             raise CheckpointError(f"{self.path} lacks the model of the key {key!r}")
         return data
-
-    def _unsaved_requests(self) -> Iterator[tuple[str, bytes]]:
-        assert self.database
-        for (number,) in self.database.select("SELECT number FROM requests WHERE body NOT NULL ORDER BY 1"):
-            yield self.database.select("SELECT operation, body FROM requests WHERE number = ?", number)[0]
 
     @staticmethod
     def parse(operation: str, body: bytes) -> Any:
@@ -151,7 +145,6 @@ class Store:
                 with Database.replacing(self.path) as database:
                     self._write(database, nullcontext(), ending)
                 self.database = self.seen.database = self.history.database = Database(self.path)
-            journal2.journal_of(self.path).unlink(missing_ok=True)
         finally:
             self._saved_at, self._took = time.monotonic(), time.monotonic() - began
 

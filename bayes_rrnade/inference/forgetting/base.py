@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from ...aliases import old_names
+from ...checkpoint.aliases import old_names
 from ...errors import InputError
 
 __getattr__ = old_names(__name__)

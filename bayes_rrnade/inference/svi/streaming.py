@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...aliases import old_names
 from ...checkpoint import Checkpoint, StrPath
+from ...checkpoint.aliases import old_names
 from ...errors import CheckpointError, InputError
 from ...models.rrnade import RRNADE
 from ...threads import PYRO, locked

@@ -16,6 +16,7 @@ from bayes_rrnade.app.io.roster import Roster
 from bayes_rrnade.app.io.source import Source
 from bayes_rrnade.app.io.stream import Stream
 from bayes_rrnade.app.job import settings
+from bayes_rrnade.checkpoint import jobs2
 from tests.frames import read_all
 
 NFC, NFD = (unicodedata.normalize(form, "Zürich") for form in ("NFC", "NFD"))
@@ -180,7 +181,9 @@ def test_an_old_plan_takes_up_its_sums_and_revises_its_text():
     saved = feed.plan.to_dict()
     saved["columns"]["b"] |= {"role": "ignored", "reason": "the copy of 'a'"}
     for name, column in saved["columns"].items():
-        saved["columns"][name] = {field: column[field] for field in ("role", "reason", "spellings")}
+        saved["columns"][name] = jobs2.revisable(
+            {field: column[field] for field in ("role", "reason", "spellings")}
+        )
     feed.plan = Roster.from_dict(saved)
     feed.post(a=noise(5), b=noise(5), y=noise(5), shop=[7, "south", 7, 7, 7])
     assert feed.plan.having("modelled") == ["a", "b", "y"]
@@ -255,7 +258,7 @@ def test_two_spellings_of_a_key_are_one(opened):
 def test_a_stored_key_goes_on_in_its_spelling(stored, goes_on):
     feed = Feed(key="city")
     feed.post(city=["Bern"], y=[1.5])
-    keys.adopt(feed.plan, stored)
+    feed.plan.columns["city"].spellings |= jobs2.spellings_of(stored)
     assert feed.post(city=[NFC, NFD], y=noise(2))["city"].tolist() == [goes_on] * 2
     assert keys.as_known(feed.plan, NFC) == keys.as_known(feed.plan, NFD) == goes_on
 

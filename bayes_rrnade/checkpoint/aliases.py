@@ -1,9 +1,9 @@
 """Modules and classes that are gone, but that the pickles of an earlier release name."""
 
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec as find_module
 from types import ModuleType
 from typing import Any
 
@@ -24,14 +24,16 @@ ALIASES: dict[str, dict[str, str]] = {
     "keyed.packing": {"Benches": _FIELDS, "Packed": _FIELDS},
     "keyed.shelf": {"Shelf": "checkpoint.pickles.Attributes"},
 }
-_PREFIX = f"{__package__}."
+_NOW_IN_APP = "backtesting", "comparison", "report"  # The packages whose classes pickled results name.
+_PREFIX = __name__.partition(".")[0] + "."
 
 
 def old_names(module: str) -> Callable[[str], Any]:
-    """The ``__getattr__`` of a module in the table. One that still exists sets it itself."""
+    """The ``__getattr__`` of an old module. One that still exists sets it itself."""
 
     def resolve(name: str) -> Any:
-        if (target := ALIASES[module.removeprefix(_PREFIX)].get(name)) is None:
+        old = module.removeprefix(_PREFIX)
+        if (target := ALIASES[old].get(name) if old in ALIASES else f"app.{old}.{name}") is None:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         home, _, name = target.rpartition(".")
         return getattr(import_module(_PREFIX + home), name)
@@ -39,13 +41,7 @@ def old_names(module: str) -> Callable[[str], Any]:
     return resolve
 
 
-class _Importer:
-    """Asked only for what no other finder has found."""
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        known = name.startswith(_PREFIX) and name.removeprefix(_PREFIX) in ALIASES
-        return ModuleSpec(name, self, is_package=True) if known else None  # type: ignore[arg-type]
-
+class _Loader:
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
@@ -53,5 +49,8 @@ class _Importer:
         vars(module)["__getattr__"] = old_names(module.__name__)
 
 
-def install() -> None:
-    sys.meta_path.append(_Importer())
+def find_spec(name: str) -> ModuleSpec | None:
+    """Of an old module of the package."""
+    old = name.removeprefix(_PREFIX)
+    known = old in ALIASES or (old.partition(".")[0] in _NOW_IN_APP and find_module(f"{_PREFIX}app.{old}"))
+    return ModuleSpec(name, _Loader(), is_package=True) if known else None  # type: ignore[arg-type]
