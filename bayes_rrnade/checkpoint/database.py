@@ -60,6 +60,13 @@ def last_saved(path: StrPath) -> Checkpoint:
         return database.head()
 
 
+def _is_cut(path: Path) -> bool:
+    """SQLite would fill a last page with zeros. One that a crash left unfinished is in its log."""
+    with suppress(OSError):
+        return path.stat().st_size % _PAGE > 0 and not Path(f"{path}-wal").exists()
+    return False
+
+
 class Database:
     """Any thread may call it. Opening changes nothing; a `snapshot` sees no later writes of others."""
 
@@ -67,6 +74,8 @@ class Database:
 
     def __init__(self, path: StrPath, name: str = "", snapshot: bool = False) -> None:
         self.name, self._lock, self._has_written = name or str(path), threading.RLock(), False
+        if _is_cut(Path(path).resolve()):
+            raise CheckpointError(f"{self.name} is cut short")
         with self._reporting("read"):
             address = f"{Path(path).resolve().as_uri()}?mode=rw"
             self._connection = sqlite3.connect(
