@@ -57,7 +57,7 @@ def _history(old: Format1, arrays: Arrays) -> Arrays:
     return {"history.lines": lines}
 
 
-def _rivals(arrays: Arrays) -> Arrays:
+def rivals(arrays: Arrays) -> Arrays:
     """Each takes over what the network has learned, and its predictions for the rows that wait."""
     posterior = "mean", "precision", "start_mean", "start_precision", "rows"
     sources = {f"rivals.{name}": f"network.weights.{name}" for name in posterior}
@@ -81,6 +81,6 @@ def in_format_2(saved: Checkpoint) -> Checkpoint:
         arrays |= _history(old, arrays)
     learns_rho = (settings["engine"], settings["trainer"], settings["forgetting"]["policy"])
     if old.published and not old.labelled and learns_rho == ("compiled", "svi", "learned"):
-        arrays |= _rivals(arrays)
+        arrays |= rivals(arrays)
     facts = {"settings": without_gammas(settings), "legend": old.legend(), "zone": None}
     return saved._replace(facts=saved.facts | facts, arrays=arrays)

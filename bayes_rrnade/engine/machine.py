@@ -161,7 +161,7 @@ class Machine(ABC):
     def grown(self, parts: Sequence[Part]) -> Self:
         """A copy with room for new parts, which must be at least one."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _events=[], _reports=[], waiting=dict(self.waiting))
+        vars(twin).update(vars(self), state=self.state, _events=[], _reports=[], waiting=dict(self.waiting))
         twin.grow(parts)
         return twin
 

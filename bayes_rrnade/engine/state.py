@@ -14,6 +14,7 @@ _REBUILT = frozenset(
     {"tape", "work", "context", "modelled", "given", "column_of", "limits", "bounds", "length", "start"}
     | {"feed_table", "terms", "size", "gammas", "grid", "log_prior", "gamma_prior", "posterior", "hyperprior"}
     | {"addresses", "kept", "given_place", "watched", "rules", "levels", "vectors", "scored", "events"}
+    | {"base_rho"}
 )
 # The arrays that have an entry for each of the network's weights, in the order of its `Layout`.
 FLAT_WEIGHTS = tuple(

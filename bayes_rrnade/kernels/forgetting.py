@@ -18,7 +18,22 @@ from .network.state import Weights
 from .runtime.jit import kernel
 from .runtime.numerics import copy
 from .runtime.records import Array3, Matrix, Vector
-from .runtime.simd import LANES, Lanes, exp, if_less, largest, load, log, splat, store, total, zeros
+from .runtime.simd import (
+    LANES,
+    Lanes,
+    exp,
+    if_less,
+    largest,
+    load,
+    log,
+    put,
+    splat,
+    store,
+    take,
+    total,
+    zeros,
+)
+from .weighing import bayes, fixed_share
 
 FIXED, LEARNED, EXTERNAL = range(3)  # EXTERNAL: Python applies a policy between kernel calls.
 MEAN, LOWER, UPPER = range(3)  # Entries of a report of ρ.
@@ -71,7 +86,7 @@ def _tables(gammas: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def new_forgetting(mode: int, rho: float, groups: int, gammas: tuple[float, ...] = _GAMMAS) -> Forgetting:
-    """Each group starts with a uniform belief over `gammas`."""
+    """Each group starts with a uniform belief over `gammas`, of which there are at most eight."""
     grid, prior = _tables(gammas)
     belief = np.full((groups, len(gammas)), 1 / len(gammas))
     return Forgetting(
@@ -144,21 +159,14 @@ def infer_rho(f: Forgetting, group: int, evidence: Lanes) -> float:
 
         q(γ, ρ) ∝ [(1 - switch)·q(γ) + switch·p(γ)] · p(ρ | γ) · exp(evidence(ρ))
     """
-    likelihood, belief = exp(evidence - largest(evidence)), f.belief[group]
-    posterior = splat(0.0)
+    likelihood, belief, prior = exp(evidence - largest(evidence)), f.belief[group], splat(0.0)
+    put(fixed_share(take(belief, 0), _SWITCH, take(f.hyperprior[group], 0)), belief, 0)
     for g in range(len(belief)):
-        joint = (
-            ((1 - _SWITCH) * belief[g] + _SWITCH * f.hyperprior[group, g])
-            * load(f.gamma_prior, g)
-            * likelihood
-        )
-        belief[g] = total(joint)
-        posterior += joint
-    mass = total(posterior)
-    for g in range(len(belief)):
-        belief[g] /= mass
+        prior += belief[g] * load(f.gamma_prior, g)
+        f.work[0, 0, g] = total(load(f.gamma_prior, g) * likelihood)
+    put(bayes(take(belief, 0), load(f.work, 0)), belief, 0)
     store(load(f.grid, 0), f.work, 0)
-    store(posterior / mass, f.work, 1)
+    store(bayes(prior, likelihood), f.work, 1)
     summarise(f.work[0], f.work[1], BLOCK, f.report[group])
     return total(load(f.work, 1) * load(f.grid, 0))
 

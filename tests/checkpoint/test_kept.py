@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bayes_rrnade import checkpoint
-from bayes_rrnade.checkpoint import packed1, pickles
+from bayes_rrnade.checkpoint import migrations, packed1, pickles
 from bayes_rrnade.checkpoint.aliases import ALIASES
 from bayes_rrnade.checkpoint.format1 import Format1
 from bayes_rrnade.stored import Stored
@@ -67,6 +67,16 @@ def test_an_open_incident_and_the_history_for_forecasts_are_kept(version, tmp_pa
     assert (incident["columns"], incident["since"]) == (["b"], CUT - 20)
     weights = opened(version, "density", tmp_path).forecast(24).weights
     assert weights.loc["a"].loc[24, "network"] == 0
+
+
+def test_a_published_model_of_format_1_that_learns_rho_gets_rivals(monkeypatch, tmp_path):
+    def as_learned(saved, version):
+        saved.facts["settings"]["forgetting"] = {"policy": "learned"}
+        return migrations.migrate(saved, version)
+
+    monkeypatch.setattr(checkpoint.format, "migrate", as_learned)
+    arrays = opened(1, "published", tmp_path)._to_checkpoint().arrays
+    np.testing.assert_array_equal(arrays["rivals.mean"], [arrays["network.weights.mean"]] * 5)
 
 
 @each_version

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayes_rrnade import DensityEstimator, Regressor, load
+from bayes_rrnade import DensityEstimator, Regressor
+from bayes_rrnade.checkpoint import estimators1
 from bayes_rrnade.engine import density
 from bayes_rrnade.kernels.density.averaging import SWITCH
 from bayes_rrnade.kernels.network.rivals import RHOS
@@ -56,23 +57,16 @@ def test_the_reported_memory_is_that_which_predicts_best():
     assert memories[0] > 3 * memories[1]
 
 
-def test_a_model_stored_without_rivals_hands_them_what_it_learned(monkeypatch, tmp_path):
+def test_a_model_stored_without_rivals_hands_them_what_it_learned(monkeypatch):
     frame = drifting("stationary", 0, 1100, 3)
     rows, y = frame.drop(columns="x2").to_dict("records"), frame["x2"]
     with monkeypatch.context() as patch:
         patch.setattr(density, "RHOS", ())
-        export = density.DensityMachine.export
-        patch.setattr(
-            density.DensityMachine,
-            "export",
-            lambda self: {
-                p: a for p, a in export(self).items() if not p.startswith(("rivals.", "waiting.carries"))
-            },
-        )
         old = Regressor(published=True)
         old.run(rows[:1000], y[:1000], delay=5)
-        old.save(tmp_path / "model")
-    new = load(tmp_path / "model")
+        saved = old._to_checkpoint()
+    arrays = saved.arrays | estimators1.rivals(saved.arrays) | {"rivals.shares": np.full(6, 1 / 6)}
+    new = Regressor._from_checkpoint(saved._replace(arrays=arrays))
     then, now = (m.run(rows[1000:], y[1000:], delay=5).rows["log_density"].to_numpy() for m in (old, new))
     assert now[0] == pytest.approx(then[0]) and now[-20] != then[-20]
     assert np.nanmean(now) > np.nanmean(then) - 0.02

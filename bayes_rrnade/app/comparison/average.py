@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...estimators.result import Result
+from ...inference.forgetting.weighing import bayes, fixed_share
 from ..report.outcomes import Band, correct
 from .predictions import Predictions
 
@@ -26,12 +27,11 @@ class Average:
         """From the members' log scores [rows, K]: the weights before each row, and the average's score."""
         best = np.fmax.reduce(log_scores, axis=1)
         likelihoods = np.nan_to_num(np.exp(log_scores - np.where(np.isfinite(best), best, 0)[:, None]))
-        weights, w, share = np.empty_like(likelihoods), self._weights, SWITCH / len(self._weights)
+        weights, w = np.empty_like(likelihoods), self._weights
         for t, scored in enumerate(np.isfinite(best).tolist()):
             weights[t] = w
             if scored:
-                joint = w * likelihoods[t]
-                w = joint * ((1 - SWITCH) / joint.sum()) + share
+                w = fixed_share(bayes(w, likelihoods[t]), SWITCH, 1 / len(w))
         self._weights = w
         return weights, best + np.log(np.maximum((weights * likelihoods).sum(axis=1), 1e-300))
 

@@ -1,5 +1,8 @@
 """Weighing members by how they predict rows that they have not seen. Shapes: M members, E experts.
 
+Every weighing in the package is made of two steps, `bayes` and `fixed_share`, whose compiled twins are in
+`kernels.weighing`. Its users differ in what they take for the likelihood.
+
 *Shares* make the mixture that predicts best, which need not be the best member. They follow online EM on each
 row's density under the mixture (Orseau, Lattimore and Legg's Soft-Bayes), with a fixed share that lets any
 member come back. No one step size suits all streams, so a few *experts* take different ones, one follows the
@@ -28,6 +31,17 @@ _MOST_EVIDENCE = 2.0  # Nats by which one batch may count against the leader: to
 _LAG_ROWS, _MOST_RISE = 500, 8.0
 
 
+def bayes(weights: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+    """Along the first axis. With exp(rate·gradient) as the likelihood, it is an exponentiated gradient."""
+    joint = weights * likelihood
+    return joint / joint.sum(axis=0)
+
+
+def fixed_share(weights: np.ndarray, chance: np.ndarray | float, prior: np.ndarray | float) -> np.ndarray:
+    """After a `chance` that the best is drawn afresh from the `prior` (Herbster and Warmuth, 1998)."""
+    return (1 - chance) * weights + chance * prior
+
+
 class Shares(NamedTuple):
     by_expert: np.ndarray  # (E, M)
     experts: np.ndarray  # (E,)
@@ -52,8 +66,7 @@ class Shares(NamedTuple):
             self.experts, np.log(shares @ densities).sum(axis=1) / _EXPERT_TEMPERATURE, switching, _EXPERTS
         )
         totals = scores.sum(axis=1)
-        shares = shares * np.exp(_POWERS * (totals - totals.max())) + 1e-300
-        shares /= shares.sum(axis=1, keepdims=True)
+        shares = bayes(shares.T + 1e-300, np.exp(_POWERS * (totals - totals.max())).T).T
         kept, moved, spread = (
             each + 0 * shares
             for each in ((1 - _STEPS) * (1 - _FIXED), _STEPS * (1 - _FIXED), _FIXED / len(scores))
@@ -72,7 +85,7 @@ class Shares(NamedTuple):
 
 def to_the_first(weights: np.ndarray, share: np.ndarray | float) -> np.ndarray:
     """With a `share` of the `weights` (..., M) moved to the first member."""
-    return (1 - share) * weights + share * (np.arange(weights.shape[-1]) == 0)
+    return fixed_share(weights, share, np.arange(weights.shape[-1]) == 0)
 
 
 class Odds(NamedTuple):
@@ -108,5 +121,4 @@ def _prior(members: int) -> np.ndarray:
 def _switched(
     weights: np.ndarray, evidence: np.ndarray, chance: np.ndarray | float, prior: np.ndarray
 ) -> np.ndarray:
-    weights = weights * np.exp(evidence - evidence.max(axis=0))
-    return (1 - chance) * weights / weights.sum(axis=0) + chance * prior
+    return fixed_share(bayes(weights, np.exp(evidence - evidence.max(axis=0))), chance, prior)

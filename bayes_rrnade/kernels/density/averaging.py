@@ -16,6 +16,8 @@ from ..network.state import Example, Network
 from ..runtime.jit import kernel
 from ..runtime.numerics import copy, normalise
 from ..runtime.records import view
+from ..runtime.simd import put, take
+from ..weighing import bayes, fixed_share
 from .predictive import DOUBT, LOG_SCALE, LOGIT, MEAN
 from .state import Density
 
@@ -97,20 +99,19 @@ def _log_likelihood(s: Density, logits: np.ndarray, first: int) -> float:
 
 @kernel
 def weigh(s: Density) -> None:
-    """Bayes' rule on the row just scored, then a chance of a switch. Also counts the row for forgetting.
-
-    q ∝ shareₖ·pₖ(row)        shareₖ = (1 - switch)·qₖ + switch/(1 + k)
-    """
+    """Bayes' rule on the row just scored, then a chance of a switch. Also counts the row for forgetting."""
     r, seen = s.rivals, s.context.example.seen[-1]
     for j in range(len(seen)):
         if not seen[j]:
             continue
         logits = s.context.predictive.mixture[j, LOGIT]  # All warm columns have the same.
-        for k in range(len(r.shares)):
-            r.shares[k] = math.log(r.shares[k]) + _log_likelihood(s, logits, k * s.network.components)
-        normalise(r.shares)
-        for k in range(len(r.shares)):
-            r.shares[k] = (1 - SWITCH) * r.shares[k] + SWITCH / len(r.shares)
+        likelihood = r.work[_MASSES, : len(r.shares)]
+        for k in range(len(likelihood)):
+            likelihood[k] = _log_likelihood(s, logits, k * s.network.components)
+        normalise(likelihood)
+        put(
+            fixed_share(bayes(take(r.shares, 0), take(likelihood, 0)), SWITCH, 1 / len(r.shares)), r.shares, 0
+        )
         for k in range(len(r.rows)):
             for group in range(r.rows.shape[1]):
                 r.rows[k, group] += 1

@@ -34,7 +34,6 @@ ABREAST = 4
 
 LOCATION, SCALE = range(2)  # Entries of `Linear.trust`.
 SQUARES, ROWS = range(2)  # Of `Linear.residuals`.
-INFLOW, BASE_RHO = range(2)  # Of `Linear.gamma_prior`.
 
 
 class Linear(NamedTuple):
@@ -59,7 +58,7 @@ class Linear(NamedTuple):
     gammas: Vector  # [8] Each lane's γ.
     grid: Matrix  # [grid, 8] Values of ρ per block.
     log_prior: Matrix  # [grid, 8] log p(ρ | γ)
-    gamma_prior: Matrix  # [2, 8] The chance a row of switching to each lane; each lane's prior ρ per row.
+    base_rho: Vector  # [8] Each lane's prior ρ per row.
     work: Array3  # [P+1, P+1, 8] Scratch: a trial `factor`.
     vectors: Array3  # [ABREAST + 1, P+1, 8] Scratch.
     posterior: Matrix  # [grid, 8] Scratch: q(ρ).

@@ -27,10 +27,9 @@ from ..runtime.simd import (
     total,
     zeros,
 )
+from ..weighing import bayes, fixed_share
 from .linear import (
     ABREAST,
-    BASE_RHO,
-    INFLOW,
     LOCATION,
     PRIOR_ROWS,
     ROWS,
@@ -47,8 +46,9 @@ from .trail import LOCATION_SLOPE, ROW_WEIGHT, SCALE_SLOPE
 LINEAR_BLOCK = 16  # Rows between two forgettings. Fewer react sooner, on less evidence and at more cost.
 # 1-ρ per block is about 1/γ a priori, so the lanes remember from about 2 blocks to 10,000.
 GAMMAS = (2.0, 5.0, 12.0, 30.0, 80.0, 250.0, 1000.0, 10000.0)
-# The chance a row that γ changes to each of them. It is a floor under the weights, so a lane can come back.
-SWITCHING = (2e-5,) * LANES
+_SWITCH = (
+    1.6e-4  # The chance a row that γ is drawn afresh: a floor under the weights, so a lane can come back.
+)
 _RESET = 1e-6  # The chance that a block ignores its γ and starts afresh: that takes 14 nats of evidence.
 _RATE = 0.3  # Of the multiplicative steps on the lanes' weights. More switches sooner, and more on noise.
 
@@ -107,7 +107,7 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
         gammas=np.array(GAMMAS),
         grid=grid,
         log_prior=log_prior,
-        gamma_prior=np.array([SWITCHING, per_row]),
+        base_rho=per_row,
         work=zeros(size, size, LANES),
         vectors=zeros(ABREAST + 1, size, LANES),
         posterior=zeros(_GRID, LANES),
@@ -116,12 +116,9 @@ def new_linear(mode: int, rho: float, terms: list[list[tuple[int, int]]]) -> Lin
 
 @inline
 def _reweigh(lin: Linear, j: int, which: int, gain: Lanes) -> None:
-    """An exponentiated-gradient step on the lanes' weights w for `LOCATION` or `SCALE`, with fixed share.
-
-    w ← w·exp(rate·gain), normalised        w ← (1 - Σ inflow)·w + inflow
-    """
-    trust, inflow = load(lin.trust, j, which) * exp(_RATE * gain), load(lin.gamma_prior, INFLOW)
-    store((1 - total(inflow)) / total(trust) * trust + inflow, lin.trust, j, which)
+    """An exponentiated-gradient step on the lanes' weights w for `LOCATION` or `SCALE`, with fixed share."""
+    trust = bayes(load(lin.trust, j, which), exp(_RATE * gain))
+    store(fixed_share(trust, _SWITCH, 1 / LANES), lin.trust, j, which)
 
 
 @kernel
@@ -140,7 +137,7 @@ def update(
     errors = add_row(
         lin, j, xy, feedback[ROW_WEIGHT], 1.0 if lin.mode == LEARNED else max(lin.rho, _LEAST_RHO)
     )
-    error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.gamma_prior, BASE_RHO)
+    error, rho = total(load(lin.trust, j, LOCATION) * errors), load(lin.base_rho, 0)
     square = min(error * error, _MOST_SQUARE * scale * scale) * share
     store(rho * load(lin.residuals, j, SQUARES) + square, lin.residuals, j, SQUARES)
     store(rho * load(lin.residuals, j, ROWS) + 1, lin.residuals, j, ROWS)
@@ -254,4 +251,4 @@ def restart_slowest(lin: Linear, j: int) -> None:
             lin.gram[j, a, b, -1] = 0.0
     lin.rows[j, -1] = 0.0
     trust = lin.trust[j, LOCATION]
-    trust[-2], trust[-1] = trust[-2] + trust[-1] - SWITCHING[-1], SWITCHING[-1]
+    trust[-2], trust[-1] = trust[-2] + trust[-1] - _SWITCH / LANES, _SWITCH / LANES

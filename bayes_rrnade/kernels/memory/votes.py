@@ -15,6 +15,7 @@ from ..runtime.jit import inline, kernel
 from ..runtime.piles import PILES, load_piles
 from ..runtime.records import Matrix, Singles2, Vector
 from ..runtime.simd import LANES, Lanes, if_equal, load, pack, splat, store, total, zeros
+from ..weighing import bayes, fixed_share
 from .neighbours import NOWHERE, SPANS, WHOLE, Search, closeness, span_length
 from .state import Memory
 
@@ -87,8 +88,7 @@ def count(v: Votes, m: Memory, found: Search, shares: np.ndarray) -> None:
 @kernel
 def learn(v: Votes, likelihood: Lanes) -> None:
     """Bayes' rule on the lanes, given each one's `likelihood` of the label, and then a chance to switch."""
-    posterior = load(v.belief, 0) * likelihood
-    store((1 - _SWITCH) * posterior / total(posterior) + _SWITCH / LANES, v.belief, 0)
+    store(fixed_share(bayes(load(v.belief, 0), likelihood), _SWITCH, 1 / LANES), v.belief, 0)
 
 
 @kernel
