@@ -53,7 +53,7 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     if is_job(saved.extra):
         saved = jobs2.in_format_3(saved)
     if saved.kind in ESTIMATORS:
-        return with_monitor_apart(saved)
+        return with_monitor_apart(_with_periods(saved))
     if "history.rows" not in saved.arrays:
         return saved
     facts, old = dict(saved.facts), saved.arrays
@@ -78,6 +78,13 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     if "derived" in facts:
         facts["derived"] = facts["derived"] | {"batch": facts["derived"]["batch"]["programs"][0]}
     return saved._replace(facts=facts, arrays=arrays)
+
+
+def _with_periods(saved: Checkpoint) -> Checkpoint:
+    """Up to format 2, a cycle that was counted in rows had a phase for each, and began at row 0."""
+    arrays = {path: array for path, array in saved.arrays.items() if not path.startswith("finder.")}
+    period = arrays["clock.phases"][2 * (saved.facts["settings"]["time"] is not None) :].astype(float)
+    return saved._replace(arrays=arrays | {"clock.period": period, "clock.origin": np.zeros(len(period))})
 
 
 def is_job(extra: Any) -> bool:

@@ -8,7 +8,7 @@ Arrays = dict[str, np.ndarray]
 # What format 1 lacks, or what has no successor, starts untrained.
 _UNTRAINED = [
     *("effects.", "extent.", "totals.", "counts.", "wander.", "recovery.", "stretch", "rivals."),
-    *("linear.opening", "monitor."),
+    *("linear.opening", "monitor.", "finder."),
 ]
 
 

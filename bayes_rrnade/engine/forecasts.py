@@ -39,7 +39,9 @@ def _profiles(machine: DensityMachine, grid: Grid, n: int, size: int) -> list[Pr
         if cycle < c.timed:
             turns = grid.times / c.length[cycle]
         else:
-            turns = (machine.rows_seen - n + np.arange(size)) / c.phases[cycle]
+            turns = (machine.rows_seen - n + np.arange(size) - c.origin[cycle - c.timed]) / c.period[
+                cycle - c.timed
+            ]
         held = turns[n - 1] - turns[0]
         if (
             len(turns) == size

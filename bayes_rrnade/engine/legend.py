@@ -20,7 +20,7 @@ Arrays = dict[str, np.ndarray]
 _EXAMPLES = "network.history", "waiting.example", "batch.example"
 _CONTEXTS = "waiting", "batch"
 # Short histories, which fill again within some hundred rows. One whose length has changed starts afresh.
-_HISTORIES = "recent", "detector.", "monitor.detector.", "finder.", "clock."
+_HISTORIES = "recent", "detector.", "monitor.detector.", "clock."
 
 
 def signal_names(table: np.ndarray) -> list[str]:

@@ -14,7 +14,7 @@ from ..inference.forgetting import Fixed, Learned
 from ..kernels import forgetting
 from ..kernels.features import scaling
 from ..kernels.features.clock import Clock, new_clock
-from ..kernels.features.cycle_finder import LONGEST
+from ..kernels.features.cycle_finder import MOST_PHASES
 from ..kernels.features.signals import COSINE, SINE
 from ..kernels.network.state import Example, Network, example_shapes, new_network
 from ..kernels.runtime.simd import padded
@@ -210,7 +210,7 @@ class Plan:
         return scaler
 
     def new_clock(self, columns: int) -> Clock:
-        periods = [self.settings.period] if self.settings.period else [LONGEST] * 2 * self.seeks_cycle
+        periods = [self.settings.period] if self.settings.period else [MOST_PHASES] * 2 * self.seeks_cycle
         clock = new_clock(self.settings.time is not None, periods, columns)
         if self.seeks_cycle:
             clock.phases[:] = 0

@@ -207,7 +207,7 @@ def another(y: np.ndarray, period: float, scratch: Matrix) -> float:
         left += abs(y[t] - y[0])
     other = strongest(y[:n], scratch) if left > _ROUNDING * whole else 0.0
     turns = int(other / period + 0.5)
-    if turns and abs(other / period - turns) < 1 / 8:
+    if alike(other, turns * period) and abs(other / period - turns) < 1 / 8:
         return turns * period if turns > 1 else 0.0
     return other
 

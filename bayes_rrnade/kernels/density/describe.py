@@ -26,7 +26,7 @@ def _describe_cycles(s: Density, i: int) -> None:
     for cycle in range(len(c.phases)):
         phases = r.phases[i, cycle] = c.phases[cycle]
         r.turn[i, cycle] = clock.turn(c, cycle, when[WHEN_TIME], int(when[WHEN_ROW])) if phases else np.nan
-        r.period[i, cycle] = c.length[cycle] / c.status[clock.STEP] if phases and cycle < c.timed else phases
+        r.period[i, cycle] = clock.rows_a_turn(c, cycle) if phases else 0.0
 
 
 @kernel

@@ -13,14 +13,14 @@ from ..runtime.jit import kernel
 from ..runtime.numerics import FOR_TIES, clamp, key, uniform
 from ..runtime.simd import load
 from ..runtime.stages import ROW
-from . import effects, linear, linear_forgetting, past
+from . import effects, linear, linear_forgetting, past, recovery
 from .predict import GONE, usual_noise
 from .predictive import PARENTS
 from .state import CYCLES, WHEN_ROW, WHEN_TIME, Density
 from .trail import ROW_WEIGHT
 
 _BLUR_DRAW = 0  # Which of a column's random numbers blurs its residuals. `cusum.watch` takes the next.
-_MOST_STEP = 3.0  # Usual steps. Clips what the cycle finder sees, so that two outliers make no cycle.
+_MOST_STEP = 30.0  # Usual steps. Clips what the cycle finder sees of one column.
 _WEIGHT_GAP, _WEIGHTS = 0.4, 3  # It weighs the columns 1, 1/1.4, 1/1.8 in turn: unequal, and all of a size.
 # In scales. A reference that moves its prediction further has leapt. Less would restart the detector more
 # often, and more would let the leap pass for a change.
@@ -58,7 +58,11 @@ def _learn_regression(s: Density, j: int, random: int) -> None:
     blur = (uniform(random, _BLUR_DRAW) - 0.5) * s.scaler.resolution[s.modelled[j]]
     cusum.watch(s.detector, j, int(context.when[WHEN_ROW]), given + followed + blur, given + blur, random)
     share = context.clean[j] / work.scale[j] ** 2  # Of the variance: the rest is from guessed regressors.
-    work.feedback[j, ROW_WEIGHT] *= share
+    last, row = context.predictive.last[j], int(context.when[WHEN_ROW])
+    away, step = last - context.predictive.location[j], s.scaler.step[s.modelled[j]]
+    if recovery.stays_away(s.recovery, j, away, work.kept[j] - last, step, s.residual[j], row):
+        work.feedback[j, ROW_WEIGHT] = max(work.feedback[j, ROW_WEIGHT], 1.0)
+    work.feedback[j, ROW_WEIGHT] *= 0.0 if s.recovery.strange[j] else share
     share /= 1 + context.leverage[j]
     linear_forgetting.update(lin, j, xy, work.scale[j], load(context.scales, j), share, work.feedback[j])
 
@@ -78,37 +82,28 @@ def _learn_effects(s: Density, j: int) -> None:
 
 
 @kernel
-def _note_step(s: Density) -> None:
+def _note_step(s: Density, x: np.ndarray) -> None:
     """Show the cycle finder one series for all columns: a weighted sum of their standardised steps.
 
     The weights differ, so that opposite columns do not cancel.
     """
     step = 0.0
-    for j in range(len(s.modelled)):
+    for j, slot in enumerate(s.modelled):
         if s.context.example.seen[-1, j]:
-            move = (s.work.kept[j] - s.context.predictive.last[j]) / s.scaler.step[s.modelled[j]]
+            move = (x[slot] - s.scaler.raw[slot]) / s.scaler.step[slot]
             step += clamp(move, _MOST_STEP) / (1 + _WEIGHT_GAP * (j % _WEIGHTS))
-    cycle_finder.note(s.finder, int(s.context.when[WHEN_ROW]), step)
+    cycle_finder.note(s.finder, int(s.context.when[WHEN_ROW]), step / math.sqrt(max(len(s.modelled), 1)))
 
 
 @kernel
 def _seek_cycle(s: Density) -> None:
-    """Now and then let the finder choose the cycles, and restart those that change.
-
-    Called when row ``counters[ROW]`` is about to pass. Its step counts as 0 until its values come.
-    """
+    """Called when row ``counters[ROW]`` is about to pass. Its step counts as 0 until its values come."""
     row = s.counters[ROW]
-    cycle_finder.note(s.finder, row, 0.0)
-    if row == 0 or row % cycle_finder.EVERY:
-        return
-    chosen = cycle_finder.choose(s.finder, row, s.clock.phases)
-    for cycle in range(len(chosen)):
-        if chosen[cycle] == s.clock.phases[cycle]:
-            continue
-        clock.set_period(s.clock, cycle, chosen[cycle])
+    if cycle_finder.is_due(row) and cycle_finder.look(s.finder, s.clock, row):
         for j in range(len(s.modelled)):
             s.traces[j, CYCLES] = 0
             cusum.start_afresh(s.detector, j)
+    cycle_finder.note(s.finder, row, 0.0)
 
 
 @kernel
@@ -134,7 +129,7 @@ def learn(s: Density, x: np.ndarray, i: int) -> None:
         if s.has_linear and seen[j] and ready(s.scaler, s.modelled[j]) and not past.is_restart(s, j, x):
             _learn_regression(s, j, key(key(key(s.seed, FOR_TIES), row), j))
     if len(s.finder.steps):
-        _note_step(s)
+        _note_step(s, x)
     any_seen = False
     for j in range(len(s.modelled)):
         value = x[s.modelled[j]]

@@ -41,7 +41,7 @@ def _follow_cycles(s: Density, j: int, value: float) -> None:
     A cycle that comes into use changes the residuals though the stream has not, so the detector restarts.
     """
     in_use = 0
-    for cycle in range(len(s.clock.length)):
+    for cycle in range(len(s.clock.phases)):
         at = int(s.context.when[WHEN_PHASES + cycle])
         in_use += at >= 0 and not math.isnan(s.clock.profile[j, at])
         clock.remember(s.clock, j, cycle, at, value)
@@ -198,6 +198,7 @@ def follow_value(s: Density, j: int, x: np.ndarray, i: int) -> bool:
         return True
     kept, strange = s.work.kept[j] if warm else value, False
     if warm and s.has_linear:
+        recovery.note_leap(r, j, scaler, slot, value, s.totals.move[j], s.residual[j], row)
         if is_restart(s, j, x):
             kept, context.example.seen[-1, j] = context.predictive.location[j], 0.0
         elif not totals.is_total(s.totals, j):

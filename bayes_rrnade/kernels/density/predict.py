@@ -42,6 +42,9 @@ _MOST_PLAIN = 0.999  # The network keeps some weight, for its tails.
 _LEEWAY = (
     8.0  # Scales around a prediction that a gap or a new input explains, which the fence makes room for.
 )
+# The plain normal's least weight after a leap, which keeps over half of a 90% interval's width. The network
+# has then just learned that values barely move, by the measure of the leap.
+_PLAIN_AFTER_LEAP = 0.3
 _FENCE_IN_SCALES = 6.0  # The weights' uncertainty spans at most the fence: it is about three ranges wide.
 
 # Where a head finds its side features. `predictive.condition` supplies those of the row so far.
@@ -288,7 +291,7 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
     scaler, context, p, example = s.scaler, s.context, s.context.predictive, s.context.example
     row, time = s.counters[ROW], clock.now(s.clock, time)
     context.when[WHEN_ROW], context.when[WHEN_TIME], p.turn[0] = row, time, row
-    for cycle in range(len(s.clock.length)):
+    for cycle in range(len(s.clock.phases)):
         context.when[WHEN_PHASES + cycle] = clock.phase(s.clock, cycle, time, row)
     skipped = clock.skipped(s.clock, time)
     for c, slot in enumerate(s.effects.given):
@@ -315,6 +318,8 @@ def prepare(s: Density, x: np.ndarray, time: float) -> None:
                 p.last[j] += context.carried[j]
             _linear_path(s, j, x, side)
             _add_effects(s, j)
+            if row < s.recovery.settled_from[j] and scaler.last[slot] != scaler.before[slot]:
+                p.plain[j] = max(p.plain[j], _PLAIN_AFTER_LEAP)
             _widen(s, j, x, 0.0 if totals.rests_in_gaps(s.totals, j) else skipped)
         else:
             _no_linear_path(s, j)

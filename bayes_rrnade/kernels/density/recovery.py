@@ -19,9 +19,11 @@ from ..runtime.jit import inline, kernel
 from ..runtime.records import Ints, Matrix
 
 _FAR, _OUTSIDE = 12.0, 0.5  # Scales from the prediction, and ranges beyond the range.
-_LEAST_VALUES = 100  # With fewer, a range says too little.
+_LEAST_VALUES = 100  # With fewer a range says less, and a value must lie further out by the ratio squared.
 _LATELY = 3000  # Rows: two days of minutes, so that a nightly spell is learned on its second night.
 PROBATION = 128  # Rows. Enough to measure the new scales.
+_LEAP, _SURPRISE, _SETTLING = 5.0, 3.0, 40  # Steps, a z, and rows.
+_AWAY, _WATCHED = 1.5, 4  # Likewise for a level that the regression has not yet followed.
 _BACK = 0.25  # Ranges beyond the old range within which a value has come back.
 _OTHER_UNIT = 3.0  # Steps that differ by less are in the same unit.
 # Entries of `Recovery.aside`.
@@ -36,13 +38,14 @@ class Recovery(NamedTuple):
     strange: Ints  # Values in a row.
     wary_from: Ints  # The row from which a spell is strange again.
     probation: Ints  # Rows left.
+    settled_from: Ints  # The row from which the network has its full say again, after a leap.
     aside: Matrix  # [columns, 9] The extent and the scaler's entries before the spell.
     sums: Matrix  # [columns, 3] Over the probation: of the values, of their phases' old means, and rows.
     carried: Matrix  # [columns, 2] The a and b of the last carrying over; a is 0 if there is none to undo.
 
 
 def new_recovery(columns: int) -> Recovery:
-    counts = (np.zeros(columns, np.int64) for _ in range(3))
+    counts = (np.zeros(columns, np.int64) for _ in range(4))
     return Recovery(*counts, *(np.zeros((columns, size)) for size in (9, 3, 2)))
 
 
@@ -52,7 +55,8 @@ def is_strange(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float, 
     low, high = extent.ends(e, s, i)
     outside = ready(s, i) and extent.beyond(e, s, i, value) > _OUTSIDE * (high - low)
     begins = outside and far > _FAR and not r.strange[j] and not r.probation[j]
-    if begins and s.count[i] >= _LEAST_VALUES and row >= r.wary_from[j]:
+    margin = _OUTSIDE * (high - low) * (_LEAST_VALUES / max(s.count[i], 1)) ** 2
+    if begins and extent.beyond(e, s, i, value) > margin and row >= r.wary_from[j]:
         aside = r.aside[j]
         aside[_LOW], aside[_HIGH], aside[_VALUES], aside[_ORIGIN] = low, high, e.values[i], s.origin[i]
         aside[_CENTRE], aside[_SPREAD], aside[_STEP] = s.centre[i], s.spread[i], s.step[i]
@@ -61,6 +65,26 @@ def is_strange(r: Recovery, j: int, e: Extent, s: Scaler, i: int, value: float, 
     else:
         r.strange[j] = r.strange[j] + 1 if r.strange[j] and outside else 0
     return r.strange[j] > 0
+
+
+@inline
+def note_leap(r: Recovery, j: int, s: Scaler, i: int, value: float, jump: float, z: float, row: int) -> None:
+    """A `jump` that came as a surprise `z` was a leap if the next `value` stays near, and is no repeat."""
+    move = abs(value - s.raw[i])
+    if move and abs(jump) > _LEAP * max(s.step[i], move) and z * math.copysign(1.0, jump) > _SURPRISE:
+        r.settled_from[j] = row + _SETTLING
+
+
+@inline
+def stays_away(r: Recovery, j: int, away: float, move: float, step: float, z: float, row: int) -> bool:
+    """Whether a value stays near the last, which was a surprise `z` and lies `away` from the prediction.
+
+    The network's narrow component on the last value would explain it, and keep it from the regression.
+    """
+    stays = 0 < 2 * abs(move) < abs(away) and min(abs(away) / step, z * math.copysign(1.0, away)) > _AWAY
+    if stays:
+        r.settled_from[j] = max(r.settled_from[j], row + _WATCHED)
+    return stays
 
 
 @inline

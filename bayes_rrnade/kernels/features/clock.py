@@ -17,6 +17,7 @@ from ..runtime.records import Array3, Ints, Matrix, Vector
 DAY, WEEK = 86_400.0, 604_800.0  # Seconds.
 _MOST_PHASES = {DAY: 288, WEEK: 672}  # Five minutes and a quarter of an hour. They bound the state's size.
 _FEWEST_PHASES = 2  # One phase would be no cycle.
+_FEW_PHASES, _FINER = 16, 8  # A shorter period that is not whole gets so many phases a row.
 PROFILE_RATE = 0.25  # Weight of the latest visit in a phase's mean. More adapts sooner, and keeps more noise.
 _GAPS = steps.LATEST
 _FEWEST_GAPS = 3  # Before a longer one counts as rows left out.
@@ -29,7 +30,9 @@ _is_step = kernel(steps.is_step)
 
 class Clock(NamedTuple):
     timed: int  # The first so many cycles are in seconds, the rest in rows.
-    length: Vector  # [cycles] In seconds or rows. A counted cycle's present length is in `phases`.
+    length: Vector  # [timed] In seconds.
+    period: Vector  # [counted] In rows.
+    origin: Vector  # [counted] A row at which a turn begins.
     start: Ints  # [cycles + 1] Each cycle's stretch of `profile`.
     phases: Ints  # [cycles] 0 until the sampling step is known, and for a cycle shorter than two steps.
     gaps: Vector  # [_GAPS] A ring of the latest gaps between rows, in seconds.
@@ -45,7 +48,9 @@ def new_clock(timed: bool, counted: list[int], columns: int) -> Clock:
     start = np.cumsum([0, *sizes, *counted])
     return Clock(
         timed=len(lengths),
-        length=np.array(lengths + counted, float),
+        length=np.array(lengths, float),
+        period=np.array(counted, float),
+        origin=np.zeros(len(counted)),
         start=start,
         phases=np.array([0] * len(lengths) + counted, np.int64),
         gaps=np.zeros(_GAPS),
@@ -91,7 +96,14 @@ def turn(c: Clock, cycle: int, time: float, row: int) -> float:
     """How far through the cycle a row is, from 0 to 1; NaN with no time to go by."""
     if cycle < c.timed:
         return (time / c.length[cycle]) % 1.0
-    return (row / c.phases[cycle]) % 1.0 if c.phases[cycle] else np.nan
+    k = cycle - c.timed
+    return ((row - c.origin[k]) / c.period[k]) % 1.0 if c.phases[cycle] else np.nan
+
+
+@inline
+def rows_a_turn(c: Clock, cycle: int) -> float:
+    """Of a cycle that is in use."""
+    return c.length[cycle] / c.status[STEP] if cycle < c.timed else c.period[cycle - c.timed]
 
 
 @kernel
@@ -146,18 +158,47 @@ def remember(c: Clock, j: int, cycle: int, at: int, value: float) -> None:
 
 
 @kernel
-def set_period(c: Clock, cycle: int, rows: int) -> None:
-    """Start a cycle afresh with `rows` phases, which for a counted one is its length."""
-    c.phases[cycle] = rows
+def _restart(c: Clock, cycle: int, phases: int) -> None:
+    c.phases[cycle] = phases
     for j in range(len(c.profile)):
         fill(c.profile[j, c.start[cycle] : c.start[cycle + 1]], np.nan)
+        fill(c.visit[j, cycle], 0.0)
+
+
+@inline
+def _phases_of(c: Clock, cycle: int, period: float) -> int:
+    """One for each row of a turn, so that the means are of one age; more if rows fall far between so few."""
+    phases = int(period * (_FINER if period % 1.0 and period < _FEW_PHASES else 1))
+    return min(phases, c.start[cycle + 1] - c.start[cycle])
+
+
+@kernel
+def set_period(c: Clock, cycle: int, period: float) -> None:
+    """Start a counted cycle afresh. A `period` of 0 puts it out of use."""
+    c.period[cycle - c.timed], c.origin[cycle - c.timed] = period, 0.0
+    _restart(c, cycle, _phases_of(c, cycle, period))
+
+
+@kernel
+def retune(c: Clock, cycle: int, period: float, row: int) -> None:
+    """Correct a counted cycle's period. `row` keeps its place in the turn, and the means keep theirs."""
+    k, old, new = cycle - c.timed, c.phases[cycle], _phases_of(c, cycle, period)
+    if period == c.period[k]:
+        return
+    origin = row - turn(c, cycle, np.nan, row) * period
+    c.period[k], c.origin[k], c.phases[cycle] = period, origin if period % 1.0 else np.rint(origin), new
+    for j in range(len(c.profile) if new != old else 0):
+        means = c.profile[j, c.start[cycle] :]
+        for step in range(new):
+            at = step if new < old else new - 1 - step  # So that no mean is overwritten before it is read.
+            means[at] = means[min(int(at * old / new + 0.5), old - 1)]
         fill(c.visit[j, cycle], 0.0)
 
 
 @kernel
 def leave(c: Clock, j: int) -> None:
     """Drop the visits that column j has under way."""
-    for cycle in range(len(c.length)):
+    for cycle in range(len(c.phases)):
         fill(c.visit[j, cycle], 0.0)
 
 
@@ -185,6 +226,6 @@ def _cut_phases(c: Clock) -> None:
     for cycle in range(c.timed):
         phases = int(min(c.length[cycle] / c.status[STEP] + 0.5, c.start[cycle + 1] - c.start[cycle]))
         if phases < _FEWEST_PHASES:
-            set_period(c, cycle, 0)
+            _restart(c, cycle, 0)
         elif phases > c.phases[cycle]:
-            set_period(c, cycle, phases)
+            _restart(c, cycle, phases)

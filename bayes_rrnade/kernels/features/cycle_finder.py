@@ -1,95 +1,85 @@
-"""Finds two cycles where there is no clock, from the running autocorrelation of the stream's steps."""
+"""Where there is no clock: keeps the stream's latest steps, and sets the clock by the cycles in them."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import kernel
-from ..runtime.records import Vector
-from ..runtime.simd import LANES, load, store, zeros
+from ...series import cycles
+from ..runtime.jit import inline, kernel
+from ..runtime.numerics import clamp
+from ..runtime.records import Ints, Matrix, Shorts, Vector
+from . import clock
+from .clock import Clock
+from .scaling import WARM_UP
 
-SHORT, LONG = range(2)  # The two cycles, as the clock numbers them.
-
-LONGEST = 400  # Rows. Every row costs a product for each lag; this holds a week of half hours, or 365 days.
-EVERY = 256  # Rows between two decisions. Fewer would find a cycle sooner, and give noise more tries.
-_RING = LONGEST + LANES  # Lags 0 to LONGEST, in whole vectors.
-_DECAY = 0.95  # Of the products at each decision: a memory of 20 decisions.
-_FLUSH = 1e-200  # Adding and removing it rounds a fading product to 0 before it turns subnormal, and slow.
-_LEAST_REPEATS = 3  # A cycle must fit so many times into the rows seen.
-
-# Thresholds on the autocorrelation. Higher ones admit fewer false cycles, and miss more weak ones.
-# Standard errors are those of white noise, 1/√rows.
-_LEAST_PEAK, _PEAK_ERRORS = 0.15, 5  # The short cycle must pass this value, and so many standard errors.
-_LEAST_RECOVERY, _RECOVERY_ERRORS = 0.03, 2  # Likewise the long cycle's rise, for which fewer lags compete.
-_NEARLY = 0.8  # A cycle's multiples peak too, so a divisor with this share of the top peak is preferred.
-# A new length loses the phases' means, so it must beat the one in use by a factor and a margin.
-_BETTER_FACTOR, _BETTER_MARGIN = 1.1, 0.02
+MOST_PHASES = 400  # Of each of the two cycles. They bound the state's size.
+_ROWS = 4832  # Enough turns of a cycle of 1,500 rows.
+_UNIT = 1 / 256  # Of a step, as it is stored.
+# It looks at row 32, then four times while the rows double, and at least once in 4,096.
+_FIRST_LOOK, _LOOKS_AN_OCTAVE, _LONGEST_WAIT = 32, 4, 4096
+_MOST_MISSES = 6  # A cycle is dropped once it has been missed so much more often than found.
+_SAME_CYCLE = 0.25  # A new period within this log ratio of an old one replaces it, though a place is free.
 
 
 class Finder(NamedTuple):
-    """Both arrays are empty if no cycle is sought."""
+    """Its arrays are empty if no cycle is sought."""
 
-    steps: Vector  # [2·_RING] A ring, newest first, written twice so that every window of it is contiguous.
-    products: Vector  # [_RING] Σₜ step[t]·step[t - lag]. Over that at lag 0, it is the autocorrelation.
+    steps: Shorts  # [_ROWS] A ring in which row r has the place r % _ROWS.
+    misses: Ints  # [2] Of each cycle.
+    vectors: Vector  # [_ROWS] Scratch: the sums of the steps.
+    work: Matrix  # Scratch.
 
 
 def new_finder(sought: bool) -> Finder:
-    return Finder(zeros(2 * _RING * sought), zeros(_RING * sought))
+    rows = _ROWS * sought
+    return Finder(
+        np.zeros(rows, np.int16), np.zeros(2 * sought, np.int64), np.zeros(rows), cycles.new_scratch(rows)
+    )
 
 
-@kernel
+@inline
 def note(f: Finder, row: int, step: float) -> None:
-    """Record the row's step: products[lag] += step[row]·step[row - lag] for every lag."""
-    at = -row % _RING
-    f.steps[at] = f.steps[at + _RING] = step
-    for lag in range(0, _RING if step else 0, LANES):
-        store(load(f.products, lag) + step * load(f.steps, at + lag), f.products, lag)
+    f.steps[row % _ROWS] = math.floor(clamp(step / _UNIT, 2.0**15 - 1) + 0.5)
+
+
+@inline
+def is_due(rows: int) -> bool:
+    if rows < _FIRST_LOOK or rows % (_FIRST_LOOK // _LOOKS_AN_OCTAVE):
+        return False
+    wait = 1
+    while wait < _LONGEST_WAIT and 2 * wait * _LOOKS_AN_OCTAVE <= rows:
+        wait *= 2
+    return rows % wait == 0
+
+
+@inline
+def _distance(c: Clock, cycle: int, period: float) -> float:
+    return abs(math.log(period / c.period[cycle])) if c.phases[cycle] else _SAME_CYCLE
 
 
 @kernel
-def _short(products: np.ndarray, rows: int, present: int) -> int:
-    """The lag of the highest peak after the products first turn negative, or `present` if it is too weak.
-
-    The least divisor of that lag that is nearly as high is taken in its place.
-    """
-    best, dipped = 0, False
-    for lag in range(1, len(products)):
-        if dipped and (best == 0 or products[lag] > products[best]):
-            best = lag
-        dipped |= products[lag] < 0
-    for lag in range(2, best):
-        if best % lag == 0 and products[lag] > _NEARLY * products[best]:
-            best = lag
-            break
-    needed = max(_LEAST_PEAK, _PEAK_ERRORS / math.sqrt(rows)) * products[0]
-    if present:
-        needed = max(needed, _BETTER_FACTOR * products[present] + _BETTER_MARGIN * products[0])
-    return best if best and products[best] > needed else present
+def _take(f: Finder, c: Clock, cycle: int, period: float, row: int) -> bool:
+    """Put what was found, if anything, in a cycle's place. Returns whether its means begin anew."""
+    if c.phases[cycle] and cycles.alike(period, c.period[cycle]):
+        f.misses[cycle] = max(f.misses[cycle] - 1, 0)
+        clock.retune(c, cycle, period, row)
+        return False
+    f.misses[cycle] = _MOST_MISSES - 1 if period else min(f.misses[cycle] + 1, _MOST_MISSES)
+    if not period and (f.misses[cycle] < _MOST_MISSES or not c.phases[cycle]):
+        return False
+    clock.set_period(c, cycle, period)
+    return True
 
 
 @kernel
-def _long(products: np.ndarray, rows: int, short: int, present: int) -> int:
-    """The multiple of `short` at which the correlation recovers most: a week, if `short` is a day."""
-    margin = max(_LEAST_RECOVERY, _RECOVERY_ERRORS / math.sqrt(rows)) * products[0]
-    best = present if present % short == 0 else 0
-    lowest, needed = products[short], products[best] + margin if best else 0.0
-    for lag in range(2 * short, len(products), short):
-        if products[lag] > max(lowest + margin, needed):
-            best, needed = lag, products[lag]
-        lowest = min(lowest, products[lag])
-    return best
-
-
-@kernel
-def choose(f: Finder, rows: int, present: np.ndarray) -> tuple[int, int]:
-    """The lengths of the short and the long cycle after so many `rows`, 0 for none. Also ages the products.
-
-    `present` [2] holds the lengths in use, which give way only to ones that are clearly better.
-    """
-    products = f.products[: min(LONGEST, rows // _LEAST_REPEATS) + 1]
-    short = _short(products, rows, present[SHORT])
-    long = _long(products, rows, short, present[LONG]) if short else 0
-    for lag in range(_RING):
-        f.products[lag] = _DECAY * f.products[lag] + _FLUSH - _FLUSH
-    return short, long
+def look(f: Finder, c: Clock, rows: int) -> bool:
+    """Set the clock's two cycles after so many `rows`. Returns whether one has come or gone."""
+    values, level = f.vectors[: min(rows - WARM_UP, _ROWS)], 0.0
+    for t in range(len(values)):
+        level += f.steps[(rows - len(values) + t) % _ROWS]
+        values[t] = level
+    first = cycles.strongest(values, f.work)
+    second = cycles.another(values, first, f.work) if first else 0.0
+    place = int(first > 0 and _distance(c, 1, first) < _distance(c, 0, first))
+    return _take(f, c, place, first, rows) | _take(f, c, 1 - place, second, rows)

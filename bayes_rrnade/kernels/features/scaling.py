@@ -39,6 +39,8 @@ _MOST_SCALED = 6.0  # Spreads. Clips the network's inputs, far outside what a no
 _MOST_PULL = 6  # Spreads, or steps. Likewise clips what one value adds to the running averages.
 _SPREAD_PER_DEVIATION = 0.75  # The second largest of eight normal deviations is roughly 4/3 σ.
 _CONSTANT_SPREAD = 1e-3  # A constant's spread shrinks as 1/count, to this share of its size.
+# After a leap, the spread is at least the first share of the old step, unless under the second: a new unit.
+_KEPT_STEP, _OTHER_UNIT = 0.5, 0.1
 _SPIKE = 1e-6  # A move this much finer than any before shows that all a flat column knew was a spike.
 _ROUNDING = 1e-15  # A smaller relative move is a few units in the last place of a float64.
 NEGLIGIBLE = 1e-90  # Smaller sizes and moves count as 0.
@@ -121,7 +123,8 @@ def shift(s: Scaler, i: int, value: float) -> None:
 def _warm_up(s: Scaler, i: int, value: float) -> None:
     """Take in a value of a cold column. Repeats of its first value do not count towards the warm-up.
 
-    Centre on the median, and scale by the second largest deviation: one outlier moves neither.
+    Centre on the median, and scale by the second largest deviation: one outlier moves neither. A column that
+    warms up again keeps its old step meanwhile, since a few values may lie close together by chance.
     """
     if s.warmed[i] == 1 and (value == s.warm[i, 0] or s.resolution[i] == 0):
         s.count[i] += 1
@@ -137,8 +140,11 @@ def _warm_up(s: Scaler, i: int, value: float) -> None:
     spread = max(_SPREAD_PER_DEVIATION * second, FLOOR * s.resolution[i])
     if len(values) == 1 or spread == 0:  # A constant has no scale but its size.
         spread = (abs(centre) if abs(centre) > NEGLIGIBLE else 1.0) * max(1 / s.count[i], _CONSTANT_SPREAD)
-    s.origin[i] = s.centre[i] = centre
-    s.spread[i] = s.step[i] = spread
+    if not ready(s, i) or spread > _OTHER_UNIT * s.step[i]:
+        spread = max(spread, _KEPT_STEP * s.step[i])
+    s.origin[i], s.centre[i], s.spread[i] = centre, centre, spread
+    if ready(s, i):
+        s.step[i] = spread
     s.last[i] = s.before[i] = within_reach(s, i, value)
 
 
@@ -155,7 +161,8 @@ def absorb(s: Scaler, i: int, value: float, kept: float) -> bool:
     s.streak[i] = s.streak[i] + 1 if was_ready and kept != value else 0
     restart = s.streak[i] == RESTART
     if move > _ROUNDING * abs(value) + NEGLIGIBLE:
-        restart |= s.spread[i] < s.resolution[i] and move < _SPIKE * s.resolution[i]
+        if s.spread[i] < s.resolution[i] and move < _SPIKE * s.resolution[i]:
+            restart, s.step[i] = True, 0.0
         if s.resolution[i] == 0 or move < s.resolution[i]:
             s.resolution[i] = move
     s.raw[i], s.gap[i] = value, 0
