@@ -4,20 +4,30 @@
 """
 
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from bayes_rrnade import DensityEstimator
+from bayes_rrnade.monitor.changes import search
 
 from .command import run_parts
 from .markdown import header, line
 from .steps import CHANGES, NOISES, quiet_month, short_series
 
 DAY, MARGIN, SEEDS = 1440, 5, range(100, 130)
+GRID = {
+    "threshold": (4.5, 5.5, 6.5),
+    "line_cost": (5.0, 7.0),
+    "memory": (20.0, 40.0, 60.0),
+    "resolution": (0.25, 0.33, 0.41),
+}
+ABLATIONS = {"line_cost": 0.0, "memory": 0.0, "resolution": 0.0, "restless": 0.0, "outlier": 1e9}
 
 
 def changes_in(frame: Any, **settings: Any) -> list[dict[str, Any]]:
@@ -43,19 +53,49 @@ def matches(true: Collection[int], found: Collection[int]) -> int:
     return count
 
 
-def turing(data: Path) -> None:
-    marks, scores = pd.read_csv(data / "tcpd/_annotations.csv.gz", dtype=str, keep_default_na=False), []
-    header("series", "reports", "cover", "F1")
+def turing_scores(data: Path, **tuning: float) -> pd.DataFrame:
+    """A line for each series, with these of the search's constants replaced."""
+    marks, scores = pd.read_csv(data / "tcpd/_annotations.csv.gz", dtype=str, keep_default_na=False), {}
     for name, texts in marks.groupby("series")["changes"]:
         frame = pd.read_csv(data / f"tcpd/{name}.csv.gz", skip_blank_lines=False)
         people = [{0, *map(int, text.split())} for text in texts]
-        found = {0, *(change["since"] for change in changes_in(frame))}
+        with patch.object(search, "TUNING", search.TUNING._replace(**tuning)):  # type: ignore[arg-type]
+            found = {0, *(change["since"] for change in changes_in(frame))}
         precision = matches(set().union(*people), found) / len(found)
         recall = np.mean([matches(true, found) / len(true) for true in people])
         covered = np.mean([cover(true, found, len(frame)) for true in people])
-        scores.append((covered, 2 / (1 / precision + 1 / recall)))
-        line(name, len(found) - 1, *(f"{score:.2f}" for score in scores[-1]))
-    line("mean", "", *(f"{score:.3f}" for score in np.mean(scores, axis=0)))
+        scores[name] = {"reports": len(found) - 1, "cover": covered, "F1": 2 / (1 / precision + 1 / recall)}
+    return pd.DataFrame(scores).T
+
+
+def turing(data: Path) -> None:
+    """Left out: each series under the point of `GRID` with the best cover plus F1 on the other twelve."""
+    tried = [turing_scores(data, **dict(zip(GRID, point, strict=True))) for point in product(*GRID.values())]
+    defaults = turing_scores(data)
+    left_out = pd.DataFrame(
+        max(tried, key=lambda scores: scores.drop(name)[["cover", "F1"]].sum().sum()).loc[name]
+        for name in defaults.index
+    )
+    rows = {"the defaults": defaults, "left out": left_out}
+    rows |= {f"without {name}": turing_scores(data, **{name: off}) for name, off in ABLATIONS.items()}
+    header("constants", "reports", "cover", "F1")
+    for label, scores in rows.items():
+        line(
+            label, f"{scores['reports'].sum():.0f}", *(f"{scores[key].mean():.3f}" for key in ("cover", "F1"))
+        )
+
+
+def pump(data: Path) -> None:
+    """A mark is found if a change is dated within 30 rows of it."""
+    marks = found = reports = 0
+    for path in sorted((data / "skab").glob("[!_]*")):
+        frame = pd.read_csv(path)
+        readings = frame.select_dtypes("number").drop(columns=["anomaly", "changepoint"])
+        true, began = np.flatnonzero(frame["changepoint"]), [c["since"] for c in changes_in(readings)]
+        found += sum(any(abs(since - mark) <= 30 for since in began) for mark in true)
+        marks, reports = marks + len(true), reports + len(began)
+    header("marks", "found", "reports")
+    line(marks, found, reports)
 
 
 def generated(data: Path) -> None:
@@ -78,18 +118,25 @@ def quiet(data: Path) -> None:
         line("yes" if time else "no", ", ".join(map(str, counts)))
 
 
+def wandering(data: Path) -> None:
+    header("AR(1) coefficient", "reports in the first 1,000 rows", "in the next 19,000")
+    for phi in (0.0, 0.9, 0.99, 1.0):
+        streams = (lfilter([1], [1, -phi], np.random.default_rng(s).normal(size=20_000)) for s in SEEDS[:10])
+        late = np.array([c["since"] >= 1000 for y in streams for c in changes_in({"y": y})], bool)
+        line(phi, (~late).sum() / 10, late.sum() / 10)
+
+
 def servers(data: Path) -> None:
-    """A change is outside the incidents if the row at which it began is."""
-    header("host", "changes a day", "outside incidents")
+    rates = []
     for path in sorted((data / "smd").glob("machine-*")):
         frame = pd.read_csv(path)
-        began = [change["since"] for change in changes_in(frame.drop(columns=["test", "anomaly"]))]
-        counts = len(began), (frame["anomaly"].iloc[began] == 0).sum()
-        line(path.name.removesuffix(".csv.gz"), *(f"{DAY * count / len(frame):.1f}" for count in counts))
+        rates.append(DAY * len(changes_in(frame.drop(columns=["test", "anomaly"]))) / len(frame))
+    header("changes a day: fewest", "mean", "most")
+    line(*(f"{summary(rates):.1f}" for summary in (np.min, np.mean, np.max)))
 
 
 def main() -> None:
-    run_parts(__doc__, turing, generated, quiet, servers)
+    run_parts(__doc__, turing, pump, generated, quiet, wandering, servers)
 
 
 if __name__ == "__main__":

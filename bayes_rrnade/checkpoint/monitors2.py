@@ -31,7 +31,13 @@ def _incidents(arrays: Arrays) -> Arrays:
 
 
 def _changes(arrays: Arrays) -> Arrays:
-    return _taken(arrays, "segments.")
+    """Where each segment began. The means of blocks are made again, as far back as the history goes."""
+    old = _taken(arrays, "segments.")
+    if not old:
+        return {}
+    first_row, what, sign, related_until = old["columns"].T
+    kept = {"first_row": first_row, "last_since": first_row, "last_what": what, "last_sign": sign}
+    return kept | {"related_until": related_until, "reported": old["status"][3:]}
 
 
 def _of_rows(arrays: Arrays) -> Arrays:

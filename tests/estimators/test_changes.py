@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from bayes_rrnade import Classifier, DensityEstimator, Regressor, load
 from experiments.steps import quiet_month
@@ -109,6 +110,58 @@ def test_cycles_and_nightly_jobs_are_no_changes_after_three_days(clock):
 def test_a_habit_does_not_hide_a_larger_shift():
     values = quiet_month(0, days=7)["batch"].to_numpy() + 40 * (np.arange(7 * DAY) >= 9500)
     assert [change["since"] for change in changes(values) if change["row"] > 3 * DAY] == [9500]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("rows", [50, 150, 700])
+def test_every_bend_of_a_trend_is_found(rows, seed):
+    slopes = np.repeat([0, 1, -0.7, 0, 1.3], rows) * 40 / rows
+    found = changes(normal(5 * rows, seed) + slopes.cumsum())
+    assert [change["since"] for change in found] == pytest.approx(rows * np.arange(1, 5), abs=rows / 8)
+    assert [change["directions"] for change in found] == [["up"], ["down"], ["up"], ["up"]]
+
+
+def clocked(values, a_day):
+    time = pd.date_range("2024-03-04", periods=len(values), freq=pd.Timedelta(days=1) / a_day)
+    return changes(pd.DataFrame({"time": time, "y": values}), time="time")
+
+
+@pytest.mark.parametrize("a_day", [24, 48, 96, 144, 288, DAY])
+@pytest.mark.parametrize(("opens", "closes", "noise"), [(8, 17, 2), (6, 22, 8), (20, 24, 0.1)])
+def test_opening_hours_are_no_changes_from_the_third_day_but_a_new_level_is(a_day, opens, closes, noise):
+    day, hour = np.divmod(np.arange(12 * a_day) * 24 / a_day, 24)
+    values = 80 * ((opens <= hour) & (hour < closes)) + noise * normal(len(day), opens) + 300 * (day >= 10)
+    began = [change["since"] / a_day for change in clocked(values, a_day)]
+    assert [since for since in began if since >= 2] == [pytest.approx(10, abs=0.1)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("a_day", "growth"), [(24, 80), (96, -40), (288, 15), (288, 300), (DAY, 80)])
+def test_a_leak_under_a_daily_cycle_is_reported_within_days_and_not_daily(a_day, growth, seed):
+    day = np.arange(25 * a_day) / a_day
+    values = 40 * np.cos(2 * np.pi * day) + 8 * normal(len(day), seed) + growth * np.maximum(day - 12, 0)
+    first, *others = (change for change in clocked(values, a_day) if change["since"] > 3 * a_day)
+    assert 11 < first["since"] / a_day < first["row"] / a_day < 16 and len(others) <= 1
+    assert first["directions"] == ["up" if growth > 0 else "down"]
+
+
+@pytest.mark.parametrize("spike", [[5], [5, 3, 1], [9, 9, 4, 2, 1]])
+def test_a_spike_in_a_constant_is_no_change(spike):
+    assert changes(np.concatenate([np.zeros(700), spike, np.zeros(700)])) == []
+
+
+@pytest.mark.parametrize("scales", [(1, 1), (1, 5)])
+def test_a_move_is_news_twice_and_then_a_habit(scales):
+    high = np.arange(9000) // 700 % 2
+    values = normal(9000) * np.take(scales, high) + 6 * high * (scales[1] == 1)
+    found = changes(pd.DataFrame({"y": values, "other": normal(9000, seed=1)}))
+    assert [change["since"] for change in found] == pytest.approx([700, 1400, 2100, 2800], abs=10)
+
+
+@pytest.mark.parametrize("phi", [0.5, 0.9, 0.98])
+def test_a_long_autocorrelated_stream_falls_quiet(phi):
+    found = changes(lfilter([1], [1, -phi], normal(20_000, seed=3)))
+    assert sum(change["since"] > 1000 for change in found) <= 1
 
 
 def test_a_regressor_reports_a_new_relation_and_not_a_new_input():

@@ -1,49 +1,52 @@
-"""The one-pass search for a split, against least squares at every place and for every kind of noise."""
+"""The one-pass search for a split, against least squares at every place and for every persistence."""
 
 import numpy as np
 import pytest
 
-from bayes_rrnade.kernels.runtime.records import view
 from bayes_rrnade.monitor.changes import splits
-from tests.kernels.entries import on_records
+from bayes_rrnade.monitor.changes.splits import BEND, STEP, STEP_ON_LINE
+from tests.kernels.entries import callable_kernel
 
-COST, LEAST = 4.0, 6
-
-
-@on_records
-def best_splits(y, scratch, shapes):
-    return splits.best_splits(y, 0, LEAST, COST, 0.0, scratch, view(splits.Shapes, shapes))
+COST, PERSISTENCE, T = 3.0, 0.9, np.arange(50)
+SIGNALS = {STEP: 8.0 * (T >= 30), STEP_ON_LINE: T - 9.0 * (T >= 30), BEND: np.abs(T - 20.0)}
 
 
-def whitener(noise, n):
-    (a1, a2, b1, b2), back = noise, np.eye(n, k=-1)
-    twice = back @ back
-    return np.linalg.solve(np.eye(n) - b1 * back - b2 * twice, np.eye(n) - a1 * back - a2 * twice)
+@callable_kernel
+def best_split(y, floor):
+    return splits.best_split(y, PERSISTENCE, floor, COST)
 
 
-def best_fit(y, filters, *shapes):
-    """The least squares that are left, after a line's price, and the last coefficient."""
-    n, fits = len(y), []
-    for f in filters:
-        for line in (0, 1):
-            x = f @ np.column_stack([np.ones(n), *[np.arange(n)] * line, *shapes])
-            beta = np.linalg.lstsq(x, f @ y, rcond=None)[0]
-            fits.append((np.sum((f @ y - x @ beta) ** 2) * np.exp(2 * COST * line / n), beta[-1]))
-    return min(fits)
+@callable_kernel
+def fit(y, at, shape):
+    return splits.fit(y, at, shape)
 
 
-@pytest.mark.parametrize("sums", [0, 1, 2])
-def test_the_best_step_and_bend_are_those_of_least_squares(sums):
-    n, t = 50, np.arange(50)
-    y, filters = np.random.default_rng(sums).standard_normal(n), [whitener(f, n) for f in splits.NOISES]
-    for _ in range(sums):
-        y = y.cumsum()
-    y += 3 * (t >= 30)
-    shapes = splits.new_shapes()
-    for earlier in (y[:40], y[::-1].copy()):  # What these leave in `shapes` must do no harm.
-        best_splits(earlier, np.zeros(8 * n), shapes)
-    *found, _ = best_splits(y, np.zeros(8 * n), shapes)
-    for split, shape in zip(found, (lambda k: t >= k, lambda k: np.maximum(t - k + 1, 0)), strict=True):
-        (left, size), at = min((best_fit(y, filters, shape(k)), k) for k in range(LEAST, n))
-        evidence = n / 2 * np.log(best_fit(y, filters)[0] / left)
-        assert (split.evidence, split.at, split.size) == pytest.approx((evidence, at, size))
+def terms(at, shape):
+    return (
+        [at <= T] if shape == STEP else [T - at + 1, np.maximum(T - at + 1, 0) if shape == BEND else at <= T]
+    )
+
+
+def least_squares(y, floor, *columns):
+    x, left = np.column_stack([np.ones(len(y)), *columns]), []
+    for phi in PERSISTENCE * splits.PERSISTENCES:
+        squares = np.linalg.lstsq(x[1:] - phi * x[:-1], y[1:] - phi * y[:-1], rcond=None)[1][0]
+        left.append(squares + (len(y) - 1) * floor * (1 + phi**2))
+    return min(left)
+
+
+@pytest.mark.parametrize("floor", [0.0, 0.5])
+@pytest.mark.parametrize("shape", SIGNALS)
+def test_the_best_split_and_its_fit_are_those_of_least_squares(shape, floor):
+    noise, price = np.random.default_rng(shape).standard_normal(len(T)), np.exp(2 * COST / (len(T) - 1))
+    y = SIGNALS[shape] + np.convolve(noise, 0.5**T)[: len(T)]
+    left, at = min((least_squares(y, floor, *terms(k, shape)), k) for k in T[3:])
+    left *= price ** {STEP: 0, BEND: 1, STEP_ON_LINE: 2}[shape]
+    unsplit = min(least_squares(y, floor), price * least_squares(y, floor, T))
+    assert best_split(y, floor) == pytest.approx((np.log(unsplit / left) / 2, at, shape))
+
+    x = np.column_stack([np.ones(len(T)), *terms(at, shape)])
+    (beta, (split,)), (whole,) = np.linalg.lstsq(x, y)[:2], np.linalg.lstsq(x[:, :-1], y)[1]
+    assert fit(y, at, shape) == pytest.approx(
+        (beta[0], beta[1] * (shape != STEP), beta[-1], 1 - split / whole)
+    )

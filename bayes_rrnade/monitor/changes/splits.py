@@ -1,13 +1,10 @@
-"""Where a stretch of values is best split in two: by a step, or by a bend.
+"""One segment against two: where a window is best split by a step or a bend, and what the two sides are.
 
-Unsplit, the values are a constant or a line, plus noise. What looks like a step in white noise is everyday
-in a random walk, so each of the eight lanes holds one kind of noise, and either side of the comparison takes
-the kind that suits it best. A kind is the filter F that would make it white:
-
-    eₜ = yₜ - a₁·yₜ₋₁ - a₂·yₜ₋₂ + b₁·eₜ₋₁ + b₂·eₜ₋₂
-
-Every split is tried in one backward pass, since ⟨e, F·step at k⟩ is the sum of Fᵀe from k on, and
-⟨e, F·bend at k⟩ is the sum of those sums.
+Unsplit, the values are a constant or a line, plus AR(1) noise. What looks like a step in white noise is
+everyday in a random walk, so each of the eight lanes has one persistence φ, and either side of the comparison
+takes the one that suits it best. The fits are least squares on zₜ = yₜ - φ·yₜ₋₁ (Cochrane and Orcutt 1949).
+There a step at k is 1 at k and 1 - φ after it, and a bend at k is the sum of the steps from k on, so one
+backward pass tries every split.
 """
 
 import math
@@ -16,217 +13,93 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.runtime.jit import inline, kernel
-from ...kernels.runtime.records import Array3, Array4, Ints
-from ...kernels.runtime.simd import (
-    LANES,
-    Lanes,
-    if_equal,
-    if_less,
-    largest,
-    load,
-    minimum,
-    smallest,
-    splat,
-    store,
-    zeros,
-)
+from ...kernels.runtime.simd import LANES, Lanes, if_equal, if_less, largest, load, minimum, smallest, splat
+from .windows import mean
 
-POINTS = 256  # The longest stretch. More would find smaller changes, where a line is a worse fit.
-# a₁, a₂, b₁, b₂ of each kind of noise.
-NOISES = (
-    (0.0, 0.0, 0.0, 0.0),  # White.
-    (0.45, 0.0, 0.0, 0.0),  # Two autoregressions.
-    (0.8, 0.0, 0.0, 0.0),
-    (1.0, 0.0, 0.0, 0.0),  # A random walk,
-    (1.0, 0.0, 0.65, 0.0),  # and one under white noise.
-    (1.6, -0.6, 0.0, 0.0),  # A walk whose steps persist.
-    (2.0, -1.0, 0.0, 0.0),  # A slope that walks,
-    (2.0, -1.0, 1.8, -0.81),  # and one under white noise: any smooth curve.
-)
-_FIRST_WALK = 2  # The kinds from this one on stray far from their line.
-_EXACT = 1e-9  # Of the unsplit squares: the least that a split leaves, so that a perfect one stays finite.
-_FILTERS = np.array(NOISES).T.copy().ravel()
-# Of F·shape: its product with v, and the inverse of its square once a constant, or a line, is taken out.
-_ALONG, _PER_FLAT, _PER_SLOPED = range(3)
-_STEPPED, _BENT = range(2)
-_LANE = np.arange(float(LANES))
-
-
-def _responses() -> tuple[np.ndarray, np.ndarray]:
-    """F·step and F·bend at lags 0 to POINTS - 1, each [POINTS·8]."""
-    (a1, a2, b1, b2), step = np.array(NOISES).T, np.zeros((POINTS + 2, LANES))
-    for t in range(POINTS):
-        step[t + 2] = 1 - a1 * (t > 0) - a2 * (t > 1) + b1 * step[t + 1] + b2 * step[t]
-    step[np.abs(step) < 1e-30] = 0.0  # Or their squares would be subnormal.
-    return step[2:].ravel(), step[2:].cumsum(axis=0).ravel()
-
-
-_STEP, _BEND = _responses()
+STEP, STEP_ON_LINE, BEND = range(3)
+PERSISTENCES = 1 - np.linspace(1, 0, LANES) ** 1.5  # Each lane's φ, as a share of the highest.
 
 
 class Split(NamedTuple):
-    evidence: float  # The log of the likelihood ratio to the unsplit values.
+    evidence: float  # The log likelihood ratio to the unsplit values, for each point.
     at: int  # The first point of the second part.
-    size: float  # Of the step, or of the slope's change.
-    slope: float  # Before it.
-    wanders: bool  # Whether the noise that is left is of a kind that strays far.
+    shape: int
 
 
 class Fit(NamedTuple):
-    """Of the unsplit values."""
+    """Of a split, by ordinary least squares."""
 
-    flat: Lanes  # The squares that a constant leaves,
-    sloped: Lanes  # and a line, before they are multiplied by its price.
-    price: float
-    slope: Lanes
-    vv: Lanes
-
-
-class Shapes(NamedTuple):
-    """What a split at each point is, whatever the values. Most stretches are as long as the last."""
-
-    points: Ints  # [1] For which `table` was made.
-    table: Array4  # [POINTS, 2, 3, 8] For a step and for a bend, the entries named above.
-    products: Array3  # [POINTS, 2, 8] Scratch: each one's product with e.
-
-
-def new_shapes() -> Shapes:
-    return Shapes(np.zeros(1, np.int64), zeros(POINTS, 2, 3, LANES), zeros(POINTS, 2, LANES))
+    level: float  # At the last point before it.
+    slope: float  # Before it, for each point.
+    size: float  # Of the step, or of the slope's change.
+    explained: float  # The share that it takes of the unsplit squares.
 
 
 @inline
-def _filters() -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    return load(_FILTERS, 0), load(_FILTERS, LANES), load(_FILTERS, 2 * LANES), load(_FILTERS, 3 * LANES)
+def _keep_least(best: tuple[Lanes, Lanes], squares: Lanes, k: int) -> tuple[Lanes, Lanes]:
+    return minimum(best[0], squares), if_less(squares, best[0], float(k), best[1])
+
+
+@inline
+def _least(best: tuple[Lanes, Lanes]) -> tuple[float, int]:
+    squares = smallest(best[0])
+    return squares, int(largest(if_equal(best[0], squares, best[1], 0.0)))
 
 
 @kernel
-def whiten(y: np.ndarray, e: np.ndarray) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
-    """Fill `e` [points·8] with what a constant and a line leave of F·y.
+def best_split(y: np.ndarray, persistence: float, floor: float, cost: float) -> Split:
+    """The likeliest split, with φ at most `persistence`, as if `y` had white noise of variance `floor` added.
 
-    With u = F·constant, and v = F·line - overlap·u at a right angle to it, returns ⟨u, u⟩, ⟨v, v⟩, the
-    overlap, the line's slope, and ⟨e, e⟩.
+    With the variance fitted, the log likelihood ratio is log(unsplit squares/split squares)/2 a point. A line
+    pays `cost` nats, and a step on a line twice that: one odd increment of a wandering series looks like one.
     """
-    a1, a2, b1, b2 = _filters()
-    e1 = e2 = uu = uv = vv = eu = ev = squares = splat(0.0)
-    y1 = y2 = 0.0
-    for t in range(len(y)):
-        u, v = load(_STEP, t * LANES), load(_BEND, t * LANES)
-        e1, e2 = y[t] - a1 * y1 - a2 * y2 + b2 * e2 + b1 * e1, e1
-        y1, y2 = y[t], y1
-        store(e1, e, t * LANES)
-        uu, uv, vv, eu, ev = uu + u * u, uv + u * v, vv + v * v, eu + e1 * u, ev + e1 * v
-    overlap = uv / uu
-    vv = vv - overlap * uv
-    slope = (ev - overlap * eu) / vv
-    level = eu / uu - slope * overlap
-    for at in range(0, len(y) * LANES, LANES):
-        left = load(e, at) - level * load(_STEP, at) - slope * load(_BEND, at)
-        store(left, e, at)
-        squares = squares + left * left
-    return uu, vv, overlap, slope, squares
+    n, phi, zero = len(y) - 1, persistence * load(PERSISTENCES, 0), splat(0.0)
+    middle, tt, price, rest = (n + 1) / 2, n * (n * n - 1) / 12, math.exp(2 * cost / n), 1 - phi
+    centre = zt = zz = zero
+    for t in range(1, n + 1):
+        z = y[t] - phi * y[t - 1]
+        centre, zt, zz = centre + z * (1 / n), zt + z * (t - middle), zz + z * z
+    flat = zz - n * centre * centre + n * floor * (1 + phi * phi)
+    slope, sloped = zt / tt, flat - zt * zt / tt
+
+    # Products of the step s and the bend b with the centred z, with 1, with centred time, and with itself.
+    later_z = bz = b1 = bt = bb = zero
+    steps = steps_on_line = bends = (splat(np.inf), zero)
+    for k in range(n, 2, -1):
+        z, later = y[k] - phi * y[k - 1] - centre, n - k
+        sz, s1, st = z + rest * later_z, 1 + rest * later, k - middle + rest * (later * k / 2)
+        later_z, bz, b1, bt, bb = later_z + z, bz + sz, b1 + s1, bt + st, bb + s1 * s1
+        ss = 1 + rest * rest * later - s1 * s1 * (1 / n)
+        step, bend = sz - slope * st, bz - slope * bt
+        steps = _keep_least(steps, flat - sz * sz / ss, k)
+        steps_on_line = _keep_least(steps_on_line, sloped - step * step / (ss - st * st * (1 / tt)), k)
+        bends = _keep_least(bends, sloped - bend * bend / (bb - b1 * b1 * (1 / n) - bt * bt * (1 / tt)), k)
+
+    (left, at), shape = _least(steps), STEP
+    if _least(bends)[0] < left:  # Before its price, or the first rows of a bend would pass for a step.
+        left, at, shape = price * _least(bends)[0], _least(bends)[1], BEND
+    if price * price * _least(steps_on_line)[0] < left:
+        left, at, shape = price * price * _least(steps_on_line)[0], _least(steps_on_line)[1], STEP_ON_LINE
+    return Split(math.log(smallest(minimum(flat, price * sloped)) / left) / 2, at, shape)
 
 
 @inline
-def _in_best_lane(squares: Lanes, values: Lanes) -> float:
-    return largest(if_equal(squares, smallest(squares), values, -np.inf))
-
-
-@inline
-def _back(given: Lanes, past: tuple[Lanes, Lanes, Lanes, Lanes]) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """One step backwards: two states of Fᵀ's recursion, and the products with a step and a bend."""
-    (a1, a2, b1, b2), (last, before, step, bend) = _filters(), past
-    state = given + b2 * before + b1 * last
-    step += state - a1 * last - a2 * before
-    return state, last, step, bend + step
-
-
-@inline
-def _tabulate(line: np.ndarray, square: Lanes, with_u: Lanes, with_v: Lanes, uu: Lanes, vv: Lanes) -> None:
-    on_flat = square - with_u * with_u / uu
-    store(with_v, line, _ALONG)
-    store(1 / on_flat, line, _PER_FLAT)
-    store(1 / (on_flat - with_v * with_v / vv), line, _PER_SLOPED)
+def rise(t: int, at: int, shape: int) -> float:
+    """A split of size 1, at point t."""
+    return 0.0 if t < at else t - at + 1.0 if shape == BEND else 1.0
 
 
 @kernel
-def _shape(shapes: Shapes, n: int, uu: Lanes, vv: Lanes, overlap: Lanes) -> None:
-    steps = bends = zero = splat(0.0)
-    u = v = (zero, zero, zero, zero)
-    for k in range(n - 1, 0, -1):
-        u = _back(load(_STEP, k * LANES), u)
-        v = _back(load(_BEND, k * LANES) - overlap * load(_STEP, k * LANES), v)
-        step, bend = load(_STEP, (n - 1 - k) * LANES), load(_BEND, (n - 1 - k) * LANES)
-        steps, bends = steps + step * step, bends + bend * bend
-        _tabulate(shapes.table[k, _STEPPED], steps, u[2], v[2], uu, vv)
-        _tabulate(shapes.table[k, _BENT], bends, u[3], v[3], uu, vv)
-    shapes.points[0] = n
-
-
-@inline
-def _left(line: np.ndarray, product: Lanes, fit: Fit) -> tuple[Lanes, Lanes]:
-    """The squares that a split leaves without a line, and with one, given its `product` with e."""
-    whole = product + fit.slope * load(line, _ALONG)
-    with_line = fit.price * (fit.sloped - product * product * load(line, _PER_SLOPED))
-    return fit.flat - whole * whole * load(line, _PER_FLAT), with_line
-
-
-@kernel
-def _best(table: np.ndarray, shape: int, products: np.ndarray, least: int, spent: int, fit: Fit) -> Split:
-    """The split that leaves the least squares. With the variance fitted, the likelihood ratio is
-    (unsplit/left)^(points/2).
-    """
-    n, left, at = len(products), splat(np.inf), splat(0.0)
-    for k in range(n - 1, least - 1, -1):
-        without, with_line = _left(table[k, shape], load(products, k, shape), fit)
-        less = minimum(without, with_line)
-        left, at = minimum(left, less), if_less(less, left, float(k), at)
-    unsplit = smallest(minimum(fit.flat, fit.price * fit.sloped))
-    if not smallest(left) < unsplit:
-        return Split(0.0, 0, 0.0, 0.0, False)
-    evidence = 0.5 * (n - spent) * math.log(unsplit / max(smallest(left), _EXACT * unsplit))
-    k = int(_in_best_lane(left, at))
-    line, product = table[k, shape], load(products, k, shape)
-    (without, with_line), tilted = _left(line, product, fit), product * load(line, _PER_SLOPED)
-    level = (product + fit.slope * load(line, _ALONG)) * load(line, _PER_FLAT)
-    size = _in_best_lane(left, if_less(with_line, without, tilted, level))
-    slope = if_less(with_line, without, fit.slope - tilted * load(line, _ALONG) / fit.vv, 0.0)
-    return Split(
-        evidence, k, size, _in_best_lane(left, slope), _in_best_lane(left, load(_LANE, 0)) >= _FIRST_WALK
-    )
-
-
-@kernel
-def _ruled_out(y: np.ndarray, doubt: float, e: np.ndarray) -> Lanes:
-    """Infinite for the kinds of noise that fit `y` worse than the best by over `doubt` nats, and else 0."""
-    squares = whiten(y, e)[-1]
-    return if_less(smallest(squares) * math.exp(2 * doubt / len(y)) + _EXACT, squares, np.inf, 0.0)
-
-
-@kernel
-def best_splits(
-    y: np.ndarray, spent: int, least: int, cost: float, doubt: float, e: np.ndarray, shapes: Shapes
-) -> tuple[Split, Split, int]:
-    """The best step and the best bend with `least` points before them, and the likeliest kind of noise.
-
-    `spent` parameters have been fitted to `y` already, and a line pays `cost` nats. `e` is scratch space.
-    With a `doubt`, the noise must be of a kind that fits the older half to within so many nats. Otherwise
-    a gradual shift would pass for a walk, in values that never walked before.
-    """
-    n, zero = len(y), splat(0.0)
-    barred = _ruled_out(y[: n // 2], doubt, e) if doubt else zero
-    uu, vv, overlap, slope, sloped = whiten(y, e)
-    if shapes.points[0] != n:
-        _shape(shapes, n, uu, vv, overlap)
-    fit = Fit(
-        sloped + barred + slope * slope * vv, sloped + barred, math.exp(2 * cost / (n - spent)), slope, vv
-    )
-    past, products = (zero, zero, zero, zero), shapes.products[:n]
-    for k in range(n - 1, least - 1, -1):
-        past = _back(load(e, k * LANES), past)
-        store(past[2], products, k, _STEPPED)
-        store(past[3], products, k, _BENT)
-    return (
-        _best(shapes.table, _STEPPED, products, least, spent, fit),
-        _best(shapes.table, _BENT, products, least, spent, fit),
-        int(max(_in_best_lane(minimum(fit.flat, fit.price * fit.sloped), load(_LANE, 0)), 0.0)),
-    )
+def fit(y: np.ndarray, at: int, shape: int) -> Fit:
+    n, centre, middle = len(y), mean(y), (len(y) - 1) / 2
+    s1 = ss = st = sy = ty = yy = 0.0
+    for t in range(n):
+        s, value = rise(t, at, shape), y[t] - centre
+        s1, ss, st, sy = s1 + s, ss + s * s, st + s * (t - middle), sy + s * value
+        ty, yy = ty + (t - middle) * value, yy + value * value
+    per_tt = 0.0 if shape == STEP else 12 / (n * (n * n - 1))
+    product = sy - st * ty * per_tt
+    size = product / (ss - s1 * s1 / n - st * st * per_tt)
+    slope = (ty - size * st) * per_tt
+    level = centre - size * s1 / n + slope * (at - 1 - middle)
+    return Fit(level, slope, size, size * product / (yy - ty * ty * per_tt))
