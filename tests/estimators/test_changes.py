@@ -51,6 +51,14 @@ def test_a_step_shows_under_a_larger_cycle():
     assert change["what"] == "level" and abs(change["since"] - 250) <= 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("period", [7, 12])
+def test_a_bend_shows_under_a_cycle(period, seed):
+    t = np.arange(500)
+    (change,) = changes(normal(500, seed) + 3 * np.sin(2 * np.pi * t / period) + np.maximum(t - 300, 0) / 15)
+    assert change["directions"] == ["up"] and abs(change["since"] - 300) <= 30
+
+
 def test_a_constant_that_moves_is_a_change():
     (change,) = changes(np.repeat([7.0, 3.0], [700, 200]))
     assert (change["since"], change["before"], change["after"]) == (700, pytest.approx(7), pytest.approx(3))

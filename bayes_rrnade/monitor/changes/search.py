@@ -157,7 +157,7 @@ def _is_habit(g: Changes, r: ScoredRows, i: int, j: int, v: Verdict, view: int, 
     plain = now.size if view == _ROWS and not len(r.given) else size  # With the cycle's own part in it.
     for period in r.period[i]:
         lag = int(period + 0.5) if period > 0 else 0
-        if 0 < lag <= since - oldest:
+        if after <= lag <= since - oldest:  # A shorter turn ago, the move itself was under way.
             then = _fit_earlier(
                 w, h, r.modelled[j], max(since - before - lag, oldest), since - lag, row - lag, v
             )

@@ -11,6 +11,7 @@ from ...kernels.runtime.numerics import clamp, fill
 POINTS = 256  # In a window. More would find smaller changes, where a line is a worse fit.
 _ROUNDING = 1e-11  # Of the values' size. A window that varies by less is constant.
 _LEAST_T2 = 16.0  # The squared t statistic at which an input's effect is taken out.
+_SPARE_TURNS = 4  # Of fewer, none is left out: a phase that is seen once would seem to have no noise.
 _PASSES = 2  # Over the inputs, one at a time. The second mends most of what their correlation spoils.
 
 
@@ -154,7 +155,7 @@ def take_out_cycle(y: np.ndarray, lines: np.ndarray, period: float, cut: int, sp
         if 0 < start == t - phases // 2:
             around += (y[start + phases - 1] - y[start - 1]) / phases
         phase = phase_of[t] = int((lines[t] - lines[0]) / period * phases + 0.5) % phases
-        if not start < cut < start + phases:
+        if n < _SPARE_TURNS * phases or not start < cut < start + phases:
             mass[phase], count[phase] = mass[phase] + y[t] - around, count[phase] + 1
     for t in range(n):
         y[t] -= mass[int(phase_of[t])] / max(count[int(phase_of[t])], 1.0)
