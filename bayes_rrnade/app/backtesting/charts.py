@@ -7,10 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import PercentFormatter
 
 from ...estimators.values import timestamp
-from ..report.drawing import BLUE, INK, MUTED, ORANGE, PALE, legend, short
+from ..report.drawing import (
+    BLUE,
+    INK,
+    MUTED,
+    ORANGE,
+    PALE,
+    are_dates,
+    as_dates,
+    legend,
+    panels,
+    short,
+    time_axis,
+)
 from .series import LAST, MODEL, SEASONAL
 from .tally import COVERAGE, LOSS, MASE, Example, Tally, means
 
@@ -23,13 +35,16 @@ _MOST_POINTS = 400  # Of a line by step.
 _MOST_MARKED = 30
 
 
-def _lines(axes: Axes, x: Any, table: np.ndarray, methods: Sequence[str]) -> None:
+def _lines(axes: Axes, x: np.ndarray, counted: str, table: np.ndarray, methods: Sequence[str]) -> None:
     for i, method in enumerate(methods):
         axes.plot(x, table[:, i], marker="." if len(x) <= _MOST_MARKED else "", **_LOOKS[method])
     axes.margins(x=0.02, y=0.1)
     axes.set_ylim(bottom=0)
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    time_axis(axes, x, counted)
+
+
+def _places(times: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return as_dates(times) if are_dates(times) and (np.diff(times) > 0).all() else counts
 
 
 def _keys(methods: Sequence[str]) -> dict[str, Any]:
@@ -38,11 +53,11 @@ def _keys(methods: Sequence[str]) -> dict[str, Any]:
 
 def draw_steps(figure: Any, tally: Tally) -> None:
     starts = np.arange(0, tally.horizon, -(-tally.horizon // _MOST_POINTS))
-    table, grid = means(np.add.reduceat(tally.steps, starts)), figure.subplots(1, 3)
+    table, grid = means(np.add.reduceat(tally.steps, starts)), panels(figure, 3)
     titles = {MASE: "MASE", LOSS: "Quantile loss", COVERAGE: "In the 80% intervals"}
     for axes, (which, title) in zip(grid, titles.items(), strict=True):
-        _lines(axes, starts + 1, table[:, :, which], tally.methods)
-        axes.set(title=title, xlabel="steps ahead")
+        _lines(axes, starts + 1, "steps ahead", table[:, :, which], tally.methods)
+        axes.set_title(title)
     grid[-1].axhline(0.8, color=INK, linewidth=0.8, linestyle=":")
     grid[-1].set_ylim(0, 1.02)
     grid[-1].yaxis.set_major_formatter(PercentFormatter(1))
@@ -51,34 +66,32 @@ def draw_steps(figure: Any, tally: Tally) -> None:
 
 def draw_blocks(figure: Any, tally: Tally) -> None:
     axes, blocks = figure.subplots(), tally.blocks[None]
-    _lines(axes, list(blocks), means(np.array(list(blocks.values())))[:, :, MASE], tally.methods)
-    axes.set(xlabel="row of the origins", ylabel="MASE")
+    x = _places(np.array(list(tally.block_times.values())), np.array(list(blocks)))
+    _lines(axes, x, "row of the origins", means(np.array(list(blocks.values())))[:, :, MASE], tally.methods)
+    axes.set_ylabel("MASE")
     legend(figure, _keys(tally.methods))
 
 
 def draw_examples(figure: Any, examples: Sequence[tuple[str, Example]], methods: Sequence[str]) -> None:
-    grid = figure.subplots(len(examples), sharex=True, squeeze=False)[:, 0]
+    grid = figure.subplots(len(examples), squeeze=False)[:, 0]
     for axes, (kind, example) in zip(grid, examples, strict=True):
-        ahead, deciles = np.arange(1, len(example.actual) + 1), example.guesses[MODEL].quantiles
-        alone = len(ahead) == 1
+        data, past = np.r_[example.past, example.actual], len(example.past)
+        x = _places(example.times, np.arange(len(data)) - past + 1)
+        ahead, deciles, alone = x[past:], example.guesses[MODEL].quantiles, len(example.actual) == 1
         axes.fill_between(ahead, deciles[0], deciles[-1], color=PALE, linewidth=8 * alone)
         for method in methods:
             axes.plot(ahead, example.guesses[method].point, marker="." * alone, **_LOOKS[method])
-        data = np.r_[example.past, example.actual]
-        rows = np.arange(len(data)) - len(example.past) + 1
-        axes.plot(rows, data, ".-", color=INK, linewidth=0.9, markersize=2.5, zorder=4)
-        axes.axvline(0, color=MUTED, linewidth=0.8, linestyle=":")
+        axes.plot(x, data, ".-", color=INK, linewidth=0.9, markersize=2.5, zorder=4)
+        axes.axvline(x[past - 1], color=MUTED, linewidth=0.8, linestyle=":")
         axes.margins(x=0.01)
         axes.set_title(f"{kind}: {_place(example)} (MASE {example.mase:.2f})")
-    grid[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
-    grid[-1].set_xlabel("steps after the origin")
+        time_axis(axes, x, "steps after the origin")
     data_key = {"data": Line2D([], [], color=INK, linewidth=0.9)}
     legend(figure, data_key | _keys(methods) | {"the model's 80% interval": Patch(color=PALE)})
 
 
 def _place(example: Example) -> str:
     whose = "" if example.key is None else f" of {short(example.key)}"
-    when = (
-        "" if np.isnan(example.time) else f", {timestamp(example.time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    )
+    time = example.times[len(example.past) - 1]
+    when = "" if np.isnan(time) else f", {timestamp(time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     return f"{short(example.column)}{whose} after {example.origin:,} rows{when}"

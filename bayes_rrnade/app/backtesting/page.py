@@ -38,7 +38,7 @@ def _examples(tally: Tally) -> Markup:
     examples = [("Latest", example) for example in tally.latest[:_MOST_EXAMPLES]]
     if tally.worst and all(tally.worst is not example for _, example in examples):
         examples.append(("Worst", tally.worst))
-    picture = chart("Forecasts", 0.7 + 1.9 * len(examples), draw_examples, examples, tally.methods)
+    picture = chart("Forecasts", 0.5 + 2.2 * len(examples), draw_examples, examples, tally.methods)
     return section(
         "Forecasts, and what came", "Each was made from the rows left of the dotted line.", picture
     )

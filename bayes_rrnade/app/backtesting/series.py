@@ -35,7 +35,7 @@ class Trial:
     """The forecasts from one origin, and what came."""
 
     origin: int
-    time: float  # Of the last row before it; NaN without a clock.
+    times: np.ndarray  # Of the past and of the steps, in seconds; NaN without a clock.
     columns: list[Any]
     known: list[Any]  # The inputs of the steps ahead that the model was given.
     season: int  # 1 if there is none, or if the past is too short for it.
@@ -123,6 +123,5 @@ class Series:
         guesses = {MODEL: Guess(deciles[len(LEVELS) // 2], deciles), LAST: past.repeat(1)}
         guesses[SEASONAL] = past.repeat(season) if season > 1 else guesses[LAST]
         inputs, origin = [name for name in known if name != self._time], self._model.rows_seen
-        return Trial(
-            origin, before[-1, -1], columns, inputs, season, before[:, :-1], scale, after[:, :-1], guesses
-        )
+        times = np.append(before[:, -1], after[:, -1])
+        return Trial(origin, times, columns, inputs, season, before[:, :-1], scale, after[:, :-1], guesses)

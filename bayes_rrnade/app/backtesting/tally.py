@@ -21,7 +21,7 @@ class Example(NamedTuple):
     key: Any
     column: Any
     origin: int
-    time: float
+    times: np.ndarray  # Of `past` and `actual`.
     mase: float
     past: np.ndarray
     actual: np.ndarray
@@ -59,6 +59,7 @@ class Tally:
         self.columns: dict[Any, np.ndarray] = defaultdict(_no_sums)
         # By key, and then by the first row of a stretch of origins. Only neighbours share scored values.
         self.blocks: dict[Any, dict[int, np.ndarray]] = {key: defaultdict(_no_sums) for key in origins}
+        self.block_times: dict[int, float] = {}  # Without keys, the time of each block's first origin.
         self.seasons: Counter[int] = Counter()  # Origins, by their season.
         self.known: dict[Any, None] = {}
         self.passed_over = 0  # Origins from which nothing could be scored.
@@ -84,7 +85,9 @@ class Tally:
             self.passed_over += 1
             return
         self.steps += scores.sum(axis=1)
-        self.blocks[key][self._block(key, trial.origin)] += scores.sum(axis=(0, 1))
+        self.blocks[key][block := self._block(key, trial.origin)] += scores.sum(axis=(0, 1))
+        if key is None:
+            self.block_times.setdefault(block, trial.times[-self.horizon - 1])
         self.seasons[trial.season] += 1
         self.known |= dict.fromkeys(trial.known)
         examples = []
@@ -104,6 +107,5 @@ class Tally:
     def _example(self, key: Any, trial: Trial, j: int, mase: float) -> Example:
         past = trial.past[-np.clip(2 * self.horizon, *_SHOWN_ROWS) :, j].copy()
         guesses = {name: Guess(g.point[:, j], g.quantiles[:, :, j]) for name, g in trial.guesses.items()}
-        return Example(
-            key, trial.columns[j], trial.origin, trial.time, mase, past, trial.actual[:, j], guesses
-        )
+        times = trial.times[-len(past) - self.horizon :].copy()
+        return Example(key, trial.columns[j], trial.origin, times, mase, past, trial.actual[:, j], guesses)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,8 +12,9 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
 from ...estimators.values import timestamp
 from .html import plain, tag
@@ -20,7 +22,11 @@ from .recorder import Recorder
 
 INK, MUTED, GRID = "#1f2937", "#6b7280", "#e8eaee"
 BLUE, PALE, RED, ORANGE, GREEN, PURPLE = "#2563eb", "#bcd3fb", "#dc2626", "#e08a00", "#0f8f6f", "#9350c8"
-WIDTH = 10.5  # Inches.
+WIDTH, _PHONE_WIDTH = 10.5, 4.0  # Inches.
+# For ticks a year, a month, a day, an hour, a minute and a second apart.
+_DATES = "%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"
+_FIRST_DATES = "%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"
+_YEARS = "", "%Y", "%Y", "%Y", "%d %b %Y", "%d %b %Y"
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -49,7 +55,6 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "svg.fonttype": "none",  # Text stays text, in any script that the browser knows.
-    "svg.hashsalt": "bayes_rrnade",
 }
 
 
@@ -63,25 +68,53 @@ def styled() -> Iterator[None]:
 
 
 def chart(description: str, height: float, draw: Callable[..., None], *arguments: Any) -> Markup:
-    """``draw(figure, *arguments)`` as inline SVG."""
-    with styled():
-        figure, text = Figure((WIDTH, height), layout="constrained"), io.StringIO()
-        draw(figure, *arguments)
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    """``draw(figure, *arguments)`` as inline SVG, once for a wide screen and once for a phone."""
+    pictures = []
+    for kind, width in (("wide", WIDTH), ("phone", _PHONE_WIDTH)):
+        with styled(), matplotlib.rc_context({"svg.hashsalt": kind}):
+            draw(figure := Figure((width, height), layout="constrained"), *arguments)
+            if on_phone(figure):
+                _wrap_words(figure)
+            pictures.append(tag("div", _svg(figure, description), kind=kind))
+    return tag("div", *pictures, kind="chart")
+
+
+def on_phone(figure: Any) -> bool:
+    return bool(figure.figure.get_figwidth() < WIDTH)
+
+
+def panels(figure: Any, count: int) -> np.ndarray:
+    """Axes side by side, or on a phone one under the other."""
+    if not on_phone(figure):
+        return figure.subplots(1, count)
+    figure.figure.set_figheight(figure.figure.get_figheight() + 2 * (count - 1))
+    return figure.subplots(count)
+
+
+def _wrap_words(figure: Figure) -> None:
+    for axes in figure.axes:
+        axes.set_title(textwrap.fill(axes.get_title("left"), 36))
+        if axes.yaxis_inverted():  # Its labels are names.
+            names = [textwrap.fill(short(label.get_text(), 32), 18) for label in axes.get_yticklabels()]
+            axes.set_yticks(axes.get_yticks(), names, size=8)
+            figure.set_figheight(figure.get_figheight() + 0.1 * "".join(names).count("\n"))
+
+
+def _svg(figure: Figure, description: str) -> Markup:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = text.getvalue()
     box = re.findall(r'viewBox="[^"]*"', svg)[0]
     body = svg[svg.index(">", svg.index("<svg")) + 1 :]
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # These would repeat from chart to chart.
     body = re.sub(r'(<path (?:id="\w+" )?d=")([^"]*)', lambda m: m[1] + _shorter(m[2]), body)
     body = re.sub(r"(<text [^>]*?)'DejaVu Sans'[^;\"]*", r"\1inherit", body)
-    picture = Markup('<svg {} role="img" aria-label="{}">{}').format(
-        Markup(box), plain(description), Markup(body)
-    )
-    return tag("div", picture, kind="chart")
+    opening = Markup('<svg {} role="img" aria-label="{}">').format(Markup(box), plain(description))
+    return opening + Markup(body)
 
 
 def _shorter(path: str) -> str:
-    return re.sub(r"\s*([MLCz])\s*", r"\1", re.sub(r"(\.\d\d)\d+", r"\1", path))
+    return re.sub(r"\s*([MLCz])\s*", r"\1", re.sub(r"(\d\d\.\d|\.\d\d)\d+", r"\1", path))
 
 
 def short(name: Any, most: int = 40) -> str:
@@ -118,9 +151,31 @@ def row_axis(axes: Axes, recorder: Recorder, ticks: int = 8) -> None:
         return f"{row}\n{timestamp(np.interp(position, edges, times)):{time_format(np.ptp(times))}}"
 
     axes.set_xlim(0, max(recorder.rows - 1, 1))
+    ticks = 3 if on_phone(axes.figure) else ticks
     axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(label))
     axes.set_xlabel("row")
+
+
+def are_dates(times: np.ndarray) -> bool:
+    """Of seconds. A clock that starts in 1970 is taken for a plain counter."""
+    return bool(np.isfinite(times).all() and not 0 <= times.min() < 365 * 86400)
+
+
+def as_dates(times: np.ndarray) -> np.ndarray:
+    return (times * 1e6).astype("datetime64[us]")
+
+
+def time_axis(axes: Axes, places: np.ndarray, counted: str) -> None:
+    """Label the axis with dates if the `places` on it are dates, and else with what is `counted`."""
+    most = 5 if on_phone(axes.figure) else 10
+    if places.dtype.kind == "M":
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=most // 2, maxticks=most + 1))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, None, _DATES, _YEARS, _FIRST_DATES))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(most // 2 + 2, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+        axes.set_xlabel(counted)
 
 
 def fit(axes: Axes, *lines: np.ndarray, margin: float = 0.08) -> None:
@@ -134,4 +189,6 @@ def fit(axes: Axes, *lines: np.ndarray, margin: float = 0.08) -> None:
 
 
 def legend(figure: Any, entries: dict[str, Any]) -> None:
-    figure.legend(entries.values(), entries.keys(), loc="outside upper left", ncols=len(entries))
+    columns = 2 if on_phone(figure) else len(entries)
+    figure.figure.set_figheight(figure.figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))
+    figure.legend(entries.values(), entries.keys(), loc="outside upper left", ncols=columns)

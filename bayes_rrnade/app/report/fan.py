@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from ...estimators.forecast import Forecast
-from .drawing import BLUE, INK, MUTED, PALE, fit, legend, short
+from .drawing import BLUE, INK, MUTED, PALE, are_dates, as_dates, fit, legend, short, time_axis
 from .recorder import Recorder
 
 _DARKER = "#86aef5"
@@ -21,8 +19,8 @@ _MOST_STEPS = 600  # That are drawn.
 def _places(recorder: Recorder, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
     """Where the latest rows and the steps lie on the axis: at their times if all have one, else in a row."""
     times = recorder.latest_times[-max(3 * len(forecast), 72) :]
-    if isinstance(forecast.index, pd.DatetimeIndex) and recorder.dated and not np.isnan(times).any():
-        return (times * 1e6).astype("datetime64[us]"), forecast.index.to_numpy("datetime64[us]")
+    if isinstance(forecast.index, pd.DatetimeIndex) and recorder.dated and are_dates(times):
+        return as_dates(times), forecast.index.to_numpy("datetime64[us]")
     return np.arange(1 - len(times), 1), np.arange(1, len(forecast) + 1)
 
 
@@ -43,14 +41,7 @@ def draw_fan(figure: Any, recorder: Recorder, forecast: Forecast, columns: Seque
         fit(axes, history, q)
         axes.margins(x=0.01)
         axes.set_title(short(name, 70))
-    axis = grid[-1].xaxis
-    if future.dtype.kind == "M":
-        axis.set_major_locator(locator := AutoDateLocator())
-        axis.set_major_formatter(ConciseDateFormatter(locator))
-    else:
-        axis.set_major_locator(MaxNLocator(integer=True))
-        axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-        axis.set_label_text("steps after the last row")
+    time_axis(grid[-1], future, "steps after the last row")
     entries = {
         "data": Line2D([], [], color=INK, linewidth=0.9),
         "median": Line2D([], [], color=BLUE),

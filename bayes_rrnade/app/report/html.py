@@ -16,19 +16,23 @@ def join(parts: Iterable[Any]) -> Markup:
     return Markup().join(part if isinstance(part, Markup) else plain(part) for part in parts)
 
 
-def tag(name: str, *children: Any, kind: str = "", style: str = "") -> Markup:
+def tag(name: str, *children: Any, kind: str = "", **named: str) -> Markup:
     """An element of the CSS class `kind`.
 
     >>> tag("p", "a < ", tag("b", "b"), kind="note")
     Markup('<p class="note">a &lt; <b>b</b></p>')
     """
-    attributes = (Markup(' {}="{}"').format(*pair) for pair in (("class", kind), ("style", style)) if pair[1])
+    attributes = (Markup(' {}="{}"').format(*pair) for pair in ({"class": kind} | named).items() if pair[1])
     return Markup("<{0}{1}>{2}</{0}>").format(name, join(attributes), join(children))
 
 
 def table(heads: Sequence[Any], lines: Iterable[Sequence[Any]], kind: str = "") -> Markup:
     head = tag("thead", tag("tr", *(tag("th", cell) for cell in heads)))
-    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in line)) for line in lines))
+    titles = heads if kind == "events" else [""] * len(heads)  # A phone shows them beside the cells.
+    rows = (
+        (tag("td", cell, title=title) for title, cell in zip(titles, line, strict=True)) for line in lines
+    )
+    body = tag("tbody", *(tag("tr", *cells) for cells in rows))
     return tag("div", tag("table", head, body, kind=kind), kind="scroll")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from .drawing import BLUE, GREEN, INK, ORANGE, PURPLE, RED, fit, row_axis
+from .drawing import BLUE, GREEN, INK, ORANGE, PURPLE, RED, fit, on_phone, panels, row_axis
 from .ranking import LEARNED, Ranking
 from .recorder import Recorder
 
@@ -59,7 +59,10 @@ def draw_lead(axes: Axes, recorder: Recorder, ranking: Ranking) -> None:
     )
     unit = {"accuracy": "right predictions", "mae": "absolute error saved"}.get(score.name, "nats")
     axes.set(title="Running total against learned forgetting", ylabel=f"{unit} (below 0: behind)")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    if on_phone(axes.figure):
+        axes.legend(loc="upper center", bbox_to_anchor=(0.4, -0.3), ncols=2)
+    else:
+        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     row_axis(axes, recorder)
 
 
@@ -84,16 +87,18 @@ def draw_grid(axes: Axes, ranking: Ranking) -> None:
     best = fixed.index(ranking.best_fixed)
     axes.plot(best, y[best], "o", color=INK, markersize=10, fillstyle="none", label="best in hindsight")
     memories = ["∞" if s.rho == 1 else f"{1 / (1 - (s.rho or 0)):,.0f}" for s in fixed]
-    axes.set_xticks(x, [f"{s.name}\n{memory}" for s, memory in zip(fixed, memories, strict=True)], size=8)
+    labels = [f"{s.name}\n{memory}" for s, memory in zip(fixed, memories, strict=True)]
+    every = -2 if on_phone(axes.figure) else -1
+    axes.set_xticks(x[::every], labels[::every], size=8)
     axes.set(title="What tuning ρ would have given", xlim=(-0.4, x[-1] + 0.4))
     axes.set(xlabel="ρ, and its memory in rows", ylabel=ranking.score.title)
     axes.legend()
 
 
 def draw_methods(figure: Any, recorder: Recorder, ranking: Ranking) -> None:
-    top, bottom = figure.subfigures(2, height_ratios=(1.15, 1), hspace=0.04)
+    top, bottom = figure.subfigures(2, height_ratios=(1, 1.3 if on_phone(figure) else 0.87), hspace=0.04)
     draw_lead(top.subplots(), recorder, ranking)
-    level, grid = bottom.subplots(1, 2)
+    level, grid = panels(bottom, 2)
     _draw_level(level, recorder, ranking)
     draw_grid(grid, ranking)
     for axes in (level, grid) if ranking.score.name == "accuracy" else ():

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, row_axis, short, told_apart
+from .drawing import BLUE, INK, MUTED, PALE, RED, fit, legend, on_phone, panels, row_axis, short, told_apart
 from .outcomes import Band
 from .recorder import Recorder
 from .trouble_charts import INCIDENT, shade
@@ -56,27 +56,29 @@ def _close_up(axes: Axes, band: Band) -> None:
 
 
 def draw_bands(figure: Any, recorder: Recorder, columns: Sequence[Any]) -> None:
-    """Each column under its 90% intervals: the whole stream, and the latest rows."""
-    grid = figure.subplots(len(columns), 2, sharex="col", width_ratios=(2.3, 1), squeeze=False)
-    for (whole, close), column in zip(grid, columns, strict=True):
-        _whole_stream(whole, recorder, column)
-        _close_up(close, Band(*recorder.latest[column][:, -CLOSE_UP:]))
-        whole.set_title(short(column, 70))
-        for axes in (whole, close):
-            axes.yaxis.set_major_locator(MaxNLocator(4))
-    for axes in grid[:-1].flat:
-        axes.set_xlabel("")
-    grid[0, 1].set_title(
-        f"the last {min(CLOSE_UP, len(recorder.latest_times))} rows", color=MUTED, weight="normal"
-    )
+    """Each column under its 90% intervals: the whole stream and, where there is room, the latest rows."""
+    widths = (1,) if on_phone(figure) else (2.3, 1)
+    grid = figure.subplots(len(columns), len(widths), sharex="col", width_ratios=widths, squeeze=False)
     entries = {
         "data": Line2D([], [], color=INK, marker=".", linewidth=0.6),
         "predicted 90% interval": Patch(color=PALE),
-        "predicted median": Line2D([], [], color=BLUE),
-        "outside the interval": Line2D([], [], color=RED, marker=".", linewidth=0),
         "incident": Patch(**INCIDENT),
         "change reported": Line2D([], [], **_CHANGE),
     }
+    for axes, column in zip(grid[:, 0], columns, strict=True):
+        _whole_stream(axes, recorder, column)
+        axes.set_title(short(column, 70))
+    if not on_phone(figure):
+        for axes, column in zip(grid[:, 1], columns, strict=True):
+            _close_up(axes, Band(*recorder.latest[column][:, -CLOSE_UP:]))
+        rows = min(CLOSE_UP, len(recorder.latest_times))
+        grid[0, 1].set_title(f"the last {rows} rows", color=MUTED, weight="normal")
+        entries["predicted median"] = Line2D([], [], color=BLUE)
+        entries["outside the interval"] = Line2D([], [], color=RED, marker=".", linewidth=0)
+    for axes in grid.flat:
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+    for axes in grid[:-1].flat:
+        axes.set_xlabel("")
     legend(figure, entries)
 
 
@@ -109,7 +111,7 @@ def draw_classes(figure: Any, recorder: Recorder, labels: Sequence[Any]) -> None
 
 def draw_scores(figure: Any, recorder: Recorder) -> None:
     scores, join = recorder.scores, recorder.scores.joining(64, 50)
-    x, (left, right) = scores.centres(join), figure.subplots(1, 2)
+    x, (left, right) = scores.centres(join), panels(figure, 2)
     line = {"color": BLUE, "marker": ".", "markersize": 3}
     if recorder.labelled:
         left.plot(x, scores.mean("log_loss", join), **line)
@@ -146,14 +148,16 @@ def draw_memory(figure: Any, recorder: Recorder, parts: Sequence[tuple[str, str,
     axes.grid(False)
     axes.spines[:].set_visible(False)
     row_axis(axes, recorder)
-    bar = figure.colorbar(image, ax=axes, aspect=3 + 1.2 * len(parts), pad=0.015, label="memory in rows")
+    where = {"location": "top"} if on_phone(figure) else {"aspect": 3 + 1.2 * len(parts), "pad": 0.015}
+    figure.figure.set_figheight(figure.figure.get_figheight() + 0.7 * on_phone(figure))
+    bar = figure.colorbar(image, ax=axes, label="memory in rows", **where)
     bar.set_ticks([10, 100, 1000, _LONGEST], labels=["≤ 10", "100", "1,000", "≥ 10,000"])
-    bar.ax.yaxis.set_minor_locator(NullLocator())
+    bar.minorticks_off()
     bar.outline.set_visible(False)
 
 
 def draw_pit(figure: Any, recorder: Recorder) -> None:
-    left, right = figure.subplots(1, 2)
+    left, right = panels(figure, 2)
     share = recorder.pit / recorder.pit.sum()
     heights = share.reshape(20, -1).sum(axis=1)
     left.bar(np.arange(20) / 20 + 0.025, heights, 0.045, color=PALE)
@@ -173,7 +177,7 @@ def draw_pit(figure: Any, recorder: Recorder) -> None:
 
 
 def draw_reliability(figure: Any, recorder: Recorder) -> None:
-    left, right = figure.subplots(1, 2)
+    left, right = panels(figure, 2)
     rows, stated, right_ones = recorder.reliability
     left.bar(np.arange(10) / 10 + 0.05, rows / rows.sum(), 0.092, color=PALE)
     left.set(title="How sure it was", xlabel="probability of the predicted class", ylabel="share of rows")

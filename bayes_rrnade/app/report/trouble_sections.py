@@ -17,8 +17,9 @@ _MOST_LANES, _MOST_LINES, _OPEN_LINES, _MOST_NAMED = 12, 50, 10, 5  # That are s
 _NOTHING = Markup()
 
 
-def _folded(heads: Sequence[Any], lines: Sequence[Sequence[Any]], kind: str) -> Markup:
-    first, rest = lines[:_OPEN_LINES], lines[_OPEN_LINES:]
+def _folded(heads: Sequence[Any], lines: Sequence[Sequence[Any]], kind: str, urgent: int = 0) -> Markup:
+    """The first `urgent` lines are in sight, however many they are."""
+    first, rest = lines[: (shown := max(urgent, _OPEN_LINES))], lines[shown:]
     more = tag("details", tag("summary", f"{len(rest)} more"), table(heads, rest, kind))
     return join([table(heads, first, kind), more if rest else ""])
 
@@ -38,12 +39,12 @@ def _context(recorder: Recorder, events: Sequence[Mapping[str, Any]]) -> dict[st
 
 
 def _event_table(
-    recorder: Recorder, events: Sequence[Mapping[str, Any]], own: dict[str, list[Any]]
+    recorder: Recorder, events: Sequence[Mapping[str, Any]], own: dict[str, list[Any]], urgent: int = 0
 ) -> Markup:
     columns = {"reported at row": [f"{event['row']:,}" for event in events]}
     columns |= {"began near row": [f"{event['since']:,}" for event in events]}
     columns |= _context(recorder, events) | own
-    return _folded(list(columns), list(zip(*columns.values(), strict=True)), "events")
+    return _folded(list(columns), list(zip(*columns.values(), strict=True)), "events", urgent)
 
 
 def keys(recorder: Recorder) -> Markup:
@@ -66,7 +67,8 @@ def keys(recorder: Recorder) -> Markup:
     lanes = worst[:_MOST_LANES]
     picture = chart("Events by key", 1.1 + 0.27 * len(lanes), charts.draw_keys, recorder, lanes)
     heads = recorder.key or "key", "at the end", *figures.values()
-    return section("Keys by trouble", text, picture, _folded(heads, lines, "numbers"))
+    urgent = sum(troubles.tallies[key].weight()[0] for key in worst)
+    return section("Keys by trouble", text, picture, _folded(heads, lines, "numbers", urgent))
 
 
 def _state(tally: Tally) -> Markup:
@@ -85,11 +87,10 @@ def incidents(recorder: Recorder) -> Markup:
     if not total:
         return section("Incidents", f"No incident was reported. {text}", _timeline(recorder))
     spans = [span for span in every if span.is_incident]
-    chosen = sorted(spans, key=lambda span: (span.stop is not None, -span.rows))[:_MOST_LINES]
-    shown = sorted(chosen, key=lambda span: span.start)
-    text += (
-        " The column most at fault comes first, with its worst value, or its first if the incident is open."
-    )
+    still = [span for span in spans if span.stop is None]
+    longest = sorted((span for span in spans if span.stop is not None), key=lambda span: -span.rows)
+    shown = still + sorted(longest[: max(_MOST_LINES - len(still), _OPEN_LINES)], key=lambda span: span.start)
+    text += " Open ones come first. Each column has its worst value, or its first if the incident is open."
     if recorder.keyed:
         text += " Each key counts its own rows."
     if len(shown) < total:
@@ -101,7 +102,7 @@ def incidents(recorder: Recorder) -> Markup:
         "ended": [_ending(span) for span in shown],
         "columns": [_by_column(wording.faults(span.latest)) for span in shown],
     }
-    listed = _event_table(recorder, [span.event for span in shown], own)
+    listed = _event_table(recorder, [span.event for span in shown], own, len(still))
     return section("Incidents", text, _timeline(recorder), listed)
 
 

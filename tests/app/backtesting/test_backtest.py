@@ -196,6 +196,16 @@ def test_the_report_has_pictures_and_keeps_names_as_text(tmp_path, horizon):
     found = quick(frame, horizon, key="shop", origins=2)
     found.write_report(tmp_path / "page.html", title="<i>")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert page.count("<svg") == 2 and "&lt;script&gt;" in page and "&lt;b&gt;$x$" in page
+    assert page.count('class="chart"') == 2 and "&lt;script&gt;" in page and "&lt;b&gt;$x$" in page
     assert "<script>" not in page and "<i>" not in page
     assert found.verdict.split(". ")[0] in page and found.verdict.split(". ")[0] in repr(found)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_the_reports_axes_have_dates_if_the_rows_do(tmp_path, dated):
+    times = pd.date_range("2024-03-01", periods=200, freq="D") if dated else np.arange(200)
+    frame = pd.DataFrame({"t": times, "y": np.random.default_rng(0).normal(size=200)})
+    quick(frame, 7, time="t", origins=3).write_report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert ("01 Sep<" in page) == dated
+    assert {"steps after the origin" in page, "row of the origins" in page} == {not dated}

@@ -66,7 +66,7 @@ def verdict(errors, width=1, origins=200):
         guesses = {name: Guess(p, p + spread) for name, p in zip(METHODS, points, strict=True)}
         own = guesses["model"].point
         guesses["model"] = Guess(own, own + width * spread)
-        tally.add(None, Trial(origin, np.nan, ["y"], [], 7, zeros, np.ones(1), zeros, guesses))
+        tally.add(None, Trial(origin, np.full(8, np.nan), ["y"], [], 7, zeros, np.ones(1), zeros, guesses))
     return Judge(tally).verdict()
 
 

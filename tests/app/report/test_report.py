@@ -24,15 +24,20 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.attributes, self.texts, self.drawn, self.size = [], [], [], [], path.stat().st_size
+        self.on_phone = False
         self.feed(path.read_text("utf-8"))
         self.text = " ".join(self.texts)
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
         self.attributes += attributes
+        self.on_phone = ("class", "phone") in attributes if tag == "div" else self.on_phone
 
     def handle_data(self, data):
-        (self.drawn if self.tags and self.tags[-1] == "text" else self.texts).append(data)
+        if not (self.tags and self.tags[-1] == "text"):
+            self.texts.append(data)
+        elif not self.on_phone:
+            self.drawn.append(data)
 
     def check_is_inert(self):
         assert not {"script", "iframe", "object", "a", "img"} & set(self.tags)

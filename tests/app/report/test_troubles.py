@@ -11,6 +11,8 @@ from bayes_rrnade.app.report.recorder import Recorder
 from bayes_rrnade.app.report.trouble_charts import _bars
 from bayes_rrnade.app.report.troubles import MOST, Troubles
 from tests.app.report.test_report import NASTY, Page
+from tests.browser import PHONE, browsing, fits_the_width
+from tests.servers import fleet as fleet_rows
 
 
 def incident(number, state, row, since):
@@ -84,3 +86,21 @@ def test_a_keyed_page_names_the_worst_keys_and_draws_the_first_of_them(fleet, tm
     page.check_is_inert()
     assert page.texts.index("gone") < page.texts.index(NASTY[0]) < page.texts.index("brief")
     assert "silent key" in page.texts and "key = gone alone" in page.text
+
+
+def test_a_phone_shows_every_open_incident_and_legible_charts(tmp_path):
+    frame = fleet_rows(200, [f"host-{i}." + "example." * 6 for i in range(52)])[["host", "cpu"]]
+    frame.loc[52 * 180 :, "cpu"] += 90
+    write_report(tmp_path / "page.html", Keyed(DensityEstimator(), "host").run(frame), frame)
+    with browsing(viewport=PHONE) as page:
+        page.goto((tmp_path / "page.html").as_uri())
+        assert page.locator(".events b:visible", has_text="still open").count() == 52
+        assert fits_the_width(page)
+        boxes = page.locator(":is(svg text, .events td):visible").evaluate_all(
+            "all => all.map(e => e.getBoundingClientRect())"
+        )
+    assert len(boxes) > 400
+    assert all(
+        min(box["height"], 2 * box["width"]) >= 9 and 0 <= box["left"] < box["right"] <= PHONE["width"]
+        for box in boxes
+    )
