@@ -90,14 +90,13 @@ class History:
     def recent(self, key: str) -> Lines:
         return self._extended(key, [lines.at(lines.keys == key) for lines in self.lines])
 
-    def latest_events(self, most: int, key: str | None = None, kind: str | None = None) -> list[Event]:
-        """Oldest first: of all keys and kinds, or of one of each."""
-        where, values = ("", ()) if key is None else ("WHERE key = ? AND kind = ?", (json.dumps(key), kind))
+    def latest_events(self, most: int, kind: str | None = None) -> list[Event]:
+        """Oldest first."""
+        where = "" if kind is None else "WHERE kind = ?"
         query = f"SELECT event FROM events {where} ORDER BY number DESC LIMIT {most:d}"
-        saved = (
-            [json.loads(text) for (text,) in self.database.select(query, *values)] if self.database else []
-        )
-        since = [e for e in self.events if key is None or (e.get("key", ""), e["kind"]) == (key, kind)]
+        found = self.database.select(query, *filter(None, [kind])) if self.database else []
+        saved = [json.loads(text) for (text,) in found]
+        since = [event for event in self.events if kind in (None, event["kind"])]
         return [*saved[::-1], *since][-most:]
 
     def blobs(self, count: int) -> Iterator[tuple[str, str, bytes]]:

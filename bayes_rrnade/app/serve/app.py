@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, Query, Request, Response
@@ -16,7 +17,7 @@ from ... import __version__
 from ...errors import CheckpointError, InputError
 from ..io.notes import quoted
 from ..io.requests import MAX_ROWS, TooLarge
-from ..io.times import COUNT
+from . import views
 from .guard import Guard
 from .metrics import Metrics
 from .replies import of_answer, records, refusal, reply
@@ -24,7 +25,6 @@ from .service import NotYet, Service, Unknown
 
 MAX_HORIZON = 1_000
 _STATUS = {TooLarge: 413, NotYet: 409, Unknown: 404, CheckpointError: 507, InputError: 422}
-_PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css", "/icon.svg": "icon.svg"}
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _OBJECTS = {"type": "array", "items": {"type": "object"}, "maxItems": MAX_ROWS}
 _TAKES_ROWS = {"requestBody": {"required": True, "content": {"application/json": {"schema": _OBJECTS}}}}
@@ -130,21 +130,14 @@ async def incidents(service: Served) -> Response:
 
 @routes.get("/keys")
 def ranking(service: Served, search: str = "", limit: Annotated[int, Query(ge=0)] = 100) -> Response:
-    """The keys whose names hold `search`, worst first."""
-    board, plan, everything = service.board, service.board.plan, service.board.ranking()
-    found = [s for s in everything if search.casefold() in s.key.casefold()]
-    lines = [{"key": s.key, "open": s.open, "silent": s.silent, "trouble": s.trouble} for s in found[:limit]]
-    counts = {"count": len(everything), "matching": len(found)}
-    counts |= {"open": len(board.incidents), "silent": len(board.silent)}
-    dated = bool(plan and plan.clock and plan.clock.unit != COUNT)
-    kind = {"time": plan and plan.time, "dated": dated, "classes": bool(plan and plan.choices.label)}
-    return reply(counts | kind | {"keys": lines})
+    """The keys whose names hold `search`, worst first, and their incidents."""
+    return reply(views.overview(service, search, limit))
 
 
 @routes.get("/recent")
 def recent(service: Served, key: str = "") -> Response:
-    """A key's latest rows under their bands, and its incidents."""
-    return reply(service.story(key))
+    """A key's latest rows under their bands, its incidents and its mutes."""
+    return reply(views.recent(service, key))
 
 
 @routes.get("/checkpoint")
@@ -167,9 +160,8 @@ _add_operation("unmute", Unmute, "Lift the mutes of a key or a column, or all.")
 _add_operation("alarms", Alarms, "Change the alarm settings, and keep all that was learned.")
 
 
-def _file(name: str) -> Callable[[], Response]:
-    content = (files(__package__) / "page" / name).read_bytes()
-    return lambda: Response(content, media_type=_TYPES[name.rpartition(".")[2]])
+def _file(file: Traversable) -> Callable[[], Response]:
+    return lambda: Response(file.read_bytes(), media_type=_TYPES[file.name.rpartition(".")[2]])
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
@@ -207,8 +199,8 @@ def application(service: Service, token: str | None, most_series: int) -> ASGIAp
         """For Prometheus."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    for path, name in _PAGE.items():
-        app.get(path, include_in_schema=False)(_file(name))
+    for file in (files(__package__) / "page").iterdir():
+        app.get(f"/{file.name}".removesuffix("index.html"), include_in_schema=False)(_file(file))
     for kind in (InputError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
     return _timed(Guard(app, token), metrics)

@@ -60,8 +60,10 @@ class Guard:
         elif scope["path"] != "/health":
             offered = _offered_token(headers.get("authorization", ""))
             if not hmac.compare_digest(offered, self._token.encode()):
-                how = {"WWW-Authenticate": 'Basic realm="bayes-rrnade", Bearer'}
-                return refusal(401, "give the token, as `Authorization: Bearer TOKEN` or as a password", how)
+                answer = refusal(401, "give the token, as `Authorization: Bearer TOKEN` or as a password")
+                for scheme in ("Basic", "Bearer"):  # Chromium reads only one from each header.
+                    answer.headers.append("WWW-Authenticate", f'{scheme} realm="bayes-rrnade"')
+                return answer
         if origin is not None and origin.partition("://")[2] != host:
             return refusal(403, "a page of another site may not use this server")
         if int(headers.get("content-length", 0)) > MAX_BODY:

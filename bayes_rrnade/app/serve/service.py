@@ -22,7 +22,6 @@ from ..io.roster import Column, Roster
 from ..job import inspection, intake, settings
 from ..job.account import FATES, latest
 from ..job.future import quantile_table
-from ..job.history import BAND, HEAD
 from ..job.learner import Answer, Learner
 from ..job.order import Job
 from ..job.saved import Saved
@@ -30,7 +29,6 @@ from ..job.store import Store, locked
 from .board import Board
 
 _EARLY = 200  # Rows. Until so many are learned, all requests together are searched for several series.
-_ENDED = 20  # Incidents of a key that have closed, and are shown.
 
 
 class NotYet(InputError):
@@ -86,7 +84,7 @@ class Service:
                 before != (saved.plan.columns, saved.options) or not store.database
             ):  # Requests must follow a save that knows.
                 self._save()
-            self.board.reset(learner)
+            self.board.restore(learner, store.history)
         else:
             general = {name: v for name, v in job.settings.items() if name not in settings.BY_COLUMN}
             learner = Learner.new(Roster(choices, {}), replace(job, settings=general))
@@ -219,20 +217,11 @@ class Service:
         if key not in learner.model if name else key:
             raise Unknown(f"there is no key {quoted(key)}")
 
-    def story(self, key: str) -> dict[str, Any]:
-        """A key's latest rows, by column, and its incidents, newest first."""
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Job, Store]]:
+        """Nothing changes meanwhile."""
         with self._lock:
-            key = as_known(self.board.plan, key) if self.board.plan else key
-            if key not in self.board.keys():  # noqa: SIM118
-                raise Unknown(f"there is no key {quoted(key)}")
-            _, columns, table = self._store.history.recent(key)
-            events = self._store.history.latest_events(3 * _ENDED, key, "incident")
-        series, opened = iter(table.T.tolist()), {e["id"]: e["time"] for e in events if e["state"] == "open"}
-        found: dict[str, Any] = {name: next(series) for name in HEAD}
-        found["columns"] = {column: {name: next(series) for name in BAND} for column in columns}
-        ended = [e | {"opened": opened.get(e["id"])} for e in events if e["state"] == "closed"][-_ENDED:]
-        incidents = [*ended, *(event for event in self.board.incidents if event.get("key", "") == key)][::-1]
-        return found | {"key": key, "silent": key in self.board.silent, "incidents": incidents}
+            yield self._job, self._store
 
     def inspect(self) -> dict[str, Any]:
         with self._lock:

@@ -1,159 +1,243 @@
-// Keys and column names come from users, so they reach the page only as text nodes and attribute values.
-const REFRESH_MS = 3000, FORECAST_MS = 30000, HORIZON = 24, MOST_CHARTS = 12;
-const HEIGHT = 140, LEFT = 64, BOTTOM = 20, TOP = 6;
-const $ = (id) => document.getElementById(id);
-let forecast = {}, turn = 0, timer;
+import { charts } from "./chart.js";
+import { $, html, show } from "./dom.js";
+import { amount, clockOf, count, digitsFor, duration, seconds } from "./words.js";
 
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const REFRESH_MS = 3000, FORECAST_MS = 15000, PATIENCE_MS = 10000, STILL_MS = 1000;
+const HORIZON = 24, CHARTS_A_PAGE = 12, MOST_NAMED = 5;
+const BASE = `${location.origin}${location.pathname}`;
+let overview, clock, story, forecast = {}; // What the server last said.
+let heard = null, pointed = 0, pressed = false, pointer = null, page = 0, turn = 0, timer;
 
-const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const amount = (x, digits = 4) =>
-  x === null ? "?" : x.toLocaleString("en", {
-    maximumSignificantDigits: digits,
-    notation: x && (Math.abs(x) >= 1e12 || Math.abs(x) < 1e-4) ? "scientific" : Math.abs(x) >= 1e6 ? "compact" : "standard",
-  });
-const seconds = (time) => (typeof time === "string" ? Date.parse(`${time}Z`) / 1000 : time);
-const date = (time) => new Date(time * 1000).toISOString().slice(0, 19).replace("T", " ");
+const keyInAddress = () => new URLSearchParams(location.hash.slice(1)).get("key");
+const address = (key) => `#${new URLSearchParams({ key })}`;
+const text = (kind, words) => html("span", { class: kind }, words);
 
-async function get(path, parameters) {
-  const response = await fetch(`${location.origin}${location.pathname}${path}?${new URLSearchParams(parameters)}`);
-  return response.ok ? response.json() : response.status === 404 || response.status === 422 ? null : Promise.reject();
+class Refused extends Error {}
+
+async function ask(path, parameters, order) {
+  const post = order && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(order) };
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const response = await fetch(`${BASE}${path}?${new URLSearchParams(parameters)}`, { signal, ...post });
+  if (response.ok || path === "health") return response.json();
+  throw Object.assign(new Refused((await response.json()).detail), { status: response.status });
 }
 
-function showKeys(ranking, chosen) {
-  const focused = document.activeElement?.getAttribute("href");
-  $("keys").replaceChildren(...ranking.keys.map(({ key, open, silent, trouble }) => html("li", {}, html(
-    "a", { href: `#${new URLSearchParams({ key })}`, title: key, ...(key === chosen && { "aria-current": "true" }) },
-    html("span", { class: "name" }, key || "the stream"),
-    html("span", { class: "bad" }, silent ? "silent" : open ? `${open} open` : ""),
-    html("span", { class: "faint" }, trouble === null ? "" : trouble.toFixed(1)),
+// An incident's state, start and length. An open one lasts up to its key's `last` row.
+function course(event, last) {
+  const isOpen = event.state === "open", row = event.key_row ?? event.row;
+  const start = clock.timed ? seconds(event.opened) : event.since;
+  const end = isOpen ? Math.min(last, seconds(overview.latest) ?? Infinity) : clock.timed ? seconds(event.time) : row;
+  return [
+    text(isOpen && !event.muted ? "bad" : "faint", isOpen ? `${event.muted ? "muted, " : ""}open since ` : `${event.reason}; opened `),
+    text("when", start === null ? "long ago" : clock.label(start)),
+    ...(start !== null && end > start ? [", ", text("length", `for ${clock.length(end - start)}`)] : []),
+  ];
+}
+
+function named(words) {
+  const rest = words.length - MOST_NAMED;
+  return [...words.slice(0, MOST_NAMED), ...(rest > 0 ? [`and ${rest} more`] : [])].join("; ");
+}
+const identity = (event) => ({ "data-id": JSON.stringify([event.key, event.id, event.opened]) });
+
+function showKeys() {
+  const chosen = keyInAddress(), left = overview.matching - overview.keys.length;
+  show($("keys"), ...overview.keys.map(({ key, open, silent, muted, trouble }) => html("li", { "data-id": key }, html(
+    "a", { href: address(key), ...(key === chosen && { "aria-current": "true" }) },
+    text("name", key),
+    text(muted ? "muted" : "bad", muted ? "muted" : silent ? "silent" : open ? `${open} open` : ""),
+    html("span", { class: "faint", title: overview.classes ? "Log loss" : "Incident score" }, trouble?.toFixed(1)),
   ))));
-  [...$("keys").querySelectorAll("a")].find((a) => a.getAttribute("href") === focused)?.focus({ preventScroll: true });
-  const left = ranking.matching - ranking.keys.length;
-  $("more").textContent = left ? `${count(left, "calmer key")} not shown` : ranking.matching ? "" : "No key matches";
+  show($("more"), left ? `${count(left, "calmer key")} not shown` : overview.matching ? "" : "No key matches");
+  const rest = overview.more_incidents ? `${overview.more_incidents} more: find their key` : overview.incidents.length ? "" : "None";
+  show($("all"), ...overview.incidents.map((event) => html("li", identity(event), html(
+    "a", { href: address(event.key ?? "") },
+    html("div", {}, html("strong", {}, event.key), ` ${named(event.columns)}`), html("div", {}, ...course(event, event.last)),
+  ))), rest && html("li", { class: "faint" }, rest));
 }
 
-// The stretches of `xs` in which every series has a value.
-function stretches(xs, ...series) {
-  const found = [[]];
-  xs.forEach((x, i) => (series.every((ys) => ys[i] !== null) ? found.at(-1).push(i) : found.push([])));
-  return found.filter((places) => places.length);
+function request({ key, time, outcome }) {
+  const when = time.length > 1 ? time.map((name) => [name, "…"]) : [[time[0] ?? "time", `${new Date().toISOString().slice(0, 19)}Z`]];
+  const keys = key?.split(",").map((name) => [name, "web1"]) ?? [];
+  const row = Object.fromEntries([...when, ...keys, ["cpu", 41.5], ...(outcome ? [[outcome, 1]] : [])]);
+  const quoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
+  return `curl ${quoted(`${BASE}rows`)} -H 'Content-Type: application/json' -d ${quoted(JSON.stringify([row]))}`;
 }
 
-function chart(name, when, past, ahead, spans, label) {
-  const width = $("charts").clientWidth, times = [...when, ...ahead.when];
-  const known = (...series) => series.flat().filter((y) => y !== null && y !== undefined);
-  // A young model's first bands are very wide, and may take only so much of the height.
-  const inner = known(past.value, ahead.median), outer = known(inner, past.lower, past.upper, ahead.lower, ahead.upper);
-  const least = Math.min(...inner), most = Math.max(...inner), room = 0.6 * (most - least) || Math.abs(most) / 10 || 1;
-  let low = Math.max(Math.min(...outer), least - room), high = Math.min(Math.max(...outer), most + room);
-  if (high === low) [low, high] = [low - room, high + room];
-  const first = Math.min(...times), last = Math.max(...times);
-  const x = (t) => LEFT + ((width - LEFT - 2) * (t - first)) / (last - first || 1);
-  const y = (v) => TOP + (HEIGHT - BOTTOM - TOP) * Math.min(Math.max((high - v) / (high - low), 0), 1);
-  const points = (xs, ys, places) => places.map((i) => `${x(xs[i]).toFixed(1)},${y(ys[i]).toFixed(1)}`).join("L");
-  const line = (kind, xs, ys) =>
-    svg("path", { class: kind, d: stretches(xs, ys).map((own) => `M${points(xs, ys, own)}h0`).join("") });
-  const band = (kind, xs, { lower, upper }) => svg("path", {
-    class: kind,
-    d: stretches(xs, lower, upper).map((own) => `M${points(xs, upper, own)}L${points(xs, lower, own.toReversed())}Z`).join(""),
+function showOverview() {
+  const { count: keys, open, silent, muted, latest, roles } = overview;
+  const counts = [roles.key && count(keys, "key"), count(open, "open incident"), roles.key && `${silent} silent`, muted && `${muted} muted`];
+  show($("status"), text(open || silent ? "bad" : "faint", counts.filter(Boolean).join(" · ")));
+  show($("clock"), [latest && `Latest row ${clock.label(seconds(latest))}`, clock.name].filter(Boolean).join(" · "));
+  document.title = `${open + silent ? `(${open + silent}) ` : ""}bayes-rrnade`;
+  $("empty").hidden = keys > 0;
+  if (!keys && !$("request").textContent) show($("request"), request(roles));
+  document.querySelector("main").hidden = !keys;
+  document.querySelector("nav").hidden = !roles.key;
+}
+
+// The first and the last of the recent rows in which `name` was at fault, for each of its incidents.
+function spansOf(name) {
+  const last = story.when.length - 1;
+  return story.incidents.filter((event) => event.columns.includes(name)).flatMap((event) => {
+    const isOpen = event.state === "open", row = isOpen ? event.rows_seen - 1 : event.key_row ?? event.row;
+    const place = isOpen ? last : story.when.lastIndexOf(clock.timed ? seconds(event.time) : row), i = event.columns.indexOf(name);
+    return place < 0 ? [] : [[event.starts?.[i] ?? event.since, event.ends?.[i] ?? row].map((own) => Math.min(place + own - row, last))];
   });
-  const digits = Math.min(Math.max(Math.ceil(Math.log10(Math.max(Math.abs(low), Math.abs(high)) / (high - low))) + 2, 3), 7);
-  return [html("h3", {}, name), svg(
-    "svg", { width, height: HEIGHT, role: "img", "aria-label": `${name}, from ${amount(least)} to ${amount(most)}` },
-    ...spans.filter(([, end]) => end >= first).map(([start, end]) => {
-      const left = x(Math.max(start, first));
-      return svg("rect", { class: "incident", x: left, y: TOP, width: Math.max(x(end) - left, 2), height: HEIGHT - BOTTOM - TOP });
-    }),
-    ...[low, (low + high) / 2, high].flatMap((v) => [
-      svg("path", { class: "rule", d: `M${LEFT},${y(v)}H${width}` }),
-      svg("text", { x: LEFT - 6, y: y(v) + 4, "text-anchor": "end" }, amount(v, digits)),
-    ]),
-    svg("text", { x: LEFT, y: HEIGHT - 4 }, label(first)),
-    svg("text", { x: width, y: HEIGHT - 4, "text-anchor": "end" }, label(last)),
-    ...(past.lower ? [band("band", when, past)] : []),
-    band("fan", ahead.when, ahead), line("median", ahead.when, ahead.median), line("value", when, past.value),
-  )];
 }
 
-function showStory(story, ranking, steps) {
-  const label = ranking.dated ? date : (t) => `${ranking.time ?? "row"} ${t.toLocaleString("en")}`;
-  const place = (event, time) => (ranking.time ? seconds(time) : event.key_row ?? event.row);
-  const spansOf = (name) => story.incidents.filter((event) => event.columns.includes(name)).map((event) => [
-    ranking.time ? seconds(event.opened ?? event.time) : event.since,
-    event.state === "open" ? story.when.at(-1) ?? -Infinity : place(event, event.time),
-  ]);
-  const aheadOf = (name) => {
-    const own = steps.filter((step) => `${name}_q50` in step), of = (level) => own.map((step) => step[`${name}_q${level}`]);
-    return { when: own.map((step) => seconds(step[ranking.time ?? "row"])), lower: of("05"), median: of("50"), upper: of("95") };
-  };
-  const forecastOnly = Object.keys(steps[0] ?? {}).filter((name) => name.endsWith("_q50")).map((name) => name.slice(0, -4));
-  const names = [...new Set([...story.incidents.flatMap((event) => event.columns), ...Object.keys(story.columns), ...forecastOnly])];
-  const pastOf = (name) => (Object.hasOwn(story.columns, name) ? story.columns[name] : { value: story.when.map(() => null) });
-  const drawn = names.filter((name) => forecastOnly.includes(name) || pastOf(name).value.some((v) => v !== null));
-  const charts = drawn.slice(0, MOST_CHARTS).flatMap((name) => chart(name, story.when, pastOf(name), aheadOf(name), spansOf(name), label));
+function showCharts() {
+  const rows = story.when.length, timeOf = (step) => seconds(step[overview.time ?? "row"]);
+  // Rows may have overtaken the forecast. And until a key has shown its step, its forecast has no times of its own.
+  const steps = (forecast.key === story.key ? forecast.steps : []).filter((step) => timeOf(step) > (story.when.at(-1) ?? -Infinity));
+  const ahead = Object.keys(steps[0] ?? {}).filter((name) => name.endsWith("_q50")).map((name) => name.slice(0, -4));
+  const columns = new Map(Object.entries(story.columns).filter(([, { value }]) => value.some((v) => v !== null)));
+  const wanted = $("column").value.toLowerCase();
+  const names = [...new Set([...story.incidents.flatMap((event) => event.columns), ...columns.keys(), ...ahead])]
+    .filter((name) => (columns.has(name) || ahead.includes(name)) && name.toLowerCase().includes(wanted));
+  page = Math.max(Math.min(page, Math.ceil(names.length / CHARTS_A_PAGE) - 1), 0);
+  const first = page * CHARTS_A_PAGE, series = names.slice(first, first + CHARTS_A_PAGE).map((name) => {
+    const line = (part, level) => [...(columns.get(name)?.[part] ?? Array(rows).fill(null)), ...steps.map((step) => step[`${name}_q${level}`])];
+    const value = columns.get(name)?.value ?? [];
+    return { name, value, lower: line("lower", "05"), median: line("median", "50"), upper: line("upper", "95"), spans: spansOf(name) };
+  });
+  $("pages").hidden = names.length <= CHARTS_A_PAGE && !wanted;
+  show($("range"), names.length ? `${first + 1} to ${first + series.length} of ${names.length}` : "No column matches");
+  [$("previous").disabled, $("next").disabled] = [!page, first + series.length >= names.length];
   if (story.trouble.some((v) => v !== null)) {
-    const nothing = { when: aheadOf(drawn[0]).when, lower: steps.map(() => null), upper: [], median: steps.map(() => null) };
-    charts.push(...chart(ranking.classes ? "Log loss" : "Incident score", story.when, { value: story.trouble }, nothing, [], label));
+    const name = overview.classes ? "Log loss" : "Incident score";
+    series.push({ name, isScore: true, value: story.trouble, lower: [], median: [], upper: [], spans: [] });
   }
-  $("key").replaceChildren(story.key || "The stream", html("span", { class: "bad" }, story.silent ? " is silent" : ""));
-  $("legend").textContent = [
-    story.when.length ? `${count(story.when.length, "recent row")}.` : "No row since the server started.",
-    ranking.classes ? "" : "Blue: the 90% interval predicted for each. Green: the forecast. Red: incidents.",
-    drawn.length > MOST_CHARTS ? `${count(drawn.length - MOST_CHARTS, "column")} not shown.` : "",
-  ].join(" ");
-  $("charts").replaceChildren(...charts);
-  $("incidents").replaceChildren(...story.incidents.map((event) => html(
-    "li", {},
-    html("span", { class: event.state === "open" ? "bad" : "faint" }, event.state === "open" ? "open since" : event.reason),
-    ` ${label(place(event, event.time))}: `,
-    event.columns.slice(0, 5).map((name, i) => `${name} ${amount(event.values[i])}, expected ${amount(event.expected[i])}`).join("; "),
-  )), ...(story.incidents.length ? [] : [html("li", { class: "faint" }, "None open, and none since the server started.")]));
+  const colours = "Blue: the 90% interval predicted for each. Green: the forecast. Red: at fault in an incident.";
+  show($("legend"), `${count(rows, "recent row")}. ${overview.classes ? "" : colours}`);
+  show($("charts"), ...charts(series, [...story.when, ...steps.map(timeOf)], rows, clock, $("charts").clientWidth, pointer));
 }
 
-async function show(isLatest) {
-  const ranking = await get("keys", { search: $("search").value });
-  const key = new URLSearchParams(location.hash.slice(1)).get("key") ?? ranking.keys[0]?.key;
-  const story = key === undefined ? null : await get("recent", { key });
-  if (!isLatest()) return;
-  $("status").className = ranking.open || ranking.silent ? "bad" : "faint";
-  $("status").textContent = [count(ranking.count, "key"), count(ranking.open, "open incident"), `${ranking.silent} silent`].join(" · ");
-  $("empty").hidden = ranking.count > 0;
-  document.querySelector("main").hidden = !ranking.count;
+function muteLine({ key, column, from, until }) {
+  const what = column === null ? (key === null ? "Every row is muted" : "Muted") : `${column} is muted${key === null && story.key ? " in every key" : ""}`;
+  const times = `${from === null ? "" : ` from ${clock.label(seconds(from))}`} until ${until === null ? "unmuted" : clock.label(seconds(until))}`;
+  const order = JSON.stringify({ key, column }), action = key === null && column === null && story.key ? "Lift all mutes" : "Unmute";
+  return html("li", { class: "line" }, text("muted", `${what}${times}: nothing is learned or reported.`), html("button", { value: order }, action));
+}
+
+function showStory() {
   document.querySelector("article").hidden = !story;
-  showKeys(ranking, key);
-  if (!story) return;
-  showStory(story, ranking, forecast.key === key ? forecast.steps : []);
-  const last = story.when.at(-1), stale = forecast.last !== last && Date.now() - forecast.at > FORECAST_MS;
-  if (ranking.classes || (forecast.key === key && !stale)) return;
-  const lines = (await get("forecast", { key, horizon: HORIZON }))?.rows ?? [];
-  // Until a key has shown its step, its forecast has no times of its own.
-  const steps = lines.filter((line) => seconds(line[ranking.time ?? "row"]) > (last ?? -Infinity));
-  forecast = { key, last, steps, at: Date.now() };
-  if (isLatest()) showStory(story, ranking, steps);
+  $("unknown").hidden = Boolean(story);
+  if (!story) return show($("unknown"), `There is no key “${keyInAddress()}”. It may have been dropped, or have sent no row yet.`);
+  show($("key"), story.key || "The stream", text("bad", story.silent ? ` is silent${story.when.length ? ` since ${clock.label(story.when.at(-1))}` : ""}` : ""));
+  const isMuted = story.mutes.some((mute) => mute.column === null && mute.from === null);
+  $("mute").hidden = isMuted || !(story.key || clock.dated);
+  $("span").hidden = $("mute").hidden || !clock.dated;
+  $("span").lastElementChild.disabled = !story.key;
+  show($("mutes"), ...story.mutes.map(muteLine));
+  const fault = ({ values, expected }) => (name, i) => {
+    const digits = digitsFor(values[i], Math.abs(values[i] - expected[i]));
+    return `${name} ${amount(values[i], digits)}, expected ${amount(expected[i], digits)}`;
+  };
+  const line = (event) => html("li", identity(event), ...course(event, story.when.at(-1)), `: ${named(event.columns.map(fault(event)))}`);
+  const closed = story.incidents.filter((event) => event.state !== "open"), open = story.incidents.filter((event) => event.state === "open");
+  show($("incidents"), ...open.map(line), !(open.length || isMuted || story.silent) && html("li", { class: "faint" }, "No incident is open."),
+    closed.length && html("li", { "data-id": "closed" }, html("ul", {}, ...closed.map(line))));
+  showCharts();
 }
 
-async function refresh() {
+function showHealth({ status, prometheus, alertmanager }) {
+  show($("health"),
+    status === "behind" && `Learning from Prometheus is ${duration(prometheus.lag_seconds)} behind. `,
+    prometheus?.empty_queries && `Queries that find nothing: ${prometheus.empty_queries}. `,
+    (alertmanager?.failing || alertmanager?.undelivered_alerts) && "Alerts may not be reaching Alertmanager.");
+}
+
+function showHeard(failure) {
+  const waited = Date.now() - (heard ?? performance.timeOrigin), ago = `${duration(Math.round(waited / 1000))} ago`;
+  show($("heard"), heard ? `Last heard from the server ${ago}` : "");
+  if (failure !== undefined) show($("alarm"), failure && `${failure}. What is shown may be old.`);
+}
+
+async function askForecast() {
+  const { key } = story, last = story.when.at(-1);
+  if (overview.classes || (forecast.key === key && (forecast.last === last || Date.now() - forecast.at < FORECAST_MS))) return;
+  const own = (forecast = { key, last, at: Date.now(), steps: forecast.key === key ? forecast.steps : [] });
+  try {
+    own.steps = (await ask("forecast", { key, horizon: HORIZON })).rows;
+  } catch {
+    Object.assign(own, { last: NaN, steps: [] });
+  }
+  if (story) showCharts();
+}
+
+async function load(isLatest, byUser) {
+  const [all, health] = await Promise.all([ask("keys", { search: $("search").value }), ask("health")]);
+  const key = keyInAddress() ?? all.keys[0]?.key;
+  const missing = (error) => (error.status === 404 ? null : Promise.reject(error));
+  const one = key === undefined || !all.count ? null : await ask("recent", { key }).catch(missing);
+  if (!isLatest()) return;
+  [overview, clock, story, heard] = [all, clockOf(all), one, Date.now()];
+  if (story && keyInAddress() !== story.key) history.replaceState(null, "", address(story.key));
+  showOverview();
+  showHealth(health);
+  // A list that moved under the pointer would give a click to the wrong key.
+  if (byUser || !(pressed || Date.now() - pointed < STILL_MS)) showKeys();
+  showStory();
+  if (story) askForecast();
+}
+
+async function refresh(byUser) {
   const own = ++turn, isLatest = () => own === turn;
+  let failure = "";
   clearTimeout(timer);
   try {
-    if (!document.hidden) await show(isLatest);
+    await load(isLatest, byUser);
   } catch (error) {
-    if (error && !(error instanceof TypeError && /fetch|load/i.test(error.message))) console.error(error);
-    $("status").className = "bad";
-    $("status").textContent = "The server does not answer. What is shown may be old.";
+    failure = error instanceof Refused ? `The server refuses: ${error.message}` : "The server does not answer";
+    if (error instanceof TypeError && !/fetch|load/i.test(error.message)) console.error(error);
   }
-  if (isLatest()) timer = setTimeout(refresh, REFRESH_MS);
+  if (!isLatest()) return;
+  showHeard(failure);
+  timer = setTimeout(refresh, document.hidden ? 10 * REFRESH_MS : REFRESH_MS);
 }
 
+async function operate(name, order) {
+  const failure = await ask(name, {}, order).then(() => "", (error) => `Could not ${name}: ${error.message}`);
+  show($("refusal"), failure);
+  refresh(true);
+}
+
+// A mute counts from the latest row of any key, since the time of a silent key stands still.
+$("mute").addEventListener("click", () => {
+  const span = clock.dated && Number($("span").value);
+  const until = span ? new Date((seconds(overview.latest) + span) * 1000).toISOString() : null;
+  operate("mute", { key: story.key || null, until });
+});
+$("mutes").addEventListener("click", ({ target }) => target.value && operate("unmute", JSON.parse(target.value)));
+
+function turnTo(number) {
+  page = number;
+  showCharts();
+}
+$("column").addEventListener("input", () => turnTo(0));
+$("previous").addEventListener("click", () => turnTo(page - 1));
+$("next").addEventListener("click", () => turnTo(page + 1));
+for (const kind of ["pointerdown", "pointermove", "mouseleave"]) {
+  $("charts").addEventListener(kind, (event) => {
+    pointer = kind === "mouseleave" ? null : event.clientX - $("charts").getBoundingClientRect().left;
+    if (story) showCharts();
+  });
+}
+for (const kind of ["pointerdown", "pointermove", "pointerup", "pointerleave"]) {
+  document.querySelector("nav").addEventListener(kind, (event) => {
+    [pointed, pressed] = [Date.now(), kind !== "pointerleave" && event.buttons > 0];
+  });
+}
+addEventListener("hashchange", async () => {
+  page = 0;
+  document.querySelector("article").hidden = true; // Its buttons would act on the key that was shown before.
+  show($("refusal"));
+  await refresh(true);
+  $("key").scrollIntoView({ block: "nearest" });
+});
+addEventListener("resize", () => story && showCharts());
 $("search").addEventListener("input", refresh);
-addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
+setInterval(showHeard, 1000);
 refresh();
