@@ -1,12 +1,17 @@
-"""Servers for tests: ours, and the real Prometheus and Alertmanager. All listen on loopback."""
+"""Servers for tests: ours, the real Prometheus and Alertmanager, and stand-ins. All listen on loopback."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -48,7 +53,8 @@ class Program:
 
         def is_up():
             assert self.process.poll() is None, self.log.read_text()
-            return self.get(self.ready).is_success
+            answer = self.get(self.ready)
+            return answer.is_success or '"behind"' in answer.text
 
         eventually(is_up, 600)
         return self
@@ -67,6 +73,41 @@ def our_server(*options, log="serve.log", **environment):
     port = free_port()
     command = [sys.executable, "-m", "bayes_rrnade", "serve", "--port", str(port), *options]
     return Program(command, port, "/health", log, **environment)
+
+
+class Asked(NamedTuple):
+    path: str
+    headers: Message
+    body: str
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = Asked(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])).decode())
+        status, content, *headers = self.server.answer(asked)
+        self.server.asked.append(asked)
+        self.server.accepted += [asked.body] * (status == 200 and asked.body != "[]")
+        self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write((content if isinstance(content, str) else json.dumps(content)).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def stand_in(answer):
+    """It gives each POST the status, the content and any headers of `answer(asked)`."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as peer:
+        peer.answer, peer.asked, peer.accepted = answer, [], []
+        peer.url = f"http://127.0.0.1:{peer.server_port}"
+        threading.Thread(target=peer.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield peer
+        finally:
+            peer.shutdown()
 
 
 def fleet(minutes, hosts=("a", "b", "c"), seed=0):

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any
 
 from ...errors import InputError
@@ -10,6 +9,7 @@ from .console import say, warn
 from .options import Delay, Feed, Keep, Key, Model, Names, SaveEvery, Text, option
 
 TOKEN_VARIABLE = "BAYES_RRNADE_TOKEN"
+_TOKEN, _HEADERS = "A bearer token to send.", "Headers to send, as lines of `Name: value`."
 _EXTRA = "fastapi", "starlette", "uvicorn", "httpx", "prometheus_client", "pydantic", "pydantic_core"
 
 
@@ -17,7 +17,7 @@ def _server(flag: str, metavar: str, text: str, **limits: Any) -> Any:
     return option(flag, metavar, text, "Server", **limits)
 
 
-def _beside(flag: str, metavar: str, text: str, **limits: Any) -> Any:
+def _beside(flag: str, metavar: str | None, text: str, **limits: Any) -> Any:
     return option(flag, metavar, text, "Prometheus", **limits)
 
 
@@ -28,15 +28,6 @@ class Listening:
     token_file: Annotated[Text, _server("--token-file", "FILE", f"Or set `{TOKEN_VARIABLE}`.")] = None
     max_keys: Annotated[int, _server("--max-keys", "N", "20,000 by default.", min=1, max=100_000)] = 20_000
 
-    def token(self) -> str | None:
-        if self.token_file:
-            token = Path(self.token_file).read_text("utf-8-sig", "replace").strip()
-        elif not (token := os.environ.get(TOKEN_VARIABLE, "").strip()):
-            return None
-        if not (token.isascii() and token.isprintable() and token):
-            raise InputError(f"{self.token_file or TOKEN_VARIABLE} must hold a token: one line of ASCII text")
-        return token
-
 
 @dataclass
 class Beside:
@@ -46,7 +37,12 @@ class Beside:
     query: Annotated[Names, _beside("--query", "[NAME=]PROMQL", "Gives one column. Repeatable.")] = None
     step: Annotated[str, _beside("--step", "SPAN", "Between rows; `1m` by default.")] = "1m"
     history: Annotated[str, _beside("--history", "SPAN", "That a new model learns; `7d` by default.")] = "7d"
-    alertmanager: Annotated[Text, _beside("--alertmanager", "URL", "Send incidents there.")] = None
+    allow_partial: Annotated[bool, _beside("--allow-partial", None, "Learn partial answers too.")] = False
+    prometheus_token: Annotated[Text, _beside("--prometheus-token-file", "FILE", _TOKEN)] = None
+    prometheus_headers: Annotated[Text, _beside("--prometheus-headers-file", "FILE", _HEADERS)] = None
+    alertmanager: Annotated[Names, _beside("--alertmanager", "URL", "Send alerts there. Repeatable.")] = None
+    alertmanager_token: Annotated[Text, _beside("--alertmanager-token-file", "FILE", _TOKEN)] = None
+    alertmanager_headers: Annotated[Text, _beside("--alertmanager-headers-file", "FILE", _HEADERS)] = None
     max_series: Annotated[int, _beside("--max-series", "N", "By key, in `/metrics`; 10,000.", min=0)] = 10_000
 
 
@@ -73,21 +69,34 @@ def serve(
     from ..job.operations import seconds_in
     from ..job.order import Job
     from ..serve.alertmanager import Notifier
+    from ..serve.peers import Address, read, token_in
     from ..serve.prometheus import Follower
     from ..serve.service import opened
 
-    check_files([], {"--checkpoint": checkpoint})
+    for_queries = beside.prometheus_token, beside.prometheus_headers
+    for_alerts = beside.alertmanager_token, beside.alertmanager_headers
+    check_files(
+        [*filter(None, (listening.token_file, *for_queries, *for_alerts))], {"--checkpoint": checkpoint}
+    )
+    if (any(for_queries) and not beside.prometheus) or (any(for_alerts) and not beside.alertmanager):
+        raise InputError("a file with a token or headers to send needs its --prometheus or --alertmanager")
     if bool(beside.prometheus) != bool(beside.query):
         raise InputError("--prometheus and --query go together")
     given = feed.choices(key), feed.spelling(), model.settings()
     job = Job([], *given, delay=delay, checkpoint=checkpoint, save_every=save_every, keep=keep)
-    notifier, follower = Notifier(beside.alertmanager, warn) if beside.alertmanager else None, None
-    token, copy_every = listening.token(), seconds_in(keep_every, "--keep-every")
+    receivers = [Address(url, *for_alerts) for url in beside.alertmanager or ()]
+    notifier, follower = Notifier(receivers, warn) if receivers else None, None
+    file, copy_every = listening.token_file, seconds_in(keep_every, "--keep-every")
+    text = read(file) if file else os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = token_in(text, file or TOKEN_VARIABLE) if file or text else None
     with server.bound(listening.host, listening.port, token) as place:
+        if notifier:
+            notifier.check()
         if beside.prometheus and beside.query:
             spans = seconds_in(beside.step, "--step"), seconds_in(beside.history, "--history")
-            follower = Follower(beside.prometheus, beside.query, *spans, job.choices, warn)
-            follower.check()
+            source = Address(beside.prometheus, *for_queries)
+            follower = Follower(source, beside.query, *spans, beside.allow_partial, job.choices, warn)
+            follower.check(is_new=not os.path.exists(checkpoint))
             job = replace(job, choices=follower.choices)
         with opened(
             job, listening.max_keys, copy_every, follower.columns if follower else (), warn

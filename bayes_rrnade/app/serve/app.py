@@ -19,6 +19,7 @@ from ..io.notes import quoted
 from ..io.requests import MAX_ROWS, TooLarge
 from . import views
 from .guard import Guard
+from .health import Health
 from .metrics import Metrics
 from .replies import of_answer, records, refusal, reply
 from .service import NotYet, Service, Unknown
@@ -83,9 +84,10 @@ routes = APIRouter(responses={"4XX": {"model": Refusal}, 507: {"model": Refusal,
 
 
 @routes.get("/health")
-async def health() -> Response:
-    """Answers once the server is ready for rows. It needs no token."""
-    return reply({"status": "ok"})
+async def health(request: Request) -> Response:
+    """`ok`, `degraded`, or with 503 `behind`: it no longer learns from Prometheus. It needs no token."""
+    report = request.app.state.health.report()
+    return reply(report, 503 if report["status"] == "behind" else 200)
 
 
 @routes.post("/rows", response_model=LinesAndEvents, openapi_extra=_TAKES_ROWS)
@@ -188,10 +190,13 @@ def _timed(app: ASGIApp, metrics: Metrics) -> ASGIApp:
     return call
 
 
-def application(service: Service, token: str | None, most_series: int) -> ASGIApp:
+def application(
+    service: Service, token: str | None, most_series: int, health: Health | None = None
+) -> ASGIApp:
     # FastAPI's pages on the API load scripts from elsewhere.
     app = FastAPI(title="bayes-rrnade", version=__version__, docs_url=None, redoc_url=None)
-    app.state.service, metrics = service, Metrics(service, most_series)
+    app.state.service, app.state.health = service, health or Health()
+    metrics = Metrics(service, most_series, app.state.health)
     app.include_router(routes)
 
     @app.get("/metrics", response_class=Response)

@@ -1,7 +1,7 @@
 """What `/metrics` says of the keys, and of the server."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from ..job.account import FATES
 from .board import Standing
+from .health import Health
 from .service import Service
 
 _PREFIX = "bayes_rrnade_"
@@ -28,9 +29,16 @@ _OF_COLUMN = {
 }
 
 
+def _gauges(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(_PREFIX + name, text, labels=[label])
+    for which, value in values.items():
+        family.add_metric([which], value)
+    return family
+
+
 class Metrics(Collector):
-    def __init__(self, service: Service, most_series: int) -> None:
-        self._service, self._most_series = service, most_series
+    def __init__(self, service: Service, most_series: int, health: Health) -> None:
+        self._service, self._most_series, self._health = service, most_series, health
         self.registry = own = CollectorRegistry()
         self._requests = Counter(
             _PREFIX + "requests", "Requests answered.", ["route", "status"], registry=own
@@ -54,6 +62,23 @@ class Metrics(Collector):
         found += [(name, [key], value) for name, value in own.items()]
         return [sample for sample in found if math.isfinite(sample[2])]
 
+    def _of_peers(self) -> Iterator[Metric]:
+        follower, notifier = self._health
+        if follower:
+            text = "Since the last step that was learned."
+            yield GaugeMetricFamily(_PREFIX + "follower_lag_seconds", text, follower.lag)
+            yield GaugeMetricFamily(_PREFIX + "follower_behind", "1 if /health says so.", follower.is_behind)
+            yield CounterMetricFamily(_PREFIX + "skipped_steps", "That failed for good.", follower.skipped)
+            empty = {column: column in follower.empty for column in follower.columns}
+            yield _gauges("query_empty", "1 if it stays without series.", "column", empty)
+        if notifier:
+            up = {r.peer.url: r.peer.trouble is None for r in notifier.receivers}
+            yield _gauges("alertmanager_up", "1 if it takes what it is sent.", "alertmanager", up)
+            counts = {r.peer.url: r.undelivered for r in notifier.receivers}
+            yield _gauges(
+                "undelivered_alerts", "Alerts and endings it has not taken.", "alertmanager", counts
+            )
+
     def collect(self) -> Iterator[Metric]:
         """Keys come whole and worst first, for as long as there is room."""
         service, ranking = self._service, self._service.board.ranking()
@@ -68,6 +93,7 @@ class Metrics(Collector):
             for name, labels, value in samples:
                 families[name].add_metric(labels, value)
         yield from families.values()
+        yield from self._of_peers()
         for name, text, amount in (
             ("keys", "Keys that have a model.", len(ranking)),
             ("keys_left_out", "Keys for whose series there was no room.", len(ranking) - shown),

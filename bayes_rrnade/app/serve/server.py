@@ -14,6 +14,7 @@ from ..job.signals import deferred_signals
 from .alertmanager import Notifier
 from .app import application
 from .guard import is_loopback
+from .health import Health
 from .prometheus import Follower
 from .service import Service
 
@@ -54,7 +55,7 @@ def run(
 ) -> None:
     """A thread that fails stops the server: one that has quietly ceased to alert is worse than none."""
     config = uvicorn.Config(
-        application(service, token, most_series),
+        application(service, token, most_series, Health(follower, notifier)),
         ws="none",
         lifespan="off",
         log_level="warning",
@@ -67,7 +68,8 @@ def run(
     if follower:
         tasks.append(partial(follower.follow, service, stop))
     if notifier:
-        tasks.append(partial(notifier.follow, service, stop, follower.caught_up if follower else None))
+        ready = follower.caught_up if follower else None
+        tasks += [partial(notifier.follow, receiver, service, stop, ready) for receiver in notifier.receivers]
     web = threading.Thread(target=server.run, args=([place],))
     threads = [web, *(threading.Thread(target=task, daemon=True) for task in tasks)]
     host, port = place.getsockname()[:2]

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 
 from bayes_rrnade import DensityEstimator, Keyed
-from tests.servers import Program, eventually, fleet, free_port, send
+from tests.servers import Program, eventually, fleet, free_port, send, stand_in
 
 STEP = 10
 KEY = '{instance="b",job="no\\"de"}'
@@ -23,17 +22,21 @@ def installed(*names):
     return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
 
 
-@pytest.fixture
-def alertmanager(programs):
+def start_alertmanager(programs, name="am"):
     port = free_port()
     Path("am.yml").write_text("route: {receiver: none}\nreceivers: [{name: none}]\n")
-    command = [
-        installed("prometheus-alertmanager", "alertmanager"),
-        "--config.file=am.yml",
-        "--storage.path=am",
+    command = [installed("prometheus-alertmanager", "alertmanager"), "--config.file=am.yml"]
+    command += [
+        f"--storage.path={name}",
+        f"--web.listen-address=127.0.0.1:{port}",
+        "--cluster.listen-address=",
     ]
-    command += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
-    return programs(Program(command, port, "/-/ready", "am.log"))
+    return programs(Program(command, port, "/-/ready", f"{name}.log"))
+
+
+@pytest.fixture
+def alertmanager(programs):
+    return start_alertmanager(programs)
 
 
 def alerts(alertmanager):
@@ -54,6 +57,8 @@ def prometheus(programs):
                     values[-30:] += 40 * (metric == "load" and host == "b")
                     for when, value in zip(range(now - 12_000 * STEP, now, STEP), values, strict=True):
                         file.write(f'{metric}{{instance="{host}",job="no\\"de"}} {value} {when}\n')
+            for version, steps in ((1, range(-300, -100)), (2, range(-100, 0))):  # A label changes.
+                file.writelines(f'build{{instance="a",v="{version}"}} 1 {now + STEP * i}\n' for i in steps)
             file.write("# EOF\n")
         fill = [
             "tsdb",
@@ -106,22 +111,43 @@ def test_it_follows_through_outages_of_either_side(prometheus, server):
     eventually(lambda: "Trying again" in running.log.read_text())
     running.kill()
     running.start()
+    assert eventually(lambda: running.get("/health").status_code == 503)
+    assert "bayes_rrnade_follower_behind 1.0" in running.get("/metrics").text
     source.start()
     eventually(lambda: "works again" in running.log.read_text() and learned() > max(before, 600))
     times = running.get("/recent?key=a").json()["when"]
     found = running.get("/checkpoint").json()
     assert list(found["keys"]) == ["a", "b"] and np.allclose(np.diff(times), 0.2, atol=1e-4)
+    eventually(lambda: running.get("/health").json()["status"] == "ok")
+
+
+def test_steps_that_are_rejected_are_skipped_and_a_misspelt_metric_is_named(prometheus, server):
+    """Both builds are within the five minutes that Prometheus looks back, for 29 steps or 30."""
+    source, joined = prometheus(), "x=load * on (instance) group_left build"
+    line = f"--checkpoint model --prometheus {source.url} --step 10s --history 40m"
+    running = server(f"{line} --query '{joined}' --query laod")
+    eventually(lambda: running.get("/health").json()["prometheus"]["lag_seconds"] < 3 * STEP)
+    eventually(lambda: running.get("/checkpoint").json()["rows"] >= 209)
+    health, log = running.get("/health").json(), running.log.read_text()
+    skipped = health["prometheus"]["skipped_steps"]
+    assert (
+        skipped in (29, 30) and health["status"] == "degraded" and health["prometheus"]["empty_queries"] == 1
+    )
+    assert log.index("'laod' gives no series") < log.index("Ready") and log.count("skipping") == 1
+    assert log.count("many-to-many") + log.count("duplicate series") in (1, 2)
+    metrics = running.get("/metrics").text
+    assert f"skipped_steps_total {skipped}.0" in metrics and 'query_empty{column="laod"} 1.0' in metrics
 
 
 def test_a_query_that_cannot_work_is_refused_at_the_start(prometheus, cli):
-    command = (
-        f"serve --checkpoint model --port 0 --prometheus {prometheus().url.replace('//', '//me:s3cret@')}"
-    )
+    url = prometheus().url
+    command = f"serve --checkpoint model --port 0 --prometheus {url.replace('//', '//me:s3cret@')}"
     said = cli(f"{command} --query 'rate(load'", 1)
     assert "400" in said and "parse error" in said and "s3cret" not in said
     assert "several series for the key" in cli(f"{command} --query load --key job", 1)
     assert "needs a name of its own" in cli(f"{command} --query load --query load", 1)
     assert "go together" in cli(command, 1)
+    assert "takes no alerts" in cli(f"serve --checkpoint model --port 0 --alertmanager {url}", 1)
 
 
 def test_prometheus_reads_our_metrics(prometheus, server):
@@ -157,27 +183,35 @@ def test_alerts_fire_and_resolve_across_outages(alertmanager, server):
     eventually(lambda: not alerts(alertmanager))
 
 
+def test_every_alertmanager_is_told_whichever_is_down(programs, server, cli):
+    first, second = (start_alertmanager(programs, name) for name in ("first", "second"))
+    line = f"--checkpoint model --key host --alertmanager {first.url} --alertmanager {second.url}"
+    assert "/typo takes no alerts: 404" in cli(f"serve --port 0 {line}/typo", 1)
+    first.stop()
+    running, frame = server(line), fleet(500, "a")
+    log = running.log.read_text()
+    assert log.index(f"{first.url}: no answer") < log.index("Ready")
+    frame.loc[300:340, "cpu"] += 40
+    send(running, frame[:340])
+    eventually(lambda: alerts(second))
+    wanted = {"status": "degraded", "alertmanager": {"failing": 1, "undelivered_alerts": 1}}
+    eventually(lambda: running.get("/health").json() == wanted)
+    metrics = running.get("/metrics").text
+    assert f'undelivered_alerts{{alertmanager="{first.url}"}} 1.0' in metrics
+    assert f'alertmanager_up{{alertmanager="{second.url}"}} 1.0' in metrics
+    send(running, frame[340:])
+    eventually(lambda: not alerts(second))
+    first.start()
+    eventually(
+        lambda: 'alerts_received_total{status="resolved",version="v2"} 1' in first.get("/metrics").text
+    )
+    eventually(lambda: running.get("/health").json()["status"] == "ok")
+
+
 @pytest.fixture
 def mock():
-    """A peer that gives `answer(body)` to every POST, and keeps the bodies that it accepted."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-            status, content = self.server.answer(body)
-            self.server.accepted += [body] * (status == 200)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(content).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as peer:
-        peer.accepted, peer.url = [], f"http://127.0.0.1:{peer.server_port}"
-        threading.Thread(target=peer.serve_forever, daemon=True).start()
+    with stand_in(None) as peer:
         yield peer
-        peer.shutdown()
 
 
 def test_an_incident_that_came_and_went_in_an_outage_is_told_even_after_a_kill(mock, server):
@@ -187,7 +221,7 @@ def test_an_incident_that_came_and_went_in_an_outage_is_told_even_after_a_kill(m
     send(running, frame)
     eventually(lambda: "503" in running.log.read_text())
     running.kill()
-    mock.answer = lambda _: (200, None)
+    mock.answer = lambda _: (200, "")
     running.start()
     eventually(lambda: len(mock.accepted) == 2)
     (fired,), (resolved,) = map(json.loads, mock.accepted)
@@ -195,11 +229,11 @@ def test_an_incident_that_came_and_went_in_an_outage_is_told_even_after_a_kill(m
 
 
 def test_odd_values_and_too_many_series_do_not_stop_the_feed(mock, server):
-    def answer(body):
-        start, end = (round(float(parse_qs(body)[name][0])) for name in ("start", "end"))
+    def answer(asked):
+        start, end = (round(float(parse_qs(asked.body)[name][0])) for name in ("start", "end"))
         values = [[t, ["NaN", "+Inf", "1.5", "2.5"][t % 4]] for t in range(start, end + 1)]
         result = [{"metric": {"n": name}, "values": values} for name in ("a", "b", "c", "d" * 2000)]
-        return 200, {"status": "success", "data": {"result": result}, "warnings": ["partly so"]}
+        return 200, {"status": "success", "data": {"result": result}, "warnings": ["PromQL info: partly so"]}
 
     mock.answer = answer
     running = server(
@@ -221,8 +255,8 @@ def test_a_series_that_outgrows_the_budget_of_memory_goes_on(mock, server, monke
     one.learn_one({"k": 0, "t": 0, "x": 1.0})
     monkeypatch.setenv("BAYES_RRNADE_MAX_MEMORY", str(2 * one.memory))
 
-    def answer(body):
-        asked = {name: values[0] for name, values in parse_qs(body).items()}
+    def answer(request):
+        asked = {name: values[0] for name, values in parse_qs(request.body).items()}
         values = [
             [t, str(t % 7)] for t in range(round(float(asked["start"])), round(float(asked["end"])) + 1)
         ]
