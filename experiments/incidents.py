@@ -1,6 +1,7 @@
 """Incidents against labels: how well `incident_score` ranks rows, and how many pages were worth having.
 
-`--sets` picks among the labelled sets, and "quiet" for generated months in which nothing happens.
+`--tables` picks among: the figures at the defaults; those with constants chosen on the other sets alone;
+those with one mechanism taken out; and generated months in which nothing happens.
 """
 
 import argparse
@@ -13,14 +14,34 @@ import numpy as np
 import pandas as pd
 
 from bayes_rrnade import DensityEstimator
+from bayes_rrnade.monitor.incidents.tuning import Tuning
 
 from .markdown import header, line
+from .replay import record
 from .steps import quiet_month
 from .vus import stretches, vus_pr, widest_buffer
 
-SETS = ("tsb_nab", "tsb_smd", "smd", "skab")
+SETS = ("tsb_nab", "wsd", "tsb_smd", "smd", "skab", "msl")
 GRACE = 10  # Rows after a labelled incident in which a page still counts.
 _SKAB_TRAINING = 400
+_CANDIDATES, _SPREAD = 20, 1.5  # Each constant is drawn between its default over and times the second.
+_NEVER, _EVERY = 1e9, 16  # Trials score one buffer in so many.
+WITHOUT = {
+    "nothing": {},
+    "the score's jumps": {"jump_weight": 0.0},
+    "its stretches": {"stretch_weight": 0.0},
+    "its one-step score, of a few rows": {"surprise_weight": 0.0},
+    "and of a few hundred": {"lingering_weight": 0.0},
+    "its open incidents": {"open_weight": 0.0},
+    "records": {"margin": 0.0},
+    "the mean deviation": {"floor": 0.0},
+    "room for heavy tails": {"tail": 0.0},
+    "room for youth": {"youth": 0.0},
+    "the cycle test": {"spreads": _NEVER},
+    "frequent excursions": {"often": _NEVER},
+    "the stream's bar": {"bar": 0.0},
+    "joint jumps": {"surge": _NEVER},
+}
 
 
 class Labelled(NamedTuple):
@@ -32,9 +53,16 @@ class Labelled(NamedTuple):
     def start(self) -> int:
         return len(self.readings) - len(self.labels)
 
-    def volume(self, scores: np.ndarray) -> float:
+    def volume(self, scores: np.ndarray, every: int = 1) -> float:
         widest = widest_buffer(self.readings.iloc[self.start :, 0].to_numpy(float))
-        return vus_pr(self.labels, np.nan_to_num(scores[self.start :]), widest)
+        return vus_pr(self.labels, np.nan_to_num(scores[self.start :]), widest, every)
+
+    def tally(self, scores: np.ndarray, opened: Sequence[int], every: int = 1) -> Counter[str]:
+        rows, faults = [row - self.start for row in opened if row >= self.start], stretches(self.labels)
+        caught = sum(any(first <= row < stop + GRACE for row in rows) for first, stop in faults)
+        return Counter(
+            streams=1, faults=len(faults), caught=caught, pages=len(rows), volume=self.volume(scores, every)
+        )
 
 
 def labelled(data: Path, name: str) -> Iterator[Labelled]:
@@ -79,28 +107,69 @@ def half_space_trees(readings: pd.DataFrame) -> np.ndarray:
     return np.array(scores)
 
 
-def measure(data: Path, name: str) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    for stream in labelled(data, name):
-        result = DensityEstimator().run(stream.readings, intervals=False)
-        opened, faults = pages(result.events, stream.start), stretches(stream.labels)
-        rows = [page["row"] - stream.start for page in opened]
-        caught = sum(any(first <= row < stop + GRACE for row in rows) for first, stop in faults)
-        tally.update(streams=1, faults=len(faults), caught=caught, pages=len(rows))
-        tally.update(
-            {score: stream.volume(result.rows[score].to_numpy()) for score in ("incident_score", "score")}
-        )
-        tally.update(trees=stream.volume(half_space_trees(stream.readings)))
-        if name == "smd":
-            tally.update(
-                _blame(
-                    stream, opened, pd.read_csv(data / "smd/_interpretation.csv.gz", dtype={"columns": str})
-                )
-            )
-    return tally
+def figures(tally: Counter[str]) -> tuple[float, float]:
+    """VUS-PR and paging F1."""
+    return tally["volume"] / tally["streams"], 2 * tally["caught"] / (tally["faults"] + tally["pages"])
 
 
-def quiet() -> None:
+def defaults(data: Path) -> None:
+    header("set", "VUS-PR", "paging F1", "labelled", "caught", "pages", "VUS-PR of `score`")
+    blame: Counter[str] = Counter()
+    for name in SETS:
+        t: Counter[str] = Counter()
+        for stream in labelled(data, name):
+            result = DensityEstimator().run(stream.readings, intervals=False)
+            opened = pages(result.events, stream.start)
+            t.update(stream.tally(result.rows["incident_score"].to_numpy(), [page["row"] for page in opened]))
+            t.update(score=stream.volume(result.rows["score"].to_numpy()))
+            if name == "smd":
+                guilty = pd.read_csv(data / "smd/_interpretation.csv.gz", dtype={"columns": str})
+                blame.update(_blame(stream, opened, guilty))
+        counts = t["faults"], t["caught"], t["pages"]
+        line(name, *(f"{x:.3f}" for x in figures(t)), *counts, f"{t['score'] / t['streams']:.3f}")
+    print(
+        f"\nFirst column listed: {blame['right']} of {blame['explained']}; by chance {blame['chance']:.0f}."
+    )
+
+
+def trees(data: Path) -> None:
+    header("set", "VUS-PR of HalfSpaceTrees")
+    for name in SETS:
+        line(name, f"{np.mean([s.volume(half_space_trees(s.readings)) for s in labelled(data, name)]):.3f}")
+
+
+def under(data: Path, tunings: Sequence[Tuning]) -> np.ndarray:
+    """The `figures` of every set under each of the `tunings`: [sets, tunings, 2]."""
+    found = []
+    for name in SETS:
+        tallies: list[Counter[str]] = [Counter() for _ in tunings]
+        for stream in labelled(data, name):
+            recording = record(stream.readings)
+            for tally, tuning in zip(tallies, tunings, strict=True):
+                tally.update(stream.tally(*recording.play(tuning), _EVERY))
+        found.append([figures(tally) for tally in tallies])
+    return np.array(found)
+
+
+def left_out(data: Path) -> None:
+    """The defaults are no candidate. The two sets of servers overlap, so they are left out together."""
+    draws = np.random.default_rng(0).uniform(-1, 1, (_CANDIDATES, len(Tuning._fields)))
+    found = under(data, [Tuning(*row) for row in (np.array(Tuning()) * _SPREAD**draws).tolist()])
+    header("set", "VUS-PR", "paging F1", "median candidate's VUS-PR", "and its F1")
+    for name, own in zip(SETS, found, strict=True):
+        others = found[[other != name and not ("smd" in other and "smd" in name) for other in SETS]]
+        chosen = own[others.mean(axis=(0, 2)).argmax()]
+        line(name, *(f"{x:.3f}" for x in (*chosen, *np.median(own, axis=0))))
+
+
+def ablations(data: Path) -> None:
+    found = under(data, [Tuning(**change) for change in WITHOUT.values()])
+    header("without", *SETS)
+    for name, by_set in zip(WITHOUT, found.swapaxes(0, 1), strict=True):
+        line(name, *(f"{volume:.2f}, {paging:.2f}" for volume, paging in by_set))
+
+
+def quiet(_: Path) -> None:
     header("time column", "incidents after three days, in each of three months", "with changes")
     for time in ("time", None):
         months = [quiet_month(seed) for seed in range(100, 103)]
@@ -116,26 +185,14 @@ def quiet() -> None:
 
 
 def main() -> None:
+    tables = {table.__name__: table for table in (defaults, trees, left_out, ablations, quiet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--sets", nargs="+", choices=[*SETS, "quiet"], default=[*SETS, "quiet"])
-    args, tallies = parser.parse_args(), {}
-    header("set", "VUS-PR", "of `score`", "of HalfSpaceTrees", "labelled", "caught", "pages", "paging F1")
-    for name in (name for name in args.sets if name in SETS):
-        t = tallies[name] = measure(args.data, name)
-        volumes = (f"{t[score] / t['streams']:.3f}" for score in ("incident_score", "score", "trees"))
-        line(
-            name,
-            *volumes,
-            t["faults"],
-            t["caught"],
-            t["pages"],
-            f"{2 * t['caught'] / (t['faults'] + t['pages']):.3f}",
-        )
-    if t := tallies.get("smd"):
-        print(f"\nFirst column listed: {t['right']} of {t['explained']}; by chance {t['chance']:.0f}.\n")
-    if "quiet" in args.sets:
-        quiet()
+    parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
+    args = parser.parse_args()
+    for name in args.tables:
+        tables[name](args.data)
+        print()
 
 
 if __name__ == "__main__":

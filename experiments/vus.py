@@ -38,6 +38,14 @@ def _average_precision(labels: np.ndarray, scores: np.ndarray, order: np.ndarray
     return float(np.sum(np.diff(recall, prepend=0) * (whole + partial) / flagged))
 
 
-def vus_pr(labels: np.ndarray, scores: np.ndarray, widest: int) -> float:
+def vus_pr(labels: np.ndarray, scores: np.ndarray, widest: int, every: int = 1) -> float:
+    """With `every`, only one buffer in so many is scored."""
     order = np.argsort(-scores)
-    return float(np.mean([_average_precision(labels, scores, order, buffer) for buffer in range(widest + 1)]))
+    return float(
+        np.mean(
+            [
+                _average_precision(labels, scores, order, buffer)
+                for buffer in range(min(every, widest) // 2, widest + 1, every)
+            ]
+        )
+    )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .contents import Checkpoint
+from .incidents2 import incidents_of
 
 Arrays = dict[str, np.ndarray]
 # What format 1 lacks, or what has no successor, starts untrained.
@@ -27,7 +28,7 @@ def _fields(names: str, stacked: np.ndarray) -> Arrays:
 
 def _incidents(arrays: Arrays) -> Arrays:
     own = {name: arrays.pop(name) for name in ("slopes", "by_increments") if name in arrays}
-    return own | _under("groups.", _taken(arrays, "incidents."))
+    return own | incidents_of(_taken(arrays, "incidents."))
 
 
 def _changes(arrays: Arrays) -> Arrays:

@@ -40,7 +40,7 @@ class Continuous(Estimator):
     @property
     @locked
     def incidents(self) -> list[Event]:
-        """The incidents that are open, oldest first, with all columns so far and their worst values."""
+        """The incidents that are open, oldest first, with the columns still away, as they are now."""
         found, times = self._machine.open_incidents()
         return events.decode(found, (), self._incident_columns(), times.__getitem__)
 

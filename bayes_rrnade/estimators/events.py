@@ -27,10 +27,11 @@ def _run(lines: list[Finding]) -> dict[str, Any]:
 
 
 def _incident(lines: list[Finding]) -> dict[str, Any]:
-    first = lines[0]
-    fields = {"state": first.kind, "id": int(first.detail), "since": first.since}
+    first, starts = lines[0], [line.start for line in lines]
+    fields = {"state": first.kind, "id": int(first.detail), "since": first.since, "starts": starts}
     fields |= {"values": [line.value for line in lines], "expected": [line.expected for line in lines]}
-    return fields | ({"reason": first.note} if first.kind == "closed" else {})
+    closing = {"ends": [line.end for line in lines], "reason": first.note}
+    return fields | (closing if first.kind == "closed" else {})
 
 
 _FIELDS = {"anomaly": _anomaly, "change": _change} | dict.fromkeys(_STATES, _incident)

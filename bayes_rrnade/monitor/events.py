@@ -15,7 +15,7 @@ LEVEL, TREND, SPREAD = range(len(WHATS))
 REASONS = ("recovered", "new normal", "no data")  # Why an incident closed.
 RECOVERED, NEW_NORMAL, NO_DATA = range(len(REASONS))
 
-_LINES_PER_COLUMN, _SPARE_LINES = 12, 64  # A row adds at most five a column, and monitors stop at half full.
+_LINES_PER_COLUMN, _SPARE_LINES = 20, 64  # A row adds at most nine a column, and monitors stop at half full.
 
 
 class Finding(NamedTuple):
@@ -30,6 +30,8 @@ class Finding(NamedTuple):
     value: float = 0.0  # After a change, or at an incident's worst.
     expected: float = 0.0  # Before the change, or for that row.
     note: str | None = None  # What a change is of, or why an incident closed.
+    start: int = 0  # In an incident, the column's own first row that was away,
+    end: int = 0  # and its last.
 
 
 class Events(NamedTuple):
@@ -44,13 +46,11 @@ def new_events(columns: int) -> Events:
 
 def findings(table: np.ndarray) -> list[Finding]:
     found = []
-    for row, code, column, strength, since, detail, value, expected, note in table.tolist():
+    for row, code, column, strength, since, detail, value, expected, note, start, end in table.tolist():
         note = WHATS[int(note)] if code == CHANGE else REASONS[int(note)] if code == CLOSED else None
         detail = DIRECTIONS[int(detail)] if code == CHANGE else detail
-        kind = KINDS[int(code)]
-        found.append(
-            Finding(int(row), kind, int(column), strength, int(since), detail, value, expected, note)
-        )
+        about = strength, int(since), detail, value, expected, note, int(start), int(end)
+        found.append(Finding(int(row), KINDS[int(code)], int(column), *about))
     return found
 
 

@@ -273,3 +273,112 @@ def test_each_key_has_its_own_incidents():
     alone = run(frame.loc[frame.host == "b", ["y"]])
     assert [event["key"] for event in incidents(result)] == ["b"]
     assert np.array_equal(result.rows.incident_score[1::2], alone.rows.incident_score)
+
+
+def opened_in(result, start, stop=None):
+    return [e["row"] for e in incidents(result) if start <= e["row"] < (stop or len(result.rows))]
+
+
+def every(step, y, **inputs):
+    frame = pd.DataFrame({"time": pd.date_range("2025-02-03", periods=len(y), freq=step), **inputs, "y": y})
+    return DensityEstimator(time="time", inputs=list(inputs)).run(frame, intervals=False)
+
+
+@pytest.mark.parametrize(("seed", "size", "per_hour"), [(0, 100, 1), (1, 30, 1), (2, 2000, 1), (3, 50, 4)])
+def test_a_counter_that_dies_is_one_incident_though_nights_are_as_low(seed, size, per_hour):
+    rng, day = np.random.default_rng(seed), 24 * per_hour
+    shape = np.sin(np.pi * np.arange(day) / day) ** 6
+    y = rng.poisson(0.2 + size * np.outer(rng.lognormal(0, 0.35, 70), shape)).ravel()
+    y[60 * day : 65 * day] = 0
+    result = every(f"{60 // per_hour}min", y)
+    (opened,) = opened_in(result, 60 * day, 65 * day)
+    assert opened < 61 * day and not [
+        e for e in incidents(result, "closed") if opened < e["row"] < 64.5 * day
+    ]
+
+
+@pytest.mark.parametrize("later", [60, 400, 640, 1900])
+@pytest.mark.parametrize(("deploy", "fault"), [(1.5, 0.3), (2.0, 0.1), (1.6, 2.0), (0.5, 0.2), (3.0, 0.6)])
+def test_a_lasting_shift_hides_no_later_fault_in_its_column(deploy, fault, later):
+    t = np.arange(288 * 20)
+    y = (200 + 70 * np.cos(2 * np.pi * t / 288)) * np.random.default_rng(later).normal(1, 0.02, len(t))
+    y[3500:] *= deploy
+    y[3500 + later : 3512 + later] *= fault
+    result = every("5min", y)
+    assert opened_in(result, 3500, 3510) and opened_in(result, 3500 + later, 3512 + later)
+    assert len(opened_in(result, 1000)) <= 3
+
+
+def test_a_slow_recovery_is_no_new_fault():
+    frame = noise(2500, "y")
+    frame.loc[1200:, "y"] += 60 * np.exp(-np.maximum(np.arange(1300) - 300, 0) / 25)
+    assert_opens_at(run(frame), 1200)
+
+
+@pytest.mark.parametrize(
+    ("seed", "busiest", "usual", "false"), [(0, 1000, 0.01, 1), (1, 3000, 0.02, 1), (2, 600, 0.005, 2)]
+)
+def test_a_rate_is_judged_by_the_noise_of_its_hour(seed, busiest, usual, false):
+    """At the lowest rate, a night's rare failures set records for longer."""
+    rng, t, bad = np.random.default_rng(seed), np.arange(288 * 18), 288 * 16 + 140
+    calls = 1 + rng.poisson(2 + busiest * np.sin(np.pi * t / 288) ** 8)
+    failed = rng.binomial(calls, np.where((t >= bad) & (t < bad + 12), 12 * usual, usual))
+    result = every("5min", failed / calls, calls=calls)
+    assert opened_in(result, bad, bad + 12) and len(opened_in(result, 288 * 3, bad)) <= false
+
+
+@pytest.mark.parametrize(("step", "day", "gain"), [("5min", 288, 80), ("5min", 288, -150), ("min", DAY, 300)])
+def test_a_fault_that_keeps_growing_is_never_the_new_normal(step, day, gain):
+    t = np.arange(40 * 288 + 6 * day)
+    y = 9000 + 40 * np.sin(2 * np.pi * t / day) + np.random.default_rng(day).normal(0, 8, len(t))
+    y += gain * np.clip(t - 6 * day, 0, 8000) / day
+    result = every(step, y)
+    (closed,) = [e for e in incidents(result, "closed") if e["row"] > 6 * day + 100]
+    assert opened_in(result, 6 * day, 8 * day) and closed["reason"] == "new normal"
+    assert 8000 < closed["row"] - 6 * day < 9500
+
+
+@pytest.mark.parametrize(("seed", "latest", "rows"), [(0, 24, 6), (1, 12, 3), (2, 30, 12), (3, 24, 24)])
+def test_a_job_that_is_not_punctual_is_a_habit_but_not_at_noon(seed, latest, rows):
+    rng = np.random.default_rng(seed)
+    y, noon = rng.normal(30, 2, 288 * 25), 288 * 24 + 130
+    for start in [*(288 * np.arange(25) + 240 + rng.integers(0, latest, 25)), noon]:
+        y[start : start + rows] += 60
+    result = every("5min", y)
+    assert len(opened_in(result, 288 * 7, noon)) <= 1 and opened_in(result, noon, noon + 5)
+
+
+def test_a_habit_that_does_not_end_is_an_incident():
+    frame = noise(7 * DAY, "y")
+    frame.loc[(frame.index % DAY).isin(range(400, 420)), "y"] += 25
+    frame.loc[6 * DAY + 420 :, "y"] += 25
+    (late,) = opened_in(run(frame, timed=True), 3 * DAY)
+    assert 420 < late - 6 * DAY < 500
+
+
+def test_each_column_has_its_own_start_and_end_and_is_shown_as_it_is_now():
+    frame, model = noise(1500, "a", "b"), DensityEstimator()
+    frame.loc[1000:1049, "a"] += 80
+    frame.loc[1010:1299, "b"] += 15
+    model.run(frame[:1040])
+    assert [(e["columns"], e["starts"]) for e in model.incidents] == [(["a", "b"], [1000, 1010])]
+    model.run(frame[1040:1200])
+    (still,) = model.incidents
+    assert (still["columns"], still["values"], still["since"]) == (["b"], [frame.b[1199]], 1000)
+    (closed,) = incidents(model.run(frame[1200:]), "closed")
+    assert (closed["columns"], closed["starts"]) == (["a", "b"], [1000, 1010])
+    assert closed["ends"] == pytest.approx([1049, 1299], abs=3)
+
+
+def test_a_creep_in_another_column_gets_its_own_page():
+    frame = noise(3000, "cpu", "memory")
+    frame.loc[2000:, "cpu"] += 30
+    frame.loc[2200:, "memory"] += np.arange(800) / 20
+    assert [event["columns"] for event in incidents(run(frame))] == [["cpu"], ["memory"]]
+
+
+def test_the_score_sees_columns_that_part_within_their_ranges():
+    t = np.arange(3000)
+    frame = noise(3000, "in", "out") + 20 * np.sin(t / 37)[:, None]
+    frame.loc[2400:2440, "out"] -= 14 * np.sin(np.pi * np.arange(41) / 40)
+    assert 2400 < run(frame).rows.incident_score[500:].idxmax() < 2460

@@ -125,9 +125,9 @@ def forecast_with_inputs(
 
 
 @routes.get("/incidents")
-async def incidents(service: Served) -> Response:
-    """The incidents that are open, as they opened, and the keys that are silent. Muted ones are left out."""
-    return reply({"incidents": service.board.incidents, "silent_keys": service.board.silent})
+def incidents(service: Served) -> Response:
+    """The incidents that are open, as they are now, and the keys that are silent. Muted ones are left out."""
+    return reply({"incidents": service.incidents(), "silent_keys": service.board.silent})
 
 
 @routes.get("/keys")

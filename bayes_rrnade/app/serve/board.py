@@ -14,6 +14,7 @@ from ..job.learner import Answer, Learner
 from ..job.results import named_events
 
 _MOST_CLOSED = 10_000  # Incidents that are held in memory.
+_NOW = "columns", "starts", "values", "expected"  # The fields of an open incident that change.
 
 
 class Line(NamedTuple):
@@ -110,6 +111,12 @@ class Board:
     def incidents(self) -> list[Event]:
         """Those that are open, and not muted."""
         return self._heeded
+
+    def as_they_are(self, learner: Learner) -> list[Event]:
+        """The `incidents`, with their columns as the model has them now."""
+        found = named_events(learner.saved.plan, open_incidents(learner.model) if self._heeded else [])
+        now = {(e.get("key", ""), e["id"]): {field: e[field] for field in _NOW} for e in found}
+        return [e | now.get((e.get("key", ""), e["id"]), {}) for e in self._heeded]
 
     @property
     def silent(self) -> list[str]:

@@ -223,6 +223,10 @@ class Service:
         with self._lock:
             yield self._job, self._store
 
+    def incidents(self) -> list[dict[str, Any]]:
+        with self._lock:
+            return self.board.as_they_are(self._store.learner) if self._store.learner else []
+
     def inspect(self) -> dict[str, Any]:
         with self._lock:
             return inspection.of_store(self._store)

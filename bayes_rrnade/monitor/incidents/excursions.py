@@ -1,251 +1,242 @@
-"""One column's excursions from its `normal`: how far out it is, and when it is back or has settled."""
+"""A column's excursions from its `normal`: when one begins, and when it is back or has settled.
+
+The normal stands still meanwhile. A new fault during an excursion is another excursion, nested in the first.
+"""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ...kernels.runtime.jit import inline, kernel
-from ...kernels.runtime.numerics import fill
-from ...kernels.runtime.records import Array3, Matrix
-from ...kernels.runtime.simd import LANES, largest, load, maximum, splat, store, zeros
+from ...kernels.runtime.records import Ints, Ints2, Matrix, Vector
 from ..events import NEW_NORMAL, NO_DATA, RECOVERED
-from . import bands, normal
-from .bands import Bands, Place
-from .normal import AGE, BASE, CYCLE, CYCLE_AGE, DOWN, FAR, NEAR, NEAR_SLOW, RAW, UP, WARM_UP, Normal, limit
+from . import normal, precedents, profiles
+from .normal import CYCLE, DOWN, LEVEL, RUN, SHIFT, SPIKE, UP, WARM_UP, Normal, earlier, extent, sign
+from .precedents import Episode, Precedents
+from .profiles import Place, Profiles
+from .tuning import Tuning
 
-QUIET, UNREPORTED, REPORTED = range(3)  # An excursion that the user's rules exclude is guarded all the same.
-GOING = -1  # In place of a reason why an excursion ended.
+DEPTH = 3  # Of nesting.
 DIRECTION, LEAST = range(2)  # Entries of `Excursions.rules`: 1, -1 or 0 for both; the smallest deviation.
-# Entries of `Excursions.status`. One of the three states. The lane and side that began the excursion, half
-# its deviation then, its values so far, those that were away, and the calm ones that it ends in. The smoothed
-# square of the near z. The values that were offered, the row of the last, and the longest absence before it.
-STATE, _LANE, _SIDE, _HALF, _LENGTH, _AWAY, _CALM, SHOCK = range(8)
-_OFFERED, _SEEN_AT, _LONGEST_ABSENCE, _ENTRIES = range(8, 12)
-# Entries of a line of `Excursions.work`, which describes the row in hand. The highest level of any lane; that
-# lane and its side. The level that the rules allow, of any lane and of the quick near ones. The square of
-# its z, if allowed. The value, and what was expected. Why the excursion ended in this row.
-ANY_LEVEL, _TOP_LANE, _TOP_SIDE, LEVEL, JUMP, SQUARE, VALUE, EXPECTED, ENDED, _WIDTH = range(10)
-_ALLOWED = 2  # The line of `Excursions.levels` after those of the two sides.
+# These are the manual's promises, in values. A column is back after so many calm ones.
+_CALM = 15
+# It has a new normal once it has not grown for as long as it was known before, within these bounds.
+_LEAST_LASTING, _MOST_LASTING = 200, 1000
+_LEAST_ABSENCE, _ABSENCE_FACTOR = 100, 3  # It has no data after so many rows, and times its longest pause.
 
-_IGNORED = 8  # A column's first values, which are often those of a device that is starting up.
-_FEWEST_FOR_REACH, _WARM_UP_REACH = 8, 50.0  # After so many, a warm-up value counts as so many moves at most.
-_TRAIL = 32  # Values that are kept to date an excursion's start.
-# A band excuses a value if it reaches this share of a limit beyond the baseline, and the value lies within
-# it, give or take a share of that reach and of the raw limit.
-_HABIT_REACH, _HABIT_SLACK, _HABIT_NOISE = 0.6, 0.25, 0.5
-# Where the cycle's limit is under this share of the far one, the band says what is normal.
-_SHARP_CYCLE = 0.4
-_HOLD = 0.68  # A column is still away at this share of its limit: hysteresis.
-# It is back after so many calm values, plus a share of those for which it was away.
-_CALM_VALUES, _CALM_SHARE = 15.0, 0.04
-# It has a new normal after as many values as it had shown before, within these bounds.
-_LEAST_LASTING, _MOST_LASTING = 200.0, 1000.0
-# It has no data after so many rows, and times its longest pause.
-_LEAST_ABSENCE, _ABSENCE_FACTOR = 100.0, 3.0
-# One value adds at most their product to the shock, so that no lone spike opens an incident that way.
-_SHOCK_RATE, _MOST_SHOCK = 0.25, 740.0
+
+class Nest(NamedTuple):
+    """Each column's excursions, from the outermost. All are [columns, DEPTH]."""
+
+    since: Ints2  # The first row that was away,
+    until: Ints2  # and the last.
+    duration: Ints2  # Its values so far,
+    calm: Ints2  # those at its end that were not away,
+    steady: Ints2  # and those since it last grew.
+    side: Ints2
+    expected: Matrix  # The level that it left, moved on with the column's profile.
+    peak: Matrix  # Its largest deviation from that, with its sign.
+    grown_to: Matrix  # The deviation when it last grew.
+    incident: Ints2  # The id, or 0 while it is worth no page.
+
+
+class Column(NamedTuple):
+    """All are [columns]."""
+
+    depth: Ints  # The excursions under way.
+    low: Vector  # The range of deviations that the outermost has covered.
+    high: Vector
+    last_away: Vector  # The last value that was away.
+    absence: Ints  # The longest, in rows.
+    reason: Ints  # Why the last excursion ended.
+    # Of the latest value. Its severity, or 0 if it is habitual or the user's rules exclude it.
+    severity: Vector
+    test: Ints  # The test that gave that,
+    side: Ints  # and on which side.
+    value: Vector  # As the user knows it,
+    expected: Vector  # and what was expected in those terms.
 
 
 class Excursions(NamedTuple):
     rules: Matrix  # [columns, 2]
-    status: Matrix  # [columns, 11]
-    trail: Array3  # [columns, 2, _TRAIL] Rings of the latest values and of their rows.
+    column: Column
+    nest: Nest
     normal: Normal
-    bands: Bands
-    work: Matrix  # [columns, 9]
-    levels: Matrix  # [3, 8] Scratch space for one column's lanes.
-
-
-def new_excursions(rules: np.ndarray, cycles: int) -> Excursions:
-    d = len(rules)
-    parts = normal.new_normal(d), bands.new_bands(d, cycles)
-    return Excursions(
-        rules, zeros(d, _ENTRIES), zeros(d, 2, _TRAIL), *parts, zeros(d, _WIDTH), zeros(3, LANES)
-    )
+    profiles: Profiles
+    precedents: Precedents
 
 
 @inline
-def _sign(side: int) -> int:
-    return 1 - 2 * side
+def is_wanted(e: Excursions, j: int, deviation: float) -> bool:
+    """Whether the user's rules let a `deviation` count."""
+    return e.rules[j, DIRECTION] * deviation >= 0 and abs(deviation) >= e.rules[j, LEAST]
+
+
+@inline
+def _episode(e: Excursions, j: int, k: int, row: int) -> Episode:
+    s = e.nest
+    return Episode(row, s.since[j, k], s.peak[j, k], s.duration[j, k] - s.calm[j, k] + _CALM)
+
+
+@inline
+def _often(e: Excursions, t: Tuning, j: int) -> float:
+    """A young column needs fewer excursions for the same rate."""
+    return max(2.0, t.often * min(e.normal.seen[j] / precedents.RECENT_ROWS, 1.0))
 
 
 @kernel
-def _excuses(n: Normal, j: int, value: float, high: float, low: float) -> tuple[bool, bool]:
-    """Whether a band accounts for the value's distance from the near baseline, and from the far one."""
-    near, far = n.lanes[j, BASE, RAW], n.lanes[j, BASE, FAR]
-    side, far_side = int(value <= near), int(value <= far)
-    reach, far_reach = near - low if side else high - near, far - low if far_side else high - far
-    above = value - high - _HABIT_NOISE * limit(n, j, UP, RAW)
-    beyond = max(above, low - value - _HABIT_NOISE * limit(n, j, DOWN, RAW))
-    raw = limit(n, j, side, RAW)
-    jumped = reach > _HABIT_REACH * raw and abs(value - near) > _HABIT_NOISE * raw
-    stays = far_reach > _HABIT_REACH * (
-        limit(n, j, far_side, FAR) + _HABIT_NOISE * limit(n, j, far_side, RAW)
-    )
-    return jumped and beyond < _HABIT_SLACK * reach, stays and beyond < _HABIT_SLACK * far_reach
-
-
-@kernel
-def _follows_band(n: Normal, j: int, side: int) -> bool:
-    sharp = limit(n, j, side, CYCLE) < _SHARP_CYCLE * limit(n, j, side, FAR)
-    return n.status[j, CYCLE_AGE] > WARM_UP and sharp
-
-
-@kernel
-def _is_away(e: Excursions, j: int, jump: float, span: float) -> bool:
-    """By the quick lane of the kind that saw it leave, or by a new `jump`.
-
-    The near baseline stands still meanwhile, so its limit widens as a walk would, up to the far one.
-    """
-    n, status = e.normal, e.status[j]
-    lane, side = int(status[_LANE]), int(status[_SIDE])
-    banded = _follows_band(n, j, side)
-    quick = CYCLE if banded or lane >= CYCLE else FAR if lane >= FAR else NEAR
-    room = max(limit(n, j, side, FAR) / limit(n, j, side, NEAR), 1.0)
-    wider = min(math.sqrt(1 + status[_LENGTH] / normal.NEAR_ROWS), room)
-    needed = min(status[_HALF], _HOLD * limit(n, j, side, quick)) * (wider if quick == NEAR else 1.0)
-    if status[STATE] == REPORTED:
-        needed = max(needed, 0.5 * e.rules[j, LEAST] / span)
-    apart = _sign(side) * (n.lanes[j, normal.SMOOTH, quick] - n.lanes[j, BASE, quick])
-    return apart > needed or (jump > wider and not banded)
-
-
-@kernel
-def _go_on(e: Excursions, j: int, away: bool, outside: float) -> None:
-    status, n = e.status[j], e.normal
-    status[_LENGTH], status[_AWAY] = status[_LENGTH] + 1, status[_AWAY] + away
-    status[_CALM] = 0.0 if away else status[_CALM] + 1
-    lasting = min(max(n.status[j, AGE] - status[_LENGTH], _LEAST_LASTING), _MOST_LASTING)
-    if status[_CALM] > _CALM_VALUES + _CALM_SHARE * status[_AWAY]:
-        normal.recover(n, j)
-        _end(e, j, RECOVERED)
-    elif away and status[_LENGTH] >= lasting:
-        normal.accept(n, j, outside, 2 * status[_AWAY] < status[_LENGTH])
-        _end(e, j, NEW_NORMAL)
-
-
-@kernel
-def _end(e: Excursions, j: int, reason: int) -> None:
-    status, line = e.status[j], e.work[j]
-    line[ENDED] = reason if status[STATE] == REPORTED else GOING
-    line[ANY_LEVEL] = line[LEVEL] = line[JUMP] = status[SHOCK] = 0.0
-    status[STATE] = QUIET
+def begin(e: Excursions, j: int, row: int, side: int, expected: float) -> None:
+    c, s, k, value = e.column, e.nest, e.column.depth[j], earlier(e.normal, j, 0)
+    s.since[j, k], s.until[j, k] = normal.first_row(e.normal, j, expected), row
+    s.side[j, k], s.expected[j, k] = side, expected
+    s.peak[j, k], s.grown_to[j, k] = value - expected, abs(value - expected)
+    s.duration[j, k] = s.calm[j, k] = s.incident[j, k] = 0
+    s.steady[j, k] = min(row - s.since[j, k], normal.KEPT)
+    c.depth[j], c.last_away[j] = k + 1, value
+    if k == 0:
+        c.low[j], c.high[j] = min(value - expected, 0.0), max(value - expected, 0.0)
 
 
 @kernel
 def pass_over(e: Excursions, j: int, row: int) -> None:
     """The row has no value to watch. An excursion that stays so has ended for want of data."""
-    status = e.status[j]
-    fill(e.work[j], 0.0)
-    e.work[j, ENDED], status[SHOCK] = GOING, 0.0
-    patience = max(_LEAST_ABSENCE, _ABSENCE_FACTOR * min(status[_LONGEST_ABSENCE], _MOST_LASTING))
-    if status[STATE] != QUIET and row - status[_SEEN_AT] > patience:
-        normal.abandon(e.normal, j)
-        _end(e, j, NO_DATA)
+    n, c = e.normal, e.column
+    c.severity[j] = 0.0
+    patience = max(_LEAST_ABSENCE, _ABSENCE_FACTOR * min(c.absence[j], _MOST_LASTING))
+    if c.depth[j] and row - n.rows[j, n.seen[j] % normal.KEPT] > patience:
+        normal.resume(n, j, n.baseline[j, SHIFT])
+        c.depth[j], c.reason[j] = 0, NO_DATA
 
 
 @kernel
-def restart(e: Excursions, j: int, row: int) -> None:
+def restart(e: Excursions, j: int) -> None:
     """The column is measured in another way from now on, so it has a new normal to learn."""
-    pass_over(e, j, row)
-    if e.status[j, STATE] != QUIET:
-        _end(e, j, NEW_NORMAL)
+    e.column.severity[j], e.column.depth[j], e.column.reason[j] = 0.0, 0, NEW_NORMAL
+    e.precedents.seen[j] = 0
     normal.clear(e.normal, j)
-    for cycle in range(e.bands.visits.shape[1]):
-        bands.forget(e.bands, j, cycle)
+    profiles.forget(e.profiles, j)
 
 
 @kernel
-def _rank_lanes(e: Excursions, j: int, up: np.ndarray, down: np.ndarray) -> None:
-    line = e.work[j]
-    line[ANY_LEVEL] = 0.0
-    for lane in range(len(up)):
-        if max(up[lane], down[lane]) > line[ANY_LEVEL]:
-            line[ANY_LEVEL], line[_TOP_LANE] = max(up[lane], down[lane]), lane
-            line[_TOP_SIDE] = DOWN if down[lane] > up[lane] else UP
+def _is_away(e: Excursions, t: Tuning, j: int, k: int) -> bool:
+    """The recent baselines stand still, so their limits widen as a random walk would."""
+    n, s, side = e.normal, e.nest, e.nest.side[j, k]
+    if k:
+        return (earlier(n, j, 0) - s.expected[j, k]) / s.peak[j, k] > 0.5
+    wandered = math.sqrt(1 + s.duration[j, k] / t.near)
+    return normal.severity(n, j, SPIKE, side) > t.hold * wandered or normal.worst(n, j, LEVEL)[0] > t.hold
 
 
 @kernel
-def _admit(e: Excursions, j: int, row: int, value: float) -> float:
-    """Note that a value has come. Returns it as it counts, or NaN if it does not."""
-    status, n = e.status[j], e.normal
-    if status[_OFFERED]:
-        status[_LONGEST_ABSENCE] = max(status[_LONGEST_ABSENCE], row - status[_SEEN_AT])
-    status[_OFFERED], status[_SEEN_AT] = status[_OFFERED] + 1, row
-    at = int(status[_OFFERED]) % _TRAIL
-    e.trail[j, 0, at], e.trail[j, 1, at] = value, row
-    if _FEWEST_FOR_REACH <= n.status[j, AGE] < WARM_UP and normal.unit(n, j):
-        base, reach = n.lanes[j, BASE, RAW], _WARM_UP_REACH * normal.unit(n, j)
-        return min(max(value, base - reach), base + reach)
-    return value if status[_OFFERED] > _IGNORED else np.nan
+def _end(e: Excursions, t: Tuning, j: int, k: int, place: Place, row: int, reason: int) -> None:
+    episode, (low, high) = _episode(e, j, k, row), extent(e.normal, j, 0, RUN)
+    precedents.note(e.precedents, j, place, episode)
+    e.column.depth[j], e.column.reason[j] = k, reason
+    if k == 0:
+        normal.resume(e.normal, j, 0.5 * (low + high))
+        if reason == NEW_NORMAL:
+            normal.accept(e.normal, t, j)
+            profiles.forget(e.profiles, j)
+        often = precedents.recent(e.precedents, j, episode) >= _often(e, t, j)
+        if often and not precedents.is_scheduled(e.precedents, j, place, episode):
+            normal.widen(e.normal, t, j, episode.peak)
 
 
 @kernel
-def observe(e: Excursions, j: int, place: Place, row: int, value: float, shown: float, span: float) -> None:
-    """Compare a value with the normal, fill the column's line of `work`, and learn the value if it is quiet.
+def _go_on(e: Excursions, t: Tuning, j: int, k: int, place: Place, row: int) -> None:
+    """A value that repeats the last one away is no recovery: a dead counter is not back at night."""
+    n, c, s, value = e.normal, e.column, e.nest, earlier(e.normal, j, 0)
+    s.duration[j, k], s.steady[j, k] = s.duration[j, k] + 1, s.steady[j, k] + 1
+    if _is_away(e, t, j, k):
+        s.calm[j, k], s.until[j, k], c.last_away[j] = 0, row, value
+    elif value != c.last_away[j] or s.calm[j, k]:
+        s.calm[j, k] += 1
+    if s.calm[j, k] > _CALM:
+        _end(e, t, j, k, place, row, RECOVERED)
+    elif k + 1 == c.depth[j]:
+        (low, high), expected, side = extent(n, j, 0, RUN), s.expected[j, k], s.side[j, k]
+        sustained = low - expected if side == UP else expected - high
+        if abs(value - expected) > abs(s.peak[j, k]):
+            s.peak[j, k] = value - expected
+        if sustained > s.grown_to[j, k] + n.limit[j, SPIKE, side] / 2:
+            s.grown_to[j, k], s.steady[j, k] = sustained, 0
+        if s.steady[j, k] >= min(max(n.age[j, SPIKE], _LEAST_LASTING), _MOST_LASTING) and not s.calm[j, k]:
+            _end(e, t, j, k, place, row, NEW_NORMAL)
 
-    The user knows it as `shown`, which moves by `span` when the value moves by 1.
+
+@kernel
+def _nest(e: Excursions, j: int, row: int, z: float) -> None:
+    """Begin another excursion if the column leaps out of the range of this one, or steps within an incident.
+
+    Either must land outside the normal. `z` is the value's distance from its profile.
     """
-    n, status, line, value = e.normal, e.status[j], e.work[j], _admit(e, j, row, value)
-    if math.isnan(value):
-        pass_over(e, j, row)
+    n, c, k, value = e.normal, e.column, e.column.depth[j] - 1, earlier(e.normal, j, 0)
+    (low, high), (last_low, last_high) = extent(n, j, 0, RUN), extent(n, j, RUN, RUN)
+    side, expected = UP if value > last_high else DOWN, e.nest.expected[j, 0]
+    leap = max(value - max(expected + c.high[j], last_high), min(expected + c.low[j], last_low) - value)
+    unseasonal = n.age[j, CYCLE] > WARM_UP and abs(z) > 2 * n.limit[j, CYCLE, int(z < 0)]
+    leaps = leap > max(n.limit[j, SPIKE, side], (c.high[j] - c.low[j]) / 2)
+    leaps = leaps and (unseasonal or normal.worst(n, j, SPIKE)[0] > 1)
+    step, noise = max(low - last_high, last_low - high), high - low + last_high - last_low
+    steps = step > max(2 * normal.few_moves(n, j), 2 * noise) and normal.worst(n, j, LEVEL)[0] > 1
+    steps = steps and e.nest.incident[j, k] > 0 and not e.nest.calm[j, k]
+    if (leaps or steps) and e.nest.duration[j, k] > 2 * RUN and k + 1 < DEPTH:
+        begin(e, j, row, side, 0.5 * (last_low + last_high))
+    elif k == 0:
+        covered = earlier(n, j, min(RUN, e.nest.duration[j, 0])) - expected
+        c.low[j], c.high[j] = min(c.low[j], covered), max(c.high[j], covered)
+
+
+@kernel
+def _learn(e: Excursions, t: Tuning, j: int, place: Place, row: int) -> None:
+    """A leap that a record or the profile excuses is a precedent all the same, for a day when it is late."""
+    n, value = e.normal, earlier(e.normal, j, 0)
+    apart, leap = value - n.baseline[j, SPIKE], abs(value - earlier(n, j, 1))
+    side = DOWN if apart < 0 else UP
+    if n.work[SPIKE, UP] == -math.inf:
+        begin(e, j, row, side, n.baseline[j, SPIKE])
         return
-    bands.note(e.bands, j, place, value, 0.0 if status[STATE] == QUIET else status[_LENGTH] + 1)
-    outside, middle = bands.nearest(e.bands, j, place, value)
-    away, jumps, stays = status[STATE] != QUIET, False, False
-    normal.count(n, j, value, not math.isnan(outside), away)
-    for cycle in range(len(place.bin)):
-        high, low = bands.around(e.bands, j, place, cycle)
-        if not math.isnan(high):
-            near, far = _excuses(n, j, value, high, low)
-            jumps, stays = jumps or near, stays or far
-    if jumps and not away:
-        normal.place_near(n, j, value, 1.0)
-    habitual = jumps or stays
-    outside = 0.0 if habitual or math.isnan(outside) else outside
-    up, down = normal.smooth(n, j, value, outside, habitual)
-    store(up, e.levels, UP)
-    store(down, e.levels, DOWN)
-    _rank_lanes(e, j, e.levels[UP], e.levels[DOWN])
-    lane, side = int(status[_LANE] if away else line[_TOP_LANE]), int(line[_TOP_SIDE])
-    banded = not math.isnan(middle) and (lane >= CYCLE or (away and _follows_band(n, j, side)))
-    apart = span * (value - (middle if banded else n.lanes[j, BASE, lane if lane < CYCLE else FAR]))
-    z, near_z = normal.standardise(n, j, value, away)
-    wanted, counts = e.rules[j, DIRECTION], abs(apart) >= e.rules[j, LEAST] and not habitual
-    allowed = maximum(up, down) if wanted == 0 else up if wanted > 0 else down
-    store(maximum(allowed, splat(0.0)) * (1.0 if counts else 0.0), e.levels, _ALLOWED)
-    line[LEVEL] = largest(load(e.levels, _ALLOWED))
-    line[JUMP] = max(e.levels[_ALLOWED, RAW], e.levels[_ALLOWED, NEAR])
-    line[SQUARE] = z * z if counts and wanted * z >= 0 else 0.0
-    shock = min(near_z * near_z, _MOST_SHOCK) if counts and wanted * near_z >= 0 else 0.0
-    line[VALUE], line[EXPECTED], line[ENDED] = shown, shown - apart, GOING
-    status[SHOCK] += _SHOCK_RATE * (shock - status[SHOCK])
-    if away:
-        _go_on(e, j, not habitual and _is_away(e, j, line[JUMP], span), outside)
+    large = max(t.floor * n.typical[j, SPIKE], n.record[j, SPIKE, side] / 2)
+    if n.age[j, SPIKE] > 2 * RUN and min(abs(apart), leap) > large:
+        precedents.note(e.precedents, j, place, Episode(row, row, apart, _CALM + RUN))
+    normal.learn(n, t, j)
+
+
+@kernel
+def observe(e: Excursions, t: Tuning, j: int, place: Place, row: int, value: float, span: float) -> None:
+    """Compare a value with the normal, and learn it if it is quiet.
+
+    The user knows it as ``column.value``, which moves by `span` when it moves by 1.
+    """
+    n, c, s, quiet = e.normal, e.column, e.nest, e.column.depth[j] == 0
+    if n.seen[j]:
+        c.absence[j] = max(c.absence[j], row - n.rows[j, n.seen[j] % normal.KEPT])
+    value = normal.keep(n, t, j, row, value, quiet)
+    usual = profiles.look_up(e.profiles, j, place, value, n.unit[j])
+    drift = usual.mean - n.baseline[j, CYCLE]
+    normal.compare(n, j, usual)
+    for inner in range(c.depth[j] - 1, -1, -1):
+        s.expected[j, inner] += 0.0 if math.isnan(drift) else drift
+        _go_on(e, t, j, inner, place, row)
+    severity, c.test[j], c.side[j] = normal.worst(n, j, SPIKE)
+    expected, habitual = n.baseline[j, c.test[j]], False
+    if c.depth[j]:
+        _nest(e, j, row, usual.z)
+    elif not quiet:
+        severity = 0.0
+    elif severity > 1:
+        begin(e, j, row, c.side[j], expected)
     else:
-        normal.learn(n, j, value, habitual)
-
-
-@kernel
-def begin(e: Excursions, j: int, state: int) -> None:
-    """The column, which was just observed, is away."""
-    status, lane = e.status[j], int(e.work[j, _TOP_LANE])
-    status[STATE], status[_LANE], status[_SIDE] = state, lane, e.work[j, _TOP_SIDE]
-    status[_HALF] = 0.5 * abs(e.normal.lanes[j, normal.SMOOTH, lane] - e.normal.lanes[j, BASE, lane])
-    status[_LENGTH] = status[_AWAY] = status[_CALM] = 0.0
-
-
-@kernel
-def first_row(e: Excursions, j: int) -> float:
-    """The row from which the latest values lie nearer to the last one than to the slow near baseline."""
-    values, rows, newest = e.trail[j, 0], e.trail[j, 1], int(e.status[j, _OFFERED])
-    base = e.normal.lanes[j, BASE, NEAR_SLOW]
-    half = 0.5 * (values[newest % _TRAIL] - base)
-    since, best, gathered = rows[newest % _TRAIL], 0.0, 0.0
-    for back in range(_TRAIL):
-        at = (newest - back) % _TRAIL
-        gathered += math.copysign(1.0, half) * (values[at] - base - half)
-        if gathered > best:
-            since, best = rows[at], gathered
-    return since
+        _learn(e, t, j, place, row)
+    k = c.depth[j] - 1
+    if k >= 0:
+        expected, episode = s.expected[j, k], _episode(e, j, k, row)
+        severity = sign(s.side[j, k]) * (value - expected) / normal.few_moves(n, j) if k else severity
+        habitual = not s.incident[j, k] and (
+            precedents.recent(e.precedents, j, episode) >= _often(e, t, j)
+            or precedents.is_scheduled(e.precedents, j, place, episode)
+        )
+    c.expected[j] = c.value[j] - span * (value - expected)
+    c.severity[j] = severity if is_wanted(e, j, span * (value - expected)) and not habitual else 0.0
+    if k <= 0:
+        away = k == 0 and not s.calm[j, 0]
+        profiles.learn(e.profiles, j, place, value, n.unit[j], away, habitual, t.far)

@@ -1,221 +1,169 @@
-"""Incidents: the `excursions` that are worth a page, grouped, and the score that ranks rows by trouble.
+"""Incidents: the `excursions` that are worth a page, grouped.
 
-Columns that are not yet in an incident open one in either of two ways:
-
-    level   h + (Σ (levelⱼ - h)₊ᵖ)^(1/p) passes a bar, which is 1, or more where the stream is often near it
-    shock   the smoothed squares of their near z add up to far more than one lone spike can give
-
-Columns that follow soon after, or that creep out later, join the newest incident. One that jumps later opens
-its own. An incident closes when the last of its columns is back, has settled or has stopped.
+A column beyond its limit pages if the two highest severities add up to more than the stream's bar, which
+matters only where some columns are near their limits most of the time. So do columns that jump together.
+Those that leave soon after join the incident, and any later one opens its own. An incident closes when the
+last of its columns has ended.
 """
 
-import math
 from typing import NamedTuple
 
-import numpy as np
-
-from ...kernels.runtime.jit import kernel
+from ...kernels.runtime.jit import inline, kernel
 from ...kernels.runtime.numerics import ranked
-from ...kernels.runtime.records import Matrix, Vector
-from ...kernels.runtime.simd import zeros
+from ...kernels.runtime.records import Ints, Ints2, Matrix, Vector
 from ..events import CLOSED, OPEN, Events, announce
 from . import excursions
-from .excursions import (
-    ANY_LEVEL,
-    ENDED,
-    GOING,
-    JUMP,
-    LEVEL,
-    QUIET,
-    REPORTED,
-    SHOCK,
-    SQUARE,
-    STATE,
-    UNREPORTED,
-    Excursions,
-)
+from .excursions import Excursions
 from .normal import WARM_UP
+from .tuning import Tuning
 
-# Entries of `Groups.members`. The column's incident (0 for none), and that one's row, time and first row.
-# The column's highest level in it, with its value and what was expected then. Why its excursion ended.
-ID, ROW, TIME, SINCE, GUILT, VALUE, EXPECTED, _REASON, _MEMBER = range(9)
-# Entries of `Groups.status`. The incidents so far, and the row of the last. The rows seen, those of the
-# stretch under way, its highest level, the stretches so far, and the bar above 1. The score's three parts.
-_COUNT, _OPENED_AT, _ROWS, _STRETCH_ROWS, _STRETCH_TOP, _STRETCHES, _RAISED = range(7)
-SCORE, _QUICK, _SLOW, _ENTRIES = range(7, 11)
+SEATS = excursions.DEPTH + 1  # The incidents that a column can be named in at once.
+BLOCKS, _RANK, _LONGEST_BLOCK = 16, 13, 128  # The usual top is the third highest of the last blocks of rows.
+GOING = -1  # In place of a reason.
+_JOIN_ROWS = 24
 
-# Searched for as the margins of `normal` were.
-_HINGE, _POWER = 0.66, 4.4  # A column counts from this level, and a higher power lets the worst decide alone.
-# The bar is a multiple of one of the highest levels of the last 16 stretches, counted from the lowest. An
-# incident counts as one stretch however high it goes, so only trouble that comes most of the time raises it.
-_KEPT, _BAR_RANK, _BAR_FACTOR = 16, 11, 2.1
-_LEAST_STRETCH, _MOST_STRETCH = 16, 128  # Rows: a sixteenth of those seen, within these bounds.
-_SHOCK, _SHOCK_A_COLUMN = 300.0, 3.7
-_JOIN_ROWS, _OWN_JUMP = 11, 0.9  # After so many rows, a jump of so many bars is another incident.
-# A column is named from this level, and from this share of the worst one's.
-_MEMBER_LEVEL, _MEMBER_SHARE = 0.6, 0.011
-_BREAK_OUT = 2.0  # One that was under its own limit leaves the incident when it jumps by so many bars.
-# The score's present part: g = (mean z²)^power, now and smoothed. Under the knee it is mostly ordinary noise,
-# and counts for little.
-_SIZE_POWER, _NOW, _QUICK_RATE, _KNEE, _UNDER_KNEE = 0.32, 0.13, 0.51, 2.5, 0.031
-# Its lingering part: slow means of log(1 + mean z²) and of the one-step score, each within a cap.
-_SLOW_RATE, _MOST_SIZE, _SURPRISE_WEIGHT, _MOST_SURPRISE = 0.008, 100.0, 2.9, 6.0
-# Added, for a fault in one of many columns, or within a cycle's range, is small in mean z².
-_WHILE_OPEN = 0.45
+
+class Members(NamedTuple):
+    """Each column's parts in open incidents. All are [columns, SEATS]."""
+
+    id: Matrix  # 0 for none.
+    row: Ints2  # The incident's,
+    time: Matrix  # its time,
+    began: Ints2  # and its first row that was away.
+    since: Ints2  # The column's own first row that was away,
+    until: Ints2  # and its last.
+    reason: Ints2  # Why it has ended, or `GOING`.
+    severity: Matrix  # Its highest,
+    value: Matrix  # with the value
+    expected: Matrix  # and what was expected then.
 
 
 class Groups(NamedTuple):
-    status: Vector  # [10]
-    tops: Vector  # [_KEPT] A ring of the stretches' highest levels.
-    members: Matrix  # [columns, 8]
-    columns: Excursions
-
-
-def new_groups(rules: np.ndarray, cycles: int) -> Groups:
-    """`rules` is [columns, 2]: each column's direction and smallest deviation."""
-    columns = excursions.new_excursions(rules, cycles)
-    return Groups(zeros(_ENTRIES), zeros(_KEPT), zeros(len(rules), _MEMBER), columns)
-
-
-@kernel
-def _announce(t: Groups, events: Events, row: int, kind: int, number: float, reason: float) -> None:
-    for j in range(len(t.members)):
-        member = t.members[j]
-        if member[ID] == number:
-            about = member[GUILT], member[SINCE], number, member[VALUE], member[EXPECTED], reason
-            announce(events, row, kind, j, about)
+    members: Members
+    tops: Vector  # [BLOCKS] A ring of each block's highest severity.
+    blocks: Ints  # [1], as are the rest.
+    rows: Ints
+    block_began: Ints
+    usual_top: Vector
+    number: Ints  # Incidents so far.
+    opened_row: Ints  # Of the last, as its members have them.
+    opened_time: Vector
+    began: Ints
 
 
 @kernel
-def _close_if_over(t: Groups, events: Events, row: int, number: float) -> None:
+def _announce(m: Members, events: Events, row: int, kind: int, number: float, reason: int) -> None:
+    for j in range(len(m.id)):
+        for seat in range(SEATS):
+            if m.id[j, seat] == number:
+                about = m.severity[j, seat], float(m.began[j, seat]), number, m.value[j, seat]
+                rest = m.expected[j, seat], float(reason), float(m.since[j, seat]), float(m.until[j, seat])
+                announce(events, row, kind, j, about + rest)
+                m.id[j, seat] = 0.0 if kind == CLOSED else number
+
+
+@kernel
+def _reason(m: Members, number: float) -> int:
     """It has recovered only if all its columns have: of their reasons, the later in order counts."""
-    reason = 0.0
-    for j in range(len(t.members)):
-        if t.members[j, ID] == number:
-            if t.members[j, _REASON] == GOING:
-                return
-            reason = max(reason, t.members[j, _REASON])
-    _announce(t, events, row, CLOSED, number, reason)
-    for j in range(len(t.members)):
-        if t.members[j, ID] == number:
-            t.members[j, ID] = 0
+    reason = GOING
+    for j in range(len(m.id)):
+        for seat in range(SEATS):
+            if m.id[j, seat] == number:
+                if m.reason[j, seat] == GOING:
+                    return GOING
+                reason = max(reason, m.reason[j, seat])
+    return reason
 
 
 @kernel
-def _note_guilt(t: Groups, j: int) -> None:
-    member, line = t.members[j], t.columns.work[j]
-    if line[LEVEL] > member[GUILT]:
-        member[GUILT], member[VALUE] = line[LEVEL], line[excursions.VALUE]
-        member[EXPECTED] = line[excursions.EXPECTED]
+def _is_open(m: Members, number: float) -> bool:
+    for ids in m.id:
+        for other in ids:
+            if other == number:
+                return True
+    return False
 
 
 @kernel
-def _breaks_out(t: Groups, j: int, row: int) -> bool:
-    """Whether a column that was named only beside a worse one now has a fault of its own."""
-    member, bar = t.members[j], 1 + t.status[_RAISED]
-    if member[GUILT] >= 1 or row - member[ROW] <= _JOIN_ROWS or t.columns.work[j, JUMP] <= _BREAK_OUT * bar:
-        return False
-    worst = 0.0
-    for other in t.members:
-        worst = max(worst, other[GUILT]) if other[ID] == member[ID] else worst
-    return worst > member[GUILT]
+def _follow(m: Members, e: Excursions, j: int, seat: int) -> bool:
+    """Bring a member up to date, and tell whether it goes on."""
+    c = e.column
+    for k in range(c.depth[j]):
+        if e.nest.incident[j, k] == m.id[j, seat]:
+            m.until[j, seat] = e.nest.until[j, k]
+            if k + 1 == c.depth[j] and c.severity[j] > m.severity[j, seat]:
+                m.severity[j, seat], m.value[j, seat] = c.severity[j], c.value[j]
+                m.expected[j, seat] = c.expected[j]
+            return True
+    m.reason[j, seat] = c.reason[j]
+    return False
+
+
+@inline
+def _unreported(e: Excursions, j: int) -> float:
+    """The severity of a column that no incident accounts for."""
+    depth = e.column.depth[j]
+    return 0.0 if depth and e.nest.incident[j, depth - 1] else e.column.severity[j]
 
 
 @kernel
-def _follow_members(t: Groups, events: Events, row: int) -> int:
-    """Returns a column of the newest incident that is still open, or -1."""
-    newest = -1
-    for j in range(len(t.members)):
-        member = t.members[j]
-        if member[ID] and t.columns.work[j, ENDED] != GOING:
-            member[_REASON] = t.columns.work[j, ENDED]
-            _close_if_over(t, events, row, member[ID])
-        elif member[ID] and member[_REASON] == GOING and _breaks_out(t, j, row):
-            number, member[ID], t.columns.status[j, STATE] = member[ID], 0, UNREPORTED
-            _close_if_over(t, events, row, number)
-        elif member[ID] and member[_REASON] == GOING:
-            _note_guilt(t, j)
-            newest = j if newest < 0 or member[ID] > t.members[newest, ID] else newest
-    return newest
+def _enlist(g: Groups, e: Excursions, j: int, row: int) -> None:
+    """Column j joins the last incident: in its seat there, a free one, or else one whose part has ended."""
+    m, c, seat, best = g.members, e.column, 0, 0
+    if not c.depth[j]:
+        excursions.begin(e, j, row, c.side[j], e.normal.baseline[j, c.test[j]])
+    for other in range(SEATS):
+        fit = 3 if m.id[j, other] == g.number[0] else 2 if not m.id[j, other] else m.reason[j, other] != GOING
+        seat, best = (other, fit) if fit > best else (seat, best)
+    if m.id[j, seat] != g.number[0]:
+        m.id[j, seat], m.row[j, seat], m.time[j, seat] = g.number[0], g.opened_row[0], g.opened_time[0]
+        m.began[j, seat], m.since[j, seat] = g.began[0], e.nest.since[j, c.depth[j] - 1]
+        m.severity[j, seat] = 0.0
+    e.nest.incident[j, c.depth[j] - 1], m.reason[j, seat] = g.number[0], GOING
+    _follow(m, e, j, seat)
 
 
 @kernel
-def _raise_bar(t: Groups, level: float) -> float:
-    status = t.status
-    status[_ROWS] += 1
-    if status[_ROWS] > WARM_UP:
-        status[_STRETCH_TOP], status[_STRETCH_ROWS] = (
-            max(status[_STRETCH_TOP], level),
-            status[_STRETCH_ROWS] + 1,
-        )
-        if status[_STRETCH_ROWS] >= min(max(status[_ROWS] // _KEPT, _LEAST_STRETCH), _MOST_STRETCH):
-            t.tops[int(status[_STRETCHES]) % _KEPT] = status[_STRETCH_TOP]
-            status[_STRETCHES], status[_STRETCH_TOP], status[_STRETCH_ROWS] = status[_STRETCHES] + 1, 0.0, 0.0
-            status[_RAISED] = max(_BAR_FACTOR * ranked(t.tops, _BAR_RANK) - 1, 0.0)
-    return 1 + status[_RAISED]
+def _note_top(g: Groups, severity: float) -> None:
+    """The usual top is a quantile of blocks, so trouble that comes now and then raises no bar."""
+    g.rows[0] += 1
+    g.tops[g.blocks[0] % BLOCKS] = max(g.tops[g.blocks[0] % BLOCKS], severity)
+    if g.rows[0] - max(g.block_began[0], WARM_UP) >= min(max(g.rows[0] // BLOCKS, BLOCKS), _LONGEST_BLOCK):
+        g.usual_top[0], g.block_began[0], g.blocks[0] = ranked(g.tops, _RANK), g.rows[0], g.blocks[0] + 1
+        g.tops[g.blocks[0] % BLOCKS] = 0.0
 
 
 @kernel
-def _enlist(t: Groups, level: float, shock: float, row: int, time: float, host: int) -> None:
-    """The free columns from `level` or `shock` up join the incident of column `host`; for -1, a new one."""
-    e, since = t.columns, float(row)
-    number = t.status[_COUNT] if host < 0 else t.members[host, ID]
-    for j in range(len(t.members)):
-        member, line = t.members[j], e.work[j]
-        if e.status[j, STATE] == REPORTED or not (line[LEVEL] >= level or e.status[j, SHOCK] >= shock):
-            continue
-        if line[LEVEL] > 0:
-            excursions.begin(e, j, REPORTED)
-            member[GUILT] = member[GUILT] if member[ID] == number else 0.0
-            member[ID], member[_REASON], since = number, GOING, min(since, excursions.first_row(e, j))
-            _note_guilt(t, j)
-    if host >= 0:
-        row, time, since = int(t.members[host, ROW]), t.members[host, TIME], t.members[host, SINCE]
-    for member in t.members:
-        if member[ID] == number:
-            member[ROW], member[TIME], member[SINCE] = row, time, since
+def follow(g: Groups, e: Excursions, events: Events, row: int) -> float:
+    """Close the incidents that are over. Returns the share of columns that are still in one."""
+    m, away = g.members, 0
+    for j in range(len(m.id)):
+        going = False
+        for seat in range(SEATS):
+            if m.id[j, seat] and m.reason[j, seat] == GOING:
+                if _follow(m, e, j, seat):
+                    going = True
+                elif _reason(m, m.id[j, seat]) != GOING:
+                    _announce(m, events, row, CLOSED, m.id[j, seat], _reason(m, m.id[j, seat]))
+        away += going
+    return away / len(m.id)
 
 
 @kernel
-def _score(t: Groups, surprise: float, is_open: bool) -> None:
-    """score = present + lingering + a step while an incident is open. The constants say what those are."""
-    status, size = t.status, 0.0
-    for line in t.columns.work:
-        size += line[SQUARE] / len(t.members)
-    now = size**_SIZE_POWER
-    lingering = math.log1p(min(size, _MOST_SIZE)) + _SURPRISE_WEIGHT * min(surprise, _MOST_SURPRISE)
-    status[_QUICK] += _QUICK_RATE * (now - status[_QUICK])
-    status[_SLOW] += _SLOW_RATE * (lingering - status[_SLOW])
-    present = _NOW * now + status[_QUICK]
-    present = _UNDER_KNEE * present + max(present - _KNEE, 0.0)
-    status[SCORE] = present + status[_SLOW] + _WHILE_OPEN * is_open
-
-
-@kernel
-def conclude(t: Groups, events: Events, row: int, time: float, surprise: float) -> None:
-    """Close, open and score, once every column has been observed or passed over.
-
-    `surprise` is the row's one-step score, which tells of patterns that no normal without lags can know.
-    """
-    e, host = t.columns, _follow_members(t, events, row)
-    excess = top = jump = shock = top_shock = 0.0
-    for j in range(len(t.members)):
-        level = e.work[j, LEVEL]
-        if e.status[j, STATE] != REPORTED and level > 0:
-            excess += (level - _HINGE) ** _POWER if level > _HINGE else 0.0
-            top, jump = max(top, level), max(jump, e.work[j, JUMP])
-            shock, top_shock = shock + e.status[j, SHOCK], max(top_shock, e.status[j, SHOCK])
-    level = _HINGE + excess ** (1 / _POWER) if excess else top
-    bar, shocked = _raise_bar(t, level), shock > _SHOCK + _SHOCK_A_COLUMN * len(t.members)
-    if level > bar or shocked:
-        apart = row - t.status[_OPENED_AT] > _JOIN_ROWS and (shocked or jump > _OWN_JUMP * bar)
-        if host < 0 or apart:
-            t.status[_COUNT], t.status[_OPENED_AT], host = t.status[_COUNT] + 1, row, -1
-        least = min(top, max(_MEMBER_LEVEL, _MEMBER_SHARE * top)) if level > bar else np.inf
-        _enlist(t, least, _MEMBER_SHARE * top_shock if shocked else np.inf, row, time, host)
-        if host < 0:
-            _announce(t, events, row, OPEN, t.status[_COUNT], 0.0)
-    for j in range(len(t.members)):
-        if e.status[j, STATE] == QUIET and e.work[j, ANY_LEVEL] > bar:
-            excursions.begin(e, j, UNREPORTED)
-    _score(t, surprise, host >= 0 or t.status[_OPENED_AT] == row > 0)
+def page(g: Groups, t: Tuning, e: Excursions, events: Events, row: int, time: float, jump: float) -> None:
+    """Open an incident, or add to the last. `jump` is that of all columns together."""
+    top, second, began, newest = 0.0, 0.0, row, row
+    for j, depth in enumerate(e.column.depth):
+        severity, since = _unreported(e, j), e.nest.since[j, depth - 1] if depth else row
+        began, newest = min(began, since) if severity > t.hold else began, since if severity > top else newest
+        top, second = max(top, severity), max(second, min(top, severity))
+    if (top > 1 and top + second > t.bar * g.usual_top[0]) or (second > t.hold and jump > t.surge):
+        new = not g.number[0] or newest - g.opened_row[0] > _JOIN_ROWS or not _is_open(g.members, g.number[0])
+        if new:
+            g.number[0], g.opened_row[0], g.opened_time[0], g.began[0] = g.number[0] + 1, row, time, began
+        for j in range(len(e.rules)):
+            if _unreported(e, j) > t.hold:
+                _enlist(g, e, j, row)
+        if new:
+            _announce(g.members, events, row, OPEN, float(g.number[0]), 0)
+    _note_top(g, top + second)

@@ -5,121 +5,83 @@ and stand still while the column is away, so that the inputs cannot come to expl
 """
 
 import math
-from typing import NamedTuple
-
-import numpy as np
 
 from ...kernels.density.scored import ScoredRows
-from ...kernels.features.clock import ROUNDING
 from ...kernels.runtime.jit import inline, kernel
-from ...kernels.runtime.records import Ints, Matrix, Vector
-from ..events import Events, Finding
-from . import excursions, grouping, normal
-from .bands import BINS, EDGES, Place, new_place
-from .grouping import Groups
+from ...kernels.runtime.numerics import fill
+from ...series.cycles import alike
+from ..events import Events
+from . import excursions, grouping, normal, novelty
+from .profiles import Place
+from .state import Incidents
 
 _SLOPES_EVERY, _SLOPES_MEMORY = 16, 300.0  # Values. Slopes are averaged over so many, or half of those seen.
 _USUAL_SCORE = 1 / math.log(10)  # The mean of -log₁₀ of a uniform, for a row that has no score.
 
 
-class Incidents(NamedTuple):
-    watched: Ints  # The slots that can have incidents: the modelled ones, and inputs that were asked for.
-    column_of: Ints  # [watched] The place of each among the modelled columns, or -1.
-    slopes: Matrix  # [columns, inputs] What each input is taken to explain.
-    by_increments: Vector  # [columns] 1 where a total's increments are watched.
-    groups: Groups
-    work: Place
-
-
-def new_incidents(r: ScoredRows, watched: list[int], rules: np.ndarray) -> Incidents:
-    """`rules` is [watched, 2]: the direction that counts (1, -1, or 0 for both), and the least deviation."""
-    columns, cycles = {slot: j for j, slot in enumerate(r.modelled.tolist())}, r.phases.shape[1]
-    tables = np.array(watched, np.int64), np.array([columns.get(slot, -1) for slot in watched], np.int64)
-    own = np.zeros(r.slopes.shape[1:]), np.zeros(len(columns))
-    return Incidents(*tables, *own, grouping.new_groups(rules, cycles), new_place(cycles))
-
-
-def numbers_in(columns: int, cycles: int) -> int:
-    """About as many as the state holds."""
-    return columns * cycles * BINS * EDGES
-
-
-def open_ids(t: Incidents) -> np.ndarray:
-    """A view on the state that is all 0 unless an incident is open."""
-    return t.groups.members[:, grouping.ID]
-
-
-def open_incidents(t: Incidents) -> tuple[list[Finding], dict[int, float]]:
-    """The incidents that are open, as they stand and oldest first; and the times of their rows."""
-    found, times = [], {}
-    for column, member in enumerate(t.groups.members.tolist()):
-        if number := member[grouping.ID]:
-            row, since = int(member[grouping.ROW]), int(member[grouping.SINCE])
-            worst = member[grouping.VALUE], member[grouping.EXPECTED]
-            found.append(Finding(row, "open", column, member[grouping.GUILT], since, number, *worst))
-            times[row] = member[grouping.TIME]
-    return sorted(found, key=lambda finding: finding.detail), times
-
-
 @inline
-def score(t: Incidents) -> float:
+def score(s: Incidents) -> float:
     """Of the row that was observed last."""
-    return t.groups.status[grouping.SCORE]
+    return s.novelty.score[0]
 
 
 @kernel
-def _locate(place: Place, r: ScoredRows, i: int) -> None:
-    for cycle in range(len(place.bin)):
-        turn, phases = r.turn[i, cycle], r.phases[i, cycle]
-        bins = min(phases, BINS)
-        place.phases[cycle], place.rows[cycle] = phases, int(r.period[i, cycle])
-        place.bin[cycle] = -1 if math.isnan(turn) else int(turn * bins + ROUNDING * bins / phases) % bins
+def _follow_cycles(s: Incidents, r: ScoredRows, i: int) -> None:
+    """The cycle test starts anew when a cycle has become another. By a clock, only its phases can change."""
+    for cycle, turn in enumerate(r.turn[i]):
+        length = r.period[i, cycle] if math.isnan(r.time[i]) else float(r.phases[i, cycle])
+        if not math.isnan(turn):
+            is_new = not alike(length, s.cycles[cycle]) and s.novelty.rows[0] > 0
+            for w in range(len(s.watched) if is_new else 0):
+                s.columns.normal.age[w, normal.CYCLE] = 0
+                fill(s.columns.profiles.laps[w, cycle], 0.0)
+            s.cycles[cycle] = length
 
 
 @kernel
-def _explained(t: Incidents, r: ScoredRows, i: int, j: int, w: int) -> float:
+def _explained(s: Incidents, r: ScoredRows, i: int, j: int, w: int) -> float:
     """What the inputs and the pools add to modelled column j, the w-th that is watched."""
-    explained, e = r.pooled[i, j], t.groups.columns
-    age = e.normal.status[w, normal.AGE]
+    explained, age = r.pooled[i, j], s.columns.normal.seen[w]
     due = age % _SLOPES_EVERY == 0 or age < normal.WARM_UP
-    renew = due and e.status[w, excursions.STATE] == excursions.QUIET and not r.on_probation[i, j]
+    renew = due and not s.columns.column.depth[w] and not r.on_probation[i, j]
     for k in range(len(r.given)):
         if renew:
             rate = _SLOPES_EVERY / max(min(age / 2, _SLOPES_MEMORY), _SLOPES_EVERY)
-            t.slopes[j, k] += rate * (r.slopes[i, j, k] - t.slopes[j, k])
-        explained += t.slopes[j, k] * r.inputs[i, k]
+            s.slopes[j, k] += rate * (r.slopes[i, j, k] - s.slopes[j, k])
+        explained += s.slopes[j, k] * r.inputs[i, k]
     return explained
 
 
 @kernel
-def _observe_modelled(t: Incidents, r: ScoredRows, i: int, j: int, w: int) -> None:
-    e, value = t.groups.columns, r.level[i, j]
+def _watched_value(s: Incidents, r: ScoredRows, i: int, j: int, w: int) -> float:
+    """Of modelled column j; NaN if it cannot be judged."""
+    e, value = s.columns, r.level[i, j]
     if r.values.shape[1] > len(r.modelled):
-        value = np.nan if r.guessed[i, j] else value - _explained(t, r, i, j, w)
-    if math.isnan(value):
-        excursions.pass_over(e, w, r.row[i])
-        return
-    if r.after_gap[i, j] and e.status[w, excursions.STATE] == excursions.QUIET:
-        normal.place_near(e.normal, w, value, 0.0)
-    excursions.observe(e, w, t.work, r.row[i], value, r.values[i, r.modelled[j]], r.span[i, j])
+        value = math.nan if r.guessed[i, j] else value - _explained(s, r, i, j, w)
+    if r.after_gap[i, j] and not e.column.depth[w] and not math.isnan(value):
+        normal.resume(e.normal, w, value)
+    return value
 
 
 @kernel
-def observe(t: Incidents, r: ScoredRows, i: int, row_score: float, events: Events) -> None:
+def observe(s: Incidents, r: ScoredRows, i: int, row_score: float, events: Events) -> None:
     """Take in line i of `r`, whose one-step score is `row_score`, or NaN."""
-    e, row = t.groups.columns, r.row[i]
-    _locate(t.work, r, i)
-    for w, slot in enumerate(t.watched):
-        j, value = t.column_of[w], r.values[i, slot]
-        if j >= 0 and t.by_increments[j] != r.is_total[i, j]:
-            t.by_increments[j] = r.is_total[i, j]
-            excursions.restart(e, w, row)
-        elif math.isnan(value):
+    e, t, row, place = s.columns, s.tuning, r.row[i], Place(r.turn[i], r.period[i], r.phases[i])
+    _follow_cycles(s, r, i)
+    for w, slot in enumerate(s.watched):
+        j, shown = s.column_of[w], r.values[i, slot]
+        if j >= 0 and s.by_increments[j] != r.is_total[i, j]:
+            s.by_increments[j], s.novelty.seen[w] = r.is_total[i, j], 0
+            excursions.restart(e, w)
+            continue
+        value = shown if j < 0 or math.isnan(shown) else _watched_value(s, r, i, j, w)
+        if math.isnan(value):
             excursions.pass_over(e, w, row)
-        elif j >= 0:
-            _observe_modelled(t, r, i, j, w)
         else:
-            excursions.observe(e, w, t.work, row, value, value, 1.0)
-    if len(t.watched):
-        surprise = _USUAL_SCORE if math.isnan(row_score) else row_score
-        grouping.conclude(t.groups, events, row, r.time[i], surprise)
+            e.column.value[w], span = shown, r.span[i, j] if j >= 0 else 1.0
+            excursions.observe(e, t, w, place, row, value, span)
+            novelty.add(s.novelty, t, e, w, span)
+    if len(s.watched):
+        away = grouping.follow(s.groups, e, events, row)
+        novelty.conclude(s.novelty, t, _USUAL_SCORE if math.isnan(row_score) else row_score, away)
+        grouping.page(s.groups, t, e, events, row, r.time[i], s.novelty.jump[0])

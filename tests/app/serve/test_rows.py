@@ -153,7 +153,10 @@ def test_open_incidents_are_listed_until_they_close(served):
     (listed,) = client.get("/incidents").json()["incidents"]
     assert all(listed[name] == opened[name] for name in ("key", "id", "time", "columns"))
     assert client.get("/keys").json()["keys"][0]["key"] == "b"
-    send(client, frame[1000:].query("host != 'c'"))
+    send(client, frame[1000:1020])
+    (listed,) = client.get("/incidents").json()["incidents"]
+    assert listed["values"] == [pytest.approx(frame[:1020].query("host == 'b'").heat.iloc[-1])]
+    send(client, frame[1020:].query("host != 'c'"))
     assert client.get("/incidents").json() == {"incidents": [], "silent_keys": ["c"]}
 
 
