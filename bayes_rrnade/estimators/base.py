@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -22,10 +23,11 @@ from ..inference.checks import whole
 from ..inference.forgetting import PolicySpec
 from ..settings import Config, Name, Settings, gather, storable
 from ..stored import Stored
+from ..table import Table
 from ..threads import locked
 from . import events, naming, values
-from .batch import Batch, Outputs, Run
-from .result import Report, Reports, Result, forgetting_table, totals_of
+from .batch import Batch, Outcome, Outputs, Run
+from .result import Report, Reports, Result, forgetting_table
 from .schema import Encoded, Schema
 
 Row = Mapping[Any, Any]
@@ -93,7 +95,7 @@ class Estimator(Stored):
         """The names that events give their columns."""
 
     @abstractmethod
-    def _read(self, frame: pd.DataFrame, y: Any, *options: Any, **named: Any) -> Batch:
+    def _read(self, frame: Table, y: Any, *options: Any, **named: Any) -> Batch:
         """The rows, with the options of `run`. It raises all that bad input does, and learns nothing."""
 
     @abstractmethod
@@ -145,9 +147,7 @@ class Estimator(Stored):
     @locked
     def assess(self, frame: Any, y: Any = None) -> pd.DataFrame:
         """The line that `run` would give each row if it came next, without `row`. Nothing is learned."""
-        frame, y = self._split(frame, y, optional=True)
-        twin = copy.deepcopy(self)
-        return twin._run(frame, y, learns=False).rows.drop(columns="row")
+        return self._run(*self._split(frame, y, optional=True), learns=False).rows.drop(columns="row")
 
     def _split(self, frame: Any, y: Any, optional: bool = False) -> tuple[pd.DataFrame, pd.Series | None]:
         """The features, and any labels in the same order."""
@@ -271,7 +271,7 @@ class Estimator(Stored):
                 run.reports = run.reports or Reports()
                 run.reports.add(row, rho, parts)
 
-    def _encode(self, frame: pd.DataFrame) -> Encoded:
+    def _encode(self, frame: Table) -> Encoded:
         time = self.settings.time
         if time is not None and len(frame) and time not in frame.columns and frame.index.name != time:
             raise InputError(f"there is no time column {time!r}; the columns are {list(frame.columns)}")
@@ -287,19 +287,24 @@ class Estimator(Stored):
         return Batch(*encoded, todo, bool(parts), machine.out_width(plan), plan.modelled)
 
     def _run(self, frame: pd.DataFrame, y: Any, learns: bool = True, **options: Any) -> Result:
-        self._machine.load()  # Compile before the clock starts.
-        began, batch = time.perf_counter(), self._read(frame, y, **options)
+        return self._outcome(Table.of(frame), y, learns, **options).result()
+
+    @locked
+    def _outcome(self, frame: Table, y: Any, learns: bool = True, **options: Any) -> Outcome:
+        model = self if learns else copy.deepcopy(self)
+        model._machine.load()  # Compile before the clock starts.
+        began, batch = time.perf_counter(), model._read(frame, y, **options)
         out = batch.new_output()
-        run = self._take(batch if learns else batch.without_learning(), out, 0, len(out))
-        outputs = self._outputs(self._output_names(), run.offset + np.arange(len(out)), batch, out)
-        rows, pit = outputs.tables(frame.index)
+        run = model._take(batch if learns else batch.without_learning(), out, 0, len(out))
+        outputs = self._outputs(model._output_names(), run.offset + np.arange(len(out)), batch, out)
         counts = {
             "rows": len(out),
             "unreadable_values": batch.unreadable,
             "refused_updates": run.refused_updates,
         }
         sums = {**counts, "seconds": time.perf_counter() - began, **outputs.sums}
-        return Result(rows, run.events, totals_of(sums, run.events), pit, run.reports or ())
+        kind = partial(Result, _reports=run.reports or ())
+        return outputs._replace(sums=sums).outcome(frame.index, run.events, kind)
 
     def _take(self, batch: Batch, out: np.ndarray, start: int, stop: int) -> Run:
         """Take the rows from `start` to `stop`, and fill their lines of `out`."""

@@ -1,6 +1,6 @@
 """The steps of `run`, with arrays between them: a frame is read, its rows are taken, and outputs named."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..engine import stages
 from ..engine.plan import Part
-from .result import Reports, free_name
+from ..table import Table
+from .result import Reports, Result, Totals, free_name, totals_of
 
 INCIDENTS = None  # Among the columns of outputs, stands for the incident score until its name is known.
 
@@ -48,19 +49,34 @@ class Run:
 
 
 class Outputs(NamedTuple):
-    """A `Result`, before pandas."""
+    """Of some rows, by name."""
 
     columns: dict[Any, np.ndarray]
     sums: dict[str, float]
     pit: np.ndarray | None = None  # [rows, modelled]
     modelled: Sequence[Any] = ()
 
-    def tables(self, index: pd.Index) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        """The rows, with the incident score last, and the PIT."""
-        columns: dict[Any, Any] = dict(self.columns)
-        if "prediction" in columns and columns["prediction"].dtype == object:  # Or pandas would infer a type.
-            columns["prediction"] = pd.Series(columns["prediction"], index, object)
+    def outcome(
+        self, index: pd.Index, events: list[dict[str, Any]], kind: Callable[..., Result]
+    ) -> "Outcome":
+        columns = dict(self.columns)
         if INCIDENTS in columns:
             columns[free_name(columns)] = columns.pop(INCIDENTS)
-        pit = None if self.pit is None else pd.DataFrame(self.pit, index, list(self.modelled))
-        return pd.DataFrame(columns, index), pit
+        return Outcome(Table(columns, index), events, totals_of(self.sums, events), self, kind)
+
+
+class Outcome(NamedTuple):
+    """A `Result`, before pandas."""
+
+    rows: Table  # With the incident score last.
+    events: list[dict[str, Any]]
+    totals: Totals
+    outputs: Outputs
+    kind: Callable[..., Result]  # It has the reports of ρ.
+
+    def result(self) -> Result:
+        columns, index, pit = dict(self.rows.columns), self.rows.index, self.outputs.pit
+        if "prediction" in columns and columns["prediction"].dtype == object:  # Or pandas would infer a type.
+            columns["prediction"] = pd.Series(columns["prediction"], index, object)
+        shares = None if pit is None else pd.DataFrame(pit, index, list(self.outputs.modelled))
+        return self.kind(pd.DataFrame(columns, index), self.events, self.totals, shares)

@@ -12,6 +12,7 @@ from ..engine.classifier import ClassMachine, ClassOutputs
 from ..engine.plan import CLASS, Part
 from ..errors import InputError
 from ..settings import Settings
+from ..table import Table, Values
 from ..threads import locked
 from . import values
 from .base import Event, Row
@@ -137,7 +138,7 @@ class Classifier(Supervised):
 
         return self._export(class_groups, draws, weights)
 
-    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch:
+    def _read_labelled(self, frame: Table, y: Values) -> Batch:
         encoded = self._encode(frame)
         try:
             local, found = pd.factorize(y)

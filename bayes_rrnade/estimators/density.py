@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..engine import stages
 from ..engine.density import DensityMachine, DensityOutputs
+from ..table import Table
 from ..threads import locked
 from .base import Event, Row
 from .batch import INCIDENTS, Batch, Outputs
@@ -80,7 +80,7 @@ class DensityEstimator(Continuous):
         """
         return self._run(*self._split(frame, None), intervals=intervals)
 
-    def _read(self, frame: pd.DataFrame, y: None, intervals: bool = True) -> Batch:
+    def _read(self, frame: Table, y: None, intervals: bool = True) -> Batch:
         return self._batch(self._encode(frame), stages.STEP | stages.INTERVALS * bool(intervals))
 
     @staticmethod

@@ -7,9 +7,8 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Any
 
-import pandas as pd
-
 from ..settings import TARGET, Settings
+from ..table import Table
 
 _OF_TARGET = "bounds", "direction", "min_deviation"  # A regressor takes the first entry, whatever its name.
 _NAMING = "time", "inputs", "categories", "watch", *_OF_TARGET
@@ -17,7 +16,7 @@ _MOST_TOLD = 5
 _PACKAGE = __name__.partition(".")[0]
 
 
-def columns_of(frame: pd.DataFrame, time: Any) -> list[Any]:
+def columns_of(frame: Table, time: Any) -> list[Any]:
     """With the time, if that is the index. A frame without rows shows no columns."""
     in_index = time is not None and frame.index.name == time
     return [*frame.columns, *[time] * in_index] if len(frame) else []

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..engine import stages
 from ..engine.density import DensityOutputs, RegressionMachine
 from ..engine.plan import MODELLED, Part
 from ..settings import TARGET, Settings
+from ..table import Table, Values
 from ..threads import locked
 from . import values
 from .base import Event, Row
@@ -99,7 +99,7 @@ class Regressor(Continuous, Supervised):
         """
         return self._run(*self._split(frame, y), delay=delay, tickets=tickets)
 
-    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch:
+    def _read_labelled(self, frame: Table, y: Values) -> Batch:
         batch = self._batch(self._encode(frame), stages.STEP | stages.INTERVALS)
         batch.rows[:, RegressionMachine.label_at], unreadable = values.numbers(y, TARGET)
         return batch._replace(unreadable=batch.unreadable + unreadable)

@@ -20,6 +20,7 @@ from ..engine.machine import TIME
 from ..engine.plan import GIVEN, INDICATOR, MODELLED, MOST_GIVEN, MOST_SLOTS, POOL, Part, Plan
 from ..engine.pooling import code_of
 from ..errors import InputError
+from ..table import Table, Values
 from . import values
 
 
@@ -172,7 +173,7 @@ class Schema:
         new += [Part(POOL, _name(value[1])) for value in unpooled if value not in regressed]
         return row, sorted(new, key=_order), unreadable
 
-    def _category_start(self, name: Any, column: pd.Series) -> int | None:
+    def _category_start(self, name: Any, column: Values) -> int | None:
         """The row from which `column` is a category; None if it holds numbers."""
         if name in self.categories or name in self.settings.categories:
             return 0
@@ -185,17 +186,15 @@ class Schema:
                 break
         return None
 
-    def encode_frame(self, frame: pd.DataFrame) -> Encoded:
+    def encode_frame(self, given: pd.DataFrame | Table) -> Encoded:
         """As `encode` on each row in turn."""
-        time, unreadable, zones = self._time, 0, None
+        frame, time, unreadable, zones = Table.of(given), self._time, 0, None
         if len(frame.columns) > MOST_SLOTS:
             raise InputError(f"{len(frame.columns):,} columns exceed the limit of {MOST_SLOTS:,}")
-        if frame.columns.has_duplicates:
-            raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
         filled: dict[int | Part, np.ndarray] = {}  # By slot, or by the part that is to get one.
         first: dict[Part, int] = {}
         texts: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
-        for name, column in frame.items():
+        for name, column in frame.columns.items():
             if name == time and time is not None:
                 filled[TIME], zones = values.times(column, name), values.zones_of(column)
             elif (start := self._category_start(name, column)) is not None:
@@ -226,13 +225,13 @@ class Schema:
     def _encode_category(
         self,
         name: Any,
-        column: pd.Series,
+        column: Values,
         start: int,
         filled: dict[int | Part, np.ndarray],
         first: dict[Part, int],
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fill the indicators. Returns each row's place, or -1, among the values found; and those."""
-        texts = [None] * start + [values.category(value, name) for value in column.iloc[start:].tolist()]
+        texts = [None] * start + [values.category(value, name) for value in column[start:].tolist()]
         codes, found = pd.factorize(np.array(texts, object))
         known, absent = self.categories.get(name, {}), np.where(codes < 0, np.nan, 0.0)
         filled |= dict.fromkeys(known.values(), absent)

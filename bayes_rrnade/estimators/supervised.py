@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..frames import as_frame, as_outcomes
 from ..inference.checks import whole
 from ..settings import Settings
+from ..table import Table, Values
 from ..threads import locked
 from . import values
 from .base import Estimator, Event, Row
@@ -86,9 +87,9 @@ class Supervised(Estimator):
         return frame, as_outcomes([None] * len(frame) if optional and y is None else y, len(frame))
 
     @abstractmethod
-    def _read_labelled(self, frame: pd.DataFrame, y: pd.Series) -> Batch: ...
+    def _read_labelled(self, frame: Table, y: Values) -> Batch: ...
 
-    def _read(self, frame: pd.DataFrame, y: pd.Series, delay: int = 0, tickets: bool = False) -> Batch:
+    def _read(self, frame: Table, y: Values, delay: int = 0, tickets: bool = False) -> Batch:
         if whole(delay, "delay", 0) >= (most := self.settings.max_waiting):
             raise InputError(f"a delay of {delay:,} rows needs a max_waiting above {most:,}")
         return self._read_labelled(frame, y)._replace(delay=delay, tickets=bool(tickets))

@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import InputError
 from ..frames import to_pandas
 from ..series.calendar import years, zones
+from ..table import Values
 
 LARGEST = 1e100  # Squares of anything larger would overflow.
 _SPELLINGS_OF_MISSING = frozenset({"", "?", "-", "na", "n/a", "nan", "null", "none"})
@@ -113,18 +114,18 @@ def zone(value: Any) -> str | None:
     return None if tzinfo is None else zones.name_of(tzinfo)
 
 
-def _out_of_arrow(column: pd.Series) -> pd.Series:
+def _out_of_arrow(column: Values) -> Values:
     """Dates and times that pandas keeps in Arrow's types, in its own."""
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
-        return to_pandas(column.array.__arrow_array__())  # type: ignore[attr-defined]
+        return to_pandas(pd.Series(column).array.__arrow_array__())  # type: ignore[attr-defined]
     return column
 
 
-def zones_of(column: pd.Series) -> np.ndarray | None:
+def zones_of(column: Values) -> np.ndarray | None:
     """`zone` on a whole column, or None if no row has one."""
     column = _out_of_arrow(column)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return np.where(column.isna(), None, np.array(zones.name_of(column.dtype.tz), object))  # type: ignore[call-overload]
+        return np.where(pd.isna(column), None, np.array(zones.name_of(column.dtype.tz), object))  # type: ignore[call-overload]
     found = [zone(value) for value in column.tolist()] if column.dtype == object else []
     return np.array(found, object) if any(found) else None
 
@@ -133,10 +134,11 @@ def timestamp(time: float) -> pd.Timestamp:
     return pd.Timestamp(_EPOCH + datetime.timedelta(seconds=time)) if time == time else pd.NaT  # type: ignore[return-value]
 
 
-def numbers(column: pd.Series, name: Any) -> tuple[np.ndarray, int]:
+def numbers(column: Values, name: Any) -> tuple[np.ndarray, int]:
     """`number` on a whole column: the values, and how many were unreadable."""
     if column.dtype.kind in "fiub":
-        values = column.to_numpy(float, na_value=np.nan)
+        is_plain = isinstance(column.dtype, np.dtype)
+        values = np.asarray(column, float) if is_plain else column.to_numpy(float, na_value=np.nan)
         if np.fmin.reduce(values, initial=0) >= -LARGEST and np.fmax.reduce(values, initial=0) <= LARGEST:
             return values, 0
         wild = np.abs(values) > LARGEST
@@ -145,12 +147,11 @@ def numbers(column: pd.Series, name: Any) -> tuple[np.ndarray, int]:
     return pairs[:, 0], int(pairs[:, 1].sum())
 
 
-def times(column: pd.Series, name: Any) -> np.ndarray:
+def times(column: Values, name: Any) -> np.ndarray:
     """`seconds` on a whole column."""
     column = _out_of_arrow(column)
     if column.dtype.kind != "M":
         return np.array([seconds(value, name) for value in column.tolist()], float)
-    stamps = (column if isinstance(column.dtype, np.dtype) else column.dt.tz_localize(None)).to_numpy(
-        "datetime64[us]"
-    )
+    wall = column if isinstance(column.dtype, np.dtype) else pd.DatetimeIndex(column).tz_localize(None)
+    stamps = np.asarray(wall, "datetime64[us]")
     return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64) / 1e6)

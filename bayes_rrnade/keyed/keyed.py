@@ -14,6 +14,7 @@ from .. import checkpoint
 from ..errors import InputError
 from ..estimators import naming, values
 from ..estimators.base import Estimator, Event, Row
+from ..estimators.batch import Outcome
 from ..estimators.classifier import Classifier
 from ..estimators.density import DensityEstimator
 from ..estimators.forecast import Forecast
@@ -23,10 +24,11 @@ from ..frames import as_frame
 from ..inference.checks import whole
 from ..settings import Name, Settings
 from ..stored import Stored
+from ..table import Table, Values
 from ..threads import locked, threads_for
 from . import budget
 from .entries import Entry
-from .merging import in_order, result, timed_rows
+from .merging import in_order, outcome, timed_rows
 from .models import Key, KeyModels, Read, as_key
 from .packed import Packed
 from .running import KeyedRun, KeyRows
@@ -226,12 +228,16 @@ class Keyed(Stored):
 
     def _run(self, frame: pd.DataFrame, y: Any, options: dict[str, Any], learns: bool) -> Result:
         template = self._models.template
-        template._machine.load()  # Compile before the clock and the threads start
-        began = time.perf_counter()
-        keys, frame = take_keys(frame, self._key)
         frame, y = template._split(frame, y, optional=not learns)
         labels = () if y is None else (y,)
         inspect.signature(template.run).bind(frame, *labels, **options)  # type: ignore[attr-defined]
+        return self._outcome(Table.of(frame), y, learns, **options).result()
+
+    @locked
+    def _outcome(self, given: Table, y: Any, learns: bool = True, **options: Any) -> Outcome:
+        self._models.template._machine.load()  # Compile before the clock and the threads start
+        began = time.perf_counter()
+        keys, frame = take_keys(given, self._key)
         self._check_names(naming.columns_of(frame, self.settings.time))
         run = KeyedRun(self._models, frame, y, options, learns)
         groups = run.run(self._rows_by_key(keys, frame), threads_for(self.settings.engine, self.threads))
@@ -241,7 +247,7 @@ class Keyed(Stored):
             timed = () if self.settings.time is None else timed_rows(groups, outputs.columns["row"])
             silent = self._silence.follow(timed, first_row)
         outputs.sums["seconds"] = time.perf_counter() - began
-        return result(groups, outputs, keys, first_row, silent)
+        return outcome(groups, outputs, keys, given.index, first_row, silent)
 
     def _check_names(self, columns: Collection[Any]) -> None:
         """As a model does, but once for all keys."""
@@ -249,11 +255,13 @@ class Keyed(Stored):
         if columns and not self._rows_seen and not template._schema.columns():
             naming.warn(self.settings, [*columns, self._key], bool(template._own_parts))
 
-    def _rows_by_key(self, keys: pd.Series, frame: pd.DataFrame) -> list[KeyRows]:
+    def _rows_by_key(self, keys: Values, frame: Table) -> list[KeyRows]:
         models, positions = self._models, read_keys(keys, self._key)
         new = [key for key in positions if key not in models.entries]
         models.check_room(new)
-        firsts = frame.take([positions[key][0] for key in new]).to_dict("records") if new else []
+        firsts = (
+            frame.take(np.array([positions[key][0] for key in new])).frame().to_dict("records") if new else []
+        )
         starts = {key: models.start(x) for key, x in zip(new, firsts or [{}] * len(new), strict=True)}
         structures = {
             key: starts[key].structure() if key in starts else models.structure(key) for key in positions

@@ -4,16 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..estimators.base import Event
-from ..estimators.batch import Outputs, Run
-from ..estimators.result import INCIDENT_SCORE, Report, Result, forgetting_table, totals_of
+from ..estimators.batch import Outcome, Outputs, Run
+from ..estimators.result import INCIDENT_SCORE, Report, Result, forgetting_table
+from ..table import Values
 from .models import Key
+
+_INCIDENT_SCORE = re.compile(f"(stream_)*{INCIDENT_SCORE}")
 
 
 class GroupOutput(NamedTuple):
@@ -46,7 +49,7 @@ class KeyedResult(Result):
 
 def incident_score_in(names: Iterable[Any]) -> str | None:
     """The name of the stream's own incident score, which comes after the scores of columns."""
-    found = [name for name in names if re.fullmatch(f"(stream_)*{INCIDENT_SCORE}", str(name))]
+    found = [name for name in names if _INCIDENT_SCORE.fullmatch(str(name))]
     return found[-1] if found else None
 
 
@@ -82,10 +85,15 @@ def timed_rows(groups: Sequence[GroupOutput], row: np.ndarray) -> Iterable[tuple
     return zip(keys.tolist(), row.tolist(), times.tolist(), strict=True)
 
 
-def result(
-    groups: Sequence[GroupOutput], outputs: Outputs, keys: pd.Series, first_row: int, silent: list[Event]
-) -> Result:
-    """`keys` is the frame's key column, and `first_row` the number of rows before the frame."""
+def outcome(
+    groups: Sequence[GroupOutput],
+    outputs: Outputs,
+    keys: Values,
+    index: pd.Index,
+    first_row: int,
+    silent: list[Event],
+) -> Outcome:
+    """`keys` and `index` are the frame's, and `first_row` is the number of rows before it."""
     events: list[Event] = []
     reports: list[tuple[int, Key, Report]] = []
     for group in groups:
@@ -99,7 +107,8 @@ def result(
             start += run.rows
     events = sorted(events + silent, key=lambda event: event["stream_row"])
     reports.sort(key=lambda entry: entry[0])
-    front: dict[Any, Any] = {"key": keys.array, "stream_row": first_row + np.arange(len(keys))}
-    rows, pit = outputs._replace(columns=front | outputs.columns).tables(keys.index)
-    report_keys, totals = [key for _, key, _ in reports], totals_of(outputs.sums, events)
-    return KeyedResult(rows, events, totals, pit, [report for *_, report in reports], report_keys)
+    front: dict[Any, Any] = {"key": keys, "stream_row": first_row + np.arange(len(keys))}
+    kind = partial(
+        KeyedResult, _reports=[r for *_, r in reports], _report_keys=[key for _, key, _ in reports]
+    )
+    return outputs._replace(columns=front | outputs.columns).outcome(index, events, kind)

@@ -18,6 +18,7 @@ import pandas as pd
 from ..engine.machine import TIME
 from ..errors import InputError
 from ..estimators.batch import Batch, Run
+from ..table import Table, Values
 from .merging import GroupOutput
 from .models import Key, KeyModels
 from .packed import Packed, Structure
@@ -55,15 +56,11 @@ class KeyedRun:
     """A key's model is fetched when its turn comes, so not all need be in memory at once."""
 
     def __init__(
-        self,
-        models: KeyModels,
-        frame: pd.DataFrame,
-        y: pd.Series | None,
-        options: Mapping[str, Any],
-        learns: bool,
+        self, models: KeyModels, frame: Table, y: Values, options: Mapping[str, Any], learns: bool
     ) -> None:
         self._models, self._frame, self._y, self._options, self._learns = models, frame, y, options, learns
-        self._present = frame.notna().to_numpy() if len(frame.columns) > _WIDE else None
+        columns = frame.columns.values()
+        self._present = np.column_stack([*map(pd.notna, columns)]) if len(columns) > _WIDE else None
 
     def run(self, keys: Sequence[KeyRows], threads: int) -> list[GroupOutput]:
         if not keys:
@@ -96,10 +93,11 @@ class KeyedRun:
         """The rows of these keys, one key after another, as the first one's model reads them."""
         frame, y, positions = self._frame, self._y, np.concatenate([own.positions for own in group])
         if self._present is not None:
-            is_time = frame.columns == self._models.template.settings.time
-            frame = frame.take(np.flatnonzero(self._present[positions].any(axis=0) | is_time), axis=1)
-        if not np.array_equal(positions, np.arange(len(frame))):
-            frame, y = frame.take(positions), None if y is None else y.take(positions)
+            wanted, time = self._present[positions].any(axis=0).tolist(), self._models.template.settings.time
+            frame = frame.without(
+                {n for n, own in zip(frame.columns, wanted, strict=True) if not own} - {time}
+            )
+        frame, y = frame.take(positions), None if y is None else y.take(positions)
         with self._models.unpackers.opened(self._before(group[0])) as model:
             batch = model._read(frame, y, **self._options)
         return batch if self._learns else batch.without_learning()

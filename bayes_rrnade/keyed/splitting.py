@@ -7,25 +7,24 @@ import pandas as pd
 
 from ..errors import InputError
 from ..settings import Name
+from ..table import Table, Values
 from .models import Key, as_key
 
 
-def take_keys(frame: pd.DataFrame, name: Name) -> tuple[pd.Series, pd.DataFrame]:
+def take_keys(frame: Table, name: Name) -> tuple[Values, Table]:
     """The keys, from a column or a level of the index, and the rest of the frame."""
     index = frame.index
-    if frame.columns.has_duplicates:
-        raise InputError(f"column {frame.columns[frame.columns.duplicated()][0]!r} appears twice")
-    if name in frame.columns:
-        return frame[name], frame.drop(columns=name)
+    if name in frame:
+        return frame[name], frame.without([name])
     if name in index.names:
-        rest = frame.droplevel(name) if index.nlevels > 1 else frame
-        return pd.Series(index.get_level_values(name), index), rest
+        rest = index.droplevel(name) if index.nlevels > 1 else index
+        return index.get_level_values(name).array, Table(frame.columns, rest)
     if len(frame):
         raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")
-    return pd.Series([], index, object), frame
+    return np.empty(0, object), frame
 
 
-def read_keys(keys: pd.Series, name: Name) -> dict[Key, np.ndarray]:
+def read_keys(keys: Values, name: Name) -> dict[Key, np.ndarray]:
     """The positions of each key's rows, in the order of the keys' first appearance."""
     try:
         codes, found = pd.factorize(keys)

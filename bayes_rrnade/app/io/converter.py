@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
+from ...table import Table
 from . import keys, names, revision, roles, text, typed
 from .block import Block, as_text, mask
 from .notes import listed, quoted
@@ -58,6 +59,9 @@ class Converter:
         return self._renamer(block, self.plan.columns)
 
     def convert(self, block: Block) -> pd.DataFrame:
+        return self.table(block).frame()
+
+    def table(self, block: Block) -> Table:
         """A block's cells as values, by the plan."""
         plan = self.plan
         block = self.renamed(block)
@@ -77,10 +81,9 @@ class Converter:
         reading = plan.clock.reading(block) if plan.clock else None
         if reading and plan.time:
             values[plan.time] = reading.times
-        series = {
-            n: pd.Series(values[n], dtype=values[n].dtype, copy=False) for n in plan.columns if n in values
-        }
-        frame = pd.DataFrame(series, index=pd.RangeIndex(len(block)))
+        frame = Table(
+            {name: values[name] for name in plan.columns if name in values}, pd.RangeIndex(len(block))
+        )
         warn_of_sentinels(plan, block, frame)
         return self._timing.follow(block, frame, reading) if reading else frame
 

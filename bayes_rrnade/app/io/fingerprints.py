@@ -1,11 +1,12 @@
 """64-bit fingerprints of rows, which do not depend on the file's format or the order of its columns."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
+from ...table import Table
 from . import names, numbers, typed
 from .block import Block, as_text, distinct
 from .roster import Roster
@@ -21,20 +22,22 @@ def place_prints(keys: list[str], codes: np.ndarray, times: np.ndarray) -> np.nd
     return _mixed(_mixed(times) + _mixed(np.array(keys, object))[codes]) & PLACE
 
 
-def kinds_of(plan: Roster, frame: pd.DataFrame) -> dict[str, str]:
+def kinds_of(plan: Roster, frame: Table) -> dict[str, str]:
     """The columns that hold a row's values: "f" for numbers, and "O" for text."""
-    kinds = zip(frame.columns, frame.dtypes, strict=True)
-    return {name: dtype.kind for name, dtype in kinds if name not in (plan.time, plan.choices.key)}
+    return {n: own.dtype.kind for n, own in frame.columns.items() if n not in (plan.time, plan.choices.key)}
 
 
-def value_prints(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
+def value_prints(frame: Table, columns: Collection[str]) -> np.ndarray:
     """A value that is missing counts as one that is absent."""
-    total = np.zeros(len(frame), np.uint64)
-    for name in columns:
-        values = frame[name].to_numpy()
-        prints = pd.util.hash_array(values + 0.0 if values.dtype.kind == "f" else values)
-        total += _mixed(prints ^ np.uint64(zlib.crc32(name.encode(errors="replace")))) * pd.notna(values)
-    return total & ~PLACE
+    prints, present = (
+        np.empty((len(columns), len(frame)), np.uint64),
+        np.empty((len(columns), len(frame)), bool),
+    )
+    for i, name in enumerate(columns):
+        values = np.asarray(frame[name])
+        prints[i], present[i] = _mixed(values + 0.0 if values.dtype.kind == "f" else values), pd.notna(values)
+        prints[i] ^= np.uint64(zlib.crc32(name.encode(errors="replace")))
+    return (_mixed(prints.ravel()).reshape(prints.shape) * present).sum(axis=0) & ~PLACE
 
 
 def row_prints(block: Block) -> np.ndarray:

@@ -64,8 +64,8 @@ def with_key(block: Block, parts: Sequence[str]) -> Block:
     return replace(block, cells={joined_text(parts): key} | others)
 
 
-def apart(keys: pd.Series, parts: Sequence[str]) -> dict[str, pd.Series]:
+def apart(keys: np.ndarray, parts: Sequence[str]) -> dict[str, np.ndarray]:
     """A column for each of the `parts` of these keys."""
     codes, found = pd.factorize(keys)
     table = np.array([split_text(key) for key in found], object).reshape(-1, len(parts))
-    return {name: pd.Series(table[codes, i], keys.index, object) for i, name in enumerate(parts)}
+    return {name: table[codes, i] for i, name in enumerate(parts)}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...series.calendar.units import HOUR
-from .dates import TIME
+from ...table import Table
 from .roster import Roster
 from .wall_clock import WallClock, file_times
 
@@ -15,13 +15,13 @@ NO_TIME = np.iinfo(np.int64).min
 _SHUFFLED, _FALLING = 0.3, 0.8
 
 
-def keys_of(frame: pd.DataFrame, plan: Roster) -> np.ndarray | None:
+def keys_of(frame: pd.DataFrame | Table, plan: Roster) -> np.ndarray | None:
     key = plan.choices.key
-    return frame[key].to_numpy(object) if key and key in frame else None
+    return np.asarray(frame[key], object) if key and key in frame else None
 
 
-def times_of(frame: pd.DataFrame, plan: Roster) -> np.ndarray:
-    return file_times(frame, plan.time or "").to_numpy(TIME)
+def times_of(frame: pd.DataFrame | Table, plan: Roster) -> np.ndarray:
+    return file_times(frame, plan.time or "")
 
 
 def _neighbours(times: np.ndarray, keys: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -62,10 +62,10 @@ def filled(times: np.ndarray, before: int = NO_TIME) -> np.ndarray:
     return np.r_[before, times.astype(np.int64)][known]
 
 
-def order_of(frame: pd.DataFrame, plan: Roster) -> np.ndarray:
+def order_of(frame: pd.DataFrame | Table, plan: Roster) -> np.ndarray:
     """The permutation that puts the rows of one converted block in order."""
     rows = np.arange(len(frame))
-    if not plan.time or not len(frame):
+    if not plan.time or len(frame) < 2:
         return rows
     times = times_of(frame, plan)
     if is_newest_first(times, keys_of(frame, plan)):

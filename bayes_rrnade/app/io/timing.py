@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ...series.calendar.units import DAY, HOUR, MINUTE
+from ...table import Table
 from . import autumn
 from .block import Block
 from .dates import TIME
@@ -20,7 +21,7 @@ class Timing:
     def __init__(self, plan: Roster) -> None:
         self._plan = plan
 
-    def follow(self, block: Block, frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    def follow(self, block: Block, frame: Table, reading: Reading) -> Table:
         plan, keys = self._plan, keys_of(frame, self._plan)
         if (wall := plan.wall.follow(reading, keys)) is None:
             return frame
@@ -30,9 +31,8 @@ class Timing:
             rows = np.flatnonzero(local)
             if is_newest_first(times, keys, plan.wall):
                 rows = rows[::-1]
-            times[rows] = self._in_utc(frame.take(rows), times[rows]).astype(TIME)
-        frame[plan.time], frame.index = wall, pd.DatetimeIndex(times)
-        return frame
+            times[rows] = self._in_utc(frame.take(rows).frame(), times[rows]).astype(TIME)
+        return Table(frame.columns | {plan.time: wall.array}, pd.DatetimeIndex(times))
 
     def _in_utc(self, frame: pd.DataFrame, local: np.ndarray) -> np.ndarray:
         wall, written, keys = self._plan.wall, local.astype(np.int64), keys_of(frame, self._plan)

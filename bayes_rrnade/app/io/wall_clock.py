@@ -12,6 +12,7 @@ import pandas as pd
 
 from ...series.calendar import zones
 from ...series.calendar.units import as_index, from_index
+from ...table import Table, positions_of
 from .dates import TIME, duration
 
 
@@ -20,11 +21,9 @@ class Reading(NamedTuple):
     offsets: np.ndarray | None = None  # In seconds, and NaN for a time with none. None if no time has one.
 
 
-def file_times(frame: pd.DataFrame, time: str) -> pd.Series:
+def file_times(frame: pd.DataFrame | Table, time: str) -> np.ndarray:
     """The times by which a frame's rows are ordered and recognised."""
-    if isinstance(frame.index, pd.DatetimeIndex):
-        return pd.Series(frame.index, frame.index, name=time)
-    return frame[time]
+    return np.asarray(frame.index if isinstance(frame.index, pd.DatetimeIndex) else frame[time], TIME)
 
 
 @dataclass
@@ -50,9 +49,11 @@ class WallClock:
             return instant
         return instant + round(10**6 * _offsets(_in_zone(np.array([instant], TIME), self.zone))[0])
 
-    def shown(self, frame: pd.DataFrame, time: str) -> pd.Series:
+    def shown(self, frame: Table, time: str) -> np.ndarray:
         """The times under which results are written: as the file has them, but in UTC if with offsets."""
-        return frame[time].dt.tz_localize(None) if self.zone and not self.latest else file_times(frame, time)
+        if self.zone and not self.latest:
+            return pd.DatetimeIndex(frame[time]).tz_localize(None).to_numpy(TIME)
+        return file_times(frame, time)
 
     def follow(self, reading: Reading, keys: np.ndarray | None) -> pd.DatetimeIndex | None:
         """The times for the model, or None if they are the file's own."""
@@ -64,7 +65,7 @@ class WallClock:
         if self.zone:
             offsets = np.where(np.isnan(offsets), np.nan, _offsets(_in_zone(times, self.zone)))
         rows, wall = np.flatnonzero(~np.isnat(times)), times + duration(np.nan_to_num(offsets))
-        groups = {"": slice(None)} if keys is None else pd.Series(rows).groupby(keys[rows]).indices
+        groups = {"": slice(None)} if keys is None else positions_of(keys[rows])
         for key, own in groups.items() if len(rows) else ():
             self._note(str(key), times[rows[own]].astype(np.int64), offsets[rows[own]], shifted)
             wall[rows[own]] -= self._lag(str(key))

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 import numpy as np
-import pandas as pd
 
+from ...table import Table
 from .block import Block
 from .notes import listed
 from .roster import NUMBER_ROLES, Roster
@@ -29,10 +29,10 @@ def sentinel(values: np.ndarray) -> float | None:
     return None
 
 
-def warn_of_sentinels(plan: Roster, block: Block, frame: pd.DataFrame) -> None:
+def warn_of_sentinels(plan: Roster, block: Block, frame: Table) -> None:
     suspects = defaultdict(list)
     for name in plan.having(*NUMBER_ROLES) if len(frame) >= 20 else ():
-        if (value := sentinel(frame[name].to_numpy())) is not None:
+        if (value := sentinel(frame[name])) is not None:
             suspects[f"{value:.0f}"].append(name)
     for text, names in suspects.items():
         message = f"{text} stands far from all other values of {listed(names)}"

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...checkpoint.database import Database
+from ...table import Table
 from ..io.fingerprints import PLACE, kinds_of, place_prints, value_prints
 from ..io.roster import Roster
 from .results import NO_TIME, microseconds
@@ -144,20 +145,21 @@ def _turns(*columns: np.ndarray) -> np.ndarray:
 
 def _matches(
     known: dict[str, np.ndarray],
-    frame: pd.DataFrame,
+    frame: Table,
     kinds: dict[str, str],
-    places: np.ndarray,
+    own_prints: np.ndarray,
     raw: Raw | None,
 ) -> np.ndarray:
     """How many known rows equal each; share its key and time, in columns now lost; share them at all."""
     exact, blind, placed = counts = np.zeros((3, len(frame)), int)
+    places = own_prints & PLACE
     for text, prints in known.items():
         if (own := json.loads(text)) is None:
             exact += _counts(prints, raw()) if raw else 0
             continue
         placed += (at_place := _counts(prints & PLACE, places))
         if own.items() <= kinds.items():
-            exact += _counts(prints, places | value_prints(frame, own))
+            exact += _counts(prints, own_prints if own == kinds else places | value_prints(frame, own))
         else:
             blind += at_place
     return counts
@@ -201,17 +203,21 @@ class Delivery:
         self._time = NO_TIME  # the last time.
 
     def sort(
-        self, plan: Roster, frame: pd.DataFrame, origins: np.ndarray, raw: Raw | None = None
+        self, plan: Roster, frame: Table, origins: np.ndarray, raw: Raw | None = None
     ) -> tuple[np.ndarray, Callable[[], None]]:
         """Each row's fate, and a function that notes them. A row without a time takes the one before."""
         given, before = microseconds(plan, frame), self._tied.shape[1]
         times = np.append(self._time, given)[
             np.maximum.accumulate((given != NO_TIME) * (1 + np.arange(len(given))))
         ]
-        codes, keys = (
-            pd.factorize(frame[plan.choices.key]) if plan.choices.key else (0 * origins, pd.Index([""]))
+        codes, found = (
+            pd.factorize(frame[plan.choices.key]) if plan.choices.key else (0 * origins, np.array([""]))
         )
-        marks, kinds = [replace(self._marks.get(key, self._blank)) for key in keys], kinds_of(plan, frame)
+        keys = found.tolist()
+        marks, kinds = (
+            [Mark(**vars(self._marks.get(key, self._blank))) for key in keys],
+            kinds_of(plan, frame),
+        )
         places = place_prints([f"{m.salt} {key}" for m, key in zip(marks, keys, strict=True)], codes, times)
         prints = places | value_prints(frame, kinds)
         sources, all_prints = tied = np.hstack([self._tied, [origins.astype(np.uint64), prints]])
@@ -219,10 +225,10 @@ class Delivery:
         repeated, revised, turns = np.zeros((3, len(frame)), int)
         if known or sources.any() or any(mark.tied for mark in marks):
             equal, turns = _turns(sources, all_prints), _turns(sources, all_prints & PLACE)[before:]
-            exact, blind, placed = _matches(known, frame, kinds, places, raw)
+            exact, blind, placed = _matches(known, frame, kinds, prints, raw)
             repeated = (equal[before:] < exact) | (_turns(equal, all_prints)[before:] > 0) | (turns < blind)
-            revised = self._files & (placed == 1) & ~np.isin(places, places[turns > 0])
-        states = [replace(self._states.get(key) or _Progress()) for key in keys]
+            revised = (placed == 1) & ~np.isin(places, places[turns > 0]) if self._files else revised
+        states = [replace(self._states[key]) if key in self._states else _Progress() for key in keys]
         rows = zip(*(each.tolist() for each in (codes, times, repeated, revised, turns)), strict=True)
         fates = np.array([states[code].fate(marks[code], *row) for code, *row in rows])
 

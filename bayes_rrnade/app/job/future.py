@@ -119,7 +119,7 @@ def quantile_table(
     table = drawn.quantiles().reset_index()
     if plan.time in table.columns and plan.time:
         _date(table, plan, plan.time, key or "", given)
-    own = key_columns(plan, pd.Series(key, table.index)) if plan.choices.key else {}
+    own = key_columns(plan, np.full(len(table), key, object)) if plan.choices.key else {}
     for name, values in reversed(own.items()):
         table.insert(0, f"input_{name}" if name in table else name, values)
     return table
@@ -130,10 +130,10 @@ def _date(table: pd.DataFrame, plan: Roster, time: str, key: str, given: pd.Data
     ahead = table[time].to_numpy(TIME)
     times, offsets = plan.wall.in_utc(key, ahead)
     if offsets is None:
-        table[time] = as_given(plan, table[time])
+        table[time] = as_given(plan, table[time].array)
         return
     if given is not None and time in given and isinstance(given.index, pd.DatetimeIndex):
-        stated = file_times(given[: len(table)], time).to_numpy(TIME)
+        stated = file_times(given[: len(table)], time)
         later = np.nan_to_num((stated - times) / np.timedelta64(1, "s"))
         times, offsets = np.where(np.isnat(stated), times, stated), offsets - later
     table[time] = times

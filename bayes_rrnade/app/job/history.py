@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ...checkpoint.database import Database
 from ...keyed.merging import incident_score_in
+from ...table import positions_of
 from ..io.roster import Roster
 from .learner import Answer
 from .results import microseconds
@@ -28,7 +28,7 @@ class Lines(NamedTuple):
     @classmethod
     def of(cls, plan: Roster, answer: Answer) -> "Lines":
         """Of the rows that were learned. "when" is the time or else the row; "trouble" the incident score."""
-        shown, rows, bands = answer.shown[answer.learned], answer.result.rows, {}
+        shown, rows, bands = answer.shown.take(np.flatnonzero(answer.learned)), answer.outcome.rows, {}
         if target := plan.choices.target:
             bands = {target: ["prediction", "lower", "upper"]}
         elif not plan.choices.label:
@@ -41,7 +41,7 @@ class Lines(NamedTuple):
         ]
         for name, own in bands.items():
             columns += [shown[name], *(rows[part] for part in own)]
-        keys = rows["key"].to_numpy(object) if plan.choices.key else np.full(len(rows), "", object)
+        keys = np.asarray(rows["key"], object) if plan.choices.key else np.full(len(rows), "", object)
         return cls(keys, tuple(bands), np.column_stack(columns).astype(float))
 
     def at(self, rows: np.ndarray | slice) -> "Lines":
@@ -102,8 +102,8 @@ class History:
     def blobs(self, count: int) -> Iterator[tuple[str, str, bytes]]:
         """The recent rows of each key that is in the first `count` of the `lines`."""
         whole = _joined(self.lines[:count]) if count else Lines(np.empty(0), (), np.empty(0))
-        for key, rows in pd.Series(whole.keys).groupby(whole.keys).indices.items():
-            _, columns, table = self._extended(str(key), [whole.at(np.array(rows[-RECENT:]))])
+        for key, rows in positions_of(whole.keys).items():
+            _, columns, table = self._extended(str(key), [whole.at(rows[-RECENT:])])
             yield "recent", str(key), json.dumps(columns).encode() + b"\n" + table.astype("<f8").tobytes()
 
     def write(self, connection: sqlite3.Connection, count: int) -> None:

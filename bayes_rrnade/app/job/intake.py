@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ...table import Table
 from ..io import keys, names, requests, roles
 from ..io.block import Block
 from ..io.converter import Converter
@@ -58,13 +59,13 @@ def first_plan(rows: Rows, job: Job, notes: Notes, measured: Sequence[str] = ())
     return plan
 
 
-def _frame(plan: Roster, block: Block) -> pd.DataFrame:
+def _frame(plan: Roster, block: Block) -> Table:
     converter, decimal = Converter(plan), plan.decimal
     renamed = converter.renamed(block)
     if len({*plan.columns, *renamed.cells}) > max(requests.MAX_COLUMNS, len(plan.columns)):
         new = next(name for name in reversed(renamed.cells) if name not in plan.columns)
         raise InputError(f"the request: {quoted(new)} is past the limit of {requests.MAX_COLUMNS:,} columns")
-    frame = converter.convert(block)
+    frame = converter.table(block)
     requests.check_lengths(renamed, plan.having("key", *TEXT_ROLES))
     plan.decimal = decimal  # That is of files.
     return frame
@@ -99,7 +100,7 @@ def _check_room(learner: Learner, block: Block, found: list[str], most: int | No
             raise InputError(f"{where}: {quoted(new[room])} is past the limit of {most:,} keys")
 
 
-def _keys(plan: Roster, frame: pd.DataFrame) -> list[str]:
+def _keys(plan: Roster, frame: Table) -> list[str]:
     return frame[plan.choices.key].tolist() if plan.choices.key else [""] * len(frame)
 
 
@@ -158,19 +159,19 @@ def _note_closed(learner: Learner, events: Rows) -> None:
         learner.saved.closed = [*learner.saved.closed, *closed][-_MOST_CLOSED:]
 
 
-def predict(learner: Learner, rows: Rows, most_keys: int | None = None) -> pd.DataFrame:
+def predict(learner: Learner, rows: Rows, most_keys: int | None = None) -> Table:
     """The lines of `--out` that the rows would get, each as the next. Nothing changes."""
     plan, block = learner.saved.plan.copy(), _rows(learner, rows, Notes())
     frame, reader = _frame(plan, block), Learner(learner.model, replace(learner.saved, plan=plan))
     _check_room(learner, block, _keys(plan, frame), most_keys)
-    return results.out_table(plan, *reader.assess(frame))[0].drop(columns="row")
+    return results.out_table(plan, *reader.assess(frame))[0].without(["row"])
 
 
 def future(learner: Learner, rows: Rows) -> pd.DataFrame:
     """The inputs and times of the steps ahead."""
     own = plan_of_future(learner.saved.plan)
     block = requests.block_of(rows, learner.saved.spelling(Spelling()), Notes())
-    return future_rows(own, [block], lambda block: _frame(own, block), "the request")
+    return future_rows(own, [block], lambda block: _frame(own, block).frame(), "the request")
 
 
 def take_labels(learner: Learner, rows: Rows, notes: Notes) -> tuple[list[bool], Rows]:
@@ -206,12 +207,14 @@ def name_of_ticket(plan: Roster) -> str:
     return f"own_{TICKET}" if TICKET in taken else TICKET
 
 
-def _tickets(learner: Learner, frame: pd.DataFrame, given: list[Any], name: str) -> list[int | None]:
+def _tickets(learner: Learner, frame: Table, given: list[Any], name: str) -> list[int | None]:
     """The ticket that each row takes; None if that is not waiting, as when a request is repeated."""
     plan, model, found = learner.saved.plan, learner.model, []
     waiting: dict[str, dict[int, Any]] = {}
     by_time: dict[tuple[str, Any], list[int]] = {}
-    times = frame[plan.time].dt.tz_localize(None).tolist() if plan.time else [pd.NaT] * len(frame)
+    times = (
+        pd.DatetimeIndex(frame[plan.time]).tz_localize(None).tolist() if plan.time else [pd.NaT] * len(frame)
+    )
     for number, (key, ticket, time) in enumerate(zip(_keys(plan, frame), given, times, strict=True)):
         where = f"the request, row {number}"
         if plan.choices.key and key not in model:

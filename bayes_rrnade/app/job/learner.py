@@ -1,19 +1,22 @@
 """The one way from a frame to its results, for files and for requests."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ...errors import InputError
-from ...estimators.result import WARM_UP, Result, Totals
+from ...estimators.batch import Outcome
+from ...estimators.result import WARM_UP, Totals
 from ...keyed import Keyed
 from ...settings import storable
+from ...table import Table
 from ..io.roster import Roster
 from . import mutes, results, settings
-from .account import LATE, MUTED, NEW
+from .account import LATE, MUTED, NEW, REPEATED
 from .order import Job
 from .results import NO_TIME, microseconds
 from .saved import Saved
@@ -23,10 +26,10 @@ _COUNTS = "row", "stream_row", "observed"
 
 
 class Answer(NamedTuple):
-    shown: pd.DataFrame  # The rows, as results show them.
+    shown: Table  # The rows, as results show them.
     fates: np.ndarray
-    rows: pd.DataFrame  # The model's line for each: without a number if it was not learned.
-    result: Result  # Of those that were learned.
+    rows: Table  # The model's line for each: without a number if it was not learned.
+    outcome: Outcome  # Of those that were learned.
     events: list[dict[str, Any]]  # Of all, under the file's names.
     order: np.ndarray | None = None  # The place that each had in its request.
 
@@ -49,29 +52,35 @@ class Learner:
             model._rest(None)
         return cls(model, Saved(plan, job.lasting_options(), storable(model.settings), keep=job.keep))
 
-    def learn(self, frame: pd.DataFrame, fates: np.ndarray | None = None, tickets: bool = False) -> Answer:
+    def learn(self, frame: Table, fates: np.ndarray | None = None, tickets: bool = False) -> Answer:
         """Predict and learn the new rows that are not muted, and score the late ones."""
         saved, plan = self.saved, self.saved.plan
         self.model = settings.follow(plan, self.model)
         saved.settings, shown = storable(self.model.settings), results.with_file_times(plan, frame)
         times = microseconds(plan, shown)
-        frame, muted = mutes.silence(saved.mutes, plan, frame.reset_index(drop=True), times)
+        frame, muted = mutes.silence(saved.mutes, plan, Table(frame.columns, shown.index), times)
         fates = np.full(len(frame), NEW) if fates is None else fates
-        fates = np.where(muted & np.isin(fates, (NEW, LATE)), MUTED, fates)
-        new, late, first_row = fates == NEW, fates == LATE, self.model.rows_seen
-        others = self._assess(frame, late)  # A key's late rows come before its new ones.
+        fates = np.where(muted & (fates != REPEATED), MUTED, fates)
+        new, late, first_row = (
+            np.flatnonzero(fates == NEW),
+            np.flatnonzero(fates == LATE),
+            self.model.rows_seen,
+        )
+        others = [self._assess(frame.take(late))] if len(late) else []  # They come before a key's new rows.
         options = {"delay": saved.options.get("delay", 0), "tickets": tickets} if plan.choices.outcome else {}
-        result = self.model.run(*settings.arguments(plan, frame if new.all() else frame[new]), **options)
-        if plan.time and result.events:
-            results.date_events(result.events, shown[plan.time][new], first_row)
+        outcome = self.model._outcome(*settings.arguments(plan, frame.take(new)), **options)
+        if plan.time and outcome.events:
+            results.date_events(outcome.events, shown[plan.time][new], first_row)
         if saved.mutes:
-            result = replace(result, events=[event for event in result.events if not self._is_muted(event)])
+            outcome = outcome._replace(
+                events=[event for event in outcome.events if not self._is_muted(event)]
+            )
         for key in set(frame[plan.choices.key][fates == MUTED]) if plan.choices.key and muted.any() else ():
             self.model.pause(key)
-        saved.sums = dict((Totals(saved.sums) + result.totals).sums)
-        rows = result.rows if new.all() else _in_place([result.rows, *others], frame.index)
-        events = [*result.events, *(self._late_anomalies(shown[late], rows[late]) if late.any() else ())]
-        return Answer(shown, fates, rows, result, results.named_events(plan, events))
+        saved.sums = dict((Totals(saved.sums) + outcome.totals).sums)
+        rows = outcome.rows if len(new) == len(frame) else _in_place([outcome.rows, *others], frame.index)
+        found = self._late_anomalies(shown.take(late).frame(), others[0].frame()) if others else ()
+        return Answer(shown, fates, rows, outcome, results.named_events(plan, [*outcome.events, *found]))
 
     def _late_anomalies(self, shown: pd.DataFrame, rows: pd.DataFrame) -> Iterator[dict[str, Any]]:
         """Each must outdo the last of its key: a long backfill is all far from the present."""
@@ -94,14 +103,14 @@ class Learner:
             event |= {"columns": list(shares.index), "score": score, "shares": shares.tolist(), "late": True}
             yield ({"key": key} if plan.choices.key else {}) | event
 
-    def assess(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def assess(self, frame: Table) -> tuple[Table, Table]:
         """The rows as results show them, and the line that each would get if it came next."""
-        shown, frame = results.with_file_times(self.saved.plan, frame), frame.reset_index(drop=True)
-        return shown, _in_place(self._assess(frame, np.ones(len(frame), bool)), frame.index)
+        shown = results.with_file_times(self.saved.plan, frame)
+        return shown, _in_place([self._assess(Table(frame.columns, shown.index))], shown.index)
 
-    def _assess(self, frame: pd.DataFrame, wanted: np.ndarray) -> list[pd.DataFrame]:
-        plan = self.saved.plan
-        return [self.model.assess(*settings.arguments(plan, frame[wanted]))] if wanted.any() else []
+    def _assess(self, frame: Table) -> Table:
+        found = self.model._outcome(*settings.arguments(self.saved.plan, frame), learns=False)
+        return found.rows.without(("row", "stream_row"))
 
     def _is_muted(self, event: Mapping[str, Any]) -> bool:
         if event["kind"] not in _OF_ABSENCE:
@@ -125,7 +134,13 @@ class Learner:
         return NO_TIME if (last := self.saved.last_time(key)) is None else last + 1
 
 
-def _in_place(parts: list[pd.DataFrame], index: pd.Index) -> pd.DataFrame:
-    table = pd.concat([part for part in parts if len(part)] or parts).reindex(index)
-    counts = _COUNTS if "key" in table.columns else ("row", "observed")
-    return table.assign(**{name: table.get(name, pd.Series(None, index)).astype("Int64") for name in counts})
+def _in_place(parts: list[Table], index: pd.Index) -> Table:
+    """The index of each part has its places. Lines that none has are missing."""
+    columns: dict[str, Any] = defaultdict(lambda: np.full(len(index), np.nan))
+    for part in [part for part in parts if len(part)] or parts:
+        for name, values in part.columns.items():
+            if values.dtype.kind == "O":
+                columns.setdefault(name, np.full(len(index), None))
+            columns[name][part.index] = values
+    counts = _COUNTS if "key" in columns else ("row", "observed")
+    return Table({**columns} | {name: pd.array(columns[name], "Int64") for name in counts}, index)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from ...table import Table
 from ..io.roster import Roster
 from .results import NO_TIME
 
@@ -30,19 +30,17 @@ class Mute:
         return inside
 
 
-def silence(
-    mutes: Sequence[Mute], plan: Roster, frame: pd.DataFrame, times: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray]:
+def silence(mutes: Sequence[Mute], plan: Roster, frame: Table, times: np.ndarray) -> tuple[Table, np.ndarray]:
     """The frame with its muted values missing, and a mask of the rows that are muted whole."""
     whole = np.zeros(len(frame), bool)
-    keys = frame[plan.choices.key].to_numpy(object) if mutes and plan.choices.key else None
+    keys = np.asarray(frame[plan.choices.key], object) if mutes and plan.choices.key else None
     for mute in mutes:
         inside = np.broadcast_to(mute.covers(keys, times), len(frame))
         if mute.column is None:
             whole |= inside
         elif mute.column in frame.columns and inside.any():
-            frame = frame.copy(deep=False)
-            frame[mute.column] = frame[mute.column].mask(inside)
+            heard = np.where(inside, np.nan, frame[mute.column])
+            frame = Table(frame.columns | {mute.column: heard}, frame.index)
     return frame, whole
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ...estimators.result import Totals
+from ...table import Table
 from ..io.outputs import Output
 from ..io.stream import Stream
 from . import results, settings
@@ -77,7 +78,7 @@ class Session:
         with deferred_signals() as signals:
             while not signals and (found := self._next(frames)) is not None:
                 if len(found[0]) and (answer := self._learn(*found)).learned.any():
-                    watch(found[0][answer.learned], answer.result)
+                    watch(found[0][answer.learned], answer.outcome.result())
                 if self._store and self._store.is_due(self.job.save_every):
                     self._save()
             if not signals and self.saved.waiting != self.stream.waiting:
@@ -117,7 +118,7 @@ class Session:
             yield frame[:0], None
             while len(frame):
                 part = frame[: max(size, self._step)]
-                fates, note = delivery.sort(self.plan, part, origins[: len(part)])
+                fates, note = delivery.sort(self.plan, Table.of(part), origins[: len(part)])
                 taken = fates != REPEATED
                 if (size := 8 * len(part) * (not taken.any())) or taken.sum() <= self._step:
                     note()
@@ -146,14 +147,15 @@ class Session:
     def _learn(self, frame: pd.DataFrame, fates: np.ndarray | None) -> Answer:
         began = time.monotonic()
         with self.stream.notes.taking_warnings():
-            answer = self._learner.learn(frame, fates)
-        self.totals += answer.result.totals
+            answer = self._learner.learn(Table.of(frame), fates)
+        self.totals += answer.outcome.totals
         self._fates += np.bincount(answer.fates, minlength=len(FATES))
-        self._incidents.add(answer.result.events)
+        self._incidents.add(answer.outcome.events)
         if self._store:
             self._store.history.add(self.plan, answer)
         if out := self._outputs.get("out"):
-            out.write_rows(*results.out_table(self.plan, answer.shown, answer.rows, out.columns))
+            lines, usual = results.out_table(self.plan, answer.shown, answer.rows, out.columns)
+            out.write_rows(lines.frame(), usual)
         if "events" in self._outputs:
             self._outputs["events"].write_objects(answer.events)
         self._unsaved = True

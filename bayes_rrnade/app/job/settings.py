@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from ...errors import InputError
 from ...estimators.classifier import Classifier
 from ...estimators.density import DensityEstimator
 from ...estimators.regressor import Regressor
 from ...keyed import Keyed
 from ...settings import TARGET, Name, gather
+from ...table import Table, Values
 from ..io import names
 from ..io.notes import quoted
 from ..io.options import Choices
@@ -116,7 +115,7 @@ def follow(plan: Roster, model: Any) -> Any:
     return model
 
 
-def arguments(plan: Roster, frame: pd.DataFrame) -> tuple[Any, ...]:
-    """What the estimator's `run` takes: `(frame,)`, or `(features, outcomes)`."""
+def arguments(plan: Roster, frame: Table) -> tuple[Table, Values]:
+    """The features, and any labels or targets."""
     outcome = plan.choices.outcome
-    return (frame.drop(columns=outcome), frame[outcome]) if outcome else (frame,)
+    return (frame.without([outcome]), frame[outcome]) if outcome else (frame, None)

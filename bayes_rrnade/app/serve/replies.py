@@ -7,6 +7,7 @@ import pandas as pd
 from fastapi import Response
 from pydantic_core import to_json
 
+from ...table import Table, Values
 from ..io.roster import Roster
 from ..job import results
 from ..job.account import LATE, MUTED, REPEATED
@@ -26,37 +27,36 @@ def refusal(status: int, message: str, headers: dict[str, str] | None = None) ->
     return reply({"detail": message.encode(errors="replace").decode()}, status, headers)
 
 
-def _values(column: pd.Series) -> list[Any]:
-    if column.dtype.kind in "fb":
+def _values(column: Values) -> list[Any]:
+    if isinstance(column, np.ndarray):
         return column.tolist()
-    codes, found = pd.factorize(column)
-    values = [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in found.tolist()]
-    return [None if code < 0 else values[code] for code in codes.tolist()]
+    found = column.to_numpy(object, na_value=None).tolist()
+    return [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in found]
 
 
-def records(table: pd.DataFrame, plan: Roster | None = None) -> list[dict[str, Any]]:
+def records(given: pd.DataFrame | Table, plan: Roster | None = None) -> list[dict[str, Any]]:
     """Where keys have many columns between them, a line leaves out those of which it says nothing."""
-    modelled = plan.having("modelled") if plan and plan.choices.key else []
-    fields = {f"{name}_{part}" for name in modelled for part in results.PER_COLUMN}
-    sparse = table.columns.isin(fields if len(modelled) > _FEW_COLUMNS else ())
-    names, columns = list(table.columns[~sparse]), [_values(own) for _, own in table.loc[:, ~sparse].items()]
-    lines = [dict(zip(names, line, strict=True)) for line in zip(*columns, strict=True)]
-    if sparse.any():
-        names, numbers = list(table.columns[sparse]), table.loc[:, sparse].to_numpy(float)
-        for row, column in np.argwhere(~np.isnan(numbers)).tolist():
-            lines[row][names[column]] = float(numbers[row, column])
+    table, modelled = Table.of(given), plan.having("modelled") if plan and plan.choices.key else []
+    fields = {
+        f"{name}_{part}" for name in modelled if len(modelled) > _FEW_COLUMNS for part in results.PER_COLUMN
+    }
+    dense = table.without(fields).columns
+    lines = [dict(zip(dense, line, strict=True)) for line in zip(*map(_values, dense.values()), strict=True)]
+    for name, values in table.without(dense).columns.items():
+        for row in np.flatnonzero(pd.notna(values)).tolist():
+            lines[row][name] = values[row]
     return lines
 
 
 def of_answer(plan: Roster, answer: Answer) -> dict[str, Any]:
     """The lines of `--out`, each with its marks, and the events."""
     table, usual = results.out_table(plan, answer.shown, answer.rows)
-    table = table.reindex(columns=list(dict.fromkeys([*usual, *table.columns])))
     marks: dict[str, Any] = {name: answer.fates == fate for name, fate in _MARKS.items()}
     if outcome := plan.choices.outcome:
-        marks[name_of_ticket(plan)] = answer.rows["row"].astype("Int64").where(answer.shown[outcome].isna())
-    if taken := {name: f"input_{name}" for name in marks if name in table.columns}:
-        table = table.rename(columns=taken)
-    lines = records(pd.concat([table, pd.DataFrame(marks, table.index)], axis=1), plan)
-    places = range(len(lines)) if answer.order is None else answer.order.argsort()
+        rows = _values(answer.rows["row"])
+        marks[name_of_ticket(plan)] = np.where(pd.isna(answer.shown[outcome]), np.array(rows, object), None)  # type: ignore[call-overload]
+    columns = dict.fromkeys(usual, np.full(len(table), None)) | table.columns
+    columns = {f"input_{name}" if name in marks else name: values for name, values in columns.items()}
+    lines = records(Table(columns | marks, table.index), plan)
+    places = range(len(lines)) if answer.order is None else answer.order.argsort().tolist()
     return {"rows": [lines[place] for place in places], "events": answer.events}

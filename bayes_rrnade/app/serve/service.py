@@ -15,6 +15,7 @@ import pandas as pd
 
 from ...checkpoint import copies
 from ...errors import CheckpointError, InputError
+from ...table import Table
 from ..io import names, requests
 from ..io.keys import as_known
 from ..io.notes import quoted
@@ -188,7 +189,7 @@ class Service:
             self.board.reset(learner)
         return done
 
-    def predict(self, body: bytes) -> pd.DataFrame:
+    def predict(self, body: bytes) -> pd.DataFrame | Table:
         rows = requests.objects(body)
         with self._learner() as learner:
             return intake.predict(learner, rows, self.most_keys) if rows else pd.DataFrame()

@@ -183,7 +183,7 @@ def autumn(step, constant=False):
 
 
 def instants(stream):
-    return [time for frame in stream for time in file_times(frame, "time")]
+    return [time for frame in stream for time in pd.Series(file_times(frame, "time"))]
 
 
 @pytest.mark.parametrize("constant", [False, True])
@@ -216,8 +216,8 @@ def test_each_key_has_its_passes_also_in_a_request(files):
     for table in (both, both.sort_index(kind="stable"), both[::-1]):
         stream = Stream(files(table), Choices(key="site"), BERLIN)
         frame = Converter(stream.plan).convert(next(filter(len, stream.blocks())))
-        assert file_times(frame, "time").tolist() == table.index.tolist()
-        assert stream.plan.wall.shown(frame, "time").tolist() == table["time"].tolist()
+        assert list(file_times(frame, "time")) == table.index.tolist()
+        assert list(stream.plan.wall.shown(frame, "time")) == table["time"].tolist()
 
 
 def test_a_shuffled_night_has_distinct_times_that_last(files):

@@ -17,6 +17,7 @@ from bayes_rrnade.app.io.source import Source
 from bayes_rrnade.app.io.stream import Stream
 from bayes_rrnade.app.job import settings
 from bayes_rrnade.checkpoint import jobs2
+from bayes_rrnade.table import Table
 from tests.frames import read_all
 
 NFC, NFD = (unicodedata.normalize(form, "Zürich") for form in ("NFC", "NFD"))
@@ -45,7 +46,7 @@ class Feed:
         self.plan = Roster.from_dict(json.loads(json.dumps(plan.to_dict())))
         assert self.plan.columns == plan.columns
         self.model = settings.follow(self.plan, self.model or settings.build(self.plan, {}))
-        self.result = self.model.run(*settings.arguments(self.plan, frame))
+        self.result = self.model._outcome(*settings.arguments(self.plan, Table.of(frame))).result()
         self.events += self.result.events
         return frame
 
