@@ -1,17 +1,19 @@
 """`bayes-rrnade serve` under load, on loopback, beside `bayes-rrnade run --key` on the same rows.
 
 Both keep a checkpoint at their default pace, and both give a line for each row. Their start and their last
-save are not timed. It reads the server's memory from `/metrics`, so it needs Linux.
+save are not timed. It reads the server's memory and processor time from `/metrics`, so it needs Linux.
+With `--against`, the server of another checkout takes turns with this one on the one-row requests.
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
@@ -26,7 +28,8 @@ from .checkout import ROOT
 from .markdown import header, line
 
 REQUEST = 1000  # Rows.
-_SINGLE_REQUESTS = 1000
+_SINGLE_REQUESTS, _TURN = 1000, 50
+_PROCESSOR = "process_cpu_seconds_total"
 
 
 def stream(keys: int, rows: int, together: int = 1) -> pd.DataFrame:
@@ -41,21 +44,23 @@ def stream(keys: int, rows: int, together: int = 1) -> pd.DataFrame:
     )
 
 
-def of_run(frame: pd.DataFrame, folder: Path) -> float:
+def of_run(frame: pd.DataFrame, folder: Path) -> np.ndarray:
+    """Rows a second, by the clock and by processor time."""
     frame.to_csv(file := folder / "rows.csv", index=False)
     files = {"out": str(folder / "out.csv"), "checkpoint": str(folder / "run.ckpt")}
     with opened(Job([str(file)], Choices(key="host", time=("time",)), **files), print) as session:
         session.model.assess(pd.DataFrame())
-        times = [time.perf_counter()]
-        session.run(lambda *_: times.append(time.perf_counter()))
-    return len(frame) / (times[-1] - times[0])
+        times = [(time.perf_counter(), time.process_time())]
+        session.run(lambda *_: times.append((time.perf_counter(), time.process_time())))
+    return len(frame) / np.subtract(times[-1], times[0])
 
 
 @contextmanager
 def server(folder: Path, *more: str, checkout: Path = ROOT) -> Iterator[httpx.Client]:
     options = ["--checkpoint", str(folder / "serve.ckpt"), "--key", "host", "--time", "time", "--port", "0"]
     command = [sys.executable, "-m", "bayes_rrnade", "serve", *options, *more]
-    with subprocess.Popen(command, cwd=checkout, stderr=subprocess.PIPE, text=True) as job:
+    env = os.environ | {"PYTHONPATH": str(checkout)}
+    with subprocess.Popen(command, cwd=checkout, env=env, stderr=subprocess.PIPE, text=True) as job:
         try:
             url = next(said.split()[-1] for said in job.stderr or () if said.startswith("Ready"))
             with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
@@ -75,30 +80,56 @@ def metric(client: httpx.Client, name: str) -> float:
     return float(found[0]) if found else 0.0
 
 
+def batches(frame: pd.DataFrame) -> None:
+    memory, taken = {}, []
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = of_run(frame, Path(folder))
+        with server(Path(folder)) as client:
+            began = metric(client, _PROCESSOR)
+            for start in range(0, len(frame), REQUEST):
+                taken.append(seconds(client, frame[start : start + REQUEST]))
+                if len(taken) % max(len(frame) // REQUEST // 10, 1) == 0:
+                    memory[start + REQUEST] = metric(client, "process_resident_memory_bytes") / 1e6
+            ours = len(frame) / np.array([sum(taken), metric(client, _PROCESSOR) - began])
+    header("rows a second", "`serve`", "`run --key`", "ratio")
+    for name, own, other in zip(("by the clock", "by processor time"), ours, theirs, strict=True):
+        line(name, f"{own:,.0f}", f"{other:,.0f}", f"{own / other:.2f}")
+    print(f"\nThe longest request took {max(taken):.1f} s.\n")
+    header("rows", *(f"{rows:,}" for rows in memory))
+    line("resident MB", *(f"{size:.0f}" for size in memory.values()))
+
+
+def single_rows(checkouts: list[Path]) -> None:
+    """Of five keys, after as many rows as warm them up."""
+    frame, taken = stream(5, 2 * _SINGLE_REQUESTS), dict[Path, list[float]]()
+    with ExitStack() as stack:
+        folders = {own: Path(stack.enter_context(tempfile.TemporaryDirectory())) for own in checkouts}
+        clients = {own: stack.enter_context(server(folder, checkout=own)) for own, folder in folders.items()}
+        for client in clients.values():
+            seconds(client, frame[:_SINGLE_REQUESTS])
+        began = {own: metric(client, _PROCESSOR) for own, client in clients.items()}
+        for start in range(_SINGLE_REQUESTS, len(frame), _TURN):
+            for own, client in clients.items():
+                taken.setdefault(own, []).extend(
+                    seconds(client, frame[i : i + 1]) for i in range(start, start + _TURN)
+                )
+        header("a one-row request, ms", "processor time", "median", "99th percentile")
+        for own, client in clients.items():
+            used = (metric(client, _PROCESSOR) - began[own]) / _SINGLE_REQUESTS
+            line(own.name, *(f"{1000 * took:.2f}" for took in (used, *np.quantile(taken[own], [0.5, 0.99]))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=1000)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="0 for the one-row requests alone")
     parser.add_argument("--together", type=int, default=1, help="rows of one key that come together")
-    args, memory, taken = parser.parse_args(), {}, []
-    frame = stream(args.keys, args.rows + _SINGLE_REQUESTS, args.together)
-    with tempfile.TemporaryDirectory() as folder:
-        theirs = of_run(frame[: args.rows], Path(folder))
-        with server(Path(folder)) as client:
-            for start in range(0, args.rows, REQUEST):
-                taken.append(seconds(client, frame[start : start + REQUEST]))
-                if len(taken) % max(args.rows // REQUEST // 10, 1) == 0:
-                    memory[start + REQUEST] = metric(client, "process_resident_memory_bytes") / 1e6
-            single = [seconds(client, frame[i : i + 1]) for i in range(args.rows, len(frame))]
-    ours = args.rows / sum(taken)
-    header("`serve`, rows a second", "`run --key`", "ratio", "longest request, s")
-    line(f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}", f"{max(taken):.1f}")
-    print()
-    header("one-row requests", "median, ms", "99th percentile, ms")
-    line(f"{len(single):,}", *(f"{1000 * took:.1f}" for took in np.quantile(single, [0.5, 0.99])))
-    print()
-    header("rows", *(f"{rows:,}" for rows in memory))
-    line("resident MB", *(f"{size:.0f}" for size in memory.values()))
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    args = parser.parse_args()
+    single_rows([ROOT, *filter(None, [args.against])])
+    if args.rows:
+        print()
+        batches(stream(args.keys, args.rows, args.together))
 
 
 if __name__ == "__main__":

@@ -78,8 +78,7 @@ class Converter:
             )
         for name in plan.having("key"):
             values[name] = text.read_keys(block, name, plan.columns[name].spellings)
-        reading = plan.clock.reading(block) if plan.clock else None
-        if reading and plan.time:
+        if (reading := self._timing.read(block)) and plan.time:
             values[plan.time] = reading.times
         frame = Table(
             {name: values[name] for name in plan.columns if name in values}, pd.RangeIndex(len(block))

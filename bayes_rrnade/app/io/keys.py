@@ -17,8 +17,8 @@ _FIELD = re.compile(r'(?:"((?:[^"]|"")*)"|([^,]*)),')
 
 
 def as_known(plan: Roster, typed: str) -> str:
-    """The key that rows have if they spell it so, in whichever Unicode form."""
-    key = text.composed(typed)
+    """The key that rows have if they spell it so, in whichever Unicode form, or with a lone surrogate."""
+    key = text.composed(typed.encode(errors="replace").decode())
     return plan.columns[plan.choices.key].spellings.get(key, key) if plan.choices.key else key
 
 

@@ -15,11 +15,23 @@ from .roster import Roster
 from .wall_clock import Reading
 
 _KEPT = 30 * DAY  # For so long a night's rows are remembered.
+_FIRST, _END = np.array(["0001", "10000"], TIME)
 
 
 class Timing:
     def __init__(self, plan: Roster) -> None:
         self._plan = plan
+
+    def read(self, block: Block) -> Reading | None:
+        """A time must be within the calendar on every clock that will show it."""
+        if not (clock := self._plan.clock):
+            return None
+        times, offsets = reading = clock.reading(block)
+        margin = np.timedelta64(2 if self._plan.wall.zone or offsets is not None else 0, "D")
+        if (beyond := (times < _FIRST + margin) | (times >= _END - margin)).any():
+            block.unreadable(clock.columns[0], beyond, "a time well within the years 1 to 9999")
+            times[beyond] = np.datetime64("NaT")
+        return reading
 
     def follow(self, block: Block, frame: Table, reading: Reading) -> Table:
         plan, keys = self._plan, keys_of(frame, self._plan)

@@ -1,5 +1,6 @@
 """The routes. Their docstrings are the OpenAPI description."""
 
+import json
 import time
 from collections.abc import Callable
 from importlib.resources import files
@@ -150,7 +151,7 @@ def inspect(service: Served) -> Response:
 
 def _add_operation(name: str, kind: type[_Order], text: str) -> None:
     def operate(service: Served, order: kind) -> Response:  # type: ignore[valid-type]
-        return reply({"done": service.operate(name, kind.model_dump_json(order).encode())})
+        return reply({"done": service.operate(name, json.dumps(kind.model_dump(order)).encode())})
 
     routes.post(f"/{name}", name=name, description=text)(operate)
 
