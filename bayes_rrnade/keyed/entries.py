@@ -22,6 +22,7 @@ class Entry:
     record: Record | None = None
     stored: bool = False
     shared: bool = False  # With a save, or with other new keys. It is then copied before it is changed.
+    saving: bool = False  # Whether a save under way has yet to read it.
     troubled: bool = False  # Whether it has an open incident.
     structure: Structure | None = None  # Unknown until it has been opened.
     weight: int = 0

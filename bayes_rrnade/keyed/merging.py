@@ -49,8 +49,7 @@ class KeyedResult(Result):
 
 def incident_score_in(names: Iterable[Any]) -> str | None:
     """The name of the stream's own incident score, which comes after the scores of columns."""
-    found = [name for name in names if _INCIDENT_SCORE.fullmatch(str(name))]
-    return found[-1] if found else None
+    return next((name for name in reversed([*names]) if _INCIDENT_SCORE.fullmatch(str(name))), None)
 
 
 def in_order(groups: Sequence[GroupOutput], rows: int) -> Outputs:

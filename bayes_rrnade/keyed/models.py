@@ -4,13 +4,14 @@ import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 
 from .. import checkpoint
 from ..engine.plan import CLASS
-from ..errors import InputError
+from ..errors import CheckpointError, InputError
 from ..estimators import values
 from ..estimators.base import Estimator, Event, Row
 from ..threads import locked
@@ -129,6 +130,9 @@ class KeyModels:
         packed = entry.model if isinstance(entry.model, Packed) and not entry.shared else self.get(key)
         if entry.shared:
             packed = packed.copy()
+            if entry.saving and self.scratch:
+                with suppress(CheckpointError):  # On a full disk it stays in memory.
+                    entry.rest(self.scratch)
             self.place(key, entry := Entry().hold(packed))
         entry.stored, entry.record = False, None
         self._changing.add(entry)

@@ -28,6 +28,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 _TASK_ROWS = 1024  # About as many as a thread takes on at a time,
 _FEWEST_TASK_ROWS = 64  # or fewer if other threads would be idle.
+_FEWEST_OUTPUTS = 64  # Numbers for each key. Below, the time is mostly Python's, and threads only take turns.
 _SPLIT = 8  # The parts into which a group is cut, to find the keys that grow.
 _WIDE = 16  # Columns, beyond which a model is handed only those that its rows have values in.
 
@@ -71,7 +72,7 @@ class KeyedRun:
                 alike.setdefault(own.structure, []).append(own)
                 if own.start and self._learns:
                     staging.add(own.key, own.start, shared=True)
-            groups = [found for group in alike.values() for found in self._split(group)]
+            groups = [found for group in alike.values() for found in self._split(group, min(len(keys), 2))]
             alone = [group[0] for group, batch in groups if batch is None]
             outputs = _in_threads(partial(self._run_alone, staging), alone, threads)
             staging.commit(own.key for own in keys)
@@ -102,9 +103,9 @@ class KeyedRun:
             batch = model._read(frame, y, **self._options)
         return batch if self._learns else batch.without_learning()
 
-    def _split(self, group: Group) -> Iterator[tuple[Group, Batch | None]]:
+    def _split(self, group: Group, fewest: int = 2) -> Iterator[tuple[Group, Batch | None]]:
         """Parts whose every value can be read, and needs no new slot or class; the other keys with None."""
-        if len(group) == 1 or group[0].structure.holds_labels:
+        if len(group) < fewest or group[0].structure.holds_labels:
             yield from (([own], None) for own in group)
             return
         try:
@@ -141,6 +142,7 @@ class KeyedRun:
                         models.put(group[i].key, unpacker.repack(model, packed))
                 return runs, model._output_names()
 
+        threads = threads if out.size >= _FEWEST_OUTPUTS * len(group) else 1
         size = min(max(-(-len(out) // threads), _FEWEST_TASK_ROWS), _TASK_ROWS)
         cuts = [0, *np.flatnonzero(np.diff(edges[:-1] // size)) + 1, len(group)]
         tasks = _in_threads(learn, [range(*ends) for ends in pairwise(cuts)], threads)

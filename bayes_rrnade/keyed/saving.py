@@ -24,7 +24,7 @@ class Changes:
         self._held, self._unpackers, self._lock = held, held.unpackers, lock
         self._changed = {key: entry for key, entry in held.entries.items() if not entry.stored}
         for entry in self._changed.values():
-            entry.shared = True
+            entry.shared = entry.saving = True
 
     def models(self) -> Iterator[tuple[Key, bytes]]:
         """The checkpoint of each key that has changed since the last save that was `done`."""
@@ -32,6 +32,7 @@ class Changes:
             if self._lock.acquire(timeout=_YIELD):
                 self._lock.release()
             yield key, as_saved(cast(Model, entry.fetch()), self._unpackers)
+            entry.saving = False
 
     def done(self) -> None:
         """The store has them now. Like `failed`, it waits for no lock."""
@@ -41,6 +42,8 @@ class Changes:
         self._changed = {}
 
     def failed(self) -> None:
+        for entry in self._changed.values():
+            entry.saving = False
         self._changed = {}
 
 

@@ -17,7 +17,7 @@ def take_keys(frame: Table, name: Name) -> tuple[Values, Table]:
     if name in frame:
         return frame[name], frame.without([name])
     if name in index.names:
-        rest = index.droplevel(name) if index.nlevels > 1 else index
+        rest = index.droplevel(name) if isinstance(index, pd.MultiIndex) and index.nlevels > 1 else index
         return index.get_level_values(name).array, Table(frame.columns, rest)
     if len(frame):
         raise InputError(f"there is no key column {name!r}; the columns are {list(frame.columns)}")

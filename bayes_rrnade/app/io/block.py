@@ -84,11 +84,12 @@ def bad_line(source: Source, line: int, problem: str) -> InputError | None:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Cells as trimmed text, with "" for null."""
-    return pc.utf8_trim_whitespace(typed.strings(cells).fill_null(""))
+    text = pc.utf8_trim_whitespace(typed.strings(cells))
+    return text.fill_null("") if text.null_count else text
 
 
 def mask(flags: pa.Array) -> np.ndarray:
-    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def distinct(text: pa.Array) -> tuple[list[str], np.ndarray]:

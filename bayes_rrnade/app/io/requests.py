@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow.compute as pc
 
 from ...errors import InputError
 from . import jsonl, keys, names, typed
-from .block import Block, as_text, joined, mask
+from .block import Block, as_text, joined
 from .long_form import LongForm
 from .notes import Notes, quoted
 from .options import MAX_CELLS, Choices, Spelling
@@ -104,7 +103,7 @@ def widened(block: Block, choices: Choices) -> Block:
 
 def check_lengths(block: Block, columns: Iterable[str]) -> None:
     for name in filter(block.cells.__contains__, columns):
-        if (long := mask(pc.greater(pc.utf8_length(typed.strings(block.cells[name])), MAX_TEXT))).any():
+        if (long := pc.utf8_length(typed.strings(block.cells[name])).to_numpy(False) > MAX_TEXT).any():
             raise _too_long(block.at(long.argmax(), name))
 
 
@@ -119,9 +118,8 @@ def check_no_lists(rows: list[dict[str, Any]], ignored: Iterable[str]) -> None:
 def require(block: Block, columns: Iterable[str], role: str) -> None:
     """Refuse a row that has no value in one of these columns."""
     for name in columns:
-        cells = as_text(block.column(names.find(name, block.cells) or name))
-        if (empty := np.flatnonzero(mask(pc.equal(cells, "")))).size:
-            where = block.source.at(block.lines[empty[0]])
+        if "" in (cells := as_text(block.column(names.find(name, block.cells) or name)).to_pylist()):
+            where = block.source.at(block.lines[cells.index("")])
             raise InputError(f"{where}, column {quoted(name)}: the {role} is missing")
 
 

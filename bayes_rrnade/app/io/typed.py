@@ -21,7 +21,8 @@ class Number(str):
 
 
 def pairs(written: pa.Array, meant: pa.Array) -> pa.Array:
-    return pa.StructArray.from_arrays([written, meant], fields=list(PAIRS), mask=written.is_null())
+    absent = written.is_null() if written.null_count else None
+    return pa.StructArray.from_arrays([written, meant], ["written", "meant"], mask=absent)
 
 
 def of_values(values: Sequence[str | None]) -> pa.Array:
@@ -41,25 +42,31 @@ def declared_numbers(cells: pa.Array) -> pa.Array:
 
 def written(cells: pa.Array) -> pa.Array:
     """The cells as the file has them."""
-    return pc.struct_field(cells, "written") if cells.type == PAIRS else cells
+    return cells.flatten()[0] if cells.type == PAIRS else cells
 
 
 def meant(cells: pa.Array) -> pa.Array:
     """The values that are fixed, as strings; null for the other cells."""
     if cells.type == PAIRS:
-        return pc.struct_field(cells, "meant")
+        return cells.flatten()[1]
     return pa.nulls(len(cells), pa.string()) if cells.type == pa.string() else cells.cast(pa.string())
+
+
+def _is_mixed(cells: pa.Array) -> bool:
+    return cells.type == PAIRS and meant(cells).null_count > cells.null_count
 
 
 def loose(cells: pa.Array) -> pa.Array:
     """The text that is yet to be made out; null for the other cells."""
-    if cells.type == PAIRS:
+    if _is_mixed(cells):
         return pc.if_else(meant(cells).is_null(), written(cells), None)
     return cells if cells.type == pa.string() else pa.nulls(len(cells), pa.string())
 
 
 def strings(cells: pa.Array) -> pa.Array:
-    return pc.coalesce(meant(cells), written(cells)) if cells.type == PAIRS else cells.cast(pa.string())
+    if _is_mixed(cells):
+        return pc.coalesce(meant(cells), written(cells))
+    return cells if cells.type == pa.string() else meant(cells)
 
 
 def alike(parts: Sequence[pa.Array]) -> Sequence[pa.Array]:

@@ -223,9 +223,9 @@ class Delivery:
         sources, all_prints = tied = np.hstack([self._tied, [origins.astype(np.uint64), prints]])
         known = self._seen.between(int(times.min()), int(times.max()), self._rows) if self._seen else {}
         repeated, revised, turns = np.zeros((3, len(frame)), int)
-        if known or sources.any() or any(mark.tied for mark in marks):
+        exact, blind, placed = matches = _matches(known, frame, kinds, prints, raw)
+        if matches.any() or sources.any() or any(mark.tied for mark in marks):
             equal, turns = _turns(sources, all_prints), _turns(sources, all_prints & PLACE)[before:]
-            exact, blind, placed = _matches(known, frame, kinds, prints, raw)
             repeated = (equal[before:] < exact) | (_turns(equal, all_prints)[before:] > 0) | (turns < blind)
             revised = (placed == 1) & ~np.isin(places, places[turns > 0]) if self._files else revised
         states = [replace(self._states[key]) if key in self._states else _Progress() for key in keys]

@@ -55,8 +55,9 @@ class Learner:
     def learn(self, frame: Table, fates: np.ndarray | None = None, tickets: bool = False) -> Answer:
         """Predict and learn the new rows that are not muted, and score the late ones."""
         saved, plan = self.saved, self.saved.plan
-        self.model = settings.follow(plan, self.model)
-        saved.settings, shown = storable(self.model.settings), results.with_file_times(plan, frame)
+        if self.model.settings is not settings.follow(plan, self.model).settings:
+            saved.settings = storable(self.model.settings)
+        shown = results.with_file_times(plan, frame)
         times = microseconds(plan, shown)
         frame, muted = mutes.silence(saved.mutes, plan, Table(frame.columns, shown.index), times)
         fates = np.full(len(frame), NEW) if fates is None else fates

@@ -80,7 +80,8 @@ class Sender:
 
     def rows(self, count):
         found = []
-        for self.minute in range(self.minute + 1, self.minute + 1 + count):
+        for _ in range(count):
+            self.minute += 1
             time = (datetime(2025, 3, 3) + timedelta(minutes=self.minute)).isoformat()
             row = {"time": self.minute if self.job == "counted" else time, "host": "ab"[self.minute % 2]}
             found.append(row | {"site": "p", "cpu": self.rng.gauss(), "y": self.rng.choice([0.5, 2.5])})
@@ -121,7 +122,7 @@ class Sender:
 
     def send_one(self):
         (method, address, body), before = self.request(), self.state()
-        print(method, address[:200], ascii(body)[:600])
+        print(method, address[:200], ascii(body)[:600])  # Shown if the test fails.
         response = self.client.request(
             method, address, content=body, headers={"content-type": "application/json"}
         )
@@ -136,6 +137,8 @@ def test_odd_requests_are_done_or_refused_and_spoil_no_save(served, job, seed=0,
     client.post("/rows", json=sender.rows(40)).raise_for_status()
     for _ in range(count):
         sender.send_one()
+    for time in TIMES:
+        assert client.post("/rows", json=[sender.rows(1)[0] | {"time": time}]).status_code in (200, 422)
     for path in ("/metrics", "/keys", "/incidents"):
         client.get(path).raise_for_status()
     before, sender.client = sender.state(), served(**JOBS[job])
@@ -144,3 +147,11 @@ def test_odd_requests_are_done_or_refused_and_spoil_no_save(served, job, seed=0,
     assert not sender.client.service.counts["save"] and not sender.client.service.journal_size
     sender.client = served(**JOBS[job])
     assert sender.state() == before
+
+
+def test_a_key_with_half_a_character_is_the_same_key_in_rows_and_orders(served):
+    client, row = served(), {"time": "2025-03-03", "host": "web\ud83d", "cpu": 1.5}
+    client.post("/rows", content=json.dumps([row, row | {"host": "db"}])).raise_for_status()
+    order = json.dumps({"keys": [row["host"]]})
+    client.post("/drop", content=order, headers={"content-type": "application/json"}).raise_for_status()
+    assert list(served().get("/checkpoint").json()["keys"]) == ["db"]
