@@ -14,7 +14,7 @@ def test_the_command_gives_what_python_gives(cli, table):
     assert {name: done.json[name] for name in expected} == expected
     assert done.json["roles"]["site"] == "ignored" and done.json["season"] == 24
     assert "quantile loss" in done.err and expected["verdict"].split(". ")[0] in done.err
-    assert Path("page.html").read_text("utf-8").count("<svg") == 3
+    assert Path("page.html").read_text("utf-8").count('class="chart"') == 3
 
 
 def test_files_are_put_in_order_and_shared_rows_count_once(cli, table):
