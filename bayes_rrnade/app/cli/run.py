@@ -55,6 +55,8 @@ def run(
 
 def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) -> None:
     """Run a session under a progress bar, and record it if there is a `recorder`."""
+    from ..job.incidents import open_incidents
+
     if session.resumed:
         say(f"Going on from {session.job.checkpoint}, which has learned {session.model.rows_seen:,} rows.")
     show_plan(session.plan)
@@ -66,6 +68,8 @@ def learn(session: "Session", recorder: "Recorder | None", quiet: bool = False) 
                 recorder.add(frame, result)
 
         session.run(step)
+    if recorder:
+        recorder.renew(open_incidents(session.model))
 
 
 def recorder_for(session: "Session") -> "Recorder":

@@ -77,6 +77,13 @@ class Recorder:
         for key in silent:
             self.troubles.begin_silence({"kind": "silent", "key": key, "row": 0, "columns": []})
 
+    def renew(self, incidents: Iterable[Mapping[str, Any]]) -> None:
+        """Take the incidents that are open after the last row: columns may have joined or left them."""
+        for event in self.renamed(incidents):
+            self.troubles.renew(event)
+            if self.keyed and event["key"] == self.drawn_key:
+                self.drawn.troubles.renew(event | {"key": None})
+
     def add_batch(self, log_density: np.ndarray, rho: Mapping[str, float], totals: Totals) -> None:
         """Take each row's share of the next batch's score, each part's ρ per row, and the totals so far."""
         positions = self.rows + np.arange(len(log_density))

@@ -37,7 +37,7 @@ def _whole_stream(axes: Axes, recorder: Recorder, column: Any) -> None:
     axes.fill_between(x, *ends, color=_VEIL, alpha=0.6, linewidth=0, zorder=2.2)
     for position in _changes_in(recorder, column):
         axes.axvline(position, **_CHANGE)
-    shade(axes, recorder, [span for span in recorder.troubles.spans if column in span.columns])
+    shade(axes, recorder, recorder.troubles.faults(column))
     fit(axes, low, high, margin=0.15)
     row_axis(axes, recorder, 6)
 

@@ -48,7 +48,7 @@ def _lanes(axes: Axes, recorder: Recorder, names: Sequence[Any], by_key: bool) -
     """A lane for each of these keys, or columns."""
     spans, anomalies, changes = recorder.troubles.spans, recorder.troubles.anomalies, recorder.changes
     for y, name in enumerate(names):
-        own = [span for span in spans if (span.key == name if by_key else name in span.columns)]
+        own = [span for span in spans if span.key == name] if by_key else recorder.troubles.faults(name)
         for is_incident, style in ((True, _BAR), (False, _SILENCE)):
             bars = _bars(recorder, (span for span in own if span.is_incident == is_incident))
             axes.broken_barh(bars, (y - 0.36, 0.72), **style)

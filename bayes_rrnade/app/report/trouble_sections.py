@@ -90,7 +90,7 @@ def incidents(recorder: Recorder) -> Markup:
     still = [span for span in spans if span.stop is None]
     longest = sorted((span for span in spans if span.stop is not None), key=lambda span: -span.rows)
     shown = still + sorted(longest[: max(_MOST_LINES - len(still), _OPEN_LINES)], key=lambda span: span.start)
-    text += " Open ones come first. Each column has its worst value, or its first if the incident is open."
+    text += " Open ones come first. A closed one has each column's worst value."
     if recorder.keyed:
         text += " Each key counts its own rows."
     if len(shown) < total:

@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -20,6 +20,7 @@ class Span:
     start: int
     stop: int | None = None
     closing: Mapping[str, Any] | None = None
+    now: Mapping[str, Any] | None = None  # An open incident, as it is after the last row.
     rows: int = 0  # An incident's length so far, in its key's own rows.
 
     @property
@@ -33,11 +34,19 @@ class Span:
     @property
     def latest(self) -> Mapping[str, Any]:
         """A closing event has every column that joined, each with its worst value."""
-        return self.closing or self.event
+        return self.closing or self.now or self.event
 
     @property
     def columns(self) -> list[Any]:
-        return list(self.latest["columns"])
+        return list(dict.fromkeys([*self.latest["columns"], *self.event["columns"]]))
+
+    def of(self, column: Any) -> "Span":
+        """The part in which one of its `columns` was at fault, in a stream without keys."""
+        is_back = column not in self.latest["columns"]  # When it came back is told only on closing.
+        event = self.event if is_back else self.latest
+        i = event["columns"].index(column)
+        stop = event["row"] + 1 if is_back else event["ends"][i] + 1 if self.closing else None
+        return replace(self, start=event["starts"][i], stop=stop)
 
 
 @dataclass
@@ -113,6 +122,10 @@ class Troubles:
         tally.incidents, tally.open = tally.incidents + 1, tally.open + 1
         return span
 
+    def renew(self, event: Mapping[str, Any]) -> None:
+        if span := self._open.get((event.get("key"), event["id"])):
+            span.now = event
+
     def begin_silence(self, event: Mapping[str, Any]) -> None:
         self._silent[event["key"]], tally = Span(event, place(event)), self.tallies[event["key"]]
         tally.silences, tally.silent = tally.silences + 1, True
@@ -150,6 +163,11 @@ class Troubles:
         """All that go on, and the longest of the others, in order."""
         ended = (span for _, _, span in self._ended)
         return sorted([*ended, *self._open.values(), *self._silent.values()], key=lambda span: span.start)
+
+    def faults(self, column: Any) -> list[Span]:
+        """Its own parts of the `spans`, in order."""
+        own = (span.of(column) for span in self.spans if column in span.columns)
+        return sorted(own, key=lambda span: span.start)
 
     @property
     def anomalies(self) -> list[Mapping[str, Any]]:

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from bayes_rrnade import DensityEstimator, Keyed, write_report
+from bayes_rrnade.app.cli import invoke
+from bayes_rrnade.app.report import stream_charts
 from bayes_rrnade.app.report.recorder import Recorder
 from bayes_rrnade.app.report.trouble_charts import _bars
 from bayes_rrnade.app.report.troubles import MOST, Troubles
@@ -28,6 +30,22 @@ def test_overlapping_incidents_count_their_rows_once_and_make_one_bar():
     assert [span.rows for span in troubles.spans] == [40, 10, 100]
     assert [troubles.total(name) for name in ("incidents", "open", "rows")] == [3, 1, 140]
     assert _bars(recorder, troubles.spans) == [(10, 40), (900, 100)]
+
+
+def test_a_column_is_shaded_only_while_it_was_at_fault(tmp_path, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 4)), columns=list("abcd"))
+    faults = {"a": (600, 760), "b": (608, 640), "c": (1400, 1500), "d": (1408, 1500)}
+    for column, (start, stop) in faults.items():
+        frame.loc[start : stop - 1, column] += 30
+    frame.assign(key="k").to_csv(tmp_path / "rows.csv", index=False)
+    for options in (["--ignore", "key"], ["--key", "key"]):
+        shaded = []
+        monkeypatch.setattr(stream_charts, "shade", lambda _, *spans, to=shaded: to.append(_bars(*spans)))
+        assert (
+            invoke(["run", str(tmp_path / "rows.csv"), *options, "--report", str(tmp_path / "r.html")]) == 0
+        )
+        found = [(left, left + width) for ((left, width),) in shaded[:4]]
+        np.testing.assert_allclose(found, list(faults.values()), atol=3)
 
 
 def test_the_record_is_bounded_and_keeps_the_longest():
