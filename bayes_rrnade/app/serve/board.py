@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +42,13 @@ class Standing(NamedTuple):
     silent: bool
     trouble: float  # The incident score, or a classifier's log loss. NaN until a row has come.
     last: Line | None
+
+
+def as_they_are(learner: Learner, incidents: Sequence[Event]) -> list[Event]:
+    """Open incidents, with their columns as the model has them now."""
+    found = named_events(learner.saved.plan, open_incidents(learner.model) if incidents else [])
+    now = {(e.get("key"), e["id"]): {field: e[field] for field in _NOW} for e in found}
+    return [e | now.get((e.get("key"), e["id"]), {}) for e in incidents]
 
 
 class Board:
@@ -111,12 +118,6 @@ class Board:
     def incidents(self) -> list[Event]:
         """Those that are open, and not muted."""
         return self._heeded
-
-    def as_they_are(self, learner: Learner) -> list[Event]:
-        """The `incidents`, with their columns as the model has them now."""
-        found = named_events(learner.saved.plan, open_incidents(learner.model) if self._heeded else [])
-        now = {(e.get("key", ""), e["id"]): {field: e[field] for field in _NOW} for e in found}
-        return [e | now.get((e.get("key", ""), e["id"]), {}) for e in self._heeded]
 
     @property
     def silent(self) -> list[str]:

@@ -27,7 +27,7 @@ from ..job.learner import Answer, Learner
 from ..job.order import Job
 from ..job.saved import Saved
 from ..job.store import Store, locked
-from .board import Board
+from .board import Board, as_they_are
 
 _EARLY = 200  # Rows. Until so many are learned, all requests together are searched for several series.
 
@@ -226,7 +226,7 @@ class Service:
 
     def incidents(self) -> list[dict[str, Any]]:
         with self._lock:
-            return self.board.as_they_are(self._store.learner) if self._store.learner else []
+            return as_they_are(self._store.learner, self.board.incidents) if self._store.learner else []
 
     def inspect(self) -> dict[str, Any]:
         with self._lock:

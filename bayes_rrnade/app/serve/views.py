@@ -11,6 +11,7 @@ from ..job.learner import Learner
 from ..job.mutes import Mute, hides
 from ..job.operations import present_mutes, shown_time
 from ..job.results import NO_TIME
+from .board import as_they_are
 from .service import Service, Unknown
 
 _MOST_CLOSED = 50  # Incidents of one key.
@@ -63,13 +64,15 @@ def overview(service: Service, search: str, limit: int) -> dict[str, Any]:
     with service.reading() as (job, store):
         mutes, learner = _Mutes(store.learner), store.learner
         found, choices = (_clock(learner), learner.saved.plan.choices) if learner else ({}, job.choices)
-        still, closed = board.all_incidents()
+        still, closed = (
+            [e for e in some if search in e.get("key", "").casefold()] for some in board.all_incidents()
+        )
+        incidents = [*mutes.mark(as_they_are(learner, still[:limit]) if learner else []), *closed[:limit]]
     everything = board.ranking()
     matching = [standing for standing in everything if search in standing.key.casefold()]
     muted = {standing.key for standing in everything if mutes.hide(standing.key, [])}
     matching.sort(key=lambda s: (not (s.open or s.silent), s.key not in muted))
     last = {s.key: s.last.head()[0] for s in matching if s.last}
-    incidents = [e for e in (*mutes.mark(still), *closed) if search in e.get("key", "").casefold()]
     return found | {
         "roles": {"key": choices.key, "time": choices.time, "outcome": choices.outcome},
         "classes": bool(choices.label),
@@ -83,7 +86,7 @@ def overview(service: Service, search: str, limit: int) -> dict[str, Any]:
             for s in matching[:limit]
         ],
         "incidents": [event | {"last": last.get(event.get("key", ""))} for event in incidents[:limit]],
-        "more_incidents": max(len(incidents) - limit, 0),
+        "more_incidents": max(len(still) + len(closed) - limit, 0),
     }
 
 
@@ -96,10 +99,13 @@ def recent(service: Service, key: str) -> dict[str, Any]:
             raise Unknown(f"there is no key {quoted(key)}")
         (_, columns, table), mutes = store.history.recent(key), _Mutes(learner)
         still, closed = ([e for e in some if e.get("key", "") == key] for some in board.all_incidents())
-        keyed = learner.saved.plan.choices.key
-        rows = (learner.model.snapshot(key) if keyed else learner.model).rows_seen if still else None
+        if still:
+            rows = (
+                learner.model.snapshot(key) if learner.saved.plan.choices.key else learner.model
+            ).rows_seen
+            still = [event | {"rows_seen": rows} for event in mutes.mark(as_they_are(learner, still))]
     series = iter(table.T.tolist())
     found: dict[str, Any] = {name: next(series) for name in HEAD}
     found["columns"] = {column: {name: next(series) for name in BAND} for column in columns}
-    found["incidents"] = [*(e | {"rows_seen": rows} for e in mutes.mark(still)), *closed[:_MOST_CLOSED]]
+    found["incidents"] = [*still, *closed[:_MOST_CLOSED]]
     return found | {"key": key, "silent": key in board.silent, "mutes": mutes.of(learner.saved.plan, key)}

@@ -13,6 +13,7 @@ from bayes_rrnade.app.io.options import Spelling
 from tests.browser import PHONE, browsing, fits_the_width
 from tests.servers import fleet, send
 
+BEHIND = {"status": "behind", "prometheus": {"lag_seconds": 600, "skipped_steps": 0, "empty_queries": 0}}
 ODD = "<img src=x onerror=alert(1)>&#/?"
 
 
@@ -114,6 +115,11 @@ def test_charts_and_refreshes(page, server):
         f"2025-03-03 02:00:00: −{-frame.heat[240]:,.1f}".removesuffix(".0")
     )
 
+    shaded = page.locator("#charts .incident").bounding_box()
+    np.testing.assert_allclose(
+        shaded["x"] + np.array([0, shaded["width"]]), box["x"] + xs[[150, 169]], atol=12
+    )
+
     page.locator("#all .when").select_text()
     page.locator("#keys a").first.evaluate("link => { window.kept = link }")
     page.route("**/forecast*", lambda route: None)  # The old forecast stays.
@@ -147,6 +153,8 @@ def test_many_keys_and_columns_on_a_phone(server):
             "heat",
             "Incident score",
         }
+        page.route("**/health*", lambda route: route.fulfill(status=503, json=BEHIND))
+        expect(page.locator("#health")).to_contain_text("10 min behind")
         page.fill("#column", "N_14")
         expect(page.locator("#charts h3")).to_have_text([names[14], "Incident score"])
 

@@ -82,7 +82,7 @@ function spansOf(name) {
   return story.incidents.filter((event) => event.columns.includes(name)).flatMap((event) => {
     const isOpen = event.state === "open", row = isOpen ? event.rows_seen - 1 : event.key_row ?? event.row;
     const place = isOpen ? last : story.when.lastIndexOf(clock.timed ? seconds(event.time) : row), i = event.columns.indexOf(name);
-    return place < 0 ? [] : [[event.starts?.[i] ?? event.since, event.ends?.[i] ?? row].map((own) => Math.min(place + own - row, last))];
+    return place < 0 ? [] : [[event.starts[i], event.ends?.[i] ?? row].map((own) => Math.min(place + own - row, last))];
   });
 }
 
