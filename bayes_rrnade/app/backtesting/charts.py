@@ -44,7 +44,8 @@ def _lines(axes: Axes, x: np.ndarray, counted: str, table: np.ndarray, methods: 
 
 
 def _places(times: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return as_dates(times) if are_dates(times) and (np.diff(times) > 0).all() else counts
+    dated = len(times) and are_dates(times) and (np.diff(times) > 0).all()
+    return as_dates(times) if dated else counts
 
 
 def _keys(methods: Sequence[str]) -> dict[str, Any]:
@@ -92,6 +93,6 @@ def draw_examples(figure: Any, examples: Sequence[tuple[str, Example]], methods:
 
 def _place(example: Example) -> str:
     whose = "" if example.key is None else f" of {short(example.key)}"
-    time = example.times[len(example.past) - 1]
+    time = example.time
     when = "" if np.isnan(time) else f", {timestamp(time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     return f"{short(example.column)}{whose} after {example.origin:,} rows{when}"

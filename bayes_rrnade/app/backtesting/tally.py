@@ -21,11 +21,12 @@ class Example(NamedTuple):
     key: Any
     column: Any
     origin: int
-    times: np.ndarray  # Of `past` and `actual`.
+    time: float
     mase: float
     past: np.ndarray
     actual: np.ndarray
     guesses: dict[str, Guess]
+    times: np.ndarray = np.empty(0)  # Of `past` and `actual`.
 
 
 def _scores(trial: Trial) -> np.ndarray:
@@ -53,13 +54,15 @@ def _no_sums() -> np.ndarray:
 
 
 class Tally:
+    block_times: dict[int, float] = {}  # Without keys, the time of each block's first origin.
+
     def __init__(self, horizon: int, origins: Mapping[Any, Sequence[int]]) -> None:
         self.horizon, self._origins = horizon, origins
         self.steps = np.tile(_no_sums(), (horizon, 1, 1))
         self.columns: dict[Any, np.ndarray] = defaultdict(_no_sums)
         # By key, and then by the first row of a stretch of origins. Only neighbours share scored values.
         self.blocks: dict[Any, dict[int, np.ndarray]] = {key: defaultdict(_no_sums) for key in origins}
-        self.block_times: dict[int, float] = {}  # Without keys, the time of each block's first origin.
+        self.block_times = {}
         self.seasons: Counter[int] = Counter()  # Origins, by their season.
         self.known: dict[Any, None] = {}
         self.passed_over = 0  # Origins from which nothing could be scored.
@@ -108,4 +111,5 @@ class Tally:
         past = trial.past[-np.clip(2 * self.horizon, *_SHOWN_ROWS) :, j].copy()
         guesses = {name: Guess(g.point[:, j], g.quantiles[:, :, j]) for name, g in trial.guesses.items()}
         times = trial.times[-len(past) - self.horizon :].copy()
-        return Example(key, trial.columns[j], trial.origin, times, mase, past, trial.actual[:, j], guesses)
+        origin = trial.origin, times[len(past) - 1]
+        return Example(key, trial.columns[j], *origin, mase, past, trial.actual[:, j], guesses, times)

@@ -44,6 +44,8 @@ class Span:
         """The part in which one of its `columns` was at fault, in a stream without keys."""
         is_back = column not in self.latest["columns"]  # When it came back is told only on closing.
         event = self.event if is_back else self.latest
+        if "starts" not in event:  # Stored events may have only the whole span.
+            return self
         i = event["columns"].index(column)
         stop = event["row"] + 1 if is_back else event["ends"][i] + 1 if self.closing else None
         return replace(self, start=event["starts"][i], stop=stop)
