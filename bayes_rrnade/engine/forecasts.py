@@ -3,21 +3,18 @@
 import numpy as np
 
 from ..forecasting import FORECASTERS, paths
-from ..forecasting.columns import LEAST_VALUES, Column, Table, outlook
-from ..forecasting.ensemble import JUDGED_LEVELS, LEVELS, NETWORK, NextRow
+from ..forecasting.columns import Column, Table, outlook
+from ..forecasting.ensemble import NETWORK
 from ..forecasting.profiles import Profile
 from ..forecasting.series import Season
 from ..kernels.features import clock
-from ..kernels.runtime import stages
 from ..series.calendar import Grid
 from .density import DensityMachine
 from .plan import INDICATOR, MOST_GIVEN
-from .posterior import recent_draws
 
 _MOST_SHARED = 0.1  # Of the rows may share their time with another. More are no single series.
 _GATHERED = 512  # Rows of history, or half of all, that a model stored without any needs first.
 _PROFILE_TURNS = 2, 4  # A cycle's profile is used if it has made so many turns, and the history holds fewer.
-_RECENT_DRAWS = 200
 
 
 def _serves(machine: DensityMachine, grid: Grid, rows: np.ndarray) -> bool:
@@ -75,22 +72,6 @@ def _table(
     return Table(lines[:n, modelled], lines[:, ~modelled], times, grid.cycles, plan.settings.period, profiles)
 
 
-def _next_rows(machine: DensityMachine, grid: Grid, row: np.ndarray) -> list[NextRow]:
-    """What the network says of `row`, and what it said of the latest rows."""
-    machine.put_row(*row)
-    machine.step(stages.READ)
-    prediction, outcomes, found = machine.prediction(), machine.outcomes(), []
-    for j, (rows, _, draws) in enumerate(recent_draws(machine, _RECENT_DRAWS, np.random.default_rng(0))):
-        kept = rows >= machine.rows_seen - len(grid.places)
-        places = grid.places[rows[kept] - machine.rows_seen]
-        tried = np.sort(draws[:, kept], axis=0)[(JUDGED_LEVELS * _RECENT_DRAWS).astype(int)].T
-        back = grid.places.max() - places
-        found.append(
-            NextRow(back[places >= 0], tried[places >= 0], outcomes.value(j, prediction.quantile(j, LEVELS)))
-        )
-    return found
-
-
 def forecast(
     machine: DensityMachine, grid: Grid, future: np.ndarray, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -102,13 +83,9 @@ def forecast(
         n = grid.places.max() + 1
         ahead = np.maximum(grid.ahead, n)
         table, steps = _table(machine, grid, rows, future, ahead), ahead - ahead.max() - 1
-        next_rows = _next_rows(machine, grid, future[0]) if ahead[0] == n else [None] * columns
-        enough = np.count_nonzero(~np.isnan(table.values), axis=0) >= LEAST_VALUES
-        for j in np.flatnonzero(enough).tolist():
+        for j in np.flatnonzero(~np.isnan(table.values).all(axis=0)).tolist():
             low, high = bounds[j]
-            outlooks[j] = outlook(
-                table, j, Column(low, high, machine.state.totals.regular[j] > 0, next_rows[j])
-            )
+            outlooks[j] = outlook(table, j, Column(low, high, machine.state.totals.regular[j] > 0))
             weights[:, j] = outlooks[j].marginals.weights[steps]
     if len(outlooks) < columns or not columns:
         drawn = machine.simulate(future, count, seed % 2**31 * 2**32)

@@ -13,6 +13,8 @@ from ..engine.machine import TIME
 from ..engine.plan import MODELLED
 from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
+from ..forecasting.columns import LEAST_VALUES
+from ..forecasting.ensemble import LAST_VALUE
 from ..frames import as_frame
 from ..inference.checks import whole
 from ..series.calendar import lay_out
@@ -97,6 +99,9 @@ class Continuous(Estimator):
             index = grid.index.rename(self.settings.time)
             future[:, TIME] = values.times(index.to_series(), None)
         draws, shares = forecasts.forecast(machine, grid, future, paths, seed)
+        if short := [name for name, own in zip(self._watched(), shares[0], strict=True) if own[LAST_VALUE]]:
+            what = "it is forecast at its last value, with wide bands"
+            warnings.warn(f"column {short[0]!r} has under {LEAST_VALUES} values: {what}", stacklevel=3)
         return Forecast(draws, self._watched(), index, shares)
 
     @locked

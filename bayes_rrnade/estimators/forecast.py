@@ -29,10 +29,8 @@ class Forecast:
     def weights(self) -> pd.DataFrame:
         """Which forecasters carry the weight: one line for each column and step ahead, which adds up to 1."""
         lines = pd.MultiIndex.from_product([self.columns, range(1, len(self) + 1)], names=["column", "step"])
-        shares = (
-            None if self._shares is None else self._shares.transpose(1, 0, 2).reshape(-1, len(FORECASTERS))
-        )
-        return pd.DataFrame(shares, lines, FORECASTERS, float)
+        shares = None if self._shares is None else np.concatenate(self._shares.transpose(1, 0, 2))
+        return pd.DataFrame(shares, lines, FORECASTERS[: None if shares is None else shares.shape[1]], float)
 
     def _like_paths(self, table: np.ndarray) -> np.ndarray:
         """Rounded in the columns whose draws are all whole. The last axis is the columns."""

@@ -5,17 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..series import totals
-from . import ensemble, seasons
+from . import FORECASTERS, ensemble, seasons, spread
 from .dates import dated_seasons
-from .ensemble import Marginals, NextRow
+from .ensemble import LAST_VALUE, LEVELS, SCORES, Marginals
 from .profiles import Profile, usual_values
 from .series import Series, filled
 
 LEAST_VALUES = 5  # Of a column. Fewer leave no trials to learn a spread from.
 _MOST_PATTERNS = 3  # Of inputs that are missing ahead, each of which costs a forecast.
 _MOST_OTHERS = 4  # Neighbouring columns whose latest values a column is regressed on.
-# A spell so many times further out than the bulk is wide is a fault, unless there have been more of them.
-_WILD, _MOST_SPELLS = 10, 3
 _TOTAL_PLACES, _LEAST_MOVES = 100, 3  # A total's paths never turn back, if it has not in so many places.
 _FENCE = 3.0  # No quantile is further from the values than so many times their range, or more for a far step.
 
@@ -37,7 +35,6 @@ class Column(NamedTuple):
     low: float
     high: float
     resets: bool  # It is a total that goes back to zero at regular times.
-    next_row: NextRow | None
 
 
 class Outlook(NamedTuple):
@@ -46,17 +43,6 @@ class Outlook(NamedTuple):
     marginals: Marginals
     total: float | None  # The value that the increments add to.
     whole: bool
-
-
-def _without_faults(values: np.ndarray) -> np.ndarray:
-    """Lone spikes, and spells in a wrong unit that have ended, are taken as missing."""
-    low, high = np.quantile(values[~np.isnan(values)], [0.1, 0.9])
-    wild = np.abs(filled(values) - (low + high) / 2) > _WILD * (high - low)
-    spells = np.count_nonzero(np.diff(wild.astype(int), prepend=0) > 0)
-    if high == low or spells > _MOST_SPELLS or np.count_nonzero(~wild & ~np.isnan(values)) < 4 * LEAST_VALUES:
-        return values
-    wild[np.flatnonzero(~wild)[-1] :] = False
-    return np.where(wild, np.nan, values)
 
 
 def _direction(values: np.ndarray) -> int:
@@ -85,7 +71,8 @@ def _marginals(
     first, last = np.flatnonzero(~np.isnan(values))[[0, -1]]
     past = slice(first, last + 1)
     unit = 2.0 ** np.frexp(np.nanmax(np.abs(values)))[1]  # So that no square overflows.
-    values, dated = values[past] / unit, dated_seasons(table.times[first:], table.cycles)
+    values = values[past] / unit
+    dated = dated_seasons(values, table.times[first:], table.cycles)
     named = [int(cycle) for cycle in table.cycles[: -1 if dated else None] if cycle.is_integer()]
     undated = values
     for season in dated:
@@ -93,7 +80,6 @@ def _marginals(
     periods = seasons.periods(undated, [table.period, *named] if table.period else named)
     neighbours = sorted(range(table.values.shape[1]), key=lambda i: abs(i - j))[1 : 1 + _MOST_OTHERS]
     inputs, found = filled(table.inputs)[first:], None
-    next_row = column.next_row if last == n - 1 else None
     for usable, steps in _patterns(~np.isnan(table.inputs[n:])):
         others = np.hstack([filled(table.values[past, neighbours]), inputs[: len(values), ~usable]])
         series = Series(
@@ -104,10 +90,9 @@ def _marginals(
             inputs[:, usable],
             others[:, :_MOST_OTHERS],
             [profile[first:] / unit for profile in profiles],
+            round(table.cycles[-1]) if table.cycles else table.period or 0,
         )
-        new = ensemble.marginals(
-            series, column.low / unit, column.high / unit, next_row and next_row.over(unit)
-        )
+        new = ensemble.marginals(series, column.low / unit, column.high / unit)
         found, steps = found or new, n - 1 - last + np.flatnonzero(steps)
         found.quantiles[steps], found.weights[steps] = new.quantiles[steps], new.weights[steps]
     assert found is not None
@@ -115,21 +100,35 @@ def _marginals(
     reach = _FENCE * (high - low) * (1 + np.arange(1, size - last)[:, None] / len(values))
     errors = np.full(n, np.nan)
     errors[past] = found.errors
-    return found._replace(quantiles=found.quantiles.clip(low - reach, high + reach) * unit, errors=errors)
+    few = spread.for_few(values * unit, size - 1 - last, LEVELS)
+    return found._replace(
+        quantiles=found.quantiles.clip(low - reach, high + reach) * unit + few, errors=errors
+    )
+
+
+def _last_value(table: Table, values: np.ndarray, column: Column) -> Marginals:
+    """For too few values: a random walk, whose steps are as large as their whole range, and more."""
+    last = np.flatnonzero(~np.isnan(values))[-1]
+    steps = np.arange(1, len(table.times) - last)
+    walk = np.outer((np.nanmax(values) - np.nanmin(values)) * np.sqrt(steps), SCORES)
+    quantiles = values[last] + walk + spread.for_few(values, len(steps), LEVELS)
+    weights = np.eye(len(FORECASTERS))[np.full(len(steps), LAST_VALUE)]
+    return Marginals(quantiles.clip(column.low, column.high), weights, np.nan * values, np.ones(len(steps)))
 
 
 def outlook(table: Table, j: int, column: Column) -> Outlook:
-    """Of column j, which has at least `LEAST_VALUES` values."""
+    """Of column j, which has a value."""
     values = table.values[:, j]
     known = values[~np.isnan(values)]
     whole = bool((known == np.round(known)).all())
+    if len(known) < LEAST_VALUES:
+        return Outlook(_last_value(table, values, column), None, False)
     if not column.resets and (sign := _direction(values)):
         moves, last = np.r_[np.nan, np.diff(values)], np.flatnonzero(~np.isnan(values))[-1]
         moves[sign * moves < 0] = np.nan
         if np.count_nonzero(~np.isnan(moves)) >= LEAST_VALUES:
             limits = (0.0, np.inf) if sign > 0 else (-np.inf, 0.0)
-            found = _marginals(table, j, _without_faults(moves), Column(*limits, False, None), [])
+            found = _marginals(table, j, moves, Column(*limits, False), [])
             since = slice(last + 1 - len(table.times), None)
             return Outlook(found._replace(quantiles=found.quantiles[since]), known[-1], whole)
-    values = _without_faults(values)
     return Outlook(_marginals(table, j, values, column, usual_values(table.profiles, j, values)), None, whole)

@@ -12,7 +12,26 @@ def _season(length: int, phase: np.ndarray, turn: np.ndarray) -> Season:
     return Season(length, phase, (turn - turn[0]).astype(np.int64))
 
 
-def dated_seasons(times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season, ...]:
+def _year(day: np.ndarray, years: np.ndarray, length: int, values: np.ndarray) -> Season:
+    """Weekly rows fall on other dates each year. Phases begin on the day that makes the years most alike.
+
+    So whichever days a row's date stands for, a holiday keeps to one phase. Other things being equal, the
+    latest year's dates are in the middle of theirs.
+    """
+    n, width, found = len(values), 365 // length, []
+    moves, known = np.nan_to_num(np.diff(values, prepend=np.nan)), ~np.isnan(values)
+    for offset in range(width):
+        turn, phase = np.divmod((day + offset) * length // 365, length)
+        usual = np.bincount(phase[:n], moves) / np.bincount(phase[:n]).clip(1)
+        off_centre = abs((day[n - 1] + offset) * length / 365 % 1 - 0.5)
+        found.append(
+            ((known * (moves - usual[phase[:n]]) ** 2).sum() * (1 + off_centre / 5), offset, turn, phase)
+        )
+    *_, turn, phase = min(found)
+    return _season(length, phase, years.astype(np.int64) + turn)
+
+
+def dated_seasons(values: np.ndarray, times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season, ...]:
     """For places a day to a fortnight apart, at `times` in seconds. The last of `cycles` is the year."""
     if not cycles or not 20 < cycles[-1] < 367 or np.ptp(times) < 0.9 * _DAY * (len(times) - 1):
         return ()
@@ -21,7 +40,7 @@ def dated_seasons(times: np.ndarray, cycles: tuple[float, ...]) -> tuple[Season,
     day, length = (days - years).astype(np.int64), int(cycles[-1])
     leap = years + np.timedelta64(1, "Y") == years + np.timedelta64(366, "D")
     day -= (day > _LEAP_DAY) & leap
-    year = _season(length, day * length // 365, years)
+    year = _year(day, years, length, values)
     if length < _YEAR_DAYS / 2:
         return (year,)
     # A month's first and last places keep their phases, however many it has.

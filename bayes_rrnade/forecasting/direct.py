@@ -10,12 +10,13 @@ from .series import Series, discounted_mean, filled, trailing_mean
 from .trials import Opinion, Trials
 
 _LEAST_ROWS = 150  # Beyond the longest lag.
-_RECENT = 1500  # The places whose median and mean deviation are the centre and unit of asinh's squashing.
+_RECENT, _UNIT = 300, 0.7  # asinh is centred on so many places' median, with so many mean deviations as unit.
 _ROUGH_ROWS = 800  # A sample of so many rows serves the first fit, which only finds the outliers.
-_KNOTS = (0.15, 0.5, 0.85)  # The quantiles of the inputs' joint effect at which it may bend.
+_KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)  # The quantiles of the inputs' joint effect at which it may bend.
 _RIDGE = 120.0  # In rows, as if so many had shown no effect of each feature.
 _FOLDS = 5  # Each of so many stretches of trials is forecast by a fit to the rows before it.
 _FADE = 1.5  # A row's weight falls by e to this power over the history.
+_ALIKE = 1.0  # And by e to twice this, from the present phase of the short cycle to the opposite one.
 _HUBER = 0.5  # The second fit weighs down residuals beyond so many mean residuals.
 _MOST_LAGGED = 8  # Of the inputs' terms, those that also get lags.
 # ρ a turn, of the means by phase in the short cycle, and the long.
@@ -106,11 +107,18 @@ def _inputs(z: np.ndarray, series: Series) -> np.ndarray:
     return np.column_stack([joint / size, (joint[:, None] - knots).clip(0) / size, x])
 
 
+def _squashed(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """asinh of the values, which makes spikes count for less; and its centre and unit."""
+    centre = np.median(values[-_RECENT:], axis=0)
+    spread = np.abs(values[-_RECENT:] - centre).mean(axis=0)
+    unit = _UNIT * np.where(spread > 0, spread, 1)
+    return np.arcsinh((values - centre) / unit), centre, unit
+
+
 def _others(values: np.ndarray, width: int) -> np.ndarray:
     """Other columns' latest values and steps, and their distance from their own level."""
-    centred = values - values.mean(axis=0)
-    parts = np.hstack([centred, values - _lagged(values, 1), centred - trailing_mean(centred, width)])
-    return np.arcsinh(parts / np.tile(2 * np.abs(centred).mean(axis=0) + 1e-300, 3))
+    z = _squashed(values)[0]
+    return np.hstack([z, z - _lagged(z, 1), z - trailing_mean(z, width)])
 
 
 def regress(series: Series, trials: Trials) -> Opinion | None:
@@ -122,13 +130,13 @@ def regress(series: Series, trials: Trials) -> Opinion | None:
     known = ~np.isnan(values)
     if known[start + 2 * last :].sum() < _LEAST_ROWS + 3 * series.inputs.shape[1]:
         return None
-    centre = np.median(values[known][-_RECENT:])
-    unit = np.abs(values[known][-_RECENT:] - centre).mean() or 1.0
-    z = np.arcsinh((filled(values) - centre) / unit)
+    z, centre, unit = _squashed(filled(values))
     x = _inputs(z, series) / 2
     blocks = _blocks(z, x, _others(series.others, start), periods)
     level = trailing_mean(z, periods[0] if periods else 1).astype(np.float32)
     fade = (known * np.exp(np.linspace(-_FADE, 0, n))).astype(np.float32)
+    alike = np.exp(_ALIKE * np.cos(2 * np.pi * (n - 1 - np.arange(n)) / (periods[0] if periods else 1)))
+    alike = (alike / alike.mean()).astype(np.float32)
     tried, fits = np.empty(trials.targets.shape), []
     for s, step in enumerate(trials.steps.tolist()):
         origins = range(start + step, n - step)
@@ -136,7 +144,7 @@ def regress(series: Series, trials: Trials) -> Opinion | None:
         table[-1] = z[targets] - level[origins.start : origins.stop]
         rows = (trials.origins - origins.start).clip(0, len(origins) - 1)
         edges = rows[0] + np.arange(_FOLDS) * (len(origins) - rows[0]) // _FOLDS
-        betas = _fit(table, fade[targets], edges)
+        betas = _fit(table, fade[targets] * alike[origins.start : origins.stop], edges)
         design = _design(blocks, level, np.minimum(trials.origins, origins.stop - 1), step)[:-1]
         tried[:, s] = (betas @ design)[edges.searchsorted(rows, "right") - 1, np.arange(len(rows))]
         fits.append(betas[-1])

@@ -1,4 +1,4 @@
-"""A bank of discounted filters for level, trend and seasons. Each gain is one minus a power prior's ρ."""
+"""A bank of discounted filters for level and trend. Each gain is one minus a power prior's ρ."""
 
 from typing import NamedTuple
 
@@ -24,9 +24,9 @@ from .series import filled
 from .trials import Opinion, Trials
 
 # The lines of a bank's table. Each has an entry for every filter.
-LEVEL_GAIN, PASSING_GAIN, DECAY, TREND_GAIN, DAMPING, TREND_SHARE, SHORT_GAIN, LONG_GAIN, REACH = range(9)
-# The lines of its state. The level is held less the last value. The two seasons' phases follow.
-_LEVEL, _TREND, _PASSING, _SIZE, _PHASES = range(5)
+LEVEL_GAIN, PASSING_GAIN, DECAY, TREND_GAIN, DAMPING, TREND_SHARE, REACH = range(7)
+# The lines of its state. The level is held less the last value.
+_LEVEL, _TREND, _PASSING, _SIZE, _LINES = range(5)
 _SIZE_GAIN = 0.1  # Of the mean absolute error, against which an error is cut.
 _SETTLED = 5  # Values, before that mean is trusted.
 _LEAST_ERROR = 1e-14  # In largest moves. Smaller errors tell no filter from another.
@@ -47,36 +47,24 @@ class Ahead(NamedTuple):
 
 
 @inline
-def _step(
-    move: float,
-    seen: int,
-    table: np.ndarray,
-    trend: np.ndarray,
-    state: np.ndarray,
-    phases: tuple[int, int],
-    f: int,
-) -> Lanes:
+def _step(move: float, seen: int, table: np.ndarray, trend: np.ndarray, state: np.ndarray, f: int) -> Lanes:
     """Show the `move` to the `seen`-th value to a line of filters from the f-th on, and return their errors.
 
     Each part moves by its gain times the error, which for the lasting parts is cut at `REACH` mean errors. No
     gain is below that of a plain mean of all that was seen.
     """
-    short, long = state[phases[0]], state[phases[1]]
     level, slope, size = load(state, _LEVEL, f), load(state, _TREND, f), load(state, _SIZE, f)
     moved, passing = load(trend, f) * slope, load(table, DECAY, f) * load(state, _PASSING, f)
     error = level
     if not np.isnan(move):
         level -= move
-        cut = error = -level - moved - passing - load(short, f) - load(long, f)
+        cut = error = -level - moved - passing
         if seen > _SETTLED:
             reach = if_less(0.0, size, load(table, REACH, f) * size, np.inf)
             cut = minimum(maximum(error, -reach), reach)
         gain, passing_gain = maximum(load(table, LEVEL_GAIN, f), 1 / seen), load(table, PASSING_GAIN, f)
         moved += gain * cut
         passing += (1 - gain) * passing_gain * error
-        left = (1 - gain) * (1 - passing_gain) * cut
-        store(load(short, f) + load(table, SHORT_GAIN, f) * left, short, f)
-        store(load(long, f) + load(table, LONG_GAIN, f) * left, long, f)
         if seen > 1:
             store(slope + maximum(load(table, TREND_GAIN, f), 1 / seen) * (moved - slope), state, _TREND, f)
             store(size + max(_SIZE_GAIN, 1 / (seen - 1)) * (absolute(cut) - size), state, _SIZE, f)
@@ -86,29 +74,20 @@ def _step(
 
 
 @inline
-def _phases(t: int, periods: tuple[int, int]) -> tuple[int, int]:
-    return _PHASES + t % periods[0], _PHASES + periods[0] + t % periods[1]
-
-
-@inline
-def _guess(
-    state: np.ndarray, trend: np.ndarray, passing: np.ndarray, phases: tuple[int, int], f: int
-) -> Lanes:
-    """ŷ[t+h] - y[t] = level + share·(φ + … + φʰ)·trend + decayʰ·passing + short[t+h] + long[t+h]"""
+def _guess(state: np.ndarray, trend: np.ndarray, passing: np.ndarray, f: int) -> Lanes:
+    """ŷ[t+h] - y[t] = level + share·(φ + … + φʰ)·trend + decayʰ·passing"""
     guess = load(state, _LEVEL, f) + load(trend, f) * load(state, _TREND, f)
-    guess += load(passing, f) * load(state, _PASSING, f)
-    return guess + load(state, phases[0], f) + load(state, phases[1], f)
+    return guess + load(passing, f) * load(state, _PASSING, f)
 
 
 def _signature(bank: str, *others: str) -> str:
     tables = ", ".join([f"{bank}[:, ::1]"] * 5)
-    return f"void(float64[::1], UniTuple(int64, 2), int64[::1], int64[::1], {tables}, {', '.join(others)})"
+    return f"void(float64[::1], int64[::1], int64[::1], {tables}, {', '.join(others)})"
 
 
-@entry(_signature("float32", "float64[:, ::1]", "float64[:, ::1]", "int64"))
+@entry(_signature("float32", "float64[:, ::1]", "float64[:, ::1]", "int64[::1]"))
 def _add_losses(
     moves: np.ndarray,
-    periods: tuple[int, int],
     origins: np.ndarray,
     steps: np.ndarray,
     table: np.ndarray,
@@ -118,18 +97,18 @@ def _add_losses(
     sums: np.ndarray,
     truth: np.ndarray,
     weight: np.ndarray,
-    recent: int,
+    recent: np.ndarray,
 ) -> None:
     seen, o, mode = 0, 0, subnormals.flush()
     for t in range(origins[-1] + 1):
         seen += not np.isnan(moves[t])
-        move, phases = moves[t], _phases(t, periods)
+        move = moves[t]
         for f in range(0, table.shape[1], SINGLES):
-            _step(move, seen, table, trend[0], state, phases, f)
+            _step(move, seen, table, trend[0], state, f)
         for s in range(len(steps) if origins[o] == t else 0):
-            line, phases = sums[s + len(steps) * (o >= recent)], _phases(t + steps[s], periods)
+            line = sums[s + len(steps) * (o >= recent[s])]
             for f in range(0, table.shape[1], SINGLES):
-                error = _guess(state, trend[s], passing[s], phases, f) - truth[o, s]
+                error = _guess(state, trend[s], passing[s], f) - truth[o, s]
                 store(load(line, f) + weight[o, s] * absolute(error), line, f)
         o += origins[o] == t
     subnormals.restore(mode)
@@ -138,7 +117,6 @@ def _add_losses(
 @entry(_signature("float64", "float64[:, ::1]", "float64[::1]"))
 def _blend(
     moves: np.ndarray,
-    periods: tuple[int, int],
     origins: np.ndarray,
     steps: np.ndarray,
     table: np.ndarray,
@@ -152,15 +130,15 @@ def _blend(
     seen, o = 0, 0
     for t in range(len(moves)):
         seen += not np.isnan(moves[t])
-        move, phases, blend = moves[t], _phases(t, periods), splat(0.0)
+        move, blend = moves[t], splat(0.0)
         for f in range(0, table.shape[1], LANES):
-            blend += load(weights, 0, f) * _step(move, seen, table, trend[0], state, phases, f)
+            blend += load(weights, 0, f) * _step(move, seen, table, trend[0], state, f)
         errors[t] = total(blend) if seen > 1 and not np.isnan(move) else np.nan
         if o < len(origins) and origins[o] == t:
             for s in range(len(steps)):
-                phases, blend = _phases(t + steps[s], periods), splat(0.0)
+                blend = splat(0.0)
                 for f in range(0, table.shape[1], LANES):
-                    blend += load(weights, s, f) * _guess(state, trend[s], passing[s], phases, f)
+                    blend += load(weights, s, f) * _guess(state, trend[s], passing[s], f)
                 tried[o, s] = total(blend)
             o += 1
 
@@ -171,20 +149,16 @@ def _moves(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return y - np.append(last[0], last[:-1]), last
 
 
-def _laid_out(
-    table: np.ndarray, periods: tuple[int, int], steps: np.ndarray, by_filter: np.ndarray
-) -> list[np.ndarray]:
+def _laid_out(table: np.ndarray, steps: np.ndarray, by_filter: np.ndarray) -> list[np.ndarray]:
     """The table, its `Ahead`, a fresh state and `by_filter`, in that one's type and in whole lines."""
     count, laid = table.shape[1], []
-    for part in (table, *Ahead.of(table, steps), np.zeros((_PHASES + sum(periods), 1)), by_filter):
+    for part in (table, *Ahead.of(table, steps), np.zeros((_LINES, 1)), by_filter):
         laid.append(zeros(len(part), count + -count % (64 // by_filter.itemsize), dtype=by_filter.dtype.type))
         laid[-1][:, :count] = part
     return laid
 
 
-def losses(
-    y: np.ndarray, table: np.ndarray, periods: tuple[int, int], trials: Trials, weight: np.ndarray
-) -> np.ndarray:
+def losses(y: np.ndarray, table: np.ndarray, trials: Trials, weight: np.ndarray) -> np.ndarray:
     """The filters' absolute errors on `y`, with the `weight` of each trial, added up as by `Trials.sums`.
 
     float32 is twice as fast, and enough to choose by, since the filters see moves and not values.
@@ -193,37 +167,31 @@ def losses(
     unit, heaviest = np.nanmax(np.abs(moves)) or 1.0, weight.max() or 1.0
     truth = np.nan_to_num(y[trials.targets] - last[trials.origins, None]) / unit
     moves /= unit
-    bank = _laid_out(table, periods, trials.steps, np.zeros((2 * len(trials.steps), 1), np.float32))
-    _add_losses()(
-        moves, periods, trials.origins, trials.steps, *bank, truth, weight / heaviest, trials.recent
-    )
+    bank = _laid_out(table, trials.steps, np.zeros((2 * len(trials.steps), 1), np.float32))
+    _add_losses()(moves, trials.origins, trials.steps, *bank, truth, weight / heaviest, trials.recent)
     sums = bank[-1][:, :count].astype(float).reshape(2, -1, count).transpose(0, 2, 1)
     return (sums + _LEAST_ERROR * len(trials.origins)) * (unit * heaviest)
 
 
 def blend(
-    y: np.ndarray, table: np.ndarray, periods: tuple[int, int], trials: Trials, weights: np.ndarray
+    y: np.ndarray, table: np.ndarray, trials: Trials, weights: np.ndarray
 ) -> tuple[Opinion, np.ndarray]:
     """The filters' opinion under `weights` [steps, filters], and its one-step errors [n]."""
     (moves, last), tried, errors = _moves(y), np.empty(trials.targets.shape), np.empty(len(y))
-    bank, steps = _laid_out(table, periods, trials.steps, weights), np.arange(1, len(trials.spread) + 1)
-    _blend()(moves, periods, trials.origins, trials.steps, *bank, tried, errors)
-    state, (short, long), at = bank[-2][:, : table.shape[1]], periods, len(y) - 1 + steps
+    bank, steps = _laid_out(table, trials.steps, weights), np.arange(1, len(trials.spread) + 1)
+    _blend()(moves, trials.origins, trials.steps, *bank, tried, errors)
+    state = bank[-2][:, : table.shape[1]]
     trend, passing = Ahead.of(table, steps)
     each = state[_LEVEL] + trend * state[_TREND] + passing * state[_PASSING]
-    each += state[_PHASES + at % short] + state[_PHASES + short + at % long]
     ahead = last[-1] + (each * (trials.spread @ weights)).sum(axis=1)
     return Opinion(tried + last[trials.origins, None], ahead), errors
 
 
-def responses(table: np.ndarray, periods: tuple[int, int], n: int, horizon: int) -> np.ndarray:
+def responses(table: np.ndarray, n: int, horizon: int) -> np.ndarray:
     """ψ [horizon, filters]: how much of an error is still there 0, 1, 2 … steps later."""
     steps = np.arange(horizon)
     ahead, gain = Ahead.of(table, steps), np.maximum(table[LEVEL_GAIN], 1 / n)
     psi = gain * (1 + np.maximum(table[TREND_GAIN], 1 / n) * ahead.trend)
     psi += (1 - gain) * table[PASSING_GAIN] * ahead.passing
-    left = (1 - gain) * (1 - table[PASSING_GAIN])
-    psi[:: periods[0]] += left * table[SHORT_GAIN]
-    psi[:: periods[1]] += left * table[LONG_GAIN]
     psi[0] = 1
     return psi

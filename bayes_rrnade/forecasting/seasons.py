@@ -1,16 +1,19 @@
 """The seasons that a forecast takes, and their shapes."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.signal import lfilter
+from scipy.special import softmax
 
 from ..series.cycles import find_period
-from .series import Season, filled
+from .series import LEAST_TURNS, Season, filled
 
-_LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
-_MEMORY_TURNS = 12.0  # A turn's weight in the shape falls by e over so many turns.
+_RHOS = np.array([0.2, 0.7, 0.95])  # Of the memories of a shape, for each turn,
+_RHO_PRIOR = np.array([0.05, 0.3, 1])
+_JUDGED = 0.9  # and of the record by which those are weighed.
+_NEAR = 5  # Turns, whose median is a phase's.
 _WILD = 2.5  # Distances from a phase's median are cut to this multiple of their ninth decile.
-_OWN_POWER = 0.5  # A harmonic's power is judged this much by itself, and otherwise by its neighbours.
-_DOUBT = 1.0  # It must pass this multiple of the noise.
+_DOUBT = 0.35  # A harmonic's power must pass the noise by this times the log of the phases, as in the BIC.
 _LEAST_REPEATS = 3  # Of a season that is made of several turns.
 _DAY, _WEEK = 24, 7  # A cycle of so many places or more is often a day, so that its week is worth a try.
 
@@ -41,8 +44,26 @@ def _gains(mean: np.ndarray, residuals: np.ndarray, counts: np.ndarray, share: f
     power, width = np.abs(np.fft.rfft(mean)[1:]) ** 2, 5 + 2 * (len(mean) // 100)
     noise = uniform_filter1d(noise, width, mode="reflect").clip(0) + 1e-12 * power.max() + 1e-300
     ratio = power / noise
-    ratio = _OWN_POWER * ratio + (1 - _OWN_POWER) * uniform_filter1d(ratio, width, mode="reflect")
-    return np.append(0, 1 - _DOUBT / ratio.clip(_DOUBT))
+    ratio = (ratio + uniform_filter1d(ratio, width, mode="reflect")) / 2
+    doubt = max(_DOUBT * np.log(len(mean)), 1)
+    return np.append(0, 1 - doubt / ratio.clip(doubt))
+
+
+def _means(table: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each phase's mean for each turn and the next, from the others; and its share of one turn's variance.
+
+    Memories are weighed by how they foretold each turn. A short one hardly looks at later turns.
+    """
+    turns, phases = table.shape
+    both, counted = np.zeros((turns + 1, 4, phases)), known * _JUDGED ** np.arange(turns)[::-1, None]
+    both[:-1, 0], both[:-1, 1], both[1:, 2], both[1:, 3] = table, known, table[::-1], known[::-1]
+    earlier = np.array([lfilter([0.0, 1.0], [1.0, -rho], both, axis=0) for rho in _RHOS])
+    foretold = earlier[:, :-1, 0] / earlier[:, :-1, 1].clip(1e-300)
+    losses = (np.abs(table - foretold) * (earlier[:, :-1, 1] > 0) * counted).sum(axis=(1, 2))
+    weights = softmax(np.log(_RHO_PRIOR) - counted[2:].sum() ** 0.7 * np.log(losses + 1e-300))
+    sums = earlier[:, :, :2] + _RHOS[:, None, None, None] ** 4 * earlier[:, ::-1, 2:]
+    counts = np.minimum((1 + _RHOS) / (1 - _RHOS), known.sum() / known.any(axis=0).sum())
+    return np.einsum("m,mtp->tp", weights, sums[:, :, 0] / sums[:, :, 1].clip(1e-300)), weights @ (1 / counts)
 
 
 def shape(values: np.ndarray, season: Season) -> np.ndarray:
@@ -51,37 +72,35 @@ def shape(values: np.ndarray, season: Season) -> np.ndarray:
     A past place gets the shape of the other turns alone, so that no trial is helped by its own target.
     """
     n, turns = len(values), season.turn[len(values) - 1] + 1
-    if np.count_nonzero(~np.isnan(values)) < _LEAST_TURNS * season.length:
+    if np.count_nonzero(~np.isnan(values)) < LEAST_TURNS * season.length:
         return np.zeros(len(season.phase))
     in_all = season.turn[-1] + (season.phase[-1] - season.phase[0] + 1) / season.length
     width = min(round(len(season.phase) / in_all), n - 1)  # The places in one turn.
     table, at = np.full((turns, season.length), np.nan), (season.turn[:n], season.phase[:n])
-    table[at] = values - _trend(filled(values), width)
-    known, centre = ~np.isnan(table), _medians(table)
+    before = filled(values)[np.maximum(np.arange(n) - width, 0)]  # A gap moves as the turn before did.
+    table[at] = values - _trend(before + filled(values - before), width)
+    known = ~np.isnan(table)
+    centre = _medians(table) if turns <= _NEAR else median_filter(filled(table), (_NEAR, 1), mode="mirror")
     distances = np.sort(np.abs(table - centre)[known])
     reach = _WILD * distances[len(distances) * 9 // 10] or np.inf
     table = np.where(known, centre + (table - centre).clip(-reach, reach), 0)
-    weights = known * np.exp(np.arange(1 - turns, 1) / max(_MEMORY_TURNS, turns / 200))[:, None]
-    sums, total = (weights * table).sum(axis=0), weights.sum(axis=0) + 1e-300
-    mean, seen = sums / total, known.any(axis=0)
-    share = np.mean(((weights / total) ** 2).sum(axis=0)[seen])
-    gains = _gains(mean, known * (table - mean), known.sum(axis=0), share)
-    rest = total - weights
-    others = np.where(rest > 1e-9 * total, (sums - weights * table) / rest.clip(1e-300), 0)
-    shapes = np.fft.irfft(np.fft.rfft(np.vstack([others, mean])) * gains, season.length)
+    means, share = _means(table, known)
+    counts = known.sum(axis=0)
+    missed = known * (table - means[:-1]) * np.sqrt((1 - 1 / counts.clip(1)) / (1 + share))
+    shapes = np.fft.irfft(np.fft.rfft(means) * _gains(means[-1], missed, counts, share), season.length)
     return np.append(shapes[at], shapes[-1, season.phase[n:]])
 
 
 def _in_places(period: float, n: int) -> int:
     """A season has a whole number of places: those of the fewest turns that keep in phase, or of one."""
     turns = np.arange(1, n / period / _LEAST_REPEATS + 1e-9)
-    slips = np.abs(turns * period - np.round(turns * period)) / turns * min(n / period, _MEMORY_TURNS)
+    slips = np.abs(turns * period - np.round(turns * period)) / turns * min(n / period, 1 / (1 - _RHOS[-1]))
     return round(period * (turns[np.argmax(slips < period / 16)] if len(turns) else 1))
 
 
 def periods(values: np.ndarray, named: list[int]) -> tuple[int, ...]:
     """At most two cycles: those `named` that the history is long enough for, then any that it shows."""
-    found = sorted({period for period in named if 1 < period <= len(values) / _LEAST_TURNS})[:2]
+    found = sorted({period for period in named if 1 < period <= len(values) / LEAST_TURNS})[:2]
     values, n = filled(values), len(values)
     if not found and (period := find_period(values)):
         found = [_in_places(period, n)]

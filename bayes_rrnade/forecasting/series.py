@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
+
 
 class Season(NamedTuple):
     """A cycle that need not have a fixed number of places, such as a month. Arrays are [n + horizon]."""
@@ -27,10 +29,15 @@ class Series(NamedTuple):
     inputs: np.ndarray  # [n + horizon, inputs] None is missing.
     others: np.ndarray  # [n, others] Columns whose past may tell of this one's future. None is missing.
     profiles: list[np.ndarray]  # [n + horizon] The usual values over each cycle too long for the history.
+    year: int = 0  # In places; without a calendar, the period that was named.
 
     @property
     def size(self) -> int:
         return len(self.values) + self.horizon
+
+    @property
+    def seasons(self) -> list[Season]:
+        return [*(Season.of(period, self.size) for period in self.periods), *self.dated]
 
 
 def filled(values: np.ndarray) -> np.ndarray:
@@ -59,10 +66,7 @@ def discounted_mean(values: np.ndarray, rho: float, period: int = 1) -> np.ndarr
     return (sums / np.cumsum(rho ** np.arange(turns))[:, None]).reshape(table.shape)[:n]
 
 
-def phase_means(values: np.ndarray, period: int) -> np.ndarray:
-    """For each place of `values` [n, k], the mean of all places in its phase."""
-    n, phase = len(values), np.arange(len(values)) % period
-    table = np.zeros((-(-n // period) * period, values.shape[1]))
-    table[:n] = values
-    sums = table.reshape(-1, period, values.shape[1]).sum(axis=0)
-    return sums[phase] / np.bincount(phase)[phase, None]
+def phase_means(values: np.ndarray, phase: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each place of `values` [n, k], the mean of the `known` places in its phase."""
+    sums = np.column_stack([np.bincount(phase, np.where(known, column, 0)) for column in values.T])
+    return (sums / np.bincount(phase, known).clip(1)[:, None])[phase]

@@ -21,7 +21,19 @@ _OPTIMISM = 2.0  # Trials flatter the forecasters that they chose: by this much 
 _UNSEEN = 1.0  # and by this times the step over the length of the history.
 _FREEDOM, _SHAPE_DOUBT = 5, 60.0  # The shape's prior is Student's t, and counts as so many trials.
 _CUT = 6.0  # Scales. A larger error counts as this much.
+_ENOUGH = 10  # Values, from which on the trials alone give the scale.
 _T_SIZE = 0.949  # The mean of |t| at that freedom.
+
+
+def for_few(values: np.ndarray, horizon: int, levels: np.ndarray) -> np.ndarray:
+    """What a few values' quantiles [horizon, levels] are widened by, since they may agree by chance.
+
+    With one value, the series is a random walk whose steps are a fifth of its size.
+    """
+    known = values[~np.isnan(values)]
+    step = max(1 - len(known) / _ENOUGH, 0) * (np.abs(known).mean() / 5 if known.any() else 1)
+    scale = step * np.sqrt(np.arange(1, horizon + 1))
+    return np.outer(scale, stdtrit(_FREEDOM, levels) / _T_SIZE)
 
 
 def _relative(sizes: np.ndarray, typical: float) -> np.ndarray:

@@ -12,13 +12,11 @@ DENSE = 48  # The latest origins are all tried.
 _SPARSE = 144  # So many more are spread over the rest of the span.
 _MOST_STEPS = 12  # Of those ahead that are tried. The others take after their neighbours.
 _SPAN_ROWS, _SPAN_HORIZONS = 400, 40  # The origins reach back so many places, horizons or short cycles.
-_FADE = 1.5  # An origin's weight falls by e to this power over that span.
+_FADE = 1.0  # An origin's weight falls by e to this power over that span, or over a shorter history.
 _FIRST_ORIGIN, _FIRST_SHARE = 3, 0.15  # A forecaster has seen so many values, and this share of all.
 # Trials overlap, so n of them at step s count as _TEMPER·n^_GROWTH / s^_OVERLAP independent ones.
-_TEMPER, _GROWTH, _OVERLAP = 1.0, 0.7, 0.3
-_RECENT, _CHANGE_ODDS = 0.1, -2.5  # The span's recent share, and the log odds of a change before it.
-_NEIGHBOURS = 1.0  # A step shares its evidence with those within about this distance in log step,
-_POOLED = 0.15  # and this much with every other.
+_TEMPER, _GROWTH, _OVERLAP = 2.0, 0.5, 0.2
+_RECENT, _CHANGE_ODDS = 0.1, -1.5  # The span's recent share, and the log odds of a change before it.
 _MOST_NATS = 500.0  # Behind the best. Further back, exp turns slow, and the weight is nil anyway.
 
 
@@ -39,7 +37,7 @@ class Trials:
         truth: Their values; the last value where there is none.
         weight: Of each trial, by its age and the origins that it stands for; 0 where there is no truth.
         count: [steps] The sum of the weights.
-        recent: The first of the recent origins.
+        recent: [steps] The first origin whose target is recent.
         spread: [horizon, steps] The matrix that interpolates from the steps tried to all steps.
     """
 
@@ -58,44 +56,46 @@ class Trials:
         known = (targets < n) & ~np.isnan(values[self.targets])
         self.truth = np.where(known, values[self.targets], values[-1])
         stands_for = np.where(self.origins < edge, stride, 1)[:, None]
-        self.weight = known * stands_for * np.exp(-_FADE * (n - 1 - self.targets) / span)
+        self.weight = known * stands_for * np.exp(-_FADE * (n - 1 - self.targets) / min(span, n))
         self.count = self.weight.sum(axis=0)
         ahead, tried = np.log(np.arange(1, series.horizon + 1)), np.log(self.steps)
         self.spread = np.column_stack([np.interp(ahead, tried, unit) for unit in np.eye(len(tried))])
-        self.recent = int(np.searchsorted(self.origins, n - 1 - span * _RECENT - self.steps[-1] // 2))
-        counts = np.array([self.count, *(part.sum(axis=0) for part in np.split(self.weight, [self.recent]))])
+        self.recent = np.searchsorted(self.origins, n - min(span, 1.5 * n) * _RECENT - self.steps)
+        is_recent = np.arange(len(self.origins))[:, None] >= self.recent
+        self._parts = np.array([self.weight * ~is_recent, self.weight * is_recent])
+        counts = np.array([self.count, *self._parts.sum(axis=1)])
         self._evidence = _TEMPER * counts**_GROWTH / self.steps**_OVERLAP
-        near = np.exp(-0.5 * ((tried[:, None] - tried) / _NEIGHBOURS) ** 2) + _POOLED
-        near *= np.sqrt(self.count)[:, None] + 1e-9
-        self._pooling = near / near.sum(axis=0)
+        self._pooling = (np.sqrt(self.count) + 1e-9) / (np.sqrt(self.count) + 1e-9).sum()
 
     def sums(self, losses: np.ndarray) -> np.ndarray:
         """From [members, origins, steps], weighted sums [2, members, steps]: older origins, then recent."""
-        parts = zip(
-            np.split(losses, [self.recent], axis=1), np.split(self.weight, [self.recent]), strict=True
-        )
-        return np.array([np.einsum("mos,os->ms", *part) for part in parts])
+        return np.einsum("mos,pos->pms", losses, self._parts)
 
     def losses(self, tried: np.ndarray) -> np.ndarray:
         """The `sums` of the absolute errors of forecasts [members, origins, steps]."""
         return self.sums(np.abs(tried - self.truth))
 
     def _likelihoods(self, losses: np.ndarray) -> np.ndarray:
-        """log loss^(-evidence), as of Laplace errors of unknown scale: [all|older|recent, steps, members]."""
+        """log loss^(-evidence), as of Laplace errors of unknown scale: [all|older|recent, steps, members].
+
+        The loss is pooled over the steps: one step's own says too little.
+        """
         by_step, middle = losses.transpose(0, 2, 1), losses.shape[1] // 2
         sums = np.fmin([by_step[0] + by_step[1], *by_step], 1e300)  # A filter may be unstable.
         floor = 1e-6 * np.sort(sums)[..., middle, None] + 1e-300
-        return -self._evidence[..., None] * (self._pooling.T @ np.log(sums + floor))
+        return -self._evidence[..., None] * (self._pooling @ np.log(sums + floor))[:, None]
 
-    def weigh(self, losses: np.ndarray, prior: np.ndarray, temper: float | np.ndarray = 1.0) -> np.ndarray:
+    def weigh(
+        self, losses: np.ndarray, prior: np.ndarray, temper: float | np.ndarray = 1.0, forgets: bool = True
+    ) -> np.ndarray:
         """The members' posterior [members, steps] from their `losses`, or a stack with one for each `temper`.
 
-        The older trials are forgotten as far as the recent ones are likelier without them.
+        If it `forgets`, the older trials are dropped as far as the recent ones are likelier without them.
         """
         whole, older, recent = self._likelihoods(losses)
         scores = np.moveaxis(np.multiply.outer(temper, [whole, recent, older, older + recent]), -3, 0)
         (weights, afresh, *_), (_, changed, before, both) = _softmax(scores + np.log(prior / prior.sum()))
-        if self._evidence[1, 0] >= self._evidence[2, 0]:
+        if forgets and self._evidence[1, 0] >= self._evidence[2, 0]:
             weights = weights + expit(changed - (both - before) + _CHANGE_ODDS) * (afresh - weights)
         return weights.swapaxes(-1, -2)
 

@@ -14,8 +14,11 @@ from .sets import SETS, load
 
 SWITCHES: dict[str, tuple[str, Any]] = {
     "the regression": ("direct.regress", lambda series, trials: None),
-    "the usual values": ("ensemble._with_usual", lambda series, _, given: (given, np.zeros(series.horizon))),
-    "the network": ("ensemble._network_share", lambda *_: 0.0),
+    "the usual values": (
+        "ensemble._with_usual",
+        lambda series, _, own: (own.ahead, 0 * own.ahead[:, 0]),
+    ),
+    "the jumps": ("interventions.without_jumps", lambda series, _: (series, [])),
 }
 
 
