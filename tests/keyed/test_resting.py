@@ -132,6 +132,21 @@ def test_a_save_has_the_keys_that_changed_as_they_were():
     assert state(store.opened()) == state(fleet)
 
 
+def test_keys_that_change_during_a_save_do_not_take_twice_their_memory():
+    fleet, frame = Keyed(DensityEstimator(), "k"), rows(range(40))
+    fleet._rest(None)
+    store = Store(fleet)
+    fleet.run(frame)
+    tracemalloc.start()
+    store.commit(fleet._changes()), fleet.run(frame)  # Each model is made anew, and so is traced.
+    expected, changes = models(fleet), fleet._changes()
+    before = tracemalloc.get_traced_memory()[0]
+    fleet.run(frame)
+    grown = tracemalloc.get_traced_memory()[0] - before
+    tracemalloc.stop()
+    assert grown < fleet.memory / 4 and store.commit(changes) == expected
+
+
 def test_saves_in_another_thread():
     frame, _ = table(DensityEstimator, 1200, 12)
     whole, small = Keyed(DensityEstimator(), "site"), resting(DensityEstimator(), "site", threads=2)

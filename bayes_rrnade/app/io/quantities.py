@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError
-from . import numbers, units
+from . import numbers, typed, units
 from .block import Block, as_text, distinct, mask
 from .notes import quoted
 from .roster import Column
@@ -67,13 +67,16 @@ class QuantityReader:
 
 def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
     """The cells, less the unit that the column's first values had. Another unit is an error."""
-    cells, text = block.column(name), as_text(block.column(name))
+    cells = block.column(name)
     if column.unit is not None and "#" not in column.unit:
-        _check_signs(block, name, column, text)
+        _check_signs(block, name, column)
         return cells
-    words, index = distinct(text)
+    words, index = distinct(as_text(cells))
     absent = {word.casefold() for word in block.source.spelling.missing}
-    bare = [numbers.is_number(word) and word.casefold() not in absent for word in words]
+    plain = np.isfinite(numbers.plain(pa.array(words, pa.string()))).tolist()
+    bare = [
+        (p or numbers.is_number(w)) and w.casefold() not in absent for w, p in zip(words, plain, strict=True)
+    ]
     parts = [
         None if is_bare or w.casefold() in absent else units.split(w)
         for w, is_bare in zip(words, bare, strict=True)
@@ -81,7 +84,7 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
     if column.unit is None:
         own = {word: part[1] for word, part in zip(words, parts, strict=True) if part}
         if len(own) < sum(bare) or not units.measurements(own):
-            _check_signs(block, name, column, text)
+            _check_signs(block, name, column)
             return cells
         column.unit = Counter(own.values()).most_common(1)[0][0]
     for i, (word, part) in enumerate(zip(words, parts, strict=True)):
@@ -94,11 +97,11 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
     return pa.array(read, pa.string()).take(index)
 
 
-def _check_signs(block: Block, name: str, column: Column, text: pa.Array) -> None:
+def _check_signs(block: Block, name: str, column: Column) -> None:
     """A currency or a percent sign may be left out, but it must not change."""
-    signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_SIGNS})"), "sign")
-    if len(found := signs.drop_null()):
-        column.unit = column.unit or found[0].as_py()
+    if mask(pc.match_substring_regex(text := typed.strings(block.column(name)), _SIGNS)).any():
+        signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_SIGNS})"), "sign")
+        column.unit = column.unit or signs.drop_null()[0].as_py()
         if (other := mask(pc.not_equal(signs, column.unit))).any():
             raise _mixed(block, int(other.argmax()), name, str(column.unit))
 
