@@ -73,10 +73,20 @@ def stamps(text: pa.Array, order: str) -> np.ndarray:
     return stamps_and_offsets(text, order)[0]
 
 
+def in_iso(text: pa.Array) -> tuple[np.ndarray, np.ndarray | None] | None:
+    """`stamps_and_offsets`, if all cells are ISO 8601 without an offset, or all in UTC."""
+    utc = len(text) > 0 and str(text[0]).endswith("Z") and mask(pc.ends_with(text, "Z")).all()
+    with suppress(pa.ArrowInvalid):
+        text[:1].cast(kind := pa.timestamp("us", "UTC" if utc else None))  # Arrow is slow to fail on many.
+        times = text.cast(kind)
+        return times.to_numpy(zero_copy_only=False, writable=True), np.zeros(len(text)) if utc else None
+    return None
+
+
 def stamps_and_offsets(text: pa.Array, order: str) -> tuple[np.ndarray, np.ndarray | None]:
     """With the `stamps`, each one's offset in seconds or NaN; None if there is none at all."""
-    with suppress(pa.ArrowInvalid):
-        return text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False, writable=True), None
+    if found := in_iso(text):
+        return found
     parts = pc.extract_regex(text, _STAMP)
     words, index = distinct(_field(parts, "date"))
     days = np.array([day(word, order) for word in words], "datetime64[D]")[index]

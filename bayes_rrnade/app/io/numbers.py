@@ -48,11 +48,9 @@ def is_number(cell: str) -> bool:
 
 
 def are_plain(cells: pa.Array) -> bool:
-    """Whether no cell has more than digits, marks and signs, or an exponent."""
+    """Whether no cell has more than digits, marks and signs."""
     text = typed.loose(cells)
-    with suppress(pa.ArrowInvalid):  # The quicker way.
-        return text.null_count == len(text) or text.cast(pa.float64()) is not None
-    return not mask(pc.match_substring_regex(text, "[^-+0-9., ]")).any()
+    return text.null_count == len(text) or not mask(pc.match_substring_regex(text, "[^-+0-9., ]")).any()
 
 
 def plain(cells: pa.Array, mark: str = ".") -> np.ndarray:

@@ -67,6 +67,8 @@ class Clock:
     def _from_text(self, block: Block, text: pa.Array) -> Reading:
         name = self.columns[0]
         self.order = block.source.spelling.dates or self.order
+        if found := dates.in_iso(text):
+            return Reading(*found)
         if self.order is None and not mask(pc.match_substring_regex(text, "^([0-9]{4}|$)")).all():
             self.order = settle_order(block, name, len(self.columns) > 1)
         times, offsets = dates.stamps_and_offsets(text, self.order or "dmy")
