@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .models.modules import bayesian_module as bayesian_module
     from .models.rrnade import RRNADE as RRNADE
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 class _OldModules:

@@ -16,7 +16,17 @@ import torch
 from scipy.special import ndtri
 from torch import nn
 
-from bayes_rrnade import Classifier, DensityEstimator, Keyed, Regressor, StreamingSVI, conjugate, load
+from bayes_rrnade import (
+    RRNADE,
+    Classifier,
+    DensityEstimator,
+    Keyed,
+    Regressor,
+    StreamingSVI,
+    WindowedTrainer,
+    conjugate,
+    load,
+)
 
 FOLDER = Path(__file__).parent.parent / "checkpoints"
 VERSIONS = sorted(int(folder.name.removeprefix("kept-")) for folder in FOLDER.glob("kept-*"))
@@ -157,12 +167,16 @@ _SINCE_FORMAT_2 = {
         for covariance in ("full", "low-rank")
     },
 }
-ALL_CASES = CASES | _SINCE_FORMAT_2
+_SINCE_FORMAT_3 = {
+    name: ByBatches(partial(kind, RRNADE(2)), ROWS[["a", "b"]].to_numpy(), code={"model": RRNADE(2)})
+    for name, kind in {"rrnade": StreamingSVI, "rrnade-windowed": WindowedTrainer}.items()
+}
+ALL_CASES = CASES | _SINCE_FORMAT_2 | _SINCE_FORMAT_3
 
 
 def names(version):
     """The cases of which that format's release kept files."""
-    return list(CASES if version == 1 else ALL_CASES)
+    return list({1: CASES, 2: CASES | _SINCE_FORMAT_2}.get(version, ALL_CASES))
 
 
 def stored(version, name):

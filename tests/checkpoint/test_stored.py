@@ -6,8 +6,9 @@ a new format lacks, each with what its own release said of the rows that came ne
 
 import json
 import shutil
+import sqlite3
 import tempfile
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, closing, contextmanager, redirect_stdout
 from functools import partial
 from io import StringIO
 from itertools import product
@@ -105,12 +106,13 @@ class Server:
             client.post("/mute", json={"key": "db", "for": "2h"}).raise_for_status()
             served.save()
             client.post("/rows", json=self.ROWS[560:600]).raise_for_status()
-        shutil.copy("model", path)
-        shutil.copy("model.journal", path.with_suffix(".journal"))
+            with closing(sqlite3.connect("model")) as live, closing(sqlite3.connect(path)) as copy:
+                live.backup(copy)
 
     def go_on(self, path):
         shutil.copy(path, "model")
-        shutil.copy(path.with_suffix(".journal"), "model.journal")
+        if path.with_suffix(".journal").exists():  # Format 2 kept it beside the file.
+            shutil.copy(path.with_suffix(".journal"), "model.journal")
         with self.client() as (client, _):
             assert [event["key"] for event in client.get("/incidents").json()["incidents"]] == ["web"]
             old, *lines = client.post("/rows", json=[self.ROWS[0], *self.ROWS[600:]]).json()["rows"]
