@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 MODELLED, GIVEN, INDICATOR, CLASS = "modelled", "given", "indicator", "class"
 POOL = "pool"  # A category with too many values for indicators. Its slot holds the code of the row's value.
-MOST_GIVEN = 64  # Inputs and indicators that a column is regressed on. The network reads them all.
+MOST_GIVEN = 64  # Inputs and indicators that a column is regressed on. Later categories become pools.
+MOST_INPUTS = 256  # Inputs of numbers, which no pool can take. A row's cost grows with their cube.
 MOST_SLOTS, MOST_CLASSES, MOST_BYTES = 10_000, 2_000, 4 * 2**30
 # Rows that are kept for forecasts: twelve weeks of hours, and twice that where one column leaves room for it.
 _HISTORY, _LONE_HISTORY = 2048, 4096
@@ -76,7 +77,8 @@ class Plan:
     def regressed(self) -> list[int]:
         """The inputs and indicators that every column is regressed on."""
         pooled = {self.slots[i].name for i in self.pools}
-        return list(islice((i for i in self.given if self.slots[i].name not in pooled), MOST_GIVEN))
+        first = islice((i for i in self.given if self.slots[i].name not in pooled), MOST_GIVEN)
+        return sorted({*first, *islice((i for i in self.given if self.slots[i].role == GIVEN), MOST_INPUTS)})
 
     @cached_property
     def kept(self) -> list[int]:

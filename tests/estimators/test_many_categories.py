@@ -216,3 +216,15 @@ def test_a_model_of_the_first_format_takes_up_many_values():
         frame[model.settings.time] = pd.date_range("2030-01-01", periods=5000, freq="h")
     found = model.run(frame, "sales").rows
     assert (found["prediction"] - frame["sales"]).iloc[-1000:].abs().mean() < 1.0
+
+
+def test_an_input_past_the_64th_counts_also_in_a_model_stored_without_it(monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(1500, 80))).add_prefix("x", axis=1).rename(columns={"x79": "z"})
+    y = 5 * x["z"] + rng.normal(0, 0.1, 1500)
+    with monkeypatch.context() as patch:
+        patch.setattr("bayes_rrnade.engine.plan.MOST_INPUTS", 64)
+        (stored := Regressor()).run(x[:200], y[:200], delay=2)
+        stored.save(tmp_path / "model")
+    for model in (Regressor(), load(tmp_path / "model")):
+        assert (model.run(x[200:], y[200:]).rows["prediction"] - y[200:]).abs().tail(300).mean() < 0.2
