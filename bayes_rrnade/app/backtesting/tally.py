@@ -11,7 +11,7 @@ from .series import LAST, METHODS, MODEL, Trial
 
 FIGURES = "mase", "quantile_loss", "coverage_80"
 MASE, LOSS, COVERAGE, VALUES = range(4)  # Along the last axis of all sums. The one before it is `METHODS`.
-_MOST_BLOCKS = 20  # Of a series. One method can stay ahead for long, and short blocks would hide that.
+MOST_BLOCKS = 20  # Of a series. One method can stay ahead for long, and short blocks would hide that.
 _SHOWN_ROWS = 48, 600  # The least and the most rows before an example's origin.
 
 
@@ -104,7 +104,7 @@ class Tally:
 
     def _block(self, key: Any, origin: int) -> int:
         first, last = self._origins[key][0], self._origins[key][-1]
-        length = max(self.horizon, (last - first) // _MOST_BLOCKS + 1)
+        length = max(self.horizon, (last - first) // MOST_BLOCKS + 1)
         return origin - (origin - first) % length
 
     def _example(self, key: Any, trial: Trial, j: int, mase: float) -> Example:

@@ -209,3 +209,11 @@ def test_the_reports_axes_have_dates_if_the_rows_do(tmp_path, dated):
     page = (tmp_path / "page.html").read_text("utf-8")
     assert ("01 Sep<" in page) == dated
     assert {"steps after the origin" in page, "row of the origins" in page} == {not dated}
+
+
+def test_copies_of_a_series_are_no_further_evidence():
+    one = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200).cumsum()})
+    copies = pd.concat([one.assign(key=key) for key in range(8)])
+    alone, together = backtest(one, 5, every=5), backtest(copies, 5, key="key", every=5)
+    intervals = [re.findall(r"interval [\d.]+ to [\d.]+", str(each.verdict)) for each in (alone, together)]
+    assert intervals[0] and intervals[0] == intervals[1]
