@@ -50,16 +50,15 @@ plugins:
 nav:
   - Quick start: index.md
   - Guides:
+      - RRNADE and other networks: rrnade.md
+      - Your own model: own-model.md
+      - Comparing forgetting: comparing.md
       - Densities and anomalies: densities.md
-      - Incidents: incidents.md
+      - Incidents and changes: incidents.md
       - Forecasts and regression: forecasts.md
-      - Time: time.md
       - Backtests: backtests.md
       - Classification: classification.md
-      - Comparing forgetting: comparing.md
-      - Your own model: own-model.md
-      - RRNADE and other networks: rrnade.md
-      - Predictions and Pyro: pyro.md
+      - Time: time.md
       - Running in production: production.md
       - Running as a service: serve.md
       - Many streams: many-streams.md
