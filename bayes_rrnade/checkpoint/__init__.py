@@ -1,7 +1,7 @@
 """Stored models: the file format, and the steps that bring each released format up to the present one."""
 
 from .contents import Checkpoint
-from .format import StrPath, from_bytes, peek, read, replacing, sync_folder, to_bytes, write
+from .format import StrPath, from_bytes, peek, read, replacing, to_bytes, write
 from .migrations import VERSION
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "peek",
     "read",
     "replacing",
-    "sync_folder",
     "to_bytes",
     "write",
 ]

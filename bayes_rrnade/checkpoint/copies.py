@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ..errors import CheckpointError
 from .database import Database, last_saved
-from .format import replacing, sync_folder
+from .disk import move, sync_folder
+from .format import replacing
 
 USUAL_COPIES = 3  # That a server and an operator's commands keep, unless told.
 _BESIDE = "-wal", "-shm", ".journal"  # The files that belong to a checkpoint.
@@ -36,7 +37,8 @@ def keep(path: str, most: int, is_database: bool) -> None:
     else:
         _copy(file, target)
     for old in list(kept(path).values())[:-most]:
-        old.unlink()
+        with suppress(PermissionError):  # On Windows, one that is being read goes with the next.
+            old.unlink()
 
 
 def roll_back(path: str, number: int | None) -> tuple[int, Path]:
@@ -55,8 +57,8 @@ def roll_back(path: str, number: int | None) -> tuple[int, Path]:
     for ending in _BESIDE:
         Path(f"{undone}{ending}").unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            os.replace(f"{file}{ending}", f"{undone}{ending}")
-    os.replace(earlier[number], file)
+            move(Path(f"{file}{ending}"), Path(f"{undone}{ending}"))
+    move(earlier[number], file)
     for newer in (other for own, other in earlier.items() if own > number):
         newer.unlink()
     sync_folder(file.parent)

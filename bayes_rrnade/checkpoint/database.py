@@ -81,6 +81,7 @@ class Database:
             self._connection = sqlite3.connect(
                 address, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )
+            self._connection.execute("PRAGMA fullfsync = ON")  # A reader too may fold the log in.
         if snapshot:
             self.select("BEGIN")
 
@@ -112,7 +113,7 @@ class Database:
         """One that is not `durable` reaches the disk with the next that is."""
         with self._reporting("write"), self._connection as connection:
             if not self._has_written:
-                settings = "journal_mode = WAL", "fullfsync = ON", "secure_delete = FAST"
+                settings = "journal_mode = WAL", "secure_delete = FAST"
                 for setting in (*settings, f"journal_size_limit = {16 * _TRANSACTION_BYTES}"):
                     connection.execute(f"PRAGMA {setting}").fetchall()
                 self._has_written = True

@@ -11,7 +11,7 @@ import secrets
 import shutil
 import struct
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ import safetensors
 import safetensors.numpy
 
 from ..errors import CheckpointError
+from . import disk
 from .contents import Checkpoint
 from .migrations import VERSION, migrate
 
@@ -116,16 +117,6 @@ def from_bytes(data: bytes, name: str = "the checkpoint") -> Checkpoint:
         ) from None
 
 
-def sync_folder(path: StrPath) -> None:
-    """Force the names in a folder to disk, where the system can."""
-    if os.name == "posix":
-        folder = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
 @contextmanager
 def replacing(path: StrPath, like: Path | None = None) -> Iterator[Path]:
     """An empty draft that then replaces `path` atomically: whatever goes wrong, the old file stays whole.
@@ -143,14 +134,15 @@ def replacing(path: StrPath, like: Path | None = None) -> Iterator[Path]:
         yield draft
         with open(draft, "r+b") as file:
             for owner in (-1, old.st_uid) if hasattr(os, "chown") else ():
-                with suppress(PermissionError):  # Only root may give a file away.
+                with disk.where_supported():  # Only root may give a file away.
                     os.chown(draft, owner, old.st_gid)
-            draft.chmod(old.st_mode)
-            os.fsync(file.fileno())
+            with disk.where_supported():
+                draft.chmod(old.st_mode)
+            disk.sync(file.fileno())
         for ending in () if target.exists() else ("-wal", "-shm"):  # SQLite would take a deleted file's log.
             Path(f"{target}{ending}").unlink(missing_ok=True)
-        os.replace(draft, target)
-        sync_folder(target.parent)
+        disk.move(draft, target)
+        disk.sync_folder(target.parent)
 
 
 def write(path: StrPath, checkpoint: Checkpoint) -> None:

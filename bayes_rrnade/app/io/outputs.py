@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 
+from ...checkpoint.disk import sync
 from ...errors import CheckpointError, InputError
 from .writer import csv_header, csv_rows, strict_json
 
@@ -95,7 +96,7 @@ class Output:
         if self._file is None or not self._plain_file:
             return None
         with self._reporting():
-            os.fsync(self._file.fileno())
+            sync(self._file.fileno())
             length = self._file.tell()
             mark = {"length": length, "digest": self._digest(length), "columns": self.columns}
         return {"path": os.path.abspath(self.path), "foreign": self._foreign, **mark}
