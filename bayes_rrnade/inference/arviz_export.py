@@ -1,7 +1,7 @@
 """Arrays with named dimensions as the object that ArviZ reads, on 0.23 and on 1.x alike."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Variable = tuple[Sequence[str], np.ndarray]  # the dimensions' names, and the values
+_DRAWS = "chain", "draw"
 
 
 def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, Any] | None = None) -> Any:
@@ -27,8 +28,9 @@ def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, An
     import xarray
 
     datasets = {}
+    taken = {dim for variables in groups.values() for dims, _ in variables.values() for dim in dims}
     for group, variables in groups.items():
-        data = xarray.Dataset(_named(variables), attrs={"inference_library": "bayes_rrnade"})
+        data = xarray.Dataset(_named(variables, taken), attrs={"inference_library": "bayes_rrnade"})
         bare = {str(dim): size for dim, size in data.sizes.items() if dim not in data.coords}
         labels = {dim: (coords or {}).get(dim, np.arange(size)) for dim, size in bare.items()}
         datasets[group] = data.assign_coords(labels)
@@ -36,14 +38,20 @@ def export(groups: Mapping[str, Mapping[str, Variable]], coords: Mapping[str, An
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def _named(variables: Mapping[str, Variable]) -> dict[str, Variable]:
-    """With "." for the "/" of a scope, which xarray's trees and netCDF files take for a path."""
+def _named(variables: Mapping[str, Variable], taken: Collection[str]) -> dict[str, Variable]:
+    """With "." for the "/" of a scope, which xarray's trees and netCDF files take for a path.
+
+    A variable that is called like a dimension, or a plate that is called "chain" or "draw", gets a "_" after
+    its name, in every group alike.
+    """
     named: dict[str, Variable] = {}
     sizes: dict[str, int] = {}
     for name, (dims, values) in variables.items():
-        if (plain := name.replace("/", ".")) in named:
-            raise InputError(f'two sites would both be {plain!r} in ArviZ, where "/" becomes ".": rename one')
-        axes = [dim.replace("/", ".") for dim in dims]
+        plain = name.replace("/", ".") + "_" * (name in taken and tuple(dims) != (name,))
+        if plain in named:
+            raise InputError(f"two variables would both be {plain!r} in ArviZ: rename one")
+        start = len(_DRAWS) * (tuple(dims[:2]) == _DRAWS)
+        axes = [*dims[:start], *(dim.replace("/", ".") + "_" * (dim in _DRAWS) for dim in dims[start:])]
         for axis, size in enumerate(np.shape(values)):
             if sizes.setdefault(axes[axis], size) != size:  # One plate, seen at two sizes.
                 axes[axis] = f"{plain}_{axes[axis]}"
@@ -54,7 +62,7 @@ def _named(variables: Mapping[str, Variable]) -> dict[str, Variable]:
 def as_draws(values: np.ndarray, dims: Sequence[str] = ()) -> Variable:
     """Independent draws (S, ...) in two chains, which ArviZ's summaries ask for; one if S is odd."""
     chains = 2 - len(values) % 2
-    return ("chain", "draw", *dims), values.reshape(chains, len(values) // chains, *values.shape[1:])
+    return (*_DRAWS, *dims), values.reshape(chains, len(values) // chains, *values.shape[1:])
 
 
 def forgetting_group(table: "pd.DataFrame") -> dict[str, Variable]:

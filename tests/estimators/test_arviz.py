@@ -3,9 +3,11 @@
 import arviz as az
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 
 from bayes_rrnade import DensityEstimator, Regressor
+from bayes_rrnade.inference.arviz_export import as_draws, export
 from tests.streams import wander
 
 matplotlib.use("agg")
@@ -49,3 +51,20 @@ def test_single_weights_come_on_request():
     posterior, weights = model.to_arviz(2000, weights=True).posterior, model._machine.state.network.weights
     expected = model._machine.layout.split(weights.precision)["encoder"] ** -0.5
     np.testing.assert_allclose(posterior["weights_encoder"].std(("chain", "draw")), expected, rtol=0.1)
+
+
+@pytest.mark.parametrize("name", ["draw", "chain", "y_row"])
+def test_a_column_may_be_called_like_a_dimension(name):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 2)), columns=[name, "y"])
+    model = DensityEstimator()
+    model.run(frame)
+    found = model.to_arviz(10)
+    assert found["posterior_predictive"][f"{name}_"].shape[:2] == (2, 5)
+    assert found["observed_data"][f"{name}_"].values[-1] == frame[name].iloc[-1]
+
+
+def test_sites_and_plates_may_be_called_like_the_draws():
+    values = np.arange(12.0).reshape(4, 3)
+    found = export({"posterior": {"chain": as_draws(values[:, 0]), "w": as_draws(values, ["draw"])}})
+    assert found["posterior"]["chain_"].values.ravel().tolist() == values[:, 0].tolist()
+    assert dict(found["posterior"]["w"].sizes) == {"chain": 2, "draw": 2, "draw_": 3}
