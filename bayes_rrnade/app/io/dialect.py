@@ -12,15 +12,8 @@ from .notes import quoted
 from .source import Source
 
 PROBE_LINES = 200
-_UNIT = re.compile(r"[\[(].*[\])]|.{0,3}|.*[/°%].*")
-# Longer words that stand under a header: units, how a logger sampled, and the columns' types.
-_UNIT_WORD = re.compile(
-    r"deg(rees?)?[ _]?([cfk]|east|north|true)?|celsius|fahrenheit|kelvin|percent|m?volts?|amps|watts?"
-    r"|mbar|mmhg|met(er|re)s?|inch(es)?|feet|knots|seconds?|minutes?|hours?|unitless|ppmv|avg|smp"
-    r"|[a-z]*y{4}.*|hh:mm.*|[0-9]+[sdn]|.* [a-z]+\^?-[1-3]"
-    r"|string|float(32|64)?|double|int(eger|32|64)?|bool(ean)?|datetime|continuous|discrete",
-    re.IGNORECASE,
-)
+_UNIT = re.compile(r"[\[(].*[\])]|.{1,3}|.*[/°%].*")
+_TIME = re.compile("time|date|when", re.IGNORECASE)
 _LOGGER_MARKS = "TOA5", "TOACI1"  # The first cell of a line about the station, under which is the header.
 
 Row = tuple[int, list[str]]  # a line's index and its cells
@@ -100,12 +93,8 @@ def find_heading(rows: list[Row], source: Source) -> Heading:
     header: Row | None
     if spelling.skip_lines is not None and not spelling.names:
         header, start = rows[0], rows[0][0] + 1
-    elif is_logger:
-        header = rows[1]
-        units = takewhile(lambda row: kind(row[1][0]) in ("", "word"), rows[2:4])
-        start = [header, *units][-1][0] + 1
     else:
-        header, start = _header(rows, table, bool(spelling.names))
+        header, start = _header(rows[is_logger:], table, bool(spelling.names))
     body = [cells for i, cells in rows if i >= start]
     passed = [(i, ", ".join(filter(None, cells))) for i, cells in rows if i < start and (i, cells) != header]
     if passed and not is_logger:
@@ -154,6 +143,7 @@ class _Table:
             del kinds[""]
             if kinds and (usual := kinds.most_common(1)[0][0]) != "word":
                 self.typed[j] = usual
+        self._later = {(j, cell) for row in self.rows if self.fit(row) for j, cell in enumerate(row) if cell}
 
     def fit(self, cells: list[str]) -> float | None:
         """The share of a row's cells that are of their column's kind; None if it has none to judge by."""
@@ -161,84 +151,58 @@ class _Table:
         fits = [found == usual for found, usual in kinds if found]
         return sum(fits) / len(fits) if fits else None
 
-    def is_detail(self, cells: list[str]) -> bool:
-        """Whether a line is a word and one value, such as "Saved, 2024-02-01", in a wider table."""
-        filled = [cell for cell in cells if cell]
-        return len(filled) == 2 < self.filled and kind(filled[0]) == "word"
-
-    def is_units(self, cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        if filled and all(cell[0] in "[(" or not cell.strip("-") for cell in filled):
-            return True
-        return self.is_heading(cells) and all(map(_UNIT.fullmatch, filled))
-
-    def describes(self, cells: list[str], header: list[str]) -> bool:
-        """Whether a line has units or types in words, under a full header that names the time."""
-        if _filled(header) != self.width or self.fit(cells) != 0:
-            return False
-        times = (header[j] for j, usual in self.typed.items() if usual == "time" and j < len(header))
-        is_timed = any(re.search("time|date|when", name, re.IGNORECASE) for name in times)
-        known = any(map(_UNIT_WORD.fullmatch, cells))
-        return is_timed and known and all(_UNIT.fullmatch(c) or _UNIT_WORD.fullmatch(c) for c in cells)
+    def is_row(self, cells: list[str]) -> bool:
+        """A word and one value in a wider table, such as "Rows, 40", is a detail of the export."""
+        is_detail = _filled(cells) == 2 < self.filled and kind(cells[0]) == "word"
+        return len(cells) >= self.width and self.fit(cells) == 1 and not is_detail
 
     def is_heading(self, cells: list[str]) -> bool:
-        """Whether several cells have words, and none has what its column has further down."""
-        seen = any(cell and cell == row[j] for row in self.rows for j, cell in enumerate(cells[: len(row)]))
-        return self.fit(cells) == 0 and _filled(cells) > 1 and not seen
+        """Whether it has different words for numbers and times, and nothing that its column has later."""
+        return self.fit(cells) == 0 and len(set(cells)) > 1 and self._later.isdisjoint(enumerate(cells))
 
 
 def _header(rows: list[Row], table: _Table, has_names: bool) -> tuple[Row | None, int]:
-    """The header, and the index of the line where the rows begin."""
+    """The header, which is the last heading that holds no units, and the index of the first row's line."""
     if not table.typed or _numbered(rows[0][1], table.rows):
         first = next(row for row in rows if len(row[1]) == table.width)
         return (None, first[0]) if has_names and not table.typed else (first, first[0] + 1)
-    header = None
-    for i, cells in _below_details(rows, table):
-        fit = table.fit(cells)
-        if header and _filled(header[1]) > table.width == _filled(cells) and table.is_heading(cells):
-            header = None  # It was a line of details, too wide for the table.
-        if header and table.describes(cells, header[1]):
-            continue
-        if header and table.is_units(cells) and not _is_under_a_title(cells, header[1], table):
-            continue
-        if header and not _outranks(cells, header[1], table):
-            if max(_filled(header[1]), _filled(cells)) < table.filled and (fit or 0) < 1:
-                continue  # more export details
-            return header, i
-        if len(cells) >= table.width and (fit == 1 or (has_names and fit != 0)):
-            return header, i
-        if 2 * _filled(cells) >= table.filled and len(cells) >= min(2, table.width):
+    filled, header = _below_title([row for row in rows if any(row[1])], table), None
+    for i, cells in takewhile(lambda row: not table.is_row(row[1]), filled):
+        if header is None or _is_remark(header[1], cells, table):
+            header = (i, cells) if table.fit(cells) == 0 or not has_names else None
+        elif table.is_heading(cells) and not _are_units(cells, header[1], table):
             header = i, cells
-    return header, rows[-1][0] + 1
+    if header is None or len(header[1]) < min(2, table.width) or 2 * _filled(header[1]) < table.filled:
+        return None, next((i for i, cells in rows if len(cells) >= table.width and table.fit(cells) != 0), 0)
+    under = (i for i, cells in rows if i > header[0] and not (table.is_heading(cells) or _is_rule(cells)))
+    return header, next(under, rows[-1][0] + 1)
 
 
-def _is_under_a_title(cells: list[str], header: list[str], table: _Table) -> bool:
-    """Whether what looks like units is the header, since the line above has too few cells to be."""
-    return _filled(header) + 1 < _filled(cells) >= table.filled or (_filled(header) == 1 < table.filled - 1)
-
-
-def _outranks(cells: list[str], header: list[str], table: _Table) -> bool:
-    """Whether a row is more like the header than the row above it, which is then a title or a comment."""
-    if header[0].startswith("#") and table.fit(cells) == 0:
-        return True
-    if _filled(cells) == _filled(header):
-        return table.is_heading(cells)
-    return _filled(cells) > _filled(header) and (not table.fit(cells) or _filled(header) == 1)
-
-
-def _below_details(rows: list[Row], table: _Table) -> list[Row]:
-    """Leave out a title or export details that a blank line, or their shape, sets apart from a header."""
+def _below_title(rows: list[Row], table: _Table) -> list[Row]:
+    """A blank line above a header ends a title, unless most lines above it are rows."""
     for k in range(min(len(rows), 30) - 1, 0, -1):
-        above, (i, cells) = rows[:k], rows[k]
-        if i > above[-1][0] + 1 and len(cells) == table.width and table.fit(cells) == 0:
-            like_rows = sum(len(c) == table.width and table.fit(c) == 1 for _, c in above)
-            if 2 * like_rows < k:
-                return rows[k:]
-            break
-    short = len(list(takewhile(lambda row: _filled(row[1]) == 1 or table.is_detail(row[1]), rows[:30])))
-    if short < len(rows) and _filled(cells := rows[short][1]) >= table.filled and table.is_heading(cells):
-        return rows[short:] if any(table.fit(c) == 1 for _, c in rows[:short]) else rows
+        if rows[k][0] > rows[k - 1][0] + 1 and len(rows[k][1]) == table.width and table.fit(rows[k][1]) == 0:
+            return rows[k:] if 2 * sum(table.is_row(cells) for _, cells in rows[:k]) <= k else rows
     return rows
+
+
+def _is_remark(cells: list[str], below: list[str], table: _Table) -> bool:
+    return _filled(cells) == 1 < _filled(below) or (cells[0].startswith("#") and table.fit(below) == 0)
+
+
+def _are_units(cells: list[str], above: list[str], table: _Table) -> bool:
+    """Whether a heading says less than a whole header above it, or is mostly short signs."""
+    # The name of pandas' index is blank.
+    if _filled(above) + (not above[0]) != table.width or not set(map(kind, above)) <= {"", "word"}:
+        return False
+    is_timed = any(table.typed.get(j) == "time" and _TIME.search(name) for j, name in enumerate(above))
+    signs = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return is_timed or _filled(cells) < _filled(above) or 2 * signs > sum(map(bool, cells))
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """Whether a line has only dashes, or units in brackets."""
+    return any(cells) and all(re.fullmatch(r"-*|[\[(]\D.*", cell) for cell in cells)
 
 
 def _filled(cells: list[str]) -> int:
