@@ -90,6 +90,7 @@ def seconds(value: Any, name: Any) -> float:
             return years.from_years(np.array([float(value)])).astype(np.int64).item() / 1e6
         if isinstance(value, Real):
             return (_EPOCH + datetime.timedelta(seconds=float(value)) - _EPOCH).total_seconds()
+        value = value.start_time if isinstance(value, pd.Period) else value
         stamp = pd.Timestamp(
             datetime.datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
         )

@@ -29,6 +29,12 @@ _CLOCK = (
 _STAMP = rf"^(?P<date>.*?[0-9].*?)(?:(?:,? +|[T_:]){_CLOCK})?$"
 
 
+def full_year(digits: str) -> str:
+    """Two digits are within 80 years before this one and 20 after, as in Java. To `strptime`, 60 is 2060."""
+    first = date.today().year - 80
+    return str(first + (int(digits) - first) % 100) if len(digits) == 2 else digits
+
+
 @lru_cache(maxsize=4096)
 def day(text: str, order: str) -> date | None:
     """The date in `text`. `order` settles only what the text leaves open.
@@ -39,13 +45,18 @@ def day(text: str, order: str) -> date | None:
     with suppress(ValueError, OverflowError):
         if triple := _TRIPLE.fullmatch(text):
             fields = dict(zip("ymd" if len(triple[1]) == 4 else order, triple.group(1, 3, 4), strict=True))
-            year = datetime.strptime(fields["y"], "%y" if len(fields["y"]) == 2 else "%Y").year
+            year = datetime.strptime(full_year(fields["y"]), "%Y").year
             return date(year, int(fields["m"]), int(fields["d"]))
         if re.fullmatch(r"[12][0-9]{3}([-/]|[0-9]{2})[0-9]{2}", text):
             return parser.isoparse(text.replace("/", "-")).date()
+        if quarter := re.fullmatch(r"([12][0-9]{3})[- ]?Q([1-4])", text):
+            return date(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+        if re.fullmatch(r"[0-9-]{10}/[0-9-]{10}", text):  # An interval, as pandas writes a week.
+            return date.fromisoformat(text[:10])
         if len(text) < 40 and _MONTH.search(text) and ":" not in text:
             found = parser.parse(text, default=datetime(4, 1, 1), yearfirst=order == "ymd", ignoretz=True)
-            return found.date() if found.year != 4 else None
+            year = found.year if str(found.year) in text else int(full_year(f"{found.year % 100:02}"))
+            return found.date().replace(year) if found.year != 4 else None
     return None
 
 

@@ -5,12 +5,12 @@ Its rows come by their files' paths, in which numbers count as numbers.
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError
@@ -21,48 +21,35 @@ from .packing import is_litter
 from .parquet import MARK, read_parquet
 from .source import Source
 
-_NULL = "__HIVE_DEFAULT_PARTITION__"
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
 def read_folder(source: Source) -> Iterator[Block]:
-    source.unit, source.parts = "row", _paths(source)
+    partitions = _partitions(source.path)
+    source.unit, source.parts = "row", [os.path.join(source.path, path) for path in partitions]
     source.position, source.size = 0, sum(map(os.path.getsize, source.parts))
-    yield from _gathered(_blocks(source))
+    yield from _gathered(_blocks(source, partitions.values()))
 
 
-def _paths(source: Source) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+def _partitions(folder: str) -> dict[str, dict[str, Any]]:
+    """Each file's path in the folder, and its partitions' values. They stay text, for 007 is not 7."""
+    import pyarrow.dataset as ds
 
-    found, seen = [], set()
-    for folder, inner, files in os.walk(source.path, onerror=refuse, followlinks=True):
-        if logs := [kind for name, kind in _LOGS.items() if name in inner]:
-            raise InputError(
-                f"{folder} is a {logs[0]} table, whose files hold deleted rows too. Export plain Parquet"
-            )
-        seen.add(os.path.realpath(folder))
-        inner[:] = [name for name in inner if not is_litter(f"{name}/rows")]
-        inner[:] = [name for name in inner if os.path.realpath(os.path.join(folder, name)) not in seen]
-        found += [os.path.join(folder, name) for name in files if not is_litter(name)]
-    others = [path for path in found if not _is_parquet(path, refuse)]
-    if len(others) == len(found):
-        raise InputError(f"{source.path} is a folder without Parquet files; name the files in it")
-    if others:
-        raise InputError(
-            f"{min(others)} is not Parquet, as the other files in {source.path} are; move it out"
-        )
-    return sorted(found, key=lambda path: (list(map(_natural, Path(path).parts)), path))
-
-
-def _is_parquet(path: str, refuse: Callable[[OSError], None]) -> bool:
     try:
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return file.read(4) == MARK
-    except OSError as error:
-        refuse(error)
-    return False
+        files = ds.dataset(os.path.abspath(folder), pa.schema([]), "parquet", ignore_prefixes=[]).files
+        # Of several ways to one file, through links, a partition's own is kept.
+        once = {os.path.realpath(f): f for f in sorted(files, key=lambda f: (f.count("="), -len(f)))}
+        paths = [Path(os.path.relpath(file, folder)).as_posix() for file in once.values()]
+        if log := next((_LOGS[name] for path in paths for name in path.split("/") if name in _LOGS), None):
+            raise InputError(f"{folder} is a {log} table, whose files hold deleted rows too. Export Parquet")
+        paths = sorted((p for p in paths if not is_litter(p)), key=lambda p: [*map(_natural, p.split("/"))])
+        if not paths:
+            raise InputError(f"{folder} is a folder without Parquet files; name the files in it")
+        columns = (unquote(name) for path in paths for name in re.findall("([^/=]+)=[^/]*/", path))
+        hive = ds.HivePartitioning(pa.schema(dict.fromkeys(columns, pa.string())))
+        return {path: ds.get_partition_keys(hive.parse(path)) for path in paths}
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {folder}: {error}") from None
 
 
 def _natural(name: str) -> list[str | float]:
@@ -72,20 +59,19 @@ def _natural(name: str) -> list[str | float]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(re.split("([0-9]+)", name))]
 
 
-def _blocks(source: Source) -> Iterator[Block]:
-    for part, path in enumerate(source.parts):
-        folders = (folder.partition("=") for folder in Path(path).relative_to(source.path).parts[:-1])
-        values = {names.tidy(unquote(name)): unquote(value) for name, sign, value in folders if name and sign}
+def _blocks(source: Source, partitions: Iterable[dict[str, Any]]) -> Iterator[Block]:
+    """File by file, since they may differ in their columns and types."""
+    for part, (path, values) in enumerate(zip(source.parts, partitions, strict=True)):
         file = Source(path, source.spelling, source.notes)
         with file.open() as (_, content):
+            if not content.peek(4).startswith(MARK):
+                raise InputError(f"{path} is not Parquet. Move it out, or name the files to read")
             for block in filter(len, read_parquet(file, content)):
-                cells = dict(block.cells)
-                for name, value in values.items():
-                    if names.find(name, block.cells) is None:
-                        one = typed.declared_numbers(
-                            pa.array([None if value == _NULL else value], pa.string())
-                        )
-                        cells[name] = one.take(np.zeros(len(block), np.int64))
+                cells = block.cells | {
+                    names.tidy(name): typed.declared_numbers(pa.array([value] * len(block), pa.string()))
+                    for name, value in sorted(values.items(), key=lambda pair: path.rfind(f"{pair[0]}="))
+                    if names.find(name, block.cells) is None
+                }
                 yield replace(block, source=source, cells=cells, lines=source.place(part, block.lines))
         source.position += file.size
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ...errors import InputError
@@ -19,11 +20,14 @@ def read_parquet(source: Source, content: Any) -> Iterator[Block]:
     import pyarrow.parquet
 
     source.unit = "row"
+    pa.array(pd.PeriodIndex([], freq="D"))  # From here on, Arrow knows pandas' periods from whole numbers.
     try:
         file = pyarrow.parquet.ParquetFile(content, buffer_size=2**16, pre_buffer=False)
         size, done = max(64, BLOCK_CELLS // max(1, file.metadata.num_columns)), 0
         for batch in file.iter_batches(size, use_threads=False):
-            table = pa.Table.from_batches([batch]).flatten()
+            table = pa.Table.from_batches([batch])
+            while any(map(pa.types.is_struct, table.schema.types)):
+                table = table.flatten()
             columns = [column.combine_chunks() for column in table.columns]
             named = dict(zip(names.header(table.column_names, source.name), columns, strict=True))
             nominal = frozenset(name for name, c in named.items() if pa.types.is_dictionary(c.type))
@@ -39,6 +43,8 @@ def _cells(column: pa.Array) -> pa.Array:
     """Numbers stay numbers. Times are put in ISO 8601, which has one reading and keeps their offsets."""
     if pa.types.is_dictionary(column.type):
         return _cells(column.dictionary_decode())
+    if getattr(column.type, "extension_name", "") == "pandas.period":
+        return _cells(pa.array(column.to_pandas().dt.to_timestamp()))
     if pa.types.is_decimal(column.type):  # Arrow's own cast to float is not always the nearest.
         digits = column.cast(pa.string())
         return typed.pairs(digits, digits)

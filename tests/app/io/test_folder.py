@@ -61,3 +61,9 @@ def test_no_rows_are_passed_over_in_silence(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_all(Stream([tmp_path]))
+
+
+def test_a_link_doubles_no_rows(tmp_path):
+    TABLE.to_parquet(tmp_path, partition_cols=["month"])
+    (tmp_path / "latest").symlink_to(tmp_path / "month=12")
+    assert read_all(Stream([tmp_path]))["month"].tolist() == TABLE["month"].tolist()

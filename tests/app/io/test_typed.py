@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from bayes_rrnade.app.io import sorting
+from bayes_rrnade.estimators import values
 from tests.frames import read_all, workbook
 
 DIGITS, COMMAS = ["5.123", "7.250", "1.001"], ["1,5", "2,25", "3,5"]
@@ -76,3 +77,22 @@ def test_sorting_on_disk_is_stable(opened, tiny_blocks, monkeypatch):
     found = opened("".join(json.dumps({"t": int(t), "a": 0.5}) + "\n" for t in times))
     blocks = sorting.by_time(found.blocks(), lambda block: times[block.lines - 1])
     assert np.array_equal(np.concatenate([b.lines - 1 for b in blocks]), np.argsort(times, kind="stable"))
+
+
+def test_structs_are_flattened_as_json_is(opened):
+    rows = [{"g": {"a": {"b": 1.5, "c": {"d": 2.5}}, "e": 0.5}}, {"g": {"a": None, "e": 3.5}}]
+    expected = {"g.a.b": [1.5, -9], "g.a.c.d": [2.5, -9], "g.e": [0.5, 3.5]}
+    for content in (parquet(g=[row["g"] for row in rows]), "".join(json.dumps(row) + "\n" for row in rows)):
+        assert read_all(opened(content)).fillna(-9).to_dict("list") == expected
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("step", ["min", "h", "D", "W", "M", "Q", "Q-MAR", "Y"])
+def test_a_period_is_the_time_at_which_it_begins(opened, step, index):
+    periods = pd.period_range("2019-01-01", periods=30, freq=step)
+    frame = pd.DataFrame({"when": periods, "a": np.sin(np.arange(30))})
+    found = opened((frame.set_index("when") if index else frame).to_parquet())
+    assert (begun := read_all(found)["when"]).tolist() == periods.to_timestamp().tolist()
+    if step != "Q-MAR":  # As text, it is the calendar's quarter.
+        assert read_all(opened(frame.to_csv(index=False), choices={"time": ("when",)}))["when"].equals(begun)
+    assert values.times(periods.array, "when").tolist() == [p.start_time.timestamp() for p in periods]
