@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError
 from . import java_dates, names, text, typed
-from .block import Block, bad_line, distinct, from_rows, mask
+from .block import Block, distinct, from_rows, mask
 from .notes import quoted
 from .options import MAX_CELLS
 from .source import Runs, Source
@@ -31,6 +31,7 @@ _ATTRIBUTE = re.compile(
 )
 _WEIGHT = re.compile(r"(?<=[\s,}])\{\s*([0-9.eE+-]+)\s*\}$")
 _SPECIAL = re.compile("['\"%{]")
+_NO_WEIGHTS = "Each row counts once: delete the weights, or repeat the rows"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -94,14 +95,14 @@ def _blocks(source: Source, declared: list[_Attribute], runs: Runs) -> Iterator[
             if not line or line.startswith("%"):
                 continue
             cells, weight = _row(line, zeros, percents)
+            if cells and text.identity(weight) != "1":
+                error = InputError(f"{source.at(number)} has the weight {weight}. {_NO_WEIGHTS}")
+                break
             if cells:
                 rows.append(cells)
                 lines.append(number)
-            elif number >= source.unfinished or (error := bad_line(source, number, problem)):
+            elif number >= source.unfinished or (error := source.bad_line(number, problem)):
                 break
-            if text.identity(weight) != "1":
-                message = f"{source.at(number)} has a weight. Weights are not used: each row counts once"
-                source.notes.warn("weights", message)
             if len(rows) * len(columns) >= MAX_CELLS:
                 yield block_of(rows, lines)
                 rows, lines = [], []

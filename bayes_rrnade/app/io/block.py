@@ -71,17 +71,6 @@ def joined(blocks: Sequence[Block]) -> Block:
     return replace(blocks[0], cells=cells, lines=np.concatenate([block.lines for block in blocks]))
 
 
-def bad_line(source: Source, line: int, problem: str) -> InputError | None:
-    """The error for a line that is not a row, or None where the user asked to skip such lines."""
-    if source.strict:
-        return InputError(f"{source.at(line)} {problem}")
-    if not source.spelling.skip_bad_lines:
-        return InputError(f"{source.at(line)} {problem}. Mend it, or give --skip-bad-lines")
-    source.notes.bad_lines += 1
-    source.notes.warn("bad line", f"{source.at(line)} {problem}. Such lines are skipped")
-    return None
-
-
 def as_text(cells: pa.Array) -> pa.Array:
     """Cells as trimmed text, with "" for null."""
     text = pc.utf8_trim_whitespace(typed.strings(cells))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError
-from .block import Block, as_text, bad_line, from_rows, mask
+from .block import Block, as_text, from_rows, mask
 from .dialect import PROBE_LINES, Dialect, find_dialect, shows_a_row
 from .options import MAX_LINE
 from .source import Runs, Source
@@ -141,7 +141,7 @@ def _row_by_row(
             numbers.append(first + start)
         elif not lines[start].startswith("#"):
             problem = f"has {len(cells)} cells where {width} are expected (--separator {dialect.separator!r})"
-            error = None if first + start >= source.unfinished else bad_line(source, first + start, problem)
+            error = None if first + start >= source.unfinished else source.bad_line(first + start, problem)
         if error:
             break
     yield from_rows(source, dialect.heading.names, rows, numbers)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import names, typed
-from .block import Block, bad_line
+from .block import Block
 from .options import MAX_CELLS
 from .source import Runs, Source
 
@@ -36,7 +36,7 @@ def read_jsonl(source: Source, runs: Runs) -> Iterator[Block]:
                 lines.append(number)
                 if number == source.unfinished:
                     source.unfinished = math.inf  # Its brace has closed it.
-            elif number == source.unfinished or (error := bad_line(source, number, _NO_OBJECT)):
+            elif number == source.unfinished or (error := source.bad_line(number, _NO_OBJECT)):
                 break
         width = len(set(chain.from_iterable(rows)))
         names.check_width(width, source.name)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...errors import InputError
 from . import keys, names, times
-from .block import Block, as_text, bad_line, distinct, joined, quiet
+from .block import Block, as_text, distinct, joined, quiet
 from .notes import Notes, listed, quoted
 from .options import MAX_CELLS, Choices
 from .sorting import by_time
@@ -113,7 +113,7 @@ def _metrics(block: Block, name: str, taken: Iterable[str]) -> tuple[list[str], 
             continue
         problem = f"has a metric named like the column {quoted(word)}" if word else f"has no {quoted(name)}"
         for line in block.lines[index == i].tolist():
-            if error := bad_line(block.source, line, problem):
+            if error := block.source.bad_line(line, problem):
                 raise error
     return [spelled for _, spelled in metrics.values()], numbers[index]
 
@@ -130,6 +130,6 @@ def _first_values(
             f"has another {quoted(metrics[column[i]])} for the time of {earlier} "
             "(if they are different streams, give --key)"
         )
-        if error := bad_line(block.source, int(block.lines[i]), problem):
+        if error := block.source.bad_line(int(block.lines[i]), problem):
             raise error
     return firsts[column[firsts] >= 0]

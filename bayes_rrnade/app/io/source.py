@@ -1,5 +1,6 @@
 """Bytes to whole lines of text, from a file or a pipe, packed or not."""
 
+import codecs
 import hashlib
 import io
 import math
@@ -14,10 +15,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 
 from ...errors import InputError
-from . import decoding, packing
+from . import packing
 from .notes import Notes
 from .options import MAX_LINE, Spelling
 
@@ -35,6 +37,9 @@ _FOREIGN = {
     rb"(?s).{257}ustar(\x00| {2}\x00)": "a tar archive: unpack it",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive: unpack it",
 }
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_UNDECODED = "\udc80"  # Stands for bytes that the encoding lacks, until their line is known.
+codecs.register_error(__name__, lambda error: (_UNDECODED, error.end))  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -83,6 +88,16 @@ class Source:
         """The numbers by which `at` knows these rows of one of a folder's files."""
         return part * _PART_ROWS + lines
 
+    def bad_line(self, line: int, problem: str) -> InputError | None:
+        """The error for a line that is not a row, or None where the user asked to skip such lines."""
+        if self.strict:
+            return InputError(f"{self.at(line)} {problem}")
+        if not self.spelling.skip_bad_lines:
+            return InputError(f"{self.at(line)} {problem}. Mend it, or give --skip-bad-lines")
+        self.notes.bad_lines += 1
+        self.notes.warn("bad line", f"{self.at(line)} {problem}. Such lines are skipped")
+        return None
+
     @contextmanager
     def open(self) -> Iterator[tuple[Any, Any]]:
         """The file as it is stored, and its unpacked content."""
@@ -105,13 +120,13 @@ class Source:
             if len(text) > MAX_LINE and not 0 <= text.find("\n") <= MAX_LINE:
                 raise InputError(f"{self.at(line)} is longer than the limit of {MAX_LINE:,} characters")
             if end or not piece:
-                yield line, self._repaired(text[:end], line)
+                yield from self._checked(line, text[:end])
             line, rest = line + text.count("\n"), text[end:]
         if not rest.strip(" \t\0\x1a"):
             return
         if self.growing and not self.packed and not self.live:
-            self.unfinished, rest = line, rest.translate(decoding.WINDOWS)  # It may end inside a character.
-        yield line, self._repaired(rest + "\n", line)
+            self.unfinished, rest = line, rest.removesuffix(_UNDECODED)  # It may end inside a character.
+        yield from self._checked(line, rest + "\n")
 
     def _bytes(self) -> Iterator[bytes]:
         digest = hashlib.sha256()
@@ -125,36 +140,46 @@ class Source:
         self.digest = digest.hexdigest()
 
     def _decoded(self) -> Iterator[str]:
+        """Without NULs and byte-order marks, which files have where they were joined."""
         decoder = None
-        try:
-            for data in _without_blocking(self._bytes()) if self.live else self._bytes():
-                if data and decoder is None:
-                    decoder = self._decoder(data)
-                yield decoder.decode(data) if decoder else ""
-            if decoder:
-                yield decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            raise InputError(f"{self.name} cannot be decoded ({error}); give its --encoding") from None
+        for data in _without_blocking(self._bytes()) if self.live else self._bytes():
+            if data and decoder is None:
+                decode = codecs.getincrementaldecoder(self._encoding(data))(__name__)
+                decoder = io.IncrementalNewlineDecoder(decode, translate=True)
+            yield decoder.decode(data).replace("\0", "").replace("\ufeff", "") if decoder else ""
+        if decoder:
+            yield decoder.decode(b"", final=True)
 
-    def _decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
+    def _encoding(self, start: bytes) -> str:
         for magic, what in _FOREIGN.items():
             if re.match(magic, start):
                 raise InputError(f"{self.name} is {what}")
-        encoding = self.spelling.encoding or decoding.wide_encoding(start)
-        if not encoding and re.search(rb"[\x01-\x08]", start[:1024]):
+        if self.spelling.encoding:
+            return self.spelling.encoding
+        # Left to choose among all, the library takes some UTF-8 for Windows-1252, and either for UTF-16.
+        others = (
+            _WIDE if b"\0" in start[:200] else ["cp1252"] if start.decode(errors="ignore").isascii() else []
+        )
+        found = charset_normalizer.from_bytes(
+            start, threshold=math.inf, cp_isolation=["utf_8", *others]
+        ).best()
+        encoding = found.encoding if found else "utf_8"
+        if re.search("[\x01-\x08]", start[:1024].decode(encoding, "ignore")):
             raise InputError(
                 f"{self.name} is not CSV, JSON Lines, ARFF, Parquet or a workbook: it is not text"
             )
-        return decoding.decoder(encoding)
+        if encoding == "cp1252":
+            self.notes.warn("encoding", f"{self.name} is read as Windows-1252. If wrong, give --encoding")
+        return encoding
 
-    def _repaired(self, text: str, line: int) -> str:
-        """Drop NULs and byte-order marks, and read bytes that are not UTF-8 as Windows-1252."""
-        text = text.replace("\0", "").replace("\ufeff", "")
-        if text.isascii() or not (found := decoding.STRAY.search(text)):
-            return text
-        where = self.at(line + text.count("\n", 0, found.start()))
-        self.notes.warn("encoding", f"{where} is not UTF-8: read as Windows-1252. If wrong, give --encoding")
-        return text.translate(decoding.WINDOWS)
+    def _checked(self, first: int, text: str) -> Runs:
+        lines = text.split("\n") if _UNDECODED in text else []
+        for i in (i for i, line in enumerate(lines) if _UNDECODED in line):
+            if error := self.bad_line(first + i, "cannot be decoded (see --encoding, such as cp1252)"):
+                yield first, "".join(f"{line}\n" for line in lines[:i])
+                raise error
+            lines[i] = ""
+        yield first, "\n".join(lines) if lines else text
 
 
 def _standard_input() -> Any:

@@ -7,6 +7,7 @@ from bayes_rrnade import InputError
 from bayes_rrnade.app.io import arff
 from tests.frames import read_all
 
+YEAR = pd.Timestamp.now().year
 HEAD = "@relation r % a remark\n@attribute x numeric % {cm}\n@attribute\t'the y'\tREAL {2}\n"
 CLASSES = "@attribute c {no, 'a, 5%', \"it's\"} % not {these}\n@DATA % rows\n"
 
@@ -18,8 +19,8 @@ CLASSES = "@attribute c {no, 'a, 5%', \"it's\"} % not {these}\n@DATA % rows\n"
         "1.5,0,no % it's first, of 3\n?,2,'a, 5%'%x\n  % alone\n0,3,'it\\'s' % 'last'\n",
         "1.5\t0\tno\n?\t2\t'a, 5%'\n0\t3\t\"it's\"\t% tabs\n",
         "1.5  0 no\n? , 2  'a, 5%'\n0,\t3 ,\"it's\",\n",
-        "1.5,0,no,{5}\n?,2,'a, 5%', { 0.5 } % light\n0 3 \"it's\" {1}\n",
-        "{0 1.5}\n{0 ?, 1 2, 2 'a, 5%'}, {3}\n{ 1\t3 2 \"it's\" } % sparse\n",
+        "1.5,0,no,{1.0}\n?,2,'a, 5%', { 1 } % whole\n0 3 \"it's\" {1}\n",
+        "{0 1.5}\n{0 ?, 1 2, 2 'a, 5%'}, {1}\n{ 1\t3 2 \"it's\" } % sparse\n",
         "1.5,0,no\n,2,'a, 5%'\n0,3,it's\n",
     ],
     ids=["plain", "comments", "tabs", "spaces", "weights", "sparse", "loose"],
@@ -28,9 +29,13 @@ def test_every_way_to_write_the_rows(opened, rows):
     found = opened(HEAD + CLASSES + rows, choices={"label": "c"})
     expected = {"x": [1.5, -9, 0], "the y": [0, 2, 3], "c": ["no", "a, 5%", "it's"]}
     assert read_all(found).fillna(-9).to_dict("list") == expected
-    assert ["Weights are not used" in w for w in found.notes.warnings] == [True] * (
-        "{5}" in rows or "{3}" in rows
-    )
+    assert found.notes.warnings == []
+
+
+@pytest.mark.parametrize("row", ["1,2,no,{5}", "1 2 no { 0.5 }", "{0 1}, {0}"])
+def test_other_weights_are_refused(opened, row):
+    with pytest.raises(InputError, match="line 7 has the weight"):
+        opened(HEAD + CLASSES + f"1,2,no\n{row}\n")
 
 
 @pytest.mark.parametrize(
@@ -61,6 +66,12 @@ def test_declared_values(opened, declared, cells, expected):
         ("yyyy-DDD", "2024-034", "2024-02-03"),
         ("\"EEE, d MMM yy 'at' h:mm a\"", "'Sat, 3 Feb 24 at 4:05 PM'", "2024-02-03 16:05"),
         ("'yyyy-MM-dd hh:mm:ss.SSS'", "'2024-02-03 16:05:00.250'", "2024-02-03 16:05:00.25"),
+        ("yyyy-MM-dd-HH:mm:ss.S", "2024-02-03-16:05:00.25", "2024-02-03 16:05:00.025"),
+        ("yyyyMMddHHmmssSSS", "20240203160500005", "2024-02-03 16:05:00.005"),
+        ("dd.MM.yy", "03.02.1924", "1924-02-03"),
+        ("dd.MM.y", f"03.02.{(YEAR - 79) % 100:02}", f"{YEAR - 79}-02-03"),
+        ("dd.MM.yy", f"03.02.{(YEAR + 19) % 100:02}", f"{YEAR + 19}-02-03"),
+        ("'d MMM yyyy HH:mmX'", "'3 February 2024 16:05+01'", "2024-02-03 16:05"),
         ("'HH:mm z dd-MM-yyyy'", "'16:05 GMT+01:00 03-02-2024'", "2024-02-03 16:05"),
     ],
 )

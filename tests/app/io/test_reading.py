@@ -111,7 +111,6 @@ SAME = {
     "units and types": HEADER + "yyyy-mm-dd,kilowatt/s,degrees C,\ndatetime,double,double,string\n" + BODY,
     "utf-32": CLEAN.encode("utf-32"),
     "utf-16, high byte first": CLEAN.encode("utf-16-be"),
-    "windows after utf-8": (HEADER + "".join(ROWS[:25])).encode() + "".join(ROWS[25:]).encode("cp1252"),
 }
 
 
@@ -155,6 +154,8 @@ def test_a_file_without_a_header_loses_no_row(opened):
             "a,b\n1,2\n#N/A N/A,3\n# 5,4\n6,7\n8,9\n3,1\n2,1\n7,1\n9,1\n",
             {"a": [1, np.nan, np.nan, 6, 8, 3, 2, 7, 9], "b": [2, 3, 4, 7, 9, 1, 1, 1, 1]},
         ),
+        ("Report\n\nv\n1.5\n2.5\n", {"v": [1.5, 2.5]}),
+        ("Oil,\nx,y\n1.5,2\n3.5,4\n", {"x": [1.5, 3.5], "y": [2, 4]}),
         ("0,1\n1.5,2\n3.5,4\n", {"0": [1.5, 3.5], "1": [2, 4]}),
         ("a,b\nERR,2\n3,4\n5,7\n6,9\n", {"a": [np.nan, 3, 5, 6], "b": [2, 4, 7, 9]}),
         ('a,b\n"$1,200.50",(3)\n$7.00,45%\n', {"a": [1200.5, 7], "b": [-3, 45]}),
@@ -339,3 +340,10 @@ def test_the_number_of_rows_is_estimated_early(opened, tiny_blocks):
     content = "a,b\n" + "1.5,2.5\n" * 5000
     assert opened(content).expected_rows == pytest.approx(5000, rel=0.3)
     assert opened(content, rows=50).expected_rows == 50
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%y", "%d-%b-%y", "%b %d, %y"])
+def test_years_of_two_digits_reach_far_into_the_past(opened, pattern):
+    times = pd.date_range(f"{pd.Timestamp.now().year - 79}", periods=95, freq="YE")
+    content = pd.DataFrame({"day": times, "v": np.sin(range(95))}).to_csv(index=False, date_format=pattern)
+    assert read_all(opened(content, dates="dmy"))["day"].tolist() == times.tolist()
