@@ -21,6 +21,7 @@ from .packing import is_litter
 from .parquet import MARK, read_parquet
 from .source import Source
 
+_ADVICE = "Move it out, or name the files to read"
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
 
 
@@ -65,7 +66,7 @@ def _blocks(source: Source, partitions: Iterable[dict[str, Any]]) -> Iterator[Bl
         file = Source(path, source.spelling, source.notes)
         with file.open() as (_, content):
             if not content.peek(4).startswith(MARK):
-                raise InputError(f"{path} is not Parquet. Move it out, or name the files to read")
+                raise InputError(f"{source.path} is a folder, in which {path} is not Parquet. {_ADVICE}")
             for block in filter(len, read_parquet(file, content)):
                 cells = block.cells | {
                     names.tidy(name): typed.declared_numbers(pa.array([value] * len(block), pa.string()))
