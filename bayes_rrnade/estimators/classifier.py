@@ -161,7 +161,7 @@ class Classifier(Supervised):
             codes = batch.rows[:, ClassMachine.label_at]
             rows = start + np.flatnonzero(codes[start:stop] >= len(self._codes))
             observed = batch._replace(todo=batch.todo & ~stages.LABEL)
-            for first in rows[np.unique(codes[rows], return_index=True)[1]].tolist():
+            for first in pd.Series(rows).groupby(codes[rows]).first().tolist():
                 super()._play(run, batch, out, start, first)
                 super()._play(run, observed, out, first, first + 1)
                 self._learn_first_of_class(batch.classes[int(codes[first])], run)

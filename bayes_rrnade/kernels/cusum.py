@@ -18,7 +18,7 @@ import numpy as np
 from .runtime.jit import inline, kernel
 from .runtime.numerics import clamp, probit, uniform
 from .runtime.records import Array3, Ints, Matrix
-from .runtime.simd import LANES, if_less, load, splat, total, zeros
+from .runtime.simd import LANES, count_less, if_equal, load, maximum, pack, put, take, zeros
 
 DIRECTIONS = ("up", "down", "wider", "narrower")  # The last axis of `Detector.sums`.
 UP, DOWN, WIDER, NARROWER, _TESTS = range(5)
@@ -74,8 +74,8 @@ def _strongest(sums: np.ndarray) -> tuple[float, int]:
 @inline
 def _evidence(d: Detector, j: int, kind: int) -> float:
     """The largest sum on column j's `OWN` or `GIVEN` residual."""
-    evidence, _ = _strongest(d.sums[j, kind])
-    return evidence
+    sums = d.sums[j, kind]
+    return max(max(sums[UP], sums[DOWN]), max(sums[WIDER], sums[NARROWER]))
 
 
 @kernel
@@ -85,19 +85,30 @@ def calm(d: Detector, j: int) -> bool:
 
 
 @kernel
-def _normal_score(recent: np.ndarray, held: int, residual: float, u: float) -> float:
-    """g = Φ⁻¹(rank/(n + 1)) among the first n of `recent`, n being `held` rounded down to whole vectors.
+def _quantile(recent: np.ndarray, held: int, residual: float, u: float) -> float:
+    """rank/(n + 1) among the first n of `recent`, n being `held` rounded down to whole vectors.
 
-    The uniform `u` spreads the rank over ties, so that g is standard normal, but for its clipping, whatever
-    the residuals' distribution.
+    The uniform `u` spreads the rank over ties, so that it is uniform whatever the residuals' distribution.
     """
-    less, more, held = splat(0.0), splat(0.0), held - held % LANES
+    below, above, held = 0, 0, held - held % LANES
     for v in range(0, held, LANES):
-        less += if_less(load(recent, v), residual, 1.0, 0.0)
-        more += if_less(residual, load(recent, v), 1.0, 0.0)
-    below, above = total(less), total(more)
-    rank = below + u * (held - above - below + 1)
-    return clamp(probit(rank / (held + 1)), _MOST_SCORE)
+        below += count_less(load(recent, v), residual)
+        above += count_less(residual, load(recent, v))
+    return (below + u * (held - above - below + 1)) / (held + 1)
+
+
+@inline
+def _add_evidence(d: Detector, j: int, kind: int, row: int, quantile: float) -> None:
+    """In lanes, since no branch on the sums could be foreseen."""
+    g, sums, began = clamp(probit(quantile), _MOST_SCORE), d.sums[j, kind], d.began[j, kind]
+    ratios = pack(
+        _SHIFT * g - _SHIFT_COST,
+        -_SHIFT * g - _SHIFT_COST,
+        _WIDER_GAIN * g * g - _WIDER_COST,
+        max(_NARROWER_GAIN - _NARROWER_COST * g * g, _NARROWER_FLOOR),
+    )
+    put(if_equal(take(sums, 0), 0.0, float(row), take(began, 0)), began, 0)
+    put(maximum(take(sums, 0) + ratios, 0.0), sums, 0)
 
 
 @kernel
@@ -110,23 +121,17 @@ def watch(d: Detector, j: int, row: int, own: float, given: float, random: int) 
     an S passes the threshold plus log(columns), which allows for testing them all. While a change is
     suspected, residuals do not join those that are ranked among.
     """
-    held = d.seen[j] - _SETTLE
-    for kind in range(0 if held < _LEAST else 1 if math.isnan(given) else 2):
-        residual = given if kind == GIVEN else own
-        g = _normal_score(d.recent[j, kind], min(held, _RECENT), residual, uniform(random, _TIE_DRAW))
-        ratios = (
-            _SHIFT * g - _SHIFT_COST,
-            -_SHIFT * g - _SHIFT_COST,
-            _WIDER_GAIN * g * g - _WIDER_COST,
-            max(_NARROWER_GAIN - _NARROWER_COST * g * g, _NARROWER_FLOOR),
+    held, u = d.seen[j] - _SETTLE, uniform(random, _TIE_DRAW)
+    if held >= _LEAST:
+        quantile = _quantile(d.recent[j, OWN], min(held, _RECENT), own, u)
+        if not math.isnan(given):  # Between the two steps for `own`, so that the processor overlaps them.
+            _add_evidence(d, j, GIVEN, row, _quantile(d.recent[j, GIVEN], min(held, _RECENT), given, u))
+        _add_evidence(d, j, OWN, row, quantile)
+        evidence = (
+            max(_evidence(d, j, OWN), 0.0 if math.isnan(given) else _evidence(d, j, GIVEN)) - _THRESHOLD
         )
-        for k in range(_TESTS):
-            if d.sums[j, kind, k] == 0:
-                d.began[j, kind, k] = row
-            d.sums[j, kind, k] = max(d.sums[j, kind, k] + ratios[k], 0.0)
-            evidence = d.sums[j, kind, k] - _THRESHOLD
-            if evidence > 0 and not d.due[0] and evidence > math.log(len(d.seen)):
-                d.due[0] = row + _CONFIRM
+        if evidence > 0 and not d.due[0] and evidence > math.log(len(d.seen)):
+            d.due[0] = row + _CONFIRM
     if calm(d, j):
         if held >= 0:
             d.recent[j, OWN, held % _RECENT], d.recent[j, GIVEN, held % _RECENT] = own, given

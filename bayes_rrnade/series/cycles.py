@@ -16,7 +16,7 @@ import numpy as np
 from ..kernels.runtime.jit import entry, inline, kernel
 from ..kernels.runtime.numerics import clamp, fill
 from ..kernels.runtime.records import Matrix
-from ..kernels.runtime.simd import LANES, absolute, clip, load, splat, store, total
+from ..kernels.runtime.simd import LANES, absolute, clip, load, padded, splat, store, total, zeros
 
 LEAST_TURNS = 3.2  # That a series must hold of a cycle.
 _LEAST_NATS = 7.0  # Of evidence.
@@ -42,7 +42,7 @@ class Cycle(NamedTuple):
 
 def new_scratch(rows: int) -> Matrix:
     """For series of up to so many rows."""
-    return np.zeros((5, rows + 2 * LANES))
+    return zeros(5, padded(rows) + 2 * LANES)
 
 
 @inline
@@ -79,9 +79,14 @@ def _peak(x: np.ndarray, near: float, reach: int) -> tuple[float, float]:
 
 
 @kernel
-def _follow(x: np.ndarray, lag: int, span: int) -> tuple[float, float]:
-    """The period near `lag`, from its peaks after 1, 2, 4, ... turns; and their rise over the troughs."""
+def _follow(x: np.ndarray, lag: int, span: int, least: float) -> tuple[float, float]:
+    """The period near `lag`, from its peaks after 1, 2, 4, ... turns; and their rise over the troughs.
+
+    A first peak under `least` is not followed.
+    """
     (period, r), turns = _peak(x, lag, span), 1
+    if r < least:
+        return period, 0.0
     trough = max(min(_correlation(x, int(1.25 * period + 0.5)), _correlation(x, int(1.5 * period + 0.5))), 0)
     while turns == 1 or (turns < _MOST_TURNS and 3 * turns * period < len(x) and r > trough):
         far, height = _peak(x, 2 * turns * period, span)
@@ -101,12 +106,13 @@ def _autocovariance(x: np.ndarray, stride: int, lags: int, scratch: Matrix) -> N
     sampled, products, n = scratch[_SAMPLED], scratch[_PRODUCTS], len(x) // stride
     for t in range(n):
         sampled[t] = x[t * stride]
-    fill(sampled[n : n + LANES], 0.0)
+    fill(sampled[n : n + 2 * LANES], 0.0)
     fill(products[: lags + LANES], 0.0)
-    for t in range(n):
-        value = sampled[t]
-        for lag in range(0, min(lags, n - t) if value else 0, LANES):
-            store(load(products, lag) + value * load(sampled, t + lag), products, lag)
+    for t in range(0, n, 4):
+        a, b, c, d = sampled[t], sampled[t + 1], sampled[t + 2], sampled[t + 3]
+        for lag in range(0, min(lags, n - t) if a or b or c or d else 0, LANES):
+            part = load(products, lag) + a * load(sampled, t + lag) + b * load(sampled, t + lag + 1)
+            store(part + c * load(sampled, t + lag + 2) + d * load(sampled, t + lag + 3), products, lag)
 
 
 @inline
@@ -146,11 +152,13 @@ def _search(x: np.ndarray, span: int, stride: int, most_lags: int, longest: int,
     lag = _fundamental(products, first)
     if not lag:
         return Cycle(0.0, 0.0)
-    (period, r), fourth = _follow(x, lag * stride, span), 0.0
-    for value in scratch[_SAMPLED, : len(x) // stride]:
-        fourth += (value * value / products[0]) ** 2
-    pairs = min(len(x) / stride, 3 / fourth) * (1 - period / len(x)) / dependence
-    return Cycle(period, -pairs / 2 * math.log(1 - r * r))
+    fourth = splat(0.0)
+    for t in range(0, len(x) // stride, LANES):
+        share = load(scratch, _SAMPLED, t) * load(scratch, _SAMPLED, t) / products[0]
+        fourth += share * share
+    pairs = min(len(x) / stride, 3 / total(fourth)) / dependence
+    period, r = _follow(x, lag * stride, span, math.sqrt(1 - math.exp(-2 * _LEAST_NATS / pairs)))
+    return Cycle(period, -pairs * (1 - period / len(x)) / 2 * math.log(1 - r * r))
 
 
 @kernel

@@ -163,13 +163,14 @@ def predict(lin: Linear, j: int, x: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
 
     Forward substitution solves Lₓ·u = x. The mean is then lᵀu, and the leverage Σ u²/D.
     """
-    factor, solved, p, leverage = lin.factor[j], lin.vectors[0], lin.size[j], splat(0.0)
+    factor, solved, p = lin.factor[j], lin.vectors[0], lin.size[j]
+    mean = leverage = splat(0.0)
     for a in range(p % ABREAST):
         u = splat(x[a])
         for b in range(a):
             u -= load(factor, a, b) * load(solved, b)
         store(u, solved, a)
-        leverage += u * u / load(factor, a, a)
+        mean, leverage = mean + load(factor, p, a) * u, leverage + u * u / load(factor, a, a)
     for a in range(p % ABREAST, p, ABREAST):
         u0, u1, u2, u3 = splat(x[a]), splat(x[a + 1]), splat(x[a + 2]), splat(x[a + 3])
         for b in range(a):
@@ -183,9 +184,8 @@ def predict(lin: Linear, j: int, x: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
         _keep_band(solved, a, u0, u1, u2, u3)
         leverage += u0 * u0 / load(factor, a, a) + u1 * u1 / load(factor, a + 1, a + 1)
         leverage += u2 * u2 / load(factor, a + 2, a + 2) + u3 * u3 / load(factor, a + 3, a + 3)
-    mean = splat(0.0)
-    for a in range(p):
-        mean += load(factor, p, a) * load(solved, a)
+        mean = mean + load(factor, p, a) * u0 + load(factor, p, a + 1) * u1
+        mean = mean + load(factor, p, a + 2) * u2 + load(factor, p, a + 3) * u3
     return mean, noise_variance(lin, j), leverage
 
 

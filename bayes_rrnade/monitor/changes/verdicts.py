@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.runtime.jit import inline, kernel
+from ...kernels.runtime.simd import LANES, put, sqrt, take
 from ..events import LEVEL, SPREAD, TREND
 from .splits import BEND, STEP, best_split, fit, rise
 from .windows import POINTS, deviation, mean, mean_move
@@ -93,14 +94,17 @@ def of_spread(y: np.ndarray, clipped: np.ndarray, d: Demands, u: Tuning, spare: 
 
     The noise's persistence and centre come from the `clipped` values. Overwrites both.
     """
-    n, centre, product = len(y), mean(clipped), 0.0
-    for t in range(1, n):
-        product += (clipped[t] - centre) * (clipped[t - 1] - centre)
-    phi = product / (n * deviation(clipped) ** 2 + _NOISELESS**2)
+    n, centre = len(y), mean(clipped)
+    for t in range(n - 1):
+        spare[t] = (clipped[t + 1] - centre) * (clipped[t] - centre)
+    phi = (n - 1) * mean(spare[: n - 1]) / (n * deviation(clipped) ** 2 + _NOISELESS**2)
     drift, roots = mean(clipped[1:]) - phi * mean(clipped[: n - 1]), clipped
-    for t in range(n - 1, -1, -1):
-        y[t] = abs(y[t] - phi * y[t - 1] - drift) if t else y[1]
-        roots[t] = math.sqrt(y[t] + _NOISELESS)
+    for t in range(n - 1):
+        spare[t + 1] = abs(y[t + 1] - phi * y[t] - drift)
+    spare[0] = spare[1]
+    for t in range(0, n, LANES):
+        put(take(spare, t), y, t)
+        put(sqrt(take(spare[:n], t) + _NOISELESS), roots, t)
     most = mean(roots) + u.outlier * deviation(roots)
     for t in range(n):
         roots[t] = min(roots[t], most)

@@ -7,6 +7,18 @@ import numpy as np
 from ...kernels.features.history import History
 from ...kernels.runtime.jit import inline, kernel
 from ...kernels.runtime.numerics import clamp, fill
+from ...kernels.runtime.simd import (
+    LANES,
+    absolute,
+    if_less,
+    largest,
+    maximum,
+    minimum,
+    places,
+    splat,
+    take,
+    total,
+)
 
 POINTS = 256  # In a window. More would find smaller changes, where a line is a worse fit.
 _ROUNDING = 1e-11  # Of the values' size. A window that varies by less is constant.
@@ -41,18 +53,19 @@ def gather(ring: np.ndarray, place: int, first: int, last: int, y: np.ndarray, l
 
 @kernel
 def mean(y: np.ndarray) -> float:
-    mass = 0.0
-    for value in y:
-        mass += value
-    return mass / len(y)
+    mass = splat(0.0)
+    for t in range(0, len(y), LANES):
+        mass += take(y, t)
+    return total(mass) / len(y)
 
 
 @kernel
 def deviation(y: np.ndarray) -> float:
-    centre, squares = mean(y), 0.0
-    for value in y:
-        squares += (value - centre) ** 2
-    return math.sqrt(squares / len(y))
+    centre, squares = mean(y), splat(0.0)
+    for t in range(0, len(y), LANES):
+        apart = if_less(places(t), len(y), take(y, t) - centre, 0.0)
+        squares += apart * apart
+    return math.sqrt(total(squares) / len(y))
 
 
 @kernel
@@ -69,10 +82,10 @@ def is_level(y: np.ndarray, nats: float) -> bool:
 @kernel
 def mean_move(y: np.ndarray, most: float) -> float:
     """The mean of |yₜ - yₜ₋₁|, each counted up to `most`."""
-    mass = 0.0
-    for t in range(1, len(y)):
-        mass += min(abs(y[t] - y[t - 1]), most)
-    return mass / (len(y) - 1)
+    mass, earlier = splat(0.0), y[: len(y) - 1]
+    for t in range(0, len(earlier), LANES):
+        mass += minimum(absolute(take(y, t + 1) - take(earlier, t)), most)
+    return total(mass) / len(earlier)
 
 
 @kernel
@@ -81,9 +94,10 @@ def standardise(y: np.ndarray) -> tuple[float, float]:
 
     The unit of a constant window is 0.
     """
-    centre, unit = _middle_of_five(y, len(y) // 2), 0.0
-    for value in y:
-        unit = max(unit, abs(value - centre))
+    centre, furthest = _middle_of_five(y, len(y) // 2), splat(0.0)
+    for t in range(0, len(y), LANES):
+        furthest = maximum(furthest, if_less(places(t), len(y), absolute(take(y, t) - centre), 0.0))
+    unit = largest(furthest)
     if not _ROUNDING * abs(centre) < unit < np.inf:
         return centre, 0.0
     for t in range(len(y)):
@@ -136,9 +150,12 @@ def _middle_of_five(y: np.ndarray, t: int) -> float:
 def clip_outliers(y: np.ndarray, moves: float, clipped: np.ndarray) -> None:
     """Hampel's filter, which keeps steps: each value stays within so many mean moves of a running median."""
     reach = moves * mean_move(y, moves * mean_move(y, np.inf))
+    for t in range(len(y) - 4):
+        clipped[t + 2] = _middle_of_five(y, t + 2)
+    clipped[0] = clipped[1] = clipped[2]
+    clipped[len(y) - 1] = clipped[len(y) - 2] = clipped[len(y) - 3]
     for t in range(len(y)):
-        middle = _middle_of_five(y, min(max(t, 2), len(y) - 3))
-        clipped[t] = middle + clamp(y[t] - middle, reach)
+        clipped[t] += clamp(y[t] - clipped[t], reach)
 
 
 @kernel

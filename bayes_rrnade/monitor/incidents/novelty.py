@@ -82,10 +82,10 @@ def add(v: Novelty, t: Tuning, e: Excursions, j: int, span: float) -> None:
     v.smoothed[j] += (value - v.smoothed[j]) / 2
     v.work[KEPT] += jump * jump * is_wanted(e, j, span * jump * jump_scale)
     v.work[KEPT + 1] += 1
-    past, latest, inverse = v.past[j], v.smoothed[j], 1 / scale
+    past, sums, latest, inverse = v.past[j], v.work, v.smoothed[j], 1 / scale
     for at in range(0, KEPT if is_wanted(e, j, span * z * scale) else 0, LANES):
         apart = (load(past, at) - latest) * inverse
-        store(load(v.work, at) + minimum(apart * apart, splat(_MOST_Z**2)), v.work, at)
+        store(load(sums, at) + minimum(apart * apart, splat(_MOST_Z**2)), sums, at)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...kernels.density.scored import ScoredRows
 from ...kernels.runtime.records import Ints, Matrix, Vector
+from ...kernels.runtime.simd import zeros
 from ..events import Finding
 from . import excursions, grouping, normal, novelty, precedents, profiles
 from .excursions import Excursions
@@ -33,7 +34,7 @@ def _zeroed(record: Any, shape: tuple[int, ...], **own: Any) -> Any:
         fields[name] = own.get(name, shape)
         if type(fields[name]) is tuple:
             dtype, axes = hint.__metadata__
-            fields[name] = np.zeros(fields[name][:axes], dtype)
+            fields[name] = zeros(*fields[name][:axes], dtype=np.dtype(dtype).type)
     return record(**fields)
 
 
