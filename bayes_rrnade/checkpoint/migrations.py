@@ -53,7 +53,7 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     if is_job(saved.extra):
         saved = jobs2.in_format_3(saved)
     if saved.kind in ESTIMATORS:
-        return with_monitor_apart(_with_periods(saved))
+        return with_monitor_apart(_with_periods(_with_mixtures_apart(saved)))
     if "history.rows" not in saved.arrays:
         return saved
     facts, old = dict(saved.facts), saved.arrays
@@ -78,6 +78,16 @@ def _from_2(saved: Checkpoint) -> Checkpoint:
     if "derived" in facts:
         facts["derived"] = facts["derived"] | {"batch": facts["derived"]["batch"]["programs"][0]}
     return saved._replace(facts=facts, arrays=arrays)
+
+
+def _with_mixtures_apart(saved: Checkpoint) -> Checkpoint:
+    """Up to format 2, the latest predictions' mixtures followed five other numbers in one array."""
+    if "recent" not in saved.arrays:
+        return saved
+    recent, mixture = np.dsplit(saved.arrays["recent"], [5])
+    return saved._replace(
+        arrays={**saved.arrays, "recent": recent, "recent_mixture": mixture.astype(np.float32)}
+    )
 
 
 def _with_periods(saved: Checkpoint) -> Checkpoint:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inference.arviz_export import as_draws
 from ..kernels.density import linear
-from ..kernels.density.state import RECENT_MIXTURE, RECENT_ROW
+from ..kernels.density.state import RECENT_FIELDS, RECENT_ROW
 from ..kernels.features import signals
 from .density import DensityMachine
 from .machine import Machine
@@ -89,11 +89,12 @@ def recent_draws(
     given the earlier columns of its row.
     """
     outcomes = machine.outcomes()._replace(fence=machine.bounds())  # The fence is of one row only.
-    for j, lines in enumerate(machine.state.recent.transpose(1, 0, 2)):
+    recent = np.dstack([machine.state.recent, machine.state.recent_mixture])
+    for j, lines in enumerate(recent.transpose(1, 0, 2)):
         lines = lines[np.argsort(lines[:, RECENT_ROW])]
         lines = lines[lines[:, RECENT_ROW] > 0]
-        row, value, location, scale, plain = lines[:, :RECENT_MIXTURE].T
-        weights, means, spreads = np.split(lines[:, RECENT_MIXTURE:], 3, axis=1)
+        row, value, location, scale, plain = lines[:, :RECENT_FIELDS].T
+        weights, means, spreads = np.split(lines[:, RECENT_FIELDS:], 3, axis=1)
         normal, u, v = rng.standard_normal((draws, len(row))), *rng.random((2, draws, len(row)))
         chosen = np.arange(len(row)), (u[..., None] > weights.cumsum(axis=1)[:, :-1]).sum(axis=-1)
         z = means[chosen] + spreads[chosen] * normal

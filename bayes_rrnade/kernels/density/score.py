@@ -17,7 +17,6 @@ from .state import (
     OBSERVED,
     RECENT,
     RECENT_LOCATION,
-    RECENT_MIXTURE,
     RECENT_PLAIN,
     RECENT_ROW,
     RECENT_SCALE,
@@ -33,13 +32,14 @@ _VALUE, _KEPT, _LAST, _CUT = range(4)  # The points that are whitened together, 
 def _note_recent(s: Density, j: int, value: float) -> None:
     """Keep the value and its conditional in the ring `Density.recent`, for predictive checks."""
     t, row = s.work.trail, s.context.when[WHEN_ROW]
-    line, m = s.recent[int(row) % RECENT, j], s.context.predictive.mixture.shape[2]
+    at, m = int(row) % RECENT, s.context.predictive.mixture.shape[2]
+    line, mixture = s.recent[at, j], s.recent_mixture[at, j]
     line[RECENT_ROW], line[RECENT_VALUE] = row + 1, value  # From 1, so that 0 marks an unused line.
     line[RECENT_LOCATION], line[RECENT_SCALE] = t.status[trail.LOCATION], t.status[trail.SCALE]
     line[RECENT_PLAIN] = s.context.predictive.plain[j]
     for c in range(m):
         for part in range(PARTS):
-            line[RECENT_MIXTURE + part * m + c] = t.parts[part, c]
+            mixture[part * m + c] = t.parts[part, c]
 
 
 @kernel

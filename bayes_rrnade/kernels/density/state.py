@@ -12,7 +12,7 @@ from ..features.wander import Wander
 from ..forgetting import Forgetting
 from ..network.rivals import Rivals
 from ..network.state import Example, Network
-from ..runtime.records import Array3, Ints, Ints2, Matrix, Vector
+from ..runtime.records import Array3, Ints, Ints2, Matrix, Singles3, Vector
 from .counts import Counts
 from .effects import Effects
 from .linear import Linear
@@ -26,8 +26,8 @@ RECENT = 64  # Rows whose predictions are kept for predictive checks. Each adds 
 LOG_DENSITY, OBSERVED, ROW_SCORE, INCIDENT_SCORE, COLUMNS = range(5)
 SURPRISE, MEDIAN, LOWER, UPPER, PIT, ERROR = range(6)
 PER_COLUMN = 6
-# A line of `Density.recent`: these five, then the mixture's weights, means and standard deviations.
-RECENT_ROW, RECENT_VALUE, RECENT_LOCATION, RECENT_SCALE, RECENT_PLAIN, RECENT_MIXTURE = range(6)
+# A line of `Density.recent`.
+RECENT_ROW, RECENT_VALUE, RECENT_LOCATION, RECENT_SCALE, RECENT_PLAIN, RECENT_FIELDS = range(6)
 # Entries of `Density.traces`: a quick and a slow mean of |z| less its usual size; P(plain) - ½; the variance
 # of a last value that was filled in; and the number of cycles in use.
 FAST_SIZE, SLOW_SIZE, PLAIN, STALE, CYCLES = range(5)
@@ -89,7 +89,8 @@ class Density(NamedTuple):
     residual: Vector  # [columns] The last z.
     traces: Matrix  # [columns, 5] Running summaries, named above.
     stretch: Vector  # [columns] What is added to the log scales of a mixture that has covered too little.
-    recent: Array3  # [RECENT, columns, 5 + 3m] Row, value, location, scale, plain, and the mixture.
+    recent: Array3  # [RECENT, columns, 5] Row, value, location, scale and plain.
+    recent_mixture: Singles3  # [RECENT, columns, 3m] Its weights, means and standard deviations, in scales.
     scaler: Scaler
     extent: Extent
     totals: Totals
