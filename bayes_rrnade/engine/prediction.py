@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+import scipy  # It loads `special` when that is first used.
 
 from ..kernels.density import marginals
 from ..kernels.density.predictive import LOG_SCALE, LOGIT, MEAN, PARENTS, TINY, Predictive, new_chain
@@ -79,7 +79,7 @@ class Prediction:
         noiseⱼ = its own·(plain + (1 - plain)·Var[z]) + Σᵢ slopeᵢ²·noiseᵢ        i over the parents
         """
         p = self._predictive
-        weights, means = softmax(p.mixture[:, LOGIT], axis=1), p.mixture[:, MEAN]
+        weights, means = scipy.special.softmax(p.mixture[:, LOGIT], axis=1), p.mixture[:, MEAN]
         spread = np.exp(2 * np.clip(p.mixture[:, LOG_SCALE], -LOG_SCALE_LIMIT, LOG_SCALE_LIMIT))
         within = (weights * (spread + (means - (weights * means).sum(axis=1, keepdims=True)) ** 2)).sum(
             axis=1

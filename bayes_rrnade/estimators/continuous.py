@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..engine import forecasts, stages
+from ..engine import stages
 from ..engine.density import DensityOutputs
 from ..engine.machine import TIME
 from ..engine.plan import MODELLED
@@ -78,6 +78,8 @@ class Continuous(Estimator):
             paths: The number of draws.
             seed: The same seed gives the same draws.
         """
+        from ..engine import forecasts  # Only here, since it takes as long to import as all the rest.
+
         machine, horizon, paths = self._machine, whole(horizon, "horizon", 1), whole(paths, "paths", 1)
         seed = whole(seed, "seed", 0)
         if horizon * paths * (len(machine.plan.slots) + machine.tail) > _MOST_DRAWS:

@@ -1,5 +1,7 @@
 """The `bayes-rrnade` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -67,6 +69,9 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # Searching the imported libraries for garbage, as they load and at exit, is a quarter of a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the help has a ρ, which a Windows pipe cannot take
         sys.stdout.reconfigure(errors="backslashreplace")
     status = invoke(sys.argv[1:])

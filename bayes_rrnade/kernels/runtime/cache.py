@@ -24,6 +24,7 @@ import llvmlite
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from . import sources
 
@@ -96,7 +97,7 @@ class EntryCache(caching.NullCache):
 
     def load_overload(self, signature: str, context: Any) -> Any:
         """numba's result of compiling the entry, or None if it has to compile."""
-        context.refresh()  # Registers the symbols that loaded code links to.
+        rtsys.initialize(context)  # The symbols that loaded code links to. The compiler itself is not needed.
         path = self._path(signature, context)
         if path and (payload := _read(path)):
             try:
