@@ -50,8 +50,8 @@ class Converter:
     datetime64 column for the time (see `wall_clock`).
     """
 
-    def __init__(self, plan: Roster, timing: Timing | None = None) -> None:
-        self.plan, self._timing = plan, timing or Timing(plan)
+    def __init__(self, plan: Roster) -> None:
+        self.plan, self._timing = plan, Timing(plan)
         self._renamer, self._numbers = Renamer(plan.key_parts), QuantityReader()
         self._source: Source | None = None
 
@@ -63,7 +63,7 @@ class Converter:
 
     def table(self, block: Block) -> Table:
         """A block's cells as values, by the plan."""
-        plan = self.plan
+        plan, label = self.plan, self.plan.choices.label
         block = self.renamed(block)
         if block.source is not self._source:
             self._check_columns(block)
@@ -73,16 +73,13 @@ class Converter:
         values = self._numbers.read(block, {name: plan.columns[name] for name in plan.having(*NUMBER_ROLES)})
         plan.decimal = block.source.spelling.decimal or self._numbers.marks.usual
         for name in plan.having(*TEXT_ROLES):
-            values[name] = text.read_text(
-                block, name, plan.columns[name].spellings, name == plan.choices.label
-            )
+            values[name] = text.read_text(block, name, plan.columns[name].spellings, name == label)
         for name in plan.having("key"):
             values[name] = text.read_keys(block, name, plan.columns[name].spellings)
         if (reading := self._timing.read(block)) and plan.time:
             values[plan.time] = reading.times
-        frame = Table(
-            {name: values[name] for name in plan.columns if name in values}, pd.RangeIndex(len(block))
-        )
+        in_use = {name: values[name] for name in plan.columns if name in values}
+        frame = Table(in_use, pd.RangeIndex(len(block)))
         warn_of_sentinels(plan, block, frame)
         return self._timing.follow(block, frame, reading) if reading else frame
 
@@ -97,9 +94,8 @@ class Converter:
                 "To go on without a column, give it to --ignore"
             )
         if lost and block.has_header:
-            block.source.notes.warn(
-                "no outcome", f"{block.source.name} lacks {listed(lost)}: predicting, not learning"
-            )
+            message = f"{block.source.name} lacks {listed(lost)}: predicting, not learning"
+            block.source.notes.warn("no outcome", message)
 
     def _take_up_columns(self, block: Block) -> None:
         """Give a role to each column whose first value is in this block."""
@@ -112,7 +108,5 @@ class Converter:
             columns[name] = column = roles.role_of(name, found, self.plan.choices)
             if found.count and column.role != "ignored":
                 row = int(mask(pc.not_equal(as_text(cells), "")).argmax())
-                message = (
-                    f"{block.at(row, name)} is the first value of {quoted(name)}, now taken as {column.role}"
-                )
-                block.source.notes.warn(("new", name), message)
+                message = f"{block.at(row, name)} is the first value of {quoted(name)}"
+                block.source.notes.warn(("new", name), f"{message}, now taken as {column.role}")

@@ -29,10 +29,8 @@ def kinds_of(plan: Roster, frame: Table) -> dict[str, str]:
 
 def value_prints(frame: Table, columns: Collection[str]) -> np.ndarray:
     """A value that is missing counts as one that is absent."""
-    prints, present = (
-        np.empty((len(columns), len(frame)), np.uint64),
-        np.empty((len(columns), len(frame)), bool),
-    )
+    prints = np.empty((len(columns), len(frame)), np.uint64)
+    present = np.empty(prints.shape, bool)
     for i, name in enumerate(columns):
         values = np.asarray(frame[name])
         prints[i], present[i] = _mixed(values + 0.0 if values.dtype.kind == "f" else values), pd.notna(values)

@@ -107,10 +107,8 @@ class Output:
                 self._file.close()
 
     def _resume(self, positions: list[dict[str, Any]]) -> None:
-        own, size = (
-            [p for p in positions if p["path"] == os.path.abspath(self.path)],
-            os.path.getsize(self.path),
-        )
+        own = [p for p in positions if p["path"] == os.path.abspath(self.path)]
+        size = os.path.getsize(self.path)
         likely = (own or [p for p in positions if p["length"]]) if size else []
         found = next((p for p in likely if self._digest(p["length"]) == p["digest"]), None)
         if own and size and not found:
@@ -132,11 +130,8 @@ class Output:
                 self._file = sys.stdout.buffer if self.path == "-" else open(self.path, "wb")  # noqa: SIM115
             packed = data and self.path.lower().endswith(".gz")
             data = gzip.compress(data, 4, mtime=0) if packed else data
-            same = (
-                self._file.read(min(len(data), max(self._foreign - self._file.tell(), 0)))
-                if self._foreign
-                else b""
-            )
+            foreign = self._foreign - self._file.tell() if self._foreign else 0
+            same = self._file.read(min(len(data), foreign)) if foreign > 0 else b""
             if not data.startswith(same):
                 raise CheckpointError(
                     f"{self.path} holds other results: move it away, or check the name of --checkpoint"

@@ -160,12 +160,10 @@ def _guess(name: str, found: Profile) -> Column:
         return Column("empty", "no value yet; taken up when one comes")
     if found.kind in ("date", "clock"):
         return Column("ignored", "dates or times, but not the stream's --time")
+    if found.kind == "text" and hardly_repeats(found.distinct, found.count):
+        return Column("ignored", UNIQUE)
     if found.kind == "text":
-        return (
-            Column("ignored", UNIQUE)
-            if hardly_repeats(found.distinct, found.count)
-            else Column("category", TEXT)
-        )
+        return Column("category", TEXT)
     counts = found.whole and len(found.seen) >= 10 and np.mean(np.diff(found.seen) == 1) > 0.99
     if counts and not _HOUR.fullmatch(names.fold(name)):
         return Column("ignored", COUNTER)

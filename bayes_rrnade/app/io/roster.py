@@ -41,9 +41,7 @@ class Roster:
     columns: dict[str, Column]
     clock: Clock | None = None
     decimal: str | None = None
-    scored: list[str] = field(
-        default_factory=list
-    )  # the columns that were modelled at the start, or by a revision
+    scored: list[str] = field(default_factory=list)  # modelled at the start, or by a revision
     classes: list[str] = field(default_factory=list)  # the labels of the first rows
     wall: WallClock = field(default_factory=WallClock)
     key_parts: list[str] = field(default_factory=list)  # the columns of a key that is made of several

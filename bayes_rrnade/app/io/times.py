@@ -149,11 +149,7 @@ def settle_order(block: Block, name: str, has_clock: bool, later: Iterable[Block
     if not open_words:
         return None
     orders = _fitting(open_words, ORDERS)
-    if (
-        "ymd" in orders
-        and len(orders) > 1
-        and _step(words, "ymd") >= min(_step(words, o) for o in orders[:-1])
-    ):
+    if "ymd" in orders[1:] and _step(words, "ymd") >= min(_step(words, order) for order in orders[:-1]):
         orders.remove("ymd")
     if len(orders) > 1 and all(len({dates.day(word, order) for order in orders}) == 1 for word in words):
         return None

@@ -12,8 +12,8 @@ import pandas as pd
 from ...checkpoint.database import Database
 from ...table import Table
 from ..io.fingerprints import PLACE, kinds_of, place_prints, value_prints
+from ..io.ordering import NO_TIME, filled, keys_of, times_of
 from ..io.roster import Roster
-from .results import NO_TIME, microseconds
 
 NEW, REPEATED, LATE, MUTED = range(4)  # A row's *fate*.
 FATES = "learned", "repeated", "late", "muted"
@@ -52,12 +52,8 @@ class Mark:
     def comes_back(self, time: int) -> bool:
         for i, (start, end, _, step) in enumerate(self.leaps):
             if start < time < end:
-                self.time, self.step, self.floor, self.leaps = (
-                    start,
-                    step,
-                    min(self.floor, start),
-                    self.leaps[:i],
-                )
+                self.time, self.step = start, step
+                self.floor, self.leaps = min(self.floor, start), self.leaps[:i]
                 self.advance(time)
                 self.leaps = tuple(leap for leap in self.leaps if leap[0] != NO_TIME)
                 return True
@@ -206,18 +202,11 @@ class Delivery:
         self, plan: Roster, frame: Table, origins: np.ndarray, raw: Raw | None = None
     ) -> tuple[np.ndarray, Callable[[], None]]:
         """Each row's fate, and a function that notes them. A row without a time takes the one before."""
-        given, before = microseconds(plan, frame), self._tied.shape[1]
-        times = np.append(self._time, given)[
-            np.maximum.accumulate((given != NO_TIME) * (1 + np.arange(len(given))))
-        ]
-        codes, found = (
-            pd.factorize(frame[plan.choices.key]) if plan.choices.key else (0 * origins, np.array([""]))
-        )
-        keys = found.tolist()
-        marks, kinds = (
-            [Mark(**vars(self._marks.get(key, self._blank))) for key in keys],
-            kinds_of(plan, frame),
-        )
+        times, before = filled(times_of(frame, plan), self._time), self._tied.shape[1]
+        column = keys_of(frame, plan)
+        codes, found = (0 * origins, np.array([""])) if column is None else pd.factorize(column)
+        keys, kinds = found.tolist(), kinds_of(plan, frame)
+        marks = [Mark(**vars(self._marks.get(key, self._blank))) for key in keys]
         places = place_prints([f"{m.salt} {key}" for m, key in zip(marks, keys, strict=True)], codes, times)
         prints = places | value_prints(frame, kinds)
         sources, all_prints = tied = np.hstack([self._tied, [origins.astype(np.uint64), prints]])

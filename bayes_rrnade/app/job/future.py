@@ -14,7 +14,6 @@ from ..io import keys, names
 from ..io.block import Block, joined
 from ..io.dates import TIME
 from ..io.notes import listed
-from ..io.options import Spelling
 from ..io.ordering import order_of
 from ..io.roster import Column, Roster
 from ..io.stream import Stream
@@ -35,9 +34,13 @@ def known_inputs(
     plan = stream.plan
     if plan.choices.label:
         raise InputError("forecasts are of numbers: give --target or --columns, not --label")
-    spelling = replace(stream.sources[0].spelling, sheet=sheet, sheet_option="--future-sheet")
-    known = read_future(path, plan, spelling, stream.notes.show) if path else None
-    if known is not None:
+    known = None
+    if path:  # It is read as the stream's files were.
+        own = plan_of_future(plan)
+        spelling = replace(stream.sources[0].spelling, names=(), skip_lines=None, long=())
+        spelling = replace(spelling, sheet=sheet, sheet_option="--future-sheet")
+        file = Stream([path], None, spelling, plan=own, warn=stream.notes.show)
+        known = future_rows(own, [block for block in file.blocks() if len(block)], file.convert, path)
         keyed = plan.choices.key in known.columns
         counts = known[plan.choices.key].value_counts() if keyed else pd.Series([len(known)])
         if counts.min() < horizon:
@@ -47,16 +50,6 @@ def known_inputs(
         advice = "Give their values in --future, or leave them out with --ignore"
         stream.notes.warn("future", f"the forecast must do without {listed(unknown)}. {advice}")
     return known
-
-
-def read_future(
-    path: str, plan: Roster, spelling: Spelling, warn: Callable[[str], None] | None
-) -> pd.DataFrame:
-    """Those of the time, the key and the given columns that a file has, read as the stream's were."""
-    own = plan_of_future(plan)
-    spelling = replace(spelling, names=(), skip_lines=None, long=())
-    stream = Stream([path], None, spelling, plan=own, warn=warn)
-    return future_rows(own, [block for block in stream.blocks() if len(block)], stream.convert, path)
 
 
 def plan_of_future(plan: Roster) -> Roster:

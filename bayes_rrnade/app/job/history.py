@@ -35,10 +35,8 @@ class Lines(NamedTuple):
             present = (name for name in plan.having("modelled") if f"{name}_median" in rows.columns)
             bands = {name: [f"{name}_{part}" for part in BAND[1:]] for name in present if name in shown}
         scores = ["log_loss"] * 2 if plan.choices.label else ["score", incident_score_in(rows.columns)]
-        columns = [
-            microseconds(plan, shown) / 10**6 if plan.time else rows["row"],
-            *(rows[n] for n in scores),
-        ]
+        when = microseconds(plan, shown) / 10**6 if plan.time else rows["row"]
+        columns = [when, *(rows[name] for name in scores)]
         for name, own in bands.items():
             columns += [shown[name], *(rows[part] for part in own)]
         keys = np.asarray(rows["key"], object) if plan.choices.key else np.full(len(rows), "", object)

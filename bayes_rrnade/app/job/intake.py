@@ -16,7 +16,7 @@ from ..io.converter import Converter
 from ..io.fingerprints import row_prints
 from ..io.notes import Notes, quoted
 from ..io.options import SAMPLE_ROWS, Choices, Spelling
-from ..io.ordering import order_of
+from ..io.ordering import NO_TIME, order_of
 from ..io.roster import TEXT_ROLES, Roster
 from ..io.time_watch import refuse_mixed
 from . import mutes, results, settings
@@ -24,7 +24,7 @@ from .account import REPEATED, Delivery, Seen
 from .future import future_rows, plan_of_future
 from .learner import Answer, Learner
 from .order import Job
-from .results import NO_TIME, microseconds
+from .results import microseconds
 
 Rows = list[dict[str, Any]]
 TICKET = "ticket"

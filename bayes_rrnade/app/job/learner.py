@@ -14,11 +14,12 @@ from ...estimators.result import WARM_UP, Totals
 from ...keyed import Keyed
 from ...settings import storable
 from ...table import Table
+from ..io.ordering import NO_TIME
 from ..io.roster import Roster
 from . import mutes, results, settings
 from .account import LATE, MUTED, NEW, REPEATED
 from .order import Job
-from .results import NO_TIME, microseconds
+from .results import microseconds
 from .saved import Saved
 
 _OF_ABSENCE = "missing", "stuck", "silent"  # The events that a mute itself would cause.
@@ -62,20 +63,15 @@ class Learner:
         frame, muted = mutes.silence(saved.mutes, plan, Table(frame.columns, shown.index), times)
         fates = np.full(len(frame), NEW) if fates is None else fates
         fates = np.where(muted & (fates != REPEATED), MUTED, fates)
-        new, late, first_row = (
-            np.flatnonzero(fates == NEW),
-            np.flatnonzero(fates == LATE),
-            self.model.rows_seen,
-        )
+        new, late = np.flatnonzero(fates == NEW), np.flatnonzero(fates == LATE)
+        first_row = self.model.rows_seen
         others = [self._assess(frame.take(late))] if len(late) else []  # They come before a key's new rows.
         options = {"delay": saved.options.get("delay", 0), "tickets": tickets} if plan.choices.outcome else {}
         outcome = self.model._outcome(*settings.arguments(plan, frame.take(new)), **options)
         if plan.time and outcome.events:
             results.date_events(outcome.events, shown[plan.time][new], first_row)
         if saved.mutes:
-            outcome = outcome._replace(
-                events=[event for event in outcome.events if not self._is_muted(event)]
-            )
+            outcome = outcome._replace(events=[e for e in outcome.events if not self._is_muted(e)])
         for key in set(frame[plan.choices.key][fates == MUTED]) if plan.choices.key and muted.any() else ():
             self.model.pause(key)
         saved.sums = dict((Totals(saved.sums) + outcome.totals).sums)
@@ -94,11 +90,8 @@ class Learner:
             if key in last and (score <= last[key][1] or i <= last[key][0] + own.cool_down):
                 continue
             last[key], each = (i, score), rows.iloc[i][[f"{name}_score" for name in names]].astype(float)
-            each = (
-                each.set_axis(names).dropna().sort_values(ascending=False)
-                if names
-                else pd.Series({"target": 1.0})
-            )
+            each = each.set_axis(names) if names else pd.Series({"target": 1.0})
+            each = each.dropna().sort_values(ascending=False)
             shares, time = (each / each.sum())[3 * each >= each.max()], shown[plan.time].iloc[i]
             event = {"kind": "anomaly", "row": None, "time": None if pd.isna(time) else time.isoformat()}
             event |= {"columns": list(shares.index), "score": score, "shares": shares.tolist(), "late": True}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...table import Table
+from ..io.ordering import NO_TIME
 from ..io.roster import Roster
-from .results import NO_TIME
 
 
 @dataclass(frozen=True)

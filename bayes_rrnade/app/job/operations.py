@@ -118,11 +118,8 @@ def mute(
         raise InputError("give the end of a mute, or its length, not both")
     if key is not None:
         (key,) = known_keys(learner, [key])
-    start, end, last = (
-        _instant(plan, since, "--from"),
-        _instant(plan, until, "--until"),
-        saved.last_time(key),
-    )
+    start, end = _instant(plan, since, "--from"), _instant(plan, until, "--until")
+    last = saved.last_time(key)
     if span is not None:
         next_second = ((last or 0) // 10**6 + 1) * 10**6
         end = (next_second if start is None else start) + round(seconds_in(span, "--for") * 10**6)

@@ -10,17 +10,14 @@ from ...estimators.result import free_name
 from ...keyed.merging import incident_score_in
 from ...table import Table, Values
 from ..io import keys, times
+from ..io.ordering import NO_TIME, times_of
 from ..io.roster import Roster
-from ..io.wall_clock import file_times
 
 PER_COLUMN = ("median", "lower", "upper", "score")
-NO_TIME = np.iinfo(np.int64).min
 
 
 def microseconds(plan: Roster, frame: Table) -> np.ndarray:
-    if not plan.time:
-        return np.full(len(frame), NO_TIME)
-    return file_times(frame, plan.time).view(np.int64)
+    return times_of(frame, plan).view(np.int64) if plan.time else np.full(len(frame), NO_TIME)
 
 
 def as_given(plan: Roster, stamps: Values) -> Values:

@@ -23,12 +23,12 @@ from ...keyed import Keyed
 from ...loading import restore
 from ..io import requests
 from ..io.notes import Notes
+from ..io.ordering import NO_TIME
 from . import intake
 from .account import Seen
 from .history import History
 from .learner import Learner
 from .operations import OPERATIONS
-from .results import NO_TIME
 from .saved import Saved
 
 SAVE_SHARE = 0.1  # The most of its time that a job spends on saves,

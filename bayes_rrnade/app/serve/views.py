@@ -4,13 +4,13 @@ from typing import Any
 
 from ..io.keys import as_known
 from ..io.notes import quoted
+from ..io.ordering import NO_TIME
 from ..io.roster import Roster
 from ..io.times import COUNT
 from ..job.history import BAND, HEAD, Event
 from ..job.learner import Learner
 from ..job.mutes import Mute, hides
 from ..job.operations import present_mutes, shown_time
-from ..job.results import NO_TIME
 from .board import as_they_are
 from .service import Service, Unknown
 
