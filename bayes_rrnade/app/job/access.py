@@ -13,7 +13,6 @@ from ...errors import CheckpointError
 from ...keyed import Keyed
 from ...settings import storable
 from .learner import Learner
-from .operations import OPERATIONS
 from .store import Store, locked
 
 
@@ -30,7 +29,7 @@ def operate(path: str, operation: str, given: dict[str, Any], warn: Callable[[st
         learner = _learner(store)
         if store.unsaved_bytes:
             store.save()
-        done, keep = OPERATIONS[operation](learner, **given), learner.saved.keep
+        done, keep = store.apply(learner, operation, given), learner.saved.keep
         store.keep(USUAL_COPIES if keep is None else keep)
         store.save()
     return done

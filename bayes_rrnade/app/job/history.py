@@ -17,6 +17,7 @@ from .results import microseconds
 Event = dict[str, Any]
 RECENT, _RECENT_BYTES = 200, 2**20  # Of each key: so many rows, or as many as fit.
 MOST_EVENTS = 100_000  # Of each kind.
+DROPPED = "dropped"  # The kind of a mark among the events: the next save deletes its key's earlier ones.
 HEAD, BAND = ("when", "score", "trouble"), ("value", "median", "lower", "upper")
 
 
@@ -94,7 +95,7 @@ class History:
         query = f"SELECT event FROM events {where} ORDER BY number DESC LIMIT {most:d}"
         found = self.database.select(query, *filter(None, [kind])) if self.database else []
         saved = [json.loads(text) for (text,) in found]
-        since = [event for event in self.events if kind in (None, event["kind"])]
+        since = [event for event in self.events if event["kind"] != DROPPED and kind in (None, event["kind"])]
         return [*saved[::-1], *since][-most:]
 
     def blobs(self, count: int) -> Iterator[tuple[str, str, bytes]]:
@@ -108,6 +109,9 @@ class History:
         """The first `count` of the `events`."""
         rows = [(json.dumps(e.get("key", "")), e["kind"], json.dumps(e)) for e in self.events[:count]]
         connection.executemany("INSERT INTO events (key, kind, event) VALUES (?, ?, ?)", rows)
+        mark = "SELECT max(number) FROM events WHERE key = ?1 AND kind = ?2"
+        dropped = [(key, kind) for key, kind, _ in rows if kind == DROPPED]
+        connection.executemany(f"DELETE FROM events WHERE key = ?1 AND number <= ({mark})", dropped)
         oldest = "SELECT number FROM events WHERE kind = ?1 ORDER BY number DESC LIMIT 1 OFFSET ?2"
         kinds = {(kind, MOST_EVENTS) for _, kind, _ in rows}
         connection.executemany(f"DELETE FROM events WHERE kind = ?1 AND number <= ({oldest})", kinds)

@@ -26,9 +26,9 @@ from ..io.notes import Notes
 from ..io.ordering import NO_TIME
 from . import intake
 from .account import Seen
-from .history import History
+from .history import DROPPED, History
 from .learner import Learner
-from .operations import OPERATIONS
+from .operations import OPERATIONS, known_keys
 from .saved import Saved
 
 SAVE_SHARE = 0.1  # The most of its time that a job spends on saves,
@@ -95,6 +95,8 @@ class Store:
 
     def apply(self, learner: Learner, operation: str, given: Any, most_keys: int | None = None) -> Any:
         """A request that is refused gives no warnings."""
+        if operation == "drop":
+            self.history.events += [{"kind": DROPPED, "key": key} for key in known_keys(learner, **given)]
         if operation in OPERATIONS:
             return OPERATIONS[operation](learner, **given)
         if operation == "rows":

@@ -75,6 +75,16 @@ def test_a_corrupt_copy_replaces_nothing(cli, days):
     assert "model.kept-1" in cli("rollback model", 1).err and load("model").rows_seen == 1800
 
 
+def test_a_dropped_key_leaves_no_events(cli, days):
+    days[:1800].assign(cpu=days.cpu.mask(days.index // 3 == 500, 1e4)).to_csv("spike.csv", index=False)
+    run(cli, "spike.csv")
+    before = cli("inspect model --json").json["events"]
+    assert {event["key"] for event in before} == {"a", "b", "c"}
+    cli("drop model a")
+    cli("reset model b")
+    assert cli("inspect model --json").json["events"] == [event for event in before if event["key"] != "a"]
+
+
 def test_drop_and_reset(cli, days):
     run(cli, "0.csv")
     assert "there is no key 'z'" in cli("drop model a z", 1).err and len(load("model").keys()) == 3
