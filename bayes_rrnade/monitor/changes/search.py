@@ -112,9 +112,10 @@ def _judge(
         windows.take_out_inputs(h, r.modelled[max(j - PARENTS, 0) : j], lines[start:], y[start:], w.spare)
     windows.clip_outliers(y, u.outlier, clipped)
     scale, period = deviation(clipped[start:]), _period(y, lines, r.period[i], stride, w.finder)
-    if period:
-        windows.take_out_cycle(clipped, lines, period, cut, w.spare)
+    if period and view != _GIVEN and windows.take_out_cycle(clipped, lines, period, cut, w.spare):
         windows.take_out_cycle(y, lines, period, cut, w.spare)
+    else:
+        period = 0.0
     seen = rows * len(r.modelled)
     threshold = u.threshold + math.log(min(rows, _MOST_ROWS) * len(r.modelled))
     threshold += u.restless * g.reports[0] * min(seen / _SPAN, 1.0)

@@ -23,6 +23,7 @@ from ...kernels.runtime.simd import (
 POINTS = 256  # In a window. More would find smaller changes, where a line is a worse fit.
 _ROUNDING = 1e-11  # Of the values' size. A window that varies by less is constant.
 _LEAST_T2 = 16.0  # The squared t statistic at which an input's effect is taken out.
+_LEAST_F = 1.5  # The F statistic at which a cycle is. One of noise would blur a change of spread.
 _SPARE_TURNS = 4  # Of fewer, none is left out: a phase that is seen once would seem to have no noise.
 _PASSES = 2  # Over the inputs, one at a time. The second mends most of what their correlation spoils.
 
@@ -159,14 +160,15 @@ def clip_outliers(y: np.ndarray, moves: float, clipped: np.ndarray) -> None:
 
 
 @kernel
-def take_out_cycle(y: np.ndarray, lines: np.ndarray, period: float, cut: int, spare: np.ndarray) -> None:
-    """Subtract each phase's mean distance from the mean of the turn around it.
+def take_out_cycle(y: np.ndarray, lines: np.ndarray, period: float, cut: int, spare: np.ndarray) -> bool:
+    """Subtract each phase's mean distance from the mean of the turn around it, unless that is mere noise.
 
     `period` is in lines. Turns that span the point `cut` are left out, since the level may have moved there.
     """
     n, phases = len(y), min(int(period + 0.5), len(y) // 2)
     phase_of, mass, count, around = spare[:n], spare[n:], spare[n + phases :], mean(y[:phases])
     fill(spare, 0.0)
+    squares = explained = used = 0.0
     for t in range(n):
         start = min(max(t - phases // 2, 0), n - phases)
         if 0 < start == t - phases // 2:
@@ -174,5 +176,11 @@ def take_out_cycle(y: np.ndarray, lines: np.ndarray, period: float, cut: int, sp
         phase = phase_of[t] = int((lines[t] - lines[0]) / period * phases + 0.5) % phases
         if n < _SPARE_TURNS * phases or not start < cut < start + phases:
             mass[phase], count[phase] = mass[phase] + y[t] - around, count[phase] + 1
+            squares, used = squares + (y[t] - around) ** 2, used + 1
+    for phase in range(phases):
+        explained += mass[phase] ** 2 / max(count[phase], 1.0)
+    if explained * (used - phases) < _LEAST_F * phases * (squares - explained):
+        return False
     for t in range(n):
         y[t] -= mass[int(phase_of[t])] / max(count[int(phase_of[t])], 1.0)
+    return True
