@@ -75,7 +75,6 @@ class Settings:
     def __post_init__(self) -> None:
         self._set("forgetting", resolve(self.forgetting))
         self._set("bounds", _bounds(self.bounds))
-        self._set("cell", "second-order" if self.cell in ("2rnn", "second_order") else self.cell)
         self._set("direction", _by_column("direction", self.direction, _direction))
         self._set("min_deviation", _by_column("min_deviation", self.min_deviation, _deviation))
         for name in ("inputs", "categories", "watch"):

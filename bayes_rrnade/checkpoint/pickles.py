@@ -78,6 +78,13 @@ def distribution(state: State) -> State:
     return plain | {"_prediction": {"arrays": arrays, "tame": tame, "joint": joint}}
 
 
+def rrnade(state: State, build: Callable[..., Any]) -> State:
+    """The attributes of an `RRNADE`. Up to format 2, it had the published form alone."""
+    if (old := state.get("_layout")) is None:
+        return state
+    return vars(build(old.width, old.cell, old.hidden, old.components, state["_seed"], published=True))
+
+
 def _estimator(kind: str, settings: State, parts: Any, arrays: State, own: State) -> Checkpoint:
     reports = own["_reports"]
     names = list(dict.fromkeys(name for _, _, named in reversed(reports) for name in named))

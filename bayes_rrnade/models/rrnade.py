@@ -19,6 +19,7 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+from ..checkpoint import pickles
 from ..errors import InputError
 from . import arguments, features, priors
 from .arguments import whole
@@ -233,11 +234,7 @@ class RRNADE:
         return RRNADE(self.columns, own.cell, own.hidden, own.components, self._paper.seed, published=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if old := state.get("_layout"):  # A pickle of version 0.2.
-            state = vars(
-                RRNADE(old.width, old.cell, old.hidden, old.components, state["_seed"], published=True)
-            )
-        vars(self).update(state)
+        vars(self).update(pickles.rrnade(state, RRNADE))
 
     def __repr__(self) -> str:
         own = (self._paper if self.published else self._network).layout

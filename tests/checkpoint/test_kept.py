@@ -114,6 +114,12 @@ def test_a_new_pickle_names_the_loader_alone(name, tmp_path):
     assert names_in(pickle.dumps(opened(1, name, tmp_path))) == {"bayes_rrnade.loading"}
 
 
+def test_a_pickled_rrnade_of_format_2_opens_in_the_published_form():
+    model = pickle.loads(stored(2, "RRNADE.pickle"))
+    assert repr(model) == "RRNADE(columns=2, cell='lstm', hidden=3, components=3, seed=5, published=True)"
+    assert model(rows=3).shape == (3, 2)
+
+
 def test_every_alias_is_one_that_a_pickle_needs():
     needed = set().union(*(names_in(stored(1, f"{name}.pickle")) for name in [*CASES, "distribution"]))
     assert {f"bayes_rrnade.{module}" for module, names in ALIASES.items() if names} <= needed
