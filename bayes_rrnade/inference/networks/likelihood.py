@@ -1,7 +1,6 @@
 """A model's rows at many weights at once, and the gradients that linearise it there."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,10 +39,6 @@ class Rows(NamedTuple):
     state: dict[str, Tensor]  # (S, ...) At the batch's end.
 
 
-def rows_in(program: Program) -> int:
-    return next(map(len, program.arrays().values()), 1)
-
-
 class Likelihood:
     """Use it inside `isolated`."""
 
@@ -51,10 +46,8 @@ class Likelihood:
         """`state` has each member's carried values (K, ...)."""
         self._program, self._layout, self.shape = program, layout, shape
         self._state = {name: state[name] for name in shape.own if name in state}
-        self.rows, self.width = (
-            rows_in(program),
-            1,
-        )  # After a run, the second has the observed values in a row.
+        self.rows = program.rows
+        self.width = 1  # After a run, the observed values in a row.
 
     def of_members(self, points: Tensor) -> tuple[Tensor, State]:
         """The rows' scores (K, S, rows) at `points` (K, S, n), and the carried values (K, S, ...)."""
@@ -71,8 +64,7 @@ class Likelihood:
         """At S `weights`, which are those of each member in turn."""
         run, count = partial(self._run, probing=probing), len(next(iter(weights.values())))
         state = {name: each.repeat_interleave(count // len(each), 0) for name, each in self._state.items()}
-        with validation(False), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is a performance drop")
+        with validation(False):
             if self.shape.vectorised:
                 chunk = max(_CHUNK // (sum(self._layout.sizes) * max(self.rows, 32)), 1)
                 together = torch.vmap(
@@ -165,9 +157,7 @@ def gradients(
         torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32),
     )
     if vectorised:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "There is a performance drop")
-            found = torch.vmap(partial(backward, rows.probes))(cotangents)
+        found = torch.vmap(partial(backward, rows.probes))(cotangents)
     else:
         found = tuple(map(torch.stack, zip(*(backward(rows.probes, own) for own in cotangents), strict=True)))
     for place, each in zip(

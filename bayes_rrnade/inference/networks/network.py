@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from ..svi.handler import Program
 from ..svi.outline import Outline, discover
 from .beliefs import Beliefs, Span
 from .layered import GAMMAS, Layered
-from .likelihood import Likelihood, State, rows_in
+from .likelihood import Likelihood, State
 from .runner import Runner, T
 from .step import LARGE, MOST_LOSS, Linearised
 
@@ -30,20 +30,11 @@ _PIECE = 32  # Rows. One linearisation holds for about so many, and its cost gro
 _USUAL_ROWS = 100
 
 
-class Step(NamedTuple):
-    rows: int
-    info: Info  # The leader's.
-
-
 def is_network(found: Survey) -> bool:
     """Whether it asks for linearised updates, and has no latent values that need a fit."""
     sites = [found.sites[name] for name in found.globals]
     simple = not (found.locals or found.enumeration.choices or any(site["sources"] for site in sites))
     return simple and any(LAYER in site.get("infer", {}) for site in sites)
-
-
-def _with_mirror(moves: Tensor) -> Tensor:
-    return torch.cat([moves, -moves], dim=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +107,7 @@ class Network:
         )
         if self.structure.initial:
             moves = torch.from_numpy(self.structure.fix_points(moves.numpy(), np.zeros(1)))
-        return beliefs.mean[:, None] + _with_mirror(moves)[:, :count]
+        return beliefs.mean[:, None] + torch.cat([moves, -moves], dim=1)[:, :count]
 
     def draws(
         self, beliefs: Beliefs, shares: np.ndarray, count: int
@@ -143,9 +134,9 @@ class Network:
 
         return self._run(program, work)
 
-    def update(self, program: Program) -> tuple[Self, Step]:
-        """Forget, and learn a long batch piece by piece."""
-        rows, (first, *rest) = rows_in(program), self._pieces(program)
+    def update(self, program: Program) -> tuple[Self, Info]:
+        """Forget, and learn a long batch piece by piece. Also returns the leader's ρ."""
+        rows, (first, *rest) = program.rows, self._pieces(program)
         try:
             learned, info = self._run(first, partial(self._begun, rows))
             for piece in rest:
@@ -156,7 +147,7 @@ class Network:
             )  # It counts the rows from the first.
             raise
         fingerprint = programs.fingerprint(program) if learned.state else ""
-        return replace(learned, before=self.state, fingerprint=fingerprint), Step(rows, info)
+        return replace(learned, before=self.state, fingerprint=fingerprint), info
 
     def _pieces(self, program: Program) -> list[Program]:
         """The batch whole, if it is short, or if cutting it would change what its rows mean."""
@@ -165,7 +156,7 @@ class Network:
             scores, ends = network._run(piece, lambda rows: rows.of_members(self.beliefs.mean[:, None]))
             return scores, replace(network, state={name: end[:, 0] for name, end in ends.items()})
 
-        if (count := round((rows := rows_in(program)) / _PIECE)) < 2:
+        if (count := round((rows := program.rows) / _PIECE)) < 2:
             return [program]
         places = np.array_split(np.arange(rows), count)
         pieces = [programs.picked(program, rows, each) for each in places]

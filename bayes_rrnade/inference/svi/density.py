@@ -4,7 +4,6 @@ A point lists the global values, the local ones, and then the uncertain state th
 """
 
 import copy
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -134,9 +133,7 @@ class Density:
         with validation(False):
             if self.vectorised:
                 try:
-                    with warnings.catch_warnings():
-                        warnings.filterwarnings("ignore", "There is a performance drop")
-                        return torch.vmap(function, **options)(points)
+                    return torch.vmap(function, **options)(points)
                 except torch.linalg.LinAlgError:
                     raise
                 except Exception:  # If the fault is the model's own, the loop meets it again.

@@ -22,9 +22,8 @@ class Survey(NamedTuple):
     idle: Sequence[str] = ()  # The latents of `obs_mask` that nothing uses. They are not in `sites`.
     widened: bool = True  # Whether the model holds float32.
     carried: Sequence[str] = ()
-    computed: Mapping[str, Site] = {}  # The `pyro.deterministic` sites. Each is in one of these two:
-    derived: Sequence[str] = ()  # functions of the global sites alone,
-    batch_derived: Sequence[str] = ()  # and the others.
+    computed: Mapping[str, Site] = {}  # The `pyro.deterministic` sites.
+    derived: Sequence[str] = ()  # Those of them that are functions of the global sites alone.
     pinned: Sequence[str] = ()  # The observed sites that are no data: see `handler.pinned`.
     signature: Hashable | None = None  # The same for batches on which the model does the same: see `graphs`.
     uncertain: Sequence[str] = ()  # The carried values that follow from latent ones at the batch's end.

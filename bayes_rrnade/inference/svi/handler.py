@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
+from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 import pyro
@@ -58,6 +59,11 @@ class Program(NamedTuple):
         """The arguments that can hold rows, by position (from 1) or keyword."""
         named = {str(i + 1): value for i, value in enumerate(self.args)} | self.kwargs
         return {name: value for name, value in named.items() if torch.is_tensor(value) and value.ndim}
+
+    @property
+    def rows(self) -> int:
+        """The length of its first array, which stands for the batch's where no plate says more."""
+        return next(map(len, self.arrays().values()), 1)
 
     def run(self, choose: Choose, **options: Any) -> Trace:
         """The model's sites, with continuous latent values from `choose`. The options are `running`'s."""
@@ -283,7 +289,8 @@ def _as_tensor(value: Any) -> Any:
 @contextmanager
 def isolated(rng: np.random.Generator) -> Iterator[None]:
     """Give the model a torch generator of its own, float64, and gradients whatever the caller's mode."""
-    with PYRO, torch.random.fork_rng(devices=[]), torch.enable_grad(), double_precision():
+    with PYRO, torch.random.fork_rng(devices=[]), torch.enable_grad(), double_precision(), catch_warnings():
+        filterwarnings("ignore", "There is a performance drop")  # Of `torch.vmap`, where it has to loop.
         torch.default_generator.manual_seed(int(rng.integers(2**62)))
         yield
 

@@ -21,7 +21,7 @@ from ...models.carrying import SUPPLIER
 from ..gaussians import Dense, LowRank, Matrix, Normal
 from .points import changed_shape
 from .progress import Progress
-from .simulation import overlaid
+from .starting import overlaid
 
 
 class _Share(TorchDistribution):

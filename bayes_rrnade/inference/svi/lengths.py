@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from . import programs
 from .handler import Program, Trace, validation
 from .scores import Site, log_density, plate_of
 from .starting import centre, free_shape
@@ -44,16 +45,12 @@ def shortened(
 ) -> Program:
     """With its last `most` rows alone, if that leaves these latent and deterministic sites as they are."""
 
-    def cut(value: Any) -> Any:
-        if not torch.is_tensor(value) or rows not in value.shape:
-            return value
-        return value.narrow(value.shape.index(rows), rows - most, most)
+    def cut(value: torch.Tensor) -> torch.Tensor:
+        return value.narrow(value.shape.index(rows), rows - most, most) if rows in value.shape else value
 
     if rows <= most:
         return program
-    short = program._replace(
-        args=tuple(map(cut, program.args)), kwargs={name: cut(v) for name, v in program.kwargs.items()}
-    )
+    short = programs.mapped(program, cut)
     if (trace := _run(short, sites)) is None:
         return program
     now, before = trace | trace.computed, {**sites, **computed}

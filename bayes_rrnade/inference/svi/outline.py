@@ -14,6 +14,7 @@ from . import covariance
 from .findings import Survey
 from .handler import Program, Site, validation
 from .problem import Prior
+from .simulation import axes
 from .sites import Sites
 from .starting import prior_draws
 from .supports import bijection, decode, encode
@@ -142,7 +143,7 @@ def discover(program: Program, found: Survey) -> Outline:
     layout = Sites({name: tuple(site["free"].shape) for name, site in sites.items()})
     mean, scale = (layout.join({name: pair[i] for name, pair in moments.items()}) for i in (0, 1))
     supports = {name: site["fn"].support for name, site in sites.items()}
-    dims = {name: _dims(site) for name, site in sites.items()}
+    dims = {name: axes(name, site) for name, site in sites.items()}
     initial = {name: np.array(sites[name]["initial"], float) for name in found.points}
     prior = Prior(mean, scale**-2, inexact + [name for name in found.pinned if found.sites[name]["sources"]])
     return Outline(
@@ -180,10 +181,3 @@ def _matched_moments(program: Program, names: list[str]) -> dict[str, tuple[np.n
         name: (mid, np.where(high > low, (high - low) / 2, 10.0))
         for name, (low, mid, high) in quantiles.items()
     }
-
-
-def _dims(site: Site) -> list[str]:
-    """An axis takes its plate's name, if it has one."""
-    batch = len(site["fn"].batch_shape)
-    plates = {batch + frame.dim: frame.name for frame in site["cond_indep_stack"] if frame.vectorized}
-    return [plates.get(axis, f"{site['name']}_dim_{axis}") for axis in range(site["value"].ndim)]

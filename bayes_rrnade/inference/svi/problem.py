@@ -146,10 +146,8 @@ class Problem:
             self.draw()
             return attempt()
 
-    def first_locals(self) -> Locals | None:
+    def first_locals(self) -> Locals:
         """They start near their priors' centres, and narrow."""
-        if not self.locals:
-            return None
         sites = [density.found.sites[name] for density in self.densities for name in density.found.locals]
         with validation(False):
             spreads = [prior_draws(site, 8).std(0).numpy().ravel() for site in sites]

@@ -25,7 +25,7 @@ def is_storable(program: Program) -> bool:
     return all(map(storable, arguments(program)))
 
 
-def _mapped(program: Program, change: Callable[[torch.Tensor], torch.Tensor]) -> Program:
+def mapped(program: Program, change: Callable[[torch.Tensor], torch.Tensor]) -> Program:
     def one(value: Any) -> Any:
         return change(value) if torch.is_tensor(value) else value
 
@@ -42,18 +42,18 @@ def tensors(program: Program) -> list[torch.Tensor]:
 def with_tensors(program: Program, values: Iterable[Any]) -> Program:
     """With others in the place of its `tensors`."""
     left = iter(values)
-    return _mapped(program, lambda _: next(left))._replace(
+    return mapped(program, lambda _: next(left))._replace(
         carried=dict(zip(program.carried, left, strict=True))
     )
 
 
 def copied(program: Program) -> Program:
-    return _mapped(program, lambda value: value.detach().clone(memory_format=torch.contiguous_format))
+    return mapped(program, lambda value: value.detach().clone(memory_format=torch.contiguous_format))
 
 
 def picked(program: Program, rows: int, kept: np.ndarray) -> Program:
     """With these of its `rows` alone. Whether they mean the same is left open."""
-    return _mapped(
+    return mapped(
         program, lambda value: value[torch.from_numpy(kept)] if value.shape[:1] == (rows,) else value
     )
 

@@ -1,6 +1,5 @@
 """Running a model forwards, once for each draw of its global sites."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,7 @@ from ...errors import InputError
 from .gaps import is_gap
 from .handler import Program, Site, Trace, pinned, validation
 from .scores import plate_of
-from .starting import centre, check_growth, free_shape, prior_draws
+from .starting import centre, prior_draws, resumed
 from .tensors import Lineage
 
 Read = Callable[[Trace], Mapping[str, torch.Tensor]]  # What is wanted of one run.
@@ -54,8 +53,7 @@ class Simulation:
     def rows(self, plate: str | None) -> int:
         """The size of the data plate, or else the length of the batch's first array."""
         frames = (plate_of(site, plate) for site in [*self.first.values(), *self.first.computed.values()])
-        lengths = (len(array) for array in self._program.arrays().values())
-        return int(next((frame.size for frame in frames if frame and frame.size > 0), next(lengths, 1)))
+        return int(next((frame.size for frame in frames if frame and frame.size > 0), self._program.rows))
 
     def collect(self, read: Read) -> dict[str, np.ndarray]:
         """(count, ...) of each value: by `torch.vmap` if the model allows that, and else in a loop."""
@@ -66,8 +64,7 @@ class Simulation:
         )
         if self._count > 1:
             # If the fault is the model's own, the loop meets it again.
-            with suppress(Exception), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "There is a performance drop")
+            with suppress(Exception):
                 stacked = together(torch.arange(self._count), self._known)
                 return {name: np.array(values.numpy()) for name, values in stacked.items()}
         runs = [self._checked(i, read) for i in range(self._count)]
@@ -92,7 +89,7 @@ class Simulation:
 
         def choose(site: Site) -> torch.Tensor:
             if site["name"] in known:
-                return _with_new_groups(site, known[site["name"]])
+                return resumed(site, known[site["name"]], lambda site: prior_draws(site, 1)[0])
             return centre(site) if site.get("point") else prior_draws(site, 1)[0]
 
         with (
@@ -101,24 +98,6 @@ class Simulation:
             self._program.running(choose, state=state, **self._options) as trace,
         ):
             return read(trace)
-
-
-def _with_new_groups(site: Site, known: torch.Tensor) -> torch.Tensor:
-    """The known values of the groups that the site shows, and draws from its prior for the others."""
-    shape = free_shape(site)
-    if shape == known.shape:
-        return known.clone()
-    check_growth(site, tuple(known.shape))
-    return overlaid(known, prior_draws(site, 1)[0])
-
-
-def overlaid(known: torch.Tensor, fresh: torch.Tensor) -> torch.Tensor:
-    """`fresh`, with `known` in its first corner, as far as that fits. Both have the same number of axes."""
-    pads = [
-        pad for new, old in zip(fresh.shape[::-1], known.shape[::-1], strict=True) for pad in (0, new - old)
-    ]
-    inside = torch.nn.functional.pad(torch.ones(known.shape), pads) > 0
-    return torch.where(inside, torch.nn.functional.pad(known, pads), fresh)
 
 
 def shown(trace: Trace) -> dict[str, Site]:

@@ -1,6 +1,7 @@
 """Values at which to run a model for the first time, and draws from its priors. All are unconstrained."""
 
-import numpy as np
+from collections.abc import Callable
+
 import torch
 
 from ...errors import InputError
@@ -38,20 +39,23 @@ def centre(site: Site) -> torch.Tensor:
     return torch.where(saturated | ((spread > _VAGUE) & (median.abs() < 3 * spread)), 0.0, median)
 
 
-def check_growth(site: Site, known: tuple[int, ...]) -> None:
-    """A global site may change its shape along its plates alone."""
-    shape = free_shape(site)
+def resumed(site: Site, known: torch.Tensor, fresh: Callable[[Site], torch.Tensor]) -> torch.Tensor:
+    """The `known` values of the groups that the site shows, and `fresh` ones for new groups.
+
+    A global site may change its shape along its plates alone.
+    """
+    if (shape := free_shape(site)) == known.shape:
+        return known.clone()
     plates = {len(site["fn"].batch_shape) + f.dim for f in site["cond_indep_stack"] if f.vectorized}
-    if len(shape) != len(known) or any(n != known[i] for i, n in enumerate(shape) if i not in plates):
-        raise InputError(changed_shape(site["name"], known, shape))
+    if len(shape) != known.ndim or any(n != known.shape[i] for i, n in enumerate(shape) if i not in plates):
+        raise InputError(changed_shape(site["name"], tuple(known.shape), shape))
+    return overlaid(known, fresh(site))
 
 
-def resumed(site: Site, known: np.ndarray) -> torch.Tensor:
-    """The `known` values of the groups that the site shows, and the prior's centre for new groups."""
-    shape = free_shape(site)
-    if shape == known.shape:
-        return torch.tensor(known, dtype=torch.float64)
-    check_growth(site, known.shape)
-    values, corner = centre(site), tuple(slice(min(pair)) for pair in zip(shape, known.shape, strict=True))
-    values[corner] = torch.tensor(known[corner], dtype=torch.float64)
-    return values
+def overlaid(known: torch.Tensor, fresh: torch.Tensor) -> torch.Tensor:
+    """`fresh`, with `known` in its first corner, as far as that fits. Both have the same number of axes."""
+    pads = [
+        pad for new, old in zip(fresh.shape[::-1], known.shape[::-1], strict=True) for pad in (0, new - old)
+    ]
+    inside = torch.nn.functional.pad(torch.ones(known.shape), pads) > 0
+    return torch.where(inside, torch.nn.functional.pad(known, pads), fresh)

@@ -125,10 +125,10 @@ class StreamingSVI(BatchLearner):
         rng, program = self._rng(UPDATE), self._program(batch, keywords)
         if network := self._network_for(program):
             with isolated(rng):
-                self._network, (rows, info) = network.update(program)
+                self._network, info = network.update(program)
             shapes = zip(network.structure.layout.shapes.items(), info.mean, strict=True)
             rho = {name: np.broadcast_to(own, shape) for (name, shape), own in shapes}
-            return replace(self._record(rows, info, 1, True), element_rho=rho)
+            return replace(self._record(program.rows, info, 1, True), element_rho=rho)
         with isolated(rng):
             learned, report = self._learner(rng).update(self._learned, program)
         if len(report.set_aside):

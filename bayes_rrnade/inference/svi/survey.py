@@ -26,8 +26,9 @@ def survey(program: Program, known: Mapping[str, np.ndarray], plate: str | None)
     """Run with the `known` unconstrained values, and other latents near their priors' centres."""
 
     def choose(site: Site) -> torch.Tensor:
-        name = site["name"]
-        return (resumed(site, known[name]) if name in known else centre(site)).requires_grad_()
+        if site["name"] not in known:
+            return centre(site).requires_grad_()
+        return resumed(site, torch.tensor(known[site["name"]], dtype=torch.float64), centre).requires_grad_()
 
     if program.arrays() and not any(len(array) for array in program.arrays().values()):
         raise InputError("the batch is empty")
@@ -141,7 +142,7 @@ def _check_lengths(program: Program, found: Survey, known: Mapping[str, np.ndarr
 def _with_derived(program: Program, found: Survey) -> Survey:
     names = [name for name, site in found.computed.items() if site["sources"] <= set(found.globals)]
     derived = unmoved(program, found.sites, {name: found.computed[name] for name in names}, found.rows)
-    return found._replace(derived=derived, batch_derived=[n for n in found.computed if n not in derived])
+    return found._replace(derived=derived)
 
 
 def _checked(site: Site) -> torch.Tensor:
@@ -215,7 +216,7 @@ def _classify(program: Program, sites: dict[str, Site], plate: str | None) -> Su
     frames = [frame for site in sites.values() if (frame := plate_of(site, plate)) and frame.vectorized]
     if plate is not None and not frames:
         raise InputError(f"the model has no site in a vectorised plate named {plate!r}")
-    rows = frames[0].size if frames else next((len(array) for array in program.arrays().values()), 1)
+    rows = frames[0].size if frames else program.rows
     points = [name for name in latent if sites[name].get("point")]
     globals_ = [name for name in latent if name not in local]
     return Survey(sites, globals_, local, plate, int(rows), points, enumeration)

@@ -279,7 +279,8 @@ def test_deterministic_sites_are_told_apart():
             pyro.sample("x", dist.Normal(z, 1.0), obs=x)
 
     found = surveyed(model, normal(4), 2.0, known={"mean": np.array(1.5)})
-    assert (found.derived, found.batch_derived) == (["twice"], ["above", "ramp", "trend", "local"])
+    assert found.derived == ["twice"]
+    assert [name for name in found.computed if name != "twice"] == ["above", "ramp", "trend", "local"]
     assert found.computed["twice"]["value"] == 3
 
 
