@@ -129,14 +129,12 @@ def expected_log(alpha: np.ndarray) -> np.ndarray:
 
 
 class Dirichlet(Family):
-    """R Dirichlet distributions over V outcomes: λ is the concentrations (R, V), by default a group each."""
+    """R Dirichlet distributions over V outcomes: λ is the concentrations (R, V), a group each."""
 
-    def __init__(self, concentration: np.ndarray, group: np.ndarray | None = None) -> None:
-        self._shape = concentration.shape
-        self._group = np.arange(len(concentration)) if group is None else np.asarray(group, np.intp)
+    def __init__(self, concentration: np.ndarray) -> None:
+        self._shape, self.groups = concentration.shape, len(concentration)
         self.prior = np.array(concentration, float).ravel()
-        self.group = np.repeat(self._group, self._shape[1])
-        self.groups = int(self._group.max()) + 1
+        self.group = np.repeat(np.arange(self.groups), self._shape[1])
 
     def unpack(self, natural: np.ndarray) -> np.ndarray:
         return natural.reshape(*natural.shape[:-1], *self._shape)
@@ -146,12 +144,10 @@ class Dirichlet(Family):
         from scipy.special import gammaln
 
         alpha = self.unpack(natural)
-        terms = gammaln(alpha).sum(axis=-1) - gammaln(alpha.sum(axis=-1))
-        return _group_sums(terms, self._group, self.groups)
+        return gammaln(alpha).sum(axis=-1) - gammaln(alpha.sum(axis=-1))
 
     def kl(self, natural: np.ndarray, other: np.ndarray) -> np.ndarray:
-        terms = (self.unpack(natural - other) * expected_log(self.unpack(natural))).sum(axis=-1)
-        linear = _group_sums(terms, self._group, self.groups)
+        linear = (self.unpack(natural - other) * expected_log(self.unpack(natural))).sum(axis=-1)
         return linear - self.log_normaliser(natural) + self.log_normaliser(other)
 
     def evidence(self, natural: np.ndarray, delta: np.ndarray, rho: np.ndarray) -> np.ndarray:
@@ -165,7 +161,7 @@ class Dirichlet(Family):
         delta = np.where(delta > 0.01, delta, 0)  # most expected counts of a topic model are tiny
         seen = np.flatnonzero(delta)
         alpha, prior, counts = (self.unpack(values).sum(axis=1) for values in (natural, self.prior, delta))
-        totals = gain(alpha, prior, counts, self._group)
+        totals = gain(alpha, prior, counts, np.arange(self.groups))
         return gain(natural[seen], self.prior[seen], delta[seen], self.group[seen]) - totals
 
 

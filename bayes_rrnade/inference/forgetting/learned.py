@@ -80,8 +80,7 @@ class Learned(Policy):
         return np.maximum(record.notes["surprise"] / _USUAL_SURPRISE, 1)
 
     def expected(self, record: Record, rows: np.ndarray) -> Info:
-        rho = rho_quantiles(self._gammas(record), rows, np.append([TAIL, 1 - TAIL], _LEVELS))
-        return Info.of_batch(rho[2:].mean(axis=0), rho[0], rho[1], rows)
+        return prior_rho(self._gammas(record), rows)
 
     def infer(
         self, record: Record, family: Family, natural: np.ndarray, delta: np.ndarray, rows: np.ndarray
@@ -136,6 +135,12 @@ def _by_gamma(outcome: Outcome, likeliest: np.ndarray, rows: np.ndarray) -> np.n
 def _record(shares: Shares, odds: Odds, gammas: Odds, surprise: np.ndarray, jumped: bool) -> Record:
     notes = {"lag": odds.lag, "gammas": gammas.odds, "gammas_lag": gammas.lag, "surprise": surprise}
     return Record(shares.mixed, odds.odds[:, 0], notes | shares._asdict() | {"jumped": np.array([jumped])})
+
+
+def prior_rho(gammas: np.ndarray, rows: np.ndarray) -> Info:
+    """What a batch is expected to keep, under each γ (M, G)."""
+    rho = rho_quantiles(gammas, rows, np.append([TAIL, 1 - TAIL], _LEVELS))
+    return Info.of_batch(rho[2:].mean(axis=0), rho[0], rho[1], rows)
 
 
 def rho_quantiles(gammas: np.ndarray, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:

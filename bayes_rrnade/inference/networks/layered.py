@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..forgetting import Info, Outcome, Policy, Record
-from ..forgetting.base import TAIL
-from ..forgetting.learned import MOST_SWITCHING, NEVER, rho_quantiles
+from ..forgetting.learned import MOST_SWITCHING, NEVER, prior_rho
 from ..forgetting.weighing import Shares
 
 # Features take long to learn, and what they mean may change quickly. A large network has the first two.
 GAMMAS = np.array([(NEVER, NEVER), (600, 40), (200, 200), (60, 10)])
-_LEVELS = np.append([TAIL, 1 - TAIL], (np.arange(8) + 0.5) / 8)
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,7 @@ class Layered(Policy):
         return _record(Shares.favouring_the_first(self.members))
 
     def expected(self, record: Record, rows: np.ndarray) -> Info:
-        rho = rho_quantiles(GAMMAS[: self.members, np.array(self.is_output, int)], rows, _LEVELS)
-        return Info.of_batch(rho[2:].mean(axis=0), rho[0], rho[1], rows)
+        return prior_rho(GAMMAS[: self.members, np.array(self.is_output, int)], rows)
 
     def judged(self, record: Record, outcome: Outcome, rows: np.ndarray) -> Record:
         chance = min(1 - (1 - self.switching) ** rows.max(), MOST_SWITCHING)

@@ -85,6 +85,11 @@ class Network:
     def policy(self) -> Policy:
         return _policy(self.asked, self.structure, self.layers)
 
+    @property
+    def mean(self) -> np.ndarray:
+        """(n,) The leader's."""
+        return self.beliefs.mean[self.record.leader].numpy()
+
     def program(self, program: Program) -> Program:
         """With all that the stream hands to the model, as the leader has it."""
         carried = {name: values[self.record.leader].numpy() for name, values in self.state.items()}
@@ -109,17 +114,16 @@ class Network:
             moves = torch.from_numpy(self.structure.fix_points(moves.numpy(), np.zeros(1)))
         return beliefs.mean[:, None] + torch.cat([moves, -moves], dim=1)[:, :count]
 
-    def draws(
-        self, beliefs: Beliefs, shares: np.ndarray, count: int
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """(count, n) from a mixture of the members, and the carried values that go with each."""
+    def draws(self, rows: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """(count, n) from the members' priors for so many `rows`, and the carried values of each draw."""
+        beliefs, shares = self.kept(self.expected(rows).rho), self.record.shares
         member = torch.from_numpy(np.searchsorted(shares.cumsum()[:-1], (np.arange(count) + 0.5) / count))
         parts = [self.points(beliefs[[k]], n)[0] for k, n in enumerate(member.bincount().tolist()) if n]
         order = torch.randperm(count)
         return torch.cat(parts)[order].numpy(), {n: v[member[order]].numpy() for n, v in self.state.items()}
 
     def _run(self, program: Program, work: Callable[[Likelihood], T]) -> T:
-        return self.runner.run(self.program(program), self.beliefs.mean[self.record.leader], self.state, work)
+        return self.runner.run(self.program(program), self.mean, self.state, work)
 
     def _draws_to_score(self) -> int:
         return 2 * (_DRAWS // 2 // len(self.record.shares))
@@ -142,9 +146,7 @@ class Network:
             for piece in rest:
                 learned = learned._run(piece, partial(learned._continued, rows))
         except InputError:
-            self.runner.survey(
-                self.program(program), self.beliefs.mean[0]
-            )  # It counts the rows from the first.
+            self.runner.survey(self.program(program), self.mean)  # It counts the rows from the first.
             raise
         fingerprint = programs.fingerprint(program) if learned.state else ""
         return replace(learned, before=self.state, fingerprint=fingerprint), info

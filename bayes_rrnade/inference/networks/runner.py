@@ -22,18 +22,18 @@ class Runner:
     def __init__(self, structure: Outline) -> None:
         self._structure, self._shapes = structure, dict[Any, Shape]()
 
-    def survey(self, program: Program, mean: torch.Tensor) -> Shape:
+    def survey(self, program: Program, mean: np.ndarray) -> Shape:
         """It raises what is the batch's fault, or the model's own."""
         layout = self._structure.layout
         with isolated(np.random.default_rng(0)):
-            found = survey(program, layout.split(mean.numpy()), self._structure.plate)
+            found = survey(program, layout.split(mean), self._structure.plate)
         check_globals(found, layout.shapes)
         if found.locals or found.enumeration.choices:
             raise InputError("a network's model must have the same latent sites in every batch")
         own = tuple(name for name in found.carried if found.computed[name]["sources"] - {BATCH})
         return Shape(found.plate, frozenset(found.pinned), tuple(found.idle), own)
 
-    def run(self, program: Program, mean: torch.Tensor, state: State, work: Callable[[Likelihood], T]) -> T:
+    def run(self, program: Program, mean: np.ndarray, state: State, work: Callable[[Likelihood], T]) -> T:
         """A batch unlike those before is surveyed first, at the weights `mean`. So is one that fails."""
         arrays, seed = program.arrays(), torch.get_rng_state()
         first = next(map(len, arrays.values()), 0)

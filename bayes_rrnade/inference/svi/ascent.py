@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..gaussians import Matrix, Normal, chosen, joined, taken
-from .elbo import Guess, Locals, Objective, Point, evaluate, newton
+from .elbo import Guess, Objective, Point, evaluate, newton
+from .problem import Locals
 
 MEMORY = 12  # Pairs kept by L-BFGS.
 # Nats that a further step may promise, in all and for each value: of the means, and of the precisions, which

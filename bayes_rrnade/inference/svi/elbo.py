@@ -8,7 +8,7 @@ stationary where q's precision is (p̂'s + H)/c, which is the point's `target`. 
 in the search for a first fit. Every array's first axis is the member.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,9 @@ from ..gaussians import Bordered, Matrix, Normal, chosen
 from ..gaussians.dense import first, regression
 from ..gaussians.stacks import applied
 from .covariance import curvature
-from .draws import Balanced
+from .problem import Locals, Problem
 
 _HUGE = 1e150  # A gradient whose square would overflow.
-
-
-class Locals(NamedTuple):
-    """The local values, given the global ones."""
-
-    mean: np.ndarray  # (K, L)
-    precision: Matrix
-    shear: np.ndarray  # (K, core, L)
 
 
 class Guess(NamedTuple):
@@ -45,32 +37,8 @@ class Guess(NamedTuple):
         return np.concatenate([theta, followed + precision.root.colour(noise)], axis=2)
 
 
-class Gradients(NamedTuple):
-    """Of f at S draws."""
-
-    value: np.ndarray  # (K,) Its mean.
-    data: np.ndarray  # (K, S, n + L) Of the batch and its locals' priors.
-    priors: np.ndarray | None  # (K, S, n) Of the global sites' priors that are not Gaussian.
-    best_row: np.ndarray  # (K,) The highest mean log density of a row, for each of its values.
-
-
-class Target(Protocol):
-    """f, for some members."""
-
-    entropy: np.ndarray  # (K, L) The weight of each local value's.
-    displaced: tuple[np.ndarray, np.ndarray]  # Mean and precision of what stands in for the priors in f.
-    least: np.ndarray  # The precision (n,) under which a diagonal is not let fall.
-    draws: Balanced
-    temperature: float
-    held: np.ndarray  # The places of global values whose means stay as they are.
-
-    def __getitem__(self, members: np.ndarray) -> "Target": ...
-
-    def differentiate(self, points: np.ndarray) -> Gradients: ...
-
-
 class Objective(NamedTuple):
-    f: Target
+    f: Problem
     prior: Normal  # p̂
 
 
@@ -126,12 +94,13 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
             displaced * (mean - centre) + priors.mean(axis=1),
         )
         target = target + others
+    least = f.prior.precision  # No diagonal is let fall under it.
     if isinstance(precision, Bordered):
-        restraint = target.restraint(precision, f.least)
+        restraint = target.restraint(precision, least)
         own, target = own + restraint, target + restraint
     gradient[:, :size] += prior.slope(mean) + prior_slope
     finite &= np.isfinite(value) & target.is_finite() & np.isfinite(gap)
-    target = chosen(finite, target * (1 / f.temperature), precision).as_precision(precision, f.least)
+    target = chosen(finite, target * (1 / f.temperature), precision).as_precision(precision, least)
     targets = Guess(Normal(mean, target), chosen(finite, local, guess.locals))
     gap = gap + guess.globals.divergence(targets.globals)
     used = np.asarray(data[..., :size].any(axis=1))
@@ -150,7 +119,7 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
 
 
 def _local_targets(
-    f: Target, local: Locals, core_moves: np.ndarray, slopes: np.ndarray
+    f: Problem, local: Locals, core_moves: np.ndarray, slopes: np.ndarray
 ) -> tuple[Locals, np.ndarray, np.ndarray]:
     """The locals' target, the curvature that its new shear takes off the core, and the gap in nats."""
     draws, unit = f.draws, (f.temperature * f.entropy) ** -0.5
@@ -167,7 +136,7 @@ def _local_targets(
     return Locals(local.mean, precision, local.shear + change), (relief + relief.mT) / 2, gap
 
 
-def newton(f: Target, target: Guess, slope: np.ndarray, held: np.ndarray) -> np.ndarray:
+def newton(f: Problem, target: Guess, slope: np.ndarray, held: np.ndarray) -> np.ndarray:
     """The step in the means (K, n + L) that the `target` gives for a gradient, with some `held`."""
     (mean, precision), local = target
     size, slope = mean.shape[1], slope / f.temperature

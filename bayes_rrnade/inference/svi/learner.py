@@ -164,9 +164,7 @@ class Learner(NamedTuple):
 
 
 def _surveyed(program: Program, learned: Progress) -> Density:
-    layout, belief = learned.structure.layout, learned.belief
-    found = survey(
-        program, layout.split(belief.members.posterior.mean[belief.record.leader]), learned.structure.plate
-    )
+    layout = learned.structure.layout
+    found = survey(program, layout.split(learned.mean), learned.structure.plate)
     check_globals(found, layout.shapes)
     return Density(program, found._replace(globals=list(layout.shapes)))

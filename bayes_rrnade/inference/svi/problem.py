@@ -11,7 +11,6 @@ from ..gaussians import Dense, LowRank, Matrix, taken
 from .covariance import MOST_FULL
 from .density import Density, NotVectorised
 from .draws import Balanced
-from .elbo import Gradients, Locals
 from .handler import validation
 from .sites import Sites
 from .starting import prior_draws
@@ -31,6 +30,23 @@ class Prior(NamedTuple):
     mean: np.ndarray
     precision: np.ndarray
     inexact: Collection[str] = ()
+
+
+class Locals(NamedTuple):
+    """The local values, given the global ones."""
+
+    mean: np.ndarray  # (K, L)
+    precision: Matrix
+    shear: np.ndarray  # (K, core, L)
+
+
+class Gradients(NamedTuple):
+    """Of f at S draws."""
+
+    value: np.ndarray  # (K,) Its mean.
+    data: np.ndarray  # (K, S, n + L) Of the batch and its locals' priors.
+    priors: np.ndarray | None  # (K, S, n) Of the global sites' priors that are not Gaussian.
+    best_row: np.ndarray  # (K,) The highest mean log density of a row, for each of its values.
 
 
 class Effort:
@@ -66,8 +82,9 @@ class Problem:
         ceiling: float = np.inf,
     ) -> None:
         self.densities, self.prior, self.like, self.rng, self.state = densities, prior, like, rng, state
-        self.size, self.least, self.temperature, self.ceiling = len(prior.mean), prior.precision, 1.0, ceiling
-        self.effort, self.inexact, self.held = Effort(), prior.inexact, np.empty(0, np.intp)
+        self.size, self.temperature, self.ceiling = len(prior.mean), 1.0, ceiling
+        self.effort, self.inexact = Effort(), prior.inexact
+        self.held = np.empty(0, np.intp)  # The places of global values whose means stay as they are.
         self._places, end = [], self.size
         for density in densities:
             shown = sites.places({name: density.layout.shapes[name] for name in density.found.globals})
@@ -85,11 +102,12 @@ class Problem:
         self._widest = int(np.argmax([(places < self.size).sum() for places in self._places]))
         displaced = sites.join({name: name in prior.inexact for name in sites.shapes})
         displaced *= np.bincount(self._places[self._widest], minlength=self.size)[: self.size]
-        self.displaced = prior.mean, prior.precision * displaced
+        self.displaced = prior.mean, prior.precision * displaced  # What stands in for the priors in f.
         self._weigh(weights)
         self.draw()
 
     def _weigh(self, weights: Sequence[np.ndarray]) -> None:
+        """`entropy` (K, L) is the weight of each local value's."""
         if not self.locals:
             self.weights, self.entropy = list(weights), weights[0][:, :0]
             return

@@ -53,6 +53,11 @@ class Progress(NamedTuple):
     derived: Derived | None = None
     last: Last | None = None
 
+    @property
+    def mean(self) -> np.ndarray:
+        """(n,) The leader's."""
+        return self.belief.members.posterior.mean[self.belief.record.leader]
+
     def program(self, program: Program) -> Program:
         """With all that the stream hands to the model."""
         points = {"initial": self.structure.initial, "reach": self.structure.reach}

@@ -30,20 +30,21 @@ def snapshot(learned: Progress) -> Snapshot:
     )
     arrays |= _of_normal("state", state) | _of_normal("corrected", corrected)
     arrays |= under("schedule", {name: schedule.pop(name) for name in ("anchor", "patience")})
-    facts = {
+    facts: dict[str, Any] = {
         "structure": learned.structure.describe(),
         "schedule": schedule,
         "guard": learned.guard._asdict(),
     }
-    parts = [(facts, arrays), _of_start("start", learned.start, carried), _of_replay(learned.replay)]
+    parts = [_of_start("start", learned.start, carried), _of_replay(learned.replay)]
     if learned.last:
-        parts += [({"fingerprint": learned.last.fingerprint}, {}), _of_start("last", *learned.last[1:])]
+        facts["fingerprint"] = learned.last.fingerprint
+        parts.append(_of_start("last", *learned.last[1:]))
     if learned.derived:
         batch, own = programs.stored(learned.derived.program, "derived")
         parts.append(({"derived": {"names": learned.derived.names, "batch": batch}}, own))
-    return {k: v for each, _ in parts for k, v in each.items()}, {
-        k: v for _, each in parts for k, v in each.items()
-    }
+    for own_facts, own in parts:
+        facts, arrays = facts | own_facts, arrays | own
+    return facts, arrays
 
 
 def resumed(

@@ -19,7 +19,7 @@ from ..gaussians import taken
 from ..networks.network import Network, is_network
 from ..networks.progress import as_progress
 from ..stream import DRAW, PREDICT, UPDATE, BatchLearner, Draws, Snapshot, Update
-from . import checking, programs, simulation, storage
+from . import checking, programs, storage
 from . import covariance as forms
 from .choice import Reach
 from .handler import Program, isolated
@@ -28,6 +28,7 @@ from .learner import Learner
 from .predictive import log_predictive
 from .progress import Progress, state_draws
 from .search import starts
+from .simulation import Simulation, values
 from .supports import encode
 from .survey import survey
 
@@ -148,35 +149,21 @@ class StreamingSVI(BatchLearner):
         Observed sites are drawn afresh: pass any placeholder of the right shape. Local sites and new groups
         come from their priors, and the global sites from the prior that the next update will use.
         """
-        rng, count, learned = self._rng(DRAW, seed), whole(draws, "draws", 1), self._learned
-        program = self._program(batch, keywords)
+        rng, count = self._rng(DRAW, seed), whole(draws, "draws", 1)
+        program, learned = self._program(batch, keywords), self._network or self._learned
         with isolated(self._rng(PREDICT, seed)):
-            if network := self._network:
-                return self._forwards(network, network.program(program), count)
             if learned is None:
-                return simulation.Simulation(program, {}, count, plate=self._plate, redraw=True).collect(
-                    simulation.values
-                )
-            (structure, belief), program = learned[:2], learned.program(program)
-            mean = structure.layout.split(belief.leader.posterior.mean)
-            rows = simulation.Simulation(program, mean, 1, plate=structure.plate, redraw=True).rows(
-                structure.plate
-            )
-            ahead = learned.ahead(self._policy, Reach.everything(structure.layout, rows))
-            free, member = learned.free_draws(ahead, rng, count, belief.record.shares)
-            state = state_draws(learned.start, belief.members.carried, free, member, rng)
-            forwards = simulation.Simulation(
-                program, structure.layout.split(free), count, state, structure.plate, redraw=True
-            )
-            return forwards.collect(simulation.values)
-
-    def _forwards(self, network: Network, program: Program, count: int) -> dict[str, np.ndarray]:
-        layout, plate = network.structure.layout, network.structure.plate
-        mean = layout.split(network.beliefs.mean[:1].numpy())
-        rows = simulation.Simulation(program, mean, 1, plate=plate, redraw=True).rows(plate)
-        free, state = network.draws(network.kept(network.expected(rows).rho), network.record.shares, count)
-        forwards = simulation.Simulation(program, layout.split(free), count, state, plate, redraw=True)
-        return forwards.collect(simulation.values)
+                return Simulation(program, {}, count, plate=self._plate, redraw=True).collect(values)
+            program, (layout, plate) = learned.program(program), learned.structure[:2]
+            mean = layout.split(learned.mean[None])
+            rows = Simulation(program, mean, 1, plate=plate, redraw=True).rows(plate)
+            if isinstance(learned, Network):
+                free, state = learned.draws(rows, count)
+            else:
+                ahead = learned.ahead(self._policy, Reach.everything(layout, rows))
+                free, member = learned.free_draws(ahead, rng, count, learned.belief.record.shares)
+                state = state_draws(learned.start, learned.belief.members.carried, free, member, rng)
+            return Simulation(program, layout.split(free), count, state, plate, redraw=True).collect(values)
 
     @locked
     def to_arviz(self, draws: int = 1000, *, batch: Any = None) -> Any:
