@@ -11,8 +11,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own entry and from earlier ones.
 ORDER = """
-    errors frames table threads models.layout kernels.runtime series checkpoint loading stored models
-    inference.checks inference.forgetting settings inference kernels monitor forecasting engine
+    errors frames table threads models.layout kernels.runtime series checkpoint loading stored
+    inference.checks models inference.forgetting settings inference kernels monitor forecasting engine
     estimators conjugate keyed river sklearn spark app.io app.report app.comparison app.backtesting
     app.job app.serve app.cli app __main__
 """.split()  # noqa: SIM905

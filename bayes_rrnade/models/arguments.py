@@ -1,6 +1,5 @@
 """Checks of what an `RRNADE` is made with, and called with."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..inference.checks import whole
 from .particles import tensor
 
 
@@ -16,7 +16,7 @@ def batch(model: Any, x: Any, inputs: Any, labels: Any, rows: int | None) -> tup
     if (x is None) == (rows is None):
         raise InputError("RRNADE takes either a batch x to observe, or a number of rows= to draw")
     x = x if x is None else _matrix(x, "x", model.columns)
-    rows = whole(rows, "rows") if x is None else len(x)
+    rows = whole(rows, "rows", 1) if x is None else len(x)
     if (inputs is None) == bool(model.inputs):
         raise InputError(f"this RRNADE was made with inputs={model.inputs}, and takes as many a row")
     inputs = _matrix(inputs, "inputs", model.inputs) if model.inputs else torch.zeros(rows, 0)
@@ -47,9 +47,3 @@ def _matrix(values: Any, name: str, columns: int) -> Tensor:
     for row, column in x.isinf().nonzero().tolist():
         raise InputError(f"row {row}, column {column} of {name} is infinite: give NaN for what is missing")
     return x
-
-
-def whole(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)

@@ -21,8 +21,8 @@ from torch import Tensor
 
 from ..checkpoint import pickles
 from ..errors import InputError
+from ..inference.checks import whole
 from . import arguments, features, priors
-from .arguments import whole
 from .carrying import carried
 from .cells import Weights
 from .chain import Chain, Columns, whitened
@@ -78,10 +78,10 @@ class RRNADE:
             raise InputError(f"cell must be one of {', '.join(CELLS)}, not {cell!r}")
         if published and (inputs or classes):
             raise InputError("inputs and classes need the default form: leave out published=True")
-        self.columns, self.inputs = whole(columns, "columns"), whole(inputs, "inputs", 0)
+        self.columns, self.inputs = whole(columns, "columns", 1), whole(inputs, "inputs", 0)
         self.classes = whole(classes, "classes", 2) if classes != 0 else 0
-        self.published, hidden, seed = bool(published), whole(hidden, "hidden"), whole(seed, "seed", 0)
-        components = None if components is None else whole(components, "components")
+        self.published, hidden, seed = bool(published), whole(hidden, "hidden", 1), whole(seed, "seed", 0)
+        components = None if components is None else whole(components, "components", 1)
         self._paper = PublishedForm(self.columns, cell, hidden, components or 2, seed)
         feed, m = 2 * (self.columns + self.inputs), max(components or 4, 2)
         layout = Layout(feed, min(feed, 16), hidden, cell, m, self.columns, 1, len(HEAD_FEATURES))

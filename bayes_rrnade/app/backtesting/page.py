@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 
 from ..report.drawing import chart, short
-from ..report.html import join, section, table, tag
+from ..report.html import join, section, table, tag, verdict
 from .charts import draw_blocks, draw_examples, draw_steps
 from .findings import Findings
 from .tables import TITLES, cells
@@ -70,10 +70,8 @@ def _parts(kind: str, sums: Mapping[Any, np.ndarray], methods: Sequence[str]) ->
 
 
 def sections(tally: Tally, findings: Findings) -> list[Markup]:
-    headline, *rest = findings.verdict
-    words = (tag("p", sentence) for sentence in (*rest, *findings.notes))
     return [
-        tag("section", tag("h2", headline), *words, kind="verdict"),
+        verdict(*findings.verdict, *findings.notes),
         _by_step(tally, findings),
         _examples(tally),
         _over_time(tally),

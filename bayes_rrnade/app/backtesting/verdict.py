@@ -1,11 +1,11 @@
 """What a backtest shows, in plain words. A win needs a gain that is both sure and of some size."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from ..comparison.bootstrap import Estimate
 from .baselines import ROUNDING
 from .series import LAST, METHODS, MODEL
 from .tally import COVERAGE, LOSS, MASE, MOST_BLOCKS, VALUES, Tally, means
@@ -15,12 +15,6 @@ _SLIGHT = 0.02  # Of a baseline's score.
 _NOMINAL, _NEAR = 0.8, 0.05  # The intervals' coverage, and how far from it is still fair.
 _MOST_RANGES = 3
 _OWN = METHODS.index(MODEL)
-
-
-class Estimate(NamedTuple):
-    mean: float
-    lower: float  # The 95% interval; NaN where there are too few blocks for one.
-    upper: float
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> Estimate:

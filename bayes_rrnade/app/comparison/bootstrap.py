@@ -14,9 +14,9 @@ LEAST_ROWS = 100  # Scored rows, under which no interval is given.
 LEAST_BATCHES = 10  # Likewise, where the rows are scored a batch at a time.
 
 
-class Gain(NamedTuple):
+class Estimate(NamedTuple):
     mean: float
-    lower: float  # The 95% interval; NaN where there are too few rows for one.
+    lower: float  # The 95% interval; NaN where there is too little evidence for one.
     upper: float
 
 
@@ -53,14 +53,14 @@ class Bootstrap:
         shrinkage = math.sqrt((blocks - 1) / self._starts.shape[1])  # Of the resampled means' spread.
         return special.stdtrit(blocks - 1, 0.975) / special.ndtri(0.975) / shrinkage
 
-    def gain(self, method: str, over: str) -> Gain:
+    def gain(self, method: str, over: str) -> Estimate:
         """By how much `method` is better than `over`, per row."""
         differences = self._sign * (self._series.sum(method) - self._series.sum(over))[self._used]
         mean = float(differences.sum() / self.rows) + 0.0 if self.rows else math.nan
         if not self.enough:
-            return Gain(mean, math.nan, math.nan)
+            return Estimate(mean, math.nan, math.nan)
         means = self._resampled(differences) / self._resampled(self._counts)
         ends = np.quantile(means, (0.025, 0.975))
         if self.batch:
             ends = mean + self._widening() * (ends - mean)
-        return Gain(mean, *(ends + 0.0).tolist())
+        return Estimate(mean, *(ends + 0.0).tolist())

@@ -28,7 +28,7 @@ from .model_contest import BATCH, SCORE, ModelContest
 from .naive import LabelChain, LastValues
 from .outcome import Comparison
 from .predictions import Predictions
-from .standings import rank
+from .verdict import rank
 
 _FIRST_ROWS = 64  # Taken on one thread, since loading kernels and modules is not safe on several.
 _CHUNK_SECONDS = 1.0  # Between two reports of progress, and until Ctrl-C is heard.
@@ -74,10 +74,10 @@ def compare(
         if name in settings:
             raise InputError(f"{name} cannot be set: the comparison tries every kind")
     progress = progress or (lambda rows: None)
+    y, called = (target, "target") if label is None else (label, "label")
     if model is not None:
-        if label is not None or target is not None:
-            name = "target" if label is None else "label"
-            raise InputError(f"{name} does not apply to your own model: it is scored on what it observes")
+        if y is not None:
+            raise InputError(f"{called} does not apply to your own model: it is scored on what it observes")
         if score not in (None, SCORE.name):
             raise InputError(f"score must be {SCORE.name} here, not {score!r}")
         own = ModelContest(model, BATCH if batch is None else batch, methods(grid), settings)
@@ -88,9 +88,7 @@ def compare(
     kind = Classifier if label is not None else Regressor if target is not None else DensityEstimator
     if score is not None and score not in _SCORES[kind]:
         raise InputError(f"score must be {' or '.join(_SCORES[kind])} here, not {score!r}")
-    frames, outcome = frames_of(
-        frame, target if label is None else label, "target" if label is None else "label"
-    )
+    frames, outcome = frames_of(frame, y, called)
     contest = _Contest(kind, outcome, score or _SCORES[kind][0], methods(grid), settings)
     contest.run(frames, progress)
     return contest.finish()
@@ -132,9 +130,8 @@ class _Contest:
         self._shown: set[Any] = set()  # The columns that have had a value.
 
     def run(self, frames: Iterable[Any], progress: Callable[[int], None]) -> None:
-        pool = ThreadPoolExecutor(threads_for(self._models[LEARNED].settings.engine))
         step = _FIRST_ROWS
-        try:
+        with ThreadPoolExecutor(threads_for(self._models[LEARNED].settings.engine)) as pool:
             for frame in frames:
                 while len(frame):
                     chunk, frame, began = frame.iloc[:step], frame.iloc[step:], time.perf_counter()
@@ -143,8 +140,6 @@ class _Contest:
                     if len(chunk) == step:
                         wanted = step * min(_CHUNK_SECONDS / (time.perf_counter() - began), 8)
                         step = _FIRST_ROWS * 8 + int(min(wanted, _CHUNK_CELLS / (8 + chunk.shape[1])))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _add(self, frame: pd.DataFrame, pool: Executor | None) -> None:
         first, outcome = self._recorder.rows, self._outcome

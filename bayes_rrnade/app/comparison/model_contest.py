@@ -23,8 +23,8 @@ from . import failures
 from .batches import Batch, Batches
 from .methods import Method
 from .outcome import Comparison
-from .standings import rank
 from .text_check import measured
+from .verdict import rank
 
 BATCH = 32
 SCORE = SCORES["mean_log_density"]

@@ -1,9 +1,14 @@
 """What a comparison shows, in plain words. A win needs a gain that is both sure and of some size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from ..report.ranking import LEARNED, Score, Standing
+import numpy as np
+
+from ..report.bins import Bins
+from ..report.ranking import LEARNED, Ranking, Score, Standing
 from .bootstrap import LEAST_BATCHES, LEAST_ROWS, Bootstrap
+from .methods import Method
 
 _SLIGHT = {"mean_log_density": 0.01, "log_loss": 0.003, "accuracy": 0.002}
 _SLIGHT_SHARE = 0.01  # Of an absolute error.
@@ -15,6 +20,24 @@ _TITLES = {
     "windowed": "the windowed trainer",
     "naive": "the naive baseline",
 }
+
+
+def rank(
+    score: Score,
+    methods: Iterable[Method],
+    summaries: Mapping[str, dict[str, Any]],
+    series: Bins,
+    columns: int = 0,
+    batch: int | None = None,
+) -> Ranking:
+    """`batch` is given for a user's own model, whose scores come that many rows at a time."""
+    bootstrap = Bootstrap(series, LEARNED, score.sign, batch)
+    standings = [
+        Standing(m.name, m.description, summaries[m.name], *bootstrap.gain(m.name, LEARNED), m.rho)
+        for m in methods
+    ]
+    standings.sort(key=lambda standing: -np.nan_to_num(standing.gain))
+    return Ranking(score, standings, Judge(score, standings, bootstrap).verdict(), series, columns)
 
 
 class Judge:

@@ -36,5 +36,9 @@ def table(heads: Sequence[Any], lines: Iterable[Sequence[Any]], kind: str = "") 
     return tag("div", tag("table", head, body, kind=kind), kind="scroll")
 
 
+def verdict(headline: str, *sentences: str) -> Markup:
+    return tag("section", tag("h2", headline), *(tag("p", each) for each in sentences), kind="verdict")
+
+
 def section(title: str, explanation: str, *children: Any) -> Markup:
     return tag("section", tag("h2", title), tag("p", explanation, kind="how"), *children)

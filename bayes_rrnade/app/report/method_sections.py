@@ -11,11 +11,6 @@ from .ranking import LEARNED, Ranking, Standing
 from .recorder import Recorder
 
 
-def verdict(ranking: Ranking) -> Markup:
-    first, *rest = ranking.verdict
-    return tag("section", tag("h2", first), *(tag("p", sentence) for sentence in rest), kind="verdict")
-
-
 def _bar(standing: Standing, low: float, high: float) -> Markup:
     """The gain and its interval on a scale from `low` to `high`. An arrow stands for what lies beyond."""
 

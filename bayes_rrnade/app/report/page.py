@@ -14,7 +14,7 @@ from ...estimators.forecast import Forecast
 from ...estimators.result import Result
 from ...settings import TARGET
 from . import method_sections, sections, trouble_sections
-from .html import join, tag
+from .html import join, tag, verdict
 from .outcomes import with_outcome
 from .ranking import SCORES, Ranking
 from .recorder import Recorder
@@ -63,7 +63,7 @@ def _body(recorder: Recorder, ranking: Ranking | None, forecast: Forecast | None
         return [*parts, tag("p", "No rows were learned in this run.")]
     if ranking:
         parts += [
-            method_sections.verdict(ranking),
+            verdict(*ranking.verdict),
             method_sections.standings(recorder, ranking),
             method_sections.over_time(recorder, ranking),
         ]
