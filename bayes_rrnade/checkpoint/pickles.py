@@ -43,10 +43,8 @@ def attributes(model: Any, kind: str, state: State, restore: Callable[..., Any])
     if "_lock" in vars(model):
         return state
     saved, code = _to_checkpoint(kind, state)
-    ours, labels = (
-        vars(restore(saved, "the pickle", **code)),
-        ("_codes", "_delayed"),
-    )  # JSON makes them plainer.
+    ours = vars(restore(saved, "the pickle", **code))
+    labels = "_codes", "_delayed"  # JSON makes them plainer.
     return ours | {name: value for name, value in state.items() if name not in ours or name in labels}
 
 

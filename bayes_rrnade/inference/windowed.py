@@ -115,10 +115,8 @@ class WindowedTrainer(StreamingSVI):
         facts, arrays = super()._snapshot()
         settings = {"plate": self._plate, "learning_rate": self._own["rate"], "stride": self._own["stride"]}
         if isinstance(trained := self._network, _Trained):
-            facts, arrays = (
-                facts | {"count": trained.count},
-                arrays | {"moments": np.asarray(trained.moments)},
-            )
+            facts = facts | {"count": trained.count}
+            arrays = arrays | {"moments": np.asarray(trained.moments)}
         return facts | {"settings": settings}, arrays
 
     def _resume(self, facts: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -57,10 +57,8 @@ def faded(values: Tensor, start: Tensor, memory: float) -> Tensor:
 
 def read(values: Tensor, summary: Tensor) -> tuple[Features, Tensor]:
     """The features of `values` [T, W], which may hold NaN, and the summary after them."""
-    seen, times = (
-        torch.cat([summary[None, _GAP] >= 0, values == values]),
-        torch.arange(len(values) + 1)[:, None],
-    )
+    seen = torch.cat([summary[None, _GAP] >= 0, values == values])
+    times = torch.arange(len(values) + 1)[:, None]
     latest = (times * seen).cummax(0).values
     last = torch.cat([summary[None, _LAST], values.nan_to_num()]).gather(0, latest)
     known = seen.cumsum(0) > 0

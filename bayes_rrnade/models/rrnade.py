@@ -168,10 +168,8 @@ class RRNADE:
         self, past: Features, inputs: Tensor, weights: Weights, states: Tensor, errors: Tensor, x: Tensor
     ) -> Columns:
         """Each column's mixture, given the columns of `x` before it. With classes, their axis comes first."""
-        (expected, error), own = (
-            self._linear_path(weights, past, inputs, x),
-            past.of(slice(self.inputs, None)),
-        )
+        expected, error = self._linear_path(weights, past, inputs, x)
+        own = past.of(slice(self.inputs, None))
         (slow, quick, quicker, last_z), scale = errors.unbind(1), 1.5 * errors[:, 0].exp()
         z, of_repeat, counted = whitened(error / scale), whitened(-expected / scale), own.warm & (x == x)
         place = torch.arange(self.columns)
@@ -199,10 +197,8 @@ class RRNADE:
         self, past: Features, inputs: Tensor, x: Tensor, state: Tensor, errors: Tensor, weights: Weights
     ) -> tuple[Tensor, ...]:
         """The state and the errors' sums that each row is predicted from, then those for the next batch."""
-        states, sums = (
-            self._states(weights, past, inputs, state),
-            self._whitening(weights, past, inputs, x, errors),
-        )
+        states = self._states(weights, past, inputs, state)
+        sums = self._whitening(weights, past, inputs, x, errors)
         return states, sums[:-1], states[-1], sums[-1]
 
     def _path(

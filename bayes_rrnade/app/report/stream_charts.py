@@ -165,10 +165,8 @@ def draw_pit(figure: Any, recorder: Recorder) -> None:
     left.set(title="Where the values fell", xlabel="quantile of the prediction", ylabel="share of values")
     left.set_ylim(0, max(0.075, 1.08 * heights.max()))
     half = len(share) // 2
-    levels, covered = (
-        np.arange(half + 1) / half,
-        np.append(0, np.cumsum(share[half:] + share[half - 1 :: -1])),
-    )
+    levels = np.arange(half + 1) / half
+    covered = np.append(0, np.cumsum(share[half:] + share[half - 1 :: -1]))
     _against_diagonal(right, "Coverage of every central interval", "promised", "achieved")
     right.plot(levels, covered, color=BLUE)
     lines = [f"the {p:.0%} interval covered {np.interp(p, levels, covered):.1%}" for p in (0.5, 0.9, 0.99)]

@@ -155,10 +155,8 @@ class Bordered:
         in_core = np.isin(places, self.core)
         core, inside = np.flatnonzero(in_core), np.searchsorted(self.tail, places[~in_core])
         order = np.searchsorted(self.core, places[core])
-        schur, shear = (
-            Dense(self.schur.matrix[:, order[:, None], order]),
-            self.shear[:, order[:, None], inside],
-        )
+        schur = Dense(self.schur.matrix[:, order[:, None], order])
+        shear = self.shear[:, order[:, None], inside]
         return self._within(core, len(places))._composed(schur, shear, self.body.marginal(inside))
 
     @cached_property

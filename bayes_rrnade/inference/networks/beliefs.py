@@ -92,9 +92,8 @@ class Beliefs:
         scaled, whitened = probes * roots.float()[:, None], slope * roots
         inner = torch.bmm(scaled, scaled.mT).double()
         inner.diagonal(dim1=1, dim2=2).mul_(1 + 1e-6).add_(1)  # With room for rounding.
-        explained = torch.linalg.solve_ex(inner, torch.bmm(whitened.float()[:, None], scaled.mT).mT.double())[
-            0
-        ]
+        projected = torch.bmm(whitened.float()[:, None], scaled.mT).mT.double()
+        explained = torch.linalg.solve_ex(inner, projected)[0]
         step = roots * (whitened - torch.bmm(explained.mT.float(), scaled)[:, 0])
         return after, torch.where(weights > 0, step, after.solve(slope)) if blocks else step
 

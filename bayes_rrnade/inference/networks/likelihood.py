@@ -152,10 +152,8 @@ def gradients(
 
     turns = torch.arange(weights.shape[1]) % count == torch.arange(count)[:, None]
     slope = torch.cat([each.reshape(len(weights), -1) for each in backward(rows.scores, weights)], dim=1)
-    cotangents, probes = (
-        turns[:, None] * weights.sqrt(),
-        torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32),
-    )
+    cotangents = turns[:, None] * weights.sqrt()
+    probes = torch.empty(len(slope), count, slope.shape[1], dtype=torch.float32)
     if vectorised:
         found = torch.vmap(partial(backward, rows.probes))(cotangents)
     else:

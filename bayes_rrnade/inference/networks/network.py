@@ -71,15 +71,9 @@ class Network:
             for shape, end, layer in zip(layout.shapes.values(), ends, layers, strict=True)
             if layer == UNITS
         ]
-        prior = (torch.tensor(each).repeat(len(record.shares), 1) for each in structure.prior[:2])
-        return cls(
-            structure,
-            layers,
-            policy,
-            Runner(structure),
-            Beliefs.independent(next(prior), next(prior), spans),
-            record,
-        )
+        mean, precision = (torch.tensor(each).repeat(len(record.shares), 1) for each in structure.prior[:2])
+        beliefs = Beliefs.independent(mean, precision, spans)
+        return cls(structure, layers, policy, Runner(structure), beliefs, record)
 
     @cached_property
     def policy(self) -> Policy:
@@ -163,10 +157,8 @@ class Network:
         places = np.array_split(np.arange(rows), count)
         pieces = [programs.picked(program, rows, each) for each in places]
         with suppress(InputError):
-            (both, _), (first, later) = (
-                at_mean(self, programs.picked(program, rows, np.hstack(places[:2]))),
-                at_mean(self, pieces[0]),
-            )
+            both, _ = at_mean(self, programs.picked(program, rows, np.hstack(places[:2])))
+            first, later = at_mean(self, pieces[0])
             apart = torch.cat([first, at_mean(later, pieces[1])[0]], dim=2)
             if apart.shape == both.shape and torch.allclose(apart, both, 1e-6):
                 return pieces
@@ -230,14 +222,9 @@ class Network:
         )
         mean, diagonal = torch.tensor(arrays["mean"]), torch.tensor(arrays["diagonal"])
         beliefs = Beliefs(mean, diagonal, blank.beliefs.spans, [blocks[str(i)] for i in range(len(blocks))])
-        known = (
-            Record.of_arrays(within("record", arrays)),
-            state,
-            before,
-            facts["fingerprint"],
-            facts["usual"],
-        )
-        return cls(blank.structure, blank.layers, policy, blank.runner, beliefs, *known)
+        record = Record.of_arrays(within("record", arrays))
+        latest = {name: facts[name] for name in ("fingerprint", "usual")}
+        return replace(blank, beliefs=beliefs, record=record, state=state, before=before, **latest)
 
 
 def _policy(asked: Policy, structure: Outline, layers: tuple[str, ...]) -> Policy:

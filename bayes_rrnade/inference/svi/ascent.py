@@ -70,9 +70,8 @@ def maximise(
         gained = point.value - climb.values[:, 0]
         converged = still | ((climb.values.shape[1] > _STALL_STEPS) & (gained > 0) & (gained < stall))
         if (ending := converged | (climb.steps <= 0)).any():
-            last = np.where(
-                (still & (climb.length == 1))[:, None], direction, 0
-            )  # Too small to need checking.
+            # The last step is too small to need checking.
+            last = np.where((still & (climb.length == 1))[:, None], direction, 0)
             result = climb.members, point._replace(guess=_stepped(point, last, 0 * slope)), converged
             if ending.all():
                 order, point, converged = joined([*ended, result])
@@ -150,11 +149,8 @@ def _direction(objective: Objective, point: Point, pairs: Pairs) -> np.ndarray:
     direction = newton(objective.f, point.target, direction, objective.f.held)
     if pairs:
         fall = pairs[-1][1]
-        direction *= np.clip(
-            bends[-1] / (dot(fall, newton(objective.f, point.target, fall, objective.f.held)) + 1e-300),
-            0.01,
-            1,
-        )
+        expected = dot(fall, newton(objective.f, point.target, fall, objective.f.held))
+        direction *= np.clip(bends[-1] / (expected + 1e-300), 0.01, 1)
     for (move, fall), bend, alpha in zip(pairs, bends, reversed(alphas), strict=True):
         direction = direction + (alpha - dot(fall, direction) / bend) * move
     return np.where(np.isfinite(direction), direction, 0)

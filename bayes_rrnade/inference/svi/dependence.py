@@ -43,9 +43,8 @@ def dependence(found: Survey, densities: Mapping[str, torch.Tensor]) -> dict[str
 def _is_coupled(rows: torch.Tensor, found: Survey) -> bool:
     if not found.locals:
         return False
-    chosen = (
-        np.sin(np.arange(len(rows)) ** 2.0) > 0
-    )  # About half, in no pattern; the second but not the first.
+    # About half, in no pattern; the second but not the first.
+    chosen = np.sin(np.arange(len(rows)) ** 2.0) > 0
     for name, reached in _reached(rows[torch.from_numpy(chosen)], found, found.locals).items():
         site = found.sites[name]
         axis = len(site["fn"].batch_shape) + plate_of(site, found.plate).dim

@@ -89,10 +89,8 @@ def evaluate(objective: Objective, guess: Guess) -> Point:
     target, others, prior_slope = prior.precision + own, None, np.zeros_like(mean)
     if priors is not None:
         value += ((points[..., :size] - centre) ** 2).mean(axis=1) @ displaced / 2
-        others, prior_slope = (
-            curvature_of(priors).plus(-displaced),
-            displaced * (mean - centre) + priors.mean(axis=1),
-        )
+        others = curvature_of(priors).plus(-displaced)
+        prior_slope = displaced * (mean - centre) + priors.mean(axis=1)
         target = target + others
     least = f.prior.precision  # No diagonal is let fall under it.
     if isinstance(precision, Bordered):

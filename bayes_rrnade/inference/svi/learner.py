@@ -98,10 +98,8 @@ class Learner(NamedTuple):
 
     def _problem(self, learned: Progress, density: Density) -> Problem:
         structure, members = learned.structure, learned.belief.members
-        weights, ceiling = (
-            np.ones((len(members.state.mean), len(density.found.scores))),
-            learned.guard.ceiling(density.found),
-        )
+        weights = np.ones((len(members.state.mean), len(density.found.scores)))
+        ceiling = learned.guard.ceiling(density.found)
         return Problem(
             [density],
             [weights],

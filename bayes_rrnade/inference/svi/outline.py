@@ -20,11 +20,8 @@ from .starting import prior_draws
 from .supports import bijection, decode, encode
 
 PRIOR_RUNS = 100
-_SMALL, _MOST_CORE, _MOST_SHARED = (
-    16,
-    48,
-    8,
-)  # Values: of a site that may be in the core, and of all of those.
+_SMALL = 16  # Values of a site that may be in the core,
+_MOST_CORE, _MOST_SHARED = 48, 8  # and of all of those.
 
 
 class Outline(NamedTuple):

@@ -213,10 +213,8 @@ class Problem:
                 priors = np.zeros_like(points)
                 priors[..., at] = slopes[1][..., : len(places)]
             if self.state is not None:
-                noise, weight = (
-                    points[..., self._noise],
-                    self.entropy[:, None, self._noise.start - self.size :],
-                )
+                noise = points[..., self._noise]
+                weight = self.entropy[:, None, self._noise.start - self.size :]
                 of_state = (
                     slopes[0][..., len(places) :] * self.state.values(points[..., : self.size], noise)[1]
                 )

@@ -110,10 +110,8 @@ class Refitter(NamedTuple):
                 problem = self.problem(slice(i, i + 1), state).holding(np.arange(self.latest.size))
                 one = fit(problem, before.state, Guess(before.posterior), steps, self.structure.shared)
                 state = carried_state(problem, one.guess, self._carried)
-                slope, curvature = (
-                    slope + one.slope,
-                    one.curvature + curvature if curvature else one.curvature,
-                )
+                slope = slope + one.slope
+                curvature = one.curvature + curvature if curvature else one.curvature
             whole = one._replace(slope=slope, curvature=curvature)  # type: ignore[arg-type]
             after = before.absorbed(base, self.structure.prior, whole)._replace(carried=state)
             moved = before.posterior.distance(after.posterior.mean) / self.latest.size

@@ -99,9 +99,8 @@ class Replay(NamedTuple):
             or (blocks[-1].rows / found.rows + 1) * len(density.owners) <= _MOST_COUPLED
         )
         if blocks and fits and joinable is not False and (both := _joined(blocks[-1], latest)):
-            joinable = joinable or both.passes(
-                check
-            )  # A first join is tried. The refit checks the later ones.
+            # A first join is tried. The refit checks the later ones.
+            joinable = joinable or both.passes(check)
             latest, blocks = (both, blocks[:-1]) if joinable else (latest, blocks)
         base, faded = chosen(anew, kept, self.base), np.where(anew, 1, self.faded * factor)
         return Replay((*blocks, latest), base, faded, np.where(anew, 0, uneven), carried, joinable)

@@ -52,10 +52,8 @@ def resumed(
 ) -> Progress:
     """Without a record, the checkpoint holds one belief, from which every member begins."""
     structure = Outline.described(facts["structure"], arrays)
-    like, blank = (
-        structure.normal(form).precision,
-        Program(model, (), {}, structure.initial, reach=structure.reach),
-    )
+    like = structure.normal(form).precision
+    blank = Program(model, (), {}, structure.initial, reach=structure.reach)
     start, carried = _start("start", facts, arrays)
     state, corrected = _normal("state", arrays, like), _normal("corrected", arrays, like)
     if record := within("record", arrays):
@@ -141,8 +139,6 @@ def _replay(facts: dict[str, Any] | None, arrays: Arrays, blank: Program, like: 
         )
         for i, (batch, rows) in enumerate(facts["blocks"])
     )
-    base, carried = (
-        _normal("replay.base", arrays, like),
-        _start("replay", {"replay": facts}, arrays)[0].values,
-    )
+    base = _normal("replay.base", arrays, like)
+    carried = _start("replay", {"replay": facts}, arrays)[0].values
     return Replay(blocks, base, arrays["replay.faded"], arrays["replay.uneven"], carried, facts["joinable"])

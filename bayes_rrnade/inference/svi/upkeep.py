@@ -23,10 +23,8 @@ _ROWS_A_VALUE, _LEAST_ROWS, _BLOCKS, _BYTES = 128, 2048, 64, 2**23
 # With a carried state, rows can only be run one after the other. Without locals that is often a loop.
 _STATE_ROWS, _STATE_BLOCKS, _LOOP_ROWS = 4096, 256, 512
 _FEW = 256  # Rows that are not worth cutting down.
-_YOUNG, _YOUNG_IF_LARGE = (
-    512,
-    128,
-)  # Rows of the stream up to which every member of a dense posterior is refitted.
+# Rows of the stream up to which every member of a dense posterior is refitted.
+_YOUNG, _YOUNG_IF_LARGE = 512, 128
 _INFLUENTIAL = 0.1  # The share in predictions from which a member's rows are worth fitting again.
 # Of the stream between refits that also measure how sure a hierarchy's or a state's shared values can be.
 _HIERARCHY_GROWTH, _STATE_GROWTH = 1.25, 1.6
@@ -66,10 +64,8 @@ class Upkeep(NamedTuple):
                 learned = self._refitted(learned, replay, densities, due)
             if self._is_full(replay):
                 replay = self._thinned(learned, replay.released(~influential), densities)
-        except (
-            InputError,
-            torch.linalg.LinAlgError,
-        ):  # The batch itself was sound, and stays as it was learned.
+        except (InputError, torch.linalg.LinAlgError):
+            # The batch itself was sound, and stays as it was learned.
             replay = replay.released()
         return learned._replace(replay=replay)
 
