@@ -11,7 +11,7 @@ from .series import LAST, METHODS, MODEL, Trial
 
 FIGURES = "mase", "quantile_loss", "coverage_80"
 MASE, LOSS, COVERAGE, VALUES = range(4)  # Along the last axis of all sums. The one before it is `METHODS`.
-MOST_BLOCKS = 20  # Of a series. One method can stay ahead for long, and short blocks would hide that.
+_MOST_BLOCKS = 20  # Of a series. One method can stay ahead for long, and short blocks would hide that.
 _SHOWN_ROWS = 48, 600  # The least and the most rows before an example's origin.
 
 
@@ -55,6 +55,7 @@ def _no_sums() -> np.ndarray:
 
 class Tally:
     block_times: dict[int, float] = {}  # Without keys, the time of each block's first origin.
+    stretches: dict[int, np.ndarray] = {}  # Blocks of all keys together, since those may move together.
 
     def __init__(self, horizon: int, origins: Mapping[Any, Sequence[int]]) -> None:
         self.horizon, self._origins = horizon, origins
@@ -62,7 +63,8 @@ class Tally:
         self.columns: dict[Any, np.ndarray] = defaultdict(_no_sums)
         # By key, and then by the first row of a stretch of origins. Only neighbours share scored values.
         self.blocks: dict[Any, dict[int, np.ndarray]] = {key: defaultdict(_no_sums) for key in origins}
-        self.block_times = {}
+        self.block_times, self.stretches = {}, defaultdict(_no_sums)
+        self._ends = min(own[0] for own in origins.values()), max(own[-1] for own in origins.values())
         self.seasons: Counter[int] = Counter()  # Origins, by their season.
         self.known: dict[Any, None] = {}
         self.passed_over = 0  # Origins from which nothing could be scored.
@@ -88,7 +90,9 @@ class Tally:
             self.passed_over += 1
             return
         self.steps += scores.sum(axis=1)
-        self.blocks[key][block := self._block(key, trial.origin)] += scores.sum(axis=(0, 1))
+        block = self._block(self._origins[key], trial.origin)
+        self.blocks[key][block] += scores.sum(axis=(0, 1))
+        self.stretches[self._block(self._ends, trial.origin)] += scores.sum(axis=(0, 1))
         if key is None:
             self.block_times.setdefault(block, trial.times[-self.horizon - 1])
         self.seasons[trial.season] += 1
@@ -102,9 +106,9 @@ class Tally:
             self.latest = examples
         self.worst = max([*examples, self.worst or examples[0]], key=lambda example: example.mase)
 
-    def _block(self, key: Any, origin: int) -> int:
-        first, last = self._origins[key][0], self._origins[key][-1]
-        length = max(self.horizon, (last - first) // MOST_BLOCKS + 1)
+    def _block(self, origins: Sequence[int], origin: int) -> int:
+        first, last = origins[0], origins[-1]
+        length = max(self.horizon, (last - first) // _MOST_BLOCKS + 1)
         return origin - (origin - first) % length
 
     def _example(self, key: Any, trial: Trial, j: int, mase: float) -> Example:

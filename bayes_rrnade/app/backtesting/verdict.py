@@ -8,7 +8,7 @@ from scipy import special
 from ..comparison.bootstrap import Estimate
 from .baselines import ROUNDING
 from .series import LAST, METHODS, MODEL
-from .tally import COVERAGE, LOSS, MASE, MOST_BLOCKS, VALUES, Tally, means
+from .tally import COVERAGE, LOSS, MASE, VALUES, Tally, means
 
 LEAST_BLOCKS = 5  # Under which their spread says too little.
 _SLIGHT = 0.02  # Of a baseline's score.
@@ -37,10 +37,7 @@ class Judge:
     def __init__(self, tally: Tally) -> None:
         self._tally, self._baselines = tally, tally.methods[1:]
         self._blocks = np.array([sums for own in tally.blocks.values() for sums in own.values()])
-        # Keys may move together, so their blocks are also added up by stretch of the origins.
-        origins = np.array([origin for own in tally.blocks.values() for origin in own])
-        stretch = (origins - origins.min()) // max(tally.horizon, np.ptp(origins) // MOST_BLOCKS + 1)
-        self._by_time = np.array([self._blocks[stretch == each].sum(axis=0) for each in np.unique(stretch)])
+        self._stretches = np.array([sums for _, sums in sorted(tally.stretches.items())] or self._blocks)
         self._enough = len(self._blocks) >= LEAST_BLOCKS
 
     def over(self, baseline: str, figure: int) -> Estimate:
@@ -49,7 +46,7 @@ class Judge:
             return Estimate(math.nan, math.nan, math.nan)
         other = METHODS.index(baseline)
         found = [
-            ratio(sums[:, _OWN, figure], sums[:, other, figure]) for sums in (self._blocks, self._by_time)
+            ratio(sums[:, _OWN, figure], sums[:, other, figure]) for sums in (self._blocks, self._stretches)
         ]
         return max(found, key=lambda estimate: estimate.upper)  # One without an interval never wins.
 
