@@ -79,8 +79,8 @@ def _episode(e: Excursions, j: int, k: int, row: int) -> Episode:
 
 @inline
 def _often(e: Excursions, t: Tuning, j: int) -> float:
-    """A young column needs fewer excursions for the same rate."""
-    return max(2.0, t.often * min(e.normal.seen[j] / precedents.RECENT_ROWS, 1.0))
+    """A young column needs fewer excursions for the same rate. So does one of many, which share one pager."""
+    return max(2.0, t.often / len(e.rules) ** t.sharing * min(e.normal.seen[j] / precedents.RECENT_ROWS, 1.0))
 
 
 @kernel

@@ -16,7 +16,8 @@ class Tuning(NamedTuple):
     middle: float = 1000.0
     far: float = 4000.0
     hold: float = 0.5  # Hysteresis: a column is still away, or away with others, from this severity.
-    often: float = 6.0  # So many like excursions in quick succession are the column's nature.
+    often: float = 6.0  # So many like excursions in quick succession are the column's nature,
+    sharing: float = 0.2  # over the number of columns to this power.
     bar: float = 1.7  # Times the stream's usual top severity.
     surge: float = 7.5  # The columns' joint jump that pages whatever the bar.
     # The score's quick parts are smoothed over so many rows. Its weights stand beside 1 for the nearest row.
