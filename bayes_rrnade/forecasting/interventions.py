@@ -73,8 +73,8 @@ def without_jumps(series: Series, explained: list[Explained]) -> tuple[Series, l
             earlier = np.sort(np.where(ended, lengths, np.inf)[:i][(alike & (lengths >= length))[:i]])
             lasted = len(earlier) - earlier.searchsorted(length + np.arange(series.horizon), "right")
             stays = (2 * length**2 / (length**2 + _STEP_ROWS) + lasted) / (2 + len(earlier))
-            likely = int(stays.mean() > 0.5)
-            shift += size * (likely - (np.arange(len(y)) >= first))
+            likely = stays.mean() > 0.5
+            shift[np.s_[:first] if likely else np.s_[first:]] += size if likely else np.nan
             doubts.append(Doubt(1 - stays, -size, positive) if likely else Doubt(stays, size, positive))
         elif rare and ended[i]:
             shift[first : places[start + length]] = np.nan

@@ -22,7 +22,7 @@ class Season(NamedTuple):
 
 
 class Series(NamedTuple):
-    values: np.ndarray  # [n] NaN where missing, but not at either end.
+    values: np.ndarray  # [n] NaN where missing, but not the first.
     horizon: int
     periods: tuple[int, ...]  # At most two cycles of so many places, the shorter first.
     dated: tuple[Season, ...]  # The month and the year, where they are no whole number of places.

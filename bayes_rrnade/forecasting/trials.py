@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .series import Series
+from .series import Series, filled
 
 DENSE = 48  # The latest origins are all tried.
 _SPARSE = 144  # So many more are spread over the rest of the span.
@@ -54,7 +54,7 @@ class Trials:
         targets = self.origins[:, None] + self.steps
         self.targets = np.minimum(targets, n - 1)
         known = (targets < n) & ~np.isnan(values[self.targets])
-        self.truth = np.where(known, values[self.targets], values[-1])
+        self.truth = np.where(known, values[self.targets], filled(values)[-1])
         stands_for = np.where(self.origins < edge, stride, 1)[:, None]
         self.weight = known * stands_for * np.exp(-_FADE * (n - 1 - self.targets) / min(span, n))
         self.count = self.weight.sum(axis=0)

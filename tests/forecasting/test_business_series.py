@@ -42,6 +42,13 @@ def test_an_odd_last_value_moves_no_median_but_may_be_a_step(step, factor, seed)
     assert ((0.9 * low <= stepped) & (stepped <= 1.1 * high)).mean() > 0.9
 
 
+@pytest.mark.parametrize("rows", [14, 24])
+def test_a_half_finished_month_does_not_end_a_short_trend(rows, seed):
+    y = (100 + 3 * np.arange(rows + 6)) * np.random.default_rng(seed).normal(1, 0.02, rows + 6)
+    times, last = pd.date_range("2022", periods=rows + 6, freq="MS"), np.arange(rows + 6) == rows - 1
+    assert error(times, np.where(last, 0.4 * y, y), 6) < error(times, np.where(last, np.nan, y), 6) + 0.03
+
+
 @STEPS
 def test_a_step_that_has_lasted_is_followed(step, seed):
     times, y, horizon = sales(step, seed)
