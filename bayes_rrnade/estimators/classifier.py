@@ -159,9 +159,11 @@ class Classifier(Supervised):
         """The first row of a class is predicted without it."""
         if len(batch.classes) > len(self._codes) and batch.todo & stages.LEARN:
             codes = batch.rows[:, ClassMachine.label_at]
-            rows = start + np.flatnonzero(codes[start:stop] >= len(self._codes))
+            places = (
+                np.flatnonzero(codes[start:stop] == c) for c in range(len(self._codes), len(batch.classes))
+            )
             observed = batch._replace(todo=batch.todo & ~stages.LABEL)
-            for first in pd.Series(rows).groupby(codes[rows]).first().tolist():
+            for first in [start + int(rows[0]) for rows in places if len(rows)]:
                 super()._play(run, batch, out, start, first)
                 super()._play(run, observed, out, first, first + 1)
                 self._learn_first_of_class(batch.classes[int(codes[first])], run)

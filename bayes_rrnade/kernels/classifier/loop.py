@@ -73,13 +73,13 @@ def _prepare(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
     signals.encode(
         s.feed_table, scaler, s.clock, x, time, row, x, s.counters[LAST_LABEL] - 1, example.feed[-1]
     )
-    out[OBSERVED] = 0
-    for j in range(len(s.modelled)):
-        slot = s.modelled[j]
-        seen = ready(scaler, slot) and not math.isnan(x[slot])
-        example.z[-1, j], example.seen[-1, j] = scaled(scaler, slot, x[slot]), seen
-        example.floor[-1, j] = FLOOR * scaler.resolution[slot] / scaler.spread[slot] if seen else 1.0
-        out[OBSERVED] += not math.isnan(x[slot])
+    z, seen, floor, observed = example.z[-1], example.seen[-1], example.floor[-1], 0
+    for j, slot in enumerate(s.modelled):
+        known = ready(scaler, slot) and not math.isnan(x[slot])
+        z[j], seen[j] = scaled(scaler, slot, x[slot]), known
+        floor[j] = FLOOR * scaler.resolution[slot] / scaler.spread[slot] if known else 1.0
+        observed += not math.isnan(x[slot])
+    out[OBSERVED] = observed
 
 
 @kernel
