@@ -2,9 +2,10 @@
 
     python -m experiments.speed --data DIR
 
-Needs ``pip install river capymoa`` and Java 17. Every learner predicts each row and then learns it, after a
+Needs River; CapyMOA, with Java 17, is optional. Every learner predicts each row and then learns it, after a
 throwaway model has warmed its code up. Both sides play the same rows, in turns, so that a busy machine slows
-both alike. The round with the median ratio is printed, and the range of all.
+both alike. Rates are by processor time. The round with the median ratio is printed, and the
+range of all.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -44,25 +46,25 @@ def capymoa_forest(x: pd.DataFrame, y: np.ndarray) -> float:
 
 
 def classifier_run(x: pd.DataFrame, y: np.ndarray) -> float:
-    model, start = Classifier(), time.perf_counter()
+    model, start = Classifier(), time.process_time()
     model.run(x, y)
-    return len(y) / (time.perf_counter() - start)
+    return len(y) / (time.process_time() - start)
 
 
 def density_run(x: pd.DataFrame, _: np.ndarray, engine: str, intervals: bool) -> float:
     x = x[: PYRO_ROWS if engine == "pyro" else None]
-    model, start = DensityEstimator(engine=engine), time.perf_counter()
+    model, start = DensityEstimator(engine=engine), time.process_time()
     model.run(x, intervals=intervals)
-    return len(x) / (time.perf_counter() - start)
+    return len(x) / (time.process_time() - start)
 
 
 def on_dicts(x: pd.DataFrame, y: np.ndarray, build: Callable[[], Any]) -> float:
     """The loop that a user of River writes."""
-    model, rows, labels, start = build(), x.to_dict("records"), y.tolist(), time.perf_counter()
+    model, rows, labels, start = build(), x.to_dict("records"), y.tolist(), time.process_time()
     for row, label in zip(rows, labels, strict=True):
         model.predict_proba_one(row)
         model.learn_one(row, label)
-    return len(rows) / (time.perf_counter() - start)
+    return len(rows) / (time.process_time() - start)
 
 
 def latencies(model: Any, x: pd.DataFrame, y: np.ndarray) -> list[float]:
@@ -122,8 +124,8 @@ def main() -> None:
         "DensityEstimator": latencies(DensityEstimator(), *prices),
         "River ARF": latencies(river_forest(), *electricity),
     }
-    # Last, so that Java's threads slow no other.
-    versus("electricity", electricity, run, ("CapyMOA ARF-10", capymoa_forest))
+    if find_spec("capymoa"):  # Last, so that Java's threads slow no other.
+        versus("electricity", electricity, run, ("CapyMOA ARF-10", capymoa_forest))
 
     print()
     header("`learn_one` on electricity", "median, µs", "99th percentile, µs")

@@ -1,6 +1,6 @@
 """Forecasts with default settings, beside published figures, simple rules and two peers.
 
-    python -m experiments.forecasts --data DATA [--release CHECKOUT] [--parts PART...] [--sets SET...]
+    python -m experiments.forecasts --data DATA [--parts PART...] [--sets SET...]
 
     sets     twelve public sets, against the best published figure of each (sets.py has the sources)
     peers    a fixed sample of each set, beside statsforecast's AutoETS and amazon/chronos-bolt-small
@@ -8,7 +8,6 @@
     far      ETTh2 at 24 and 48 steps, beside the last value
     year     peyton_manning a year ahead, beside seasonal naive
     inputs   vic_elec with and without its inputs, on holidays and other days
-    cost     memory, the time of a forecast and rows a second, beside those of --release
 
 `sets` and `peers` keep their lines in --results, and measure only what is not there: delete a line or a file
 to measure it again. The peers need `pip install statsforecast chronos-forecasting`.
@@ -22,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from ..markdown import markdown
-from . import ablation, accuracy, cases, cost
+from . import ablation, accuracy, cases
 from .methods import METHODS
 from .sets import SETS
 
@@ -34,7 +33,6 @@ PARTS = {
     "far": lambda args: cases.far_ahead(args.data, args.every),
     "year": lambda args: cases.year_ahead(args.data),
     "inputs": lambda args: cases.known_inputs(args.data, args.every),
-    "cost": lambda args: cost.costs(args.release),
 }
 
 
@@ -60,13 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--every", type=int, default=1, metavar="K", help="every K-th series or origin: quick, not comparable"
     )
-    parser.add_argument("--release", type=Path, metavar="CHECKOUT", help="an earlier checkout, for `cost`")
     parser.add_argument("--results", type=Path, default=RESULTS, metavar="FOLDER")
     args = parser.parse_args(arguments)
     if args.every < 1:
         parser.error("--every must be at least 1")
-    if args.release and not (args.release / "bayes_rrnade").is_dir():
-        parser.error(f"--release: {args.release} has no folder bayes_rrnade")
     args.results.mkdir(parents=True, exist_ok=True)
     for part in args.parts:
         print(f"## {part}\n\n{_text(PARTS[part](args))}\n", flush=True)

@@ -1,13 +1,11 @@
 """`RRNADE` in Pyro on raw, real rows, beside a plain autoregression and the compiled estimator.
 
-    python -m experiments.rrnade.streamed --data DIR [--only NAME ...] [--release DIR]
+    python -m experiments.rrnade.streamed --data DIR [--only NAME ...]
 
-Figures are nats a row after the first 512 of 4,608. With --release, that checkout's `RRNADE` is timed too.
+Figures are nats a row after the first 512 of 4,608.
 """
 
 import argparse
-import time
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +16,10 @@ from scipy import stats
 
 import bayes_rrnade
 
-from ..checkout import checkout
 from ..markdown import header, line
 from ..streams import read
 
-ROWS, WARM_UP, BATCH, TIMED = 4608, 512, 32, 1280
+ROWS, WARM_UP, BATCH = 4608, 512, 32
 FIXED = 1.0, 0.9997, 0.999, 0.997
 # Name: file and columns. The model's constants were chosen with only the first four in view.
 STREAMS = {
@@ -68,52 +65,25 @@ def play(stream: Any, x: np.ndarray, covering: bool = False) -> tuple[float, flo
     return float(np.mean(scores)), float(np.mean(inside or np.nan))
 
 
-def seconds(x: np.ndarray, **settings: int) -> float:
-    """Of processor time for the updates, in whichever `bayes_rrnade` this process has imported."""
-    torch.set_num_threads(1)
-    stream = bayes_rrnade.StreamingSVI(bayes_rrnade.RRNADE(x.shape[1], **settings))
-    began = time.process_time()
-    for first in range(0, len(x), BATCH):
-        stream.update(x[first : first + BATCH])
-    return time.process_time() - began
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder of real streams")
     parser.add_argument("--only", nargs="+", choices=STREAMS, default=list(STREAMS))
-    parser.add_argument("--release", type=Path, metavar="DIR", help="another checkout")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    with ExitStack() as stack:
-        release = args.release and stack.enter_context(checkout(args.release))
-        names = "learned", "90% cover", "best fixed", "windowed", "autoregression", "compiled", "gap closed"
-        header("stream", *names, *["speed over the release's"] * bool(release))
-        for name in args.only:
-            frame, svi = columns_of(args.data, name), bayes_rrnade.StreamingSVI
-            model, x = bayes_rrnade.RRNADE(frame.shape[1]), frame.to_numpy(float)
-            (learned, cover), fixed = (
-                play(svi(model), x, True),
-                max(play(svi(model, rho), x)[0] for rho in FIXED),
-            )
-            windowed = play(bayes_rrnade.WindowedTrainer(model), x)[0]
-            plain = max(autoregression(x, rho) for rho in (1, 0.999, 0.997, 0.99))
-            compiled = (
-                bayes_rrnade.DensityEstimator()
-                .run(frame, intervals=False)
-                .rows["log_density"][WARM_UP:]
-                .mean()
-            )
-            scores = [f"{score:.2f}" for score in (learned, fixed, windowed, plain, compiled)]
-            speed = [f"{release(seconds, x[:TIMED]) / seconds(x[:TIMED]):.0f}"] if release else []
-            line(
-                name,
-                scores[0],
-                f"{cover:.1%}",
-                *scores[1:],
-                f"{(learned - plain) / (compiled - plain):.0%}",
-                *speed,
-            )
+    names = "learned", "90% cover", "best fixed", "windowed", "autoregression", "compiled", "gap closed"
+    header("stream", *names)
+    for name in args.only:
+        frame, svi = columns_of(args.data, name), bayes_rrnade.StreamingSVI
+        model, x = bayes_rrnade.RRNADE(frame.shape[1]), frame.to_numpy(float)
+        learned, cover = play(svi(model), x, True)
+        fixed = max(play(svi(model, rho), x)[0] for rho in FIXED)
+        windowed = play(bayes_rrnade.WindowedTrainer(model), x)[0]
+        plain = max(autoregression(x, rho) for rho in (1, 0.999, 0.997, 0.99))
+        rows = bayes_rrnade.DensityEstimator().run(frame, intervals=False).rows
+        compiled = rows["log_density"][WARM_UP:].mean()
+        scores = [f"{score:.2f}" for score in (learned, fixed, windowed, plain, compiled)]
+        line(name, scores[0], f"{cover:.1%}", *scores[1:], f"{(learned - plain) / (compiled - plain):.0%}")
 
 
 if __name__ == "__main__":

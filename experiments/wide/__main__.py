@@ -1,4 +1,4 @@
-"""Speed on a server's 38 columns, beside the last release and River's HalfSpaceTrees, in one run.
+"""Speed on a server's 38 columns and on noise, beside the last release and River's HalfSpaceTrees.
 
     python -m experiments.wide --data DIR --release CHECKOUT
 
@@ -16,12 +16,14 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from ..checkout import ROOT, checkout
+from ..drifts import noise
 from ..markdown import header, line
 from ..speed import keep_to_one_core
 from . import timers
 
 ROUNDS = 5
 _FIRST_ROWS = 300
+_NOISE = {3: 50_000, 100: 3_000}  # Columns: rows.
 
 Timer = Callable[[], float]  # Gives seconds.
 
@@ -46,8 +48,8 @@ def main() -> None:
         columns=["test", "anomaly"]
     )
 
-    def pace(seconds: float) -> str:
-        return f"{len(rows) / seconds:,.0f} rows/s"
+    def pace(seconds: float, count: int = len(rows)) -> str:
+        return f"{count / seconds:,.0f} rows/s"
 
     with ExitStack() as stack:
         ours, release = (
@@ -62,6 +64,9 @@ def main() -> None:
         versus("first run", "release", *both(timers.run, rows[:_FIRST_ROWS], True), "{:.0f} s".format, 1)
         versus("without intervals", "release", *both(timers.run, rows, False), pace, ROUNDS)
         versus("with intervals", "release", *both(timers.run, rows, True), pace, ROUNDS)
+        for columns, count in _NOISE.items():
+            job = both(timers.run, noise(0, count, columns), False)
+            versus(f"{columns} columns of noise", "release", *job, partial(pace, count=count), ROUNDS)
         for warm_up in both(timers.forecast):
             warm_up()
         versus("forecast", "release", *both(timers.forecast), lambda s: f"{1000 * s:.0f} ms", ROUNDS)

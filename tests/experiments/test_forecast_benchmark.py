@@ -1,10 +1,8 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from experiments.forecasts import accuracy, cases, cost, methods
+from experiments.forecasts import accuracy, cases, methods
 from experiments.forecasts.__main__ import main
 from experiments.forecasts.scores import scores
 from experiments.forecasts.sets import PUBLISHED, SETS, Protocol
@@ -82,8 +80,3 @@ def test_the_single_streams(tmp_path, run, monkeypatch):
     assert found["seasonal naive"] == ["1.500", ""]
     _, without, with_holidays, _ = map(float, found["holidays, 3 to 8"])
     assert with_holidays < without / 2
-
-
-def test_costs_are_ratios_to_the_other_checkout(monkeypatch):
-    monkeypatch.setattr(cost, "_measured", lambda checkout: {"kB": 200 if checkout == Path("old") else 300})
-    assert cost.costs(Path("old")).loc["kB"].to_dict() == {"ours": 300, "release": 200, "ratio": 1.5}
