@@ -16,7 +16,7 @@ from ...keyed.models import as_key
 from ..io.dates import TIME
 from ..io.notes import listed
 from ..io.options import SAMPLE_ROWS
-from ..io.ordering import NO_TIME, filled, is_newest_first
+from ..io.ordering import SortTimes, is_newest_first
 from ..io.sorting import Sorter
 from ..io.time_watch import TimeWatch
 
@@ -56,22 +56,25 @@ def in_order(
     frames: Iterable[pd.DataFrame], time: Any, key: Any, meant: Collection[Any]
 ) -> Iterator[pd.DataFrame]:
     """The rows as those of a file are ordered. The `meant` columns are not suspected of naming series."""
-    pieces, latest = _pieces(frames), NO_TIME
+    pieces, sort_times = _pieces(frames), SortTimes()
     if (first := next(pieces, None)) is None:
         return
     head, pieces = first.iloc[:SAMPLE_ROWS], chain([first], pieces)
-    turned = is_newest_first(_times(head, time), None if key is None else head[key].to_numpy(object))
+    turned = is_newest_first(_times(head, time), _keys(head, key))
     with closing(Sorter(joined)) as sorter, closing(Sorter(joined)) as backwards:
         for piece in pieces if turned else ():
             backwards.add(piece, -backwards.count - np.arange(len(piece)), piece.shape[1])
         for piece in (part.rows for part in backwards) if turned else pieces:
-            latest = (times := filled(_times(piece, time), latest))[-1]
-            sorter.add(piece, times, piece.shape[1])
+            sorter.add(piece, sort_times(_times(piece, time), _keys(piece, key)), piece.shape[1])
         watch = TimeWatch(key, meant, in_order=True)
         for part in sorter:
             if found := watch.look(part._replace(times=part.times.astype(TIME))):
                 raise _several_series(key, found)
             yield part.rows
+
+
+def _keys(rows: pd.DataFrame, key: Any) -> np.ndarray | None:
+    return None if key is None else rows[key].to_numpy(object)
 
 
 def _times(rows: pd.DataFrame, time: Any) -> np.ndarray:

@@ -56,6 +56,10 @@ class Judge:
     def verdict(self) -> list[str]:
         """Sentences, the main one first."""
         details = [*map(self._on_scores, self._baselines), *self._on_steps(), self._on_coverage()]
+        if self._enough and len(self._stretches) < LEAST_BLOCKS:
+            details.append(
+                "The keys share few origins, so this holds for those dates, and may not for others."
+            )
         if self._enough:
             return [self._headline(), *details]
         need = (

@@ -8,8 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...series.calendar.units import as_index
+
 _MOST_SEEN = 15_000  # Rows of a key that are remembered: a night of one a second.
 _VARIED = 0.9  # With so many distinct rows, equal values at one time of the clock are no chance.
+# One for each night and hour in which the clocks of many people go back, or once did.
+_ZONES = (
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "Europe/Moscow", "Africa/Cairo", "Asia/Jerusalem"),
+    *("America/New_York", "America/Mexico_City", "America/Santiago", "America/Sao_Paulo"),
+    *("Australia/Sydney", "Pacific/Auckland"),
+)
 
 
 class Night(NamedTuple):
@@ -19,6 +27,12 @@ class Night(NamedTuple):
     last: int  # Of the row that came last.
     step: int  # The shortest.
     seen: list[list[int]]  # Each row's time and fingerprint.
+
+
+def is_repeated(local: np.ndarray) -> np.ndarray:
+    """Whether a clock somewhere shows each of these times, in µs, twice."""
+    index = as_index(local)
+    return np.any([index.tz_localize(zone, "NaT", "shift_forward").isna() for zone in _ZONES], axis=0)
 
 
 def passes(

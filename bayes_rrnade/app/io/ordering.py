@@ -1,12 +1,14 @@
 """The order in which rows are learned: by time, and at one time as they are written, oldest first."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...series.calendar.units import HOUR
-from ...table import Table
+from ...table import Table, positions_of
+from .autumn import is_repeated
 from .roster import Roster
 from .wall_clock import WallClock, file_times
 
@@ -39,6 +41,25 @@ def steps_in_time(times: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
     return (times[after] - times[before]).astype(np.int64)
 
 
+class Steps:
+    """From the last time of each row's key to its own, in seconds; NaN if it lacks either."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Any, np.datetime64] = {}
+
+    def __call__(self, times: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
+        rows, steps = np.flatnonzero(~np.isnat(times)), np.full(len(times), np.nan)
+        if not len(rows):
+            return steps
+        codes, found = (np.zeros(len(rows), int), [""]) if keys is None else pd.factorize(keys[rows])
+        rows = rows[np.argsort(codes, kind="stable")]
+        starts, before = np.flatnonzero(np.diff(np.sort(codes), prepend=-1)), np.roll(times[rows], 1)
+        before[starts] = [self._latest.get(key, np.datetime64("NaT", "us")) for key in found]
+        self._latest.update(zip(found, times[rows[np.roll(starts, -1) - 1]], strict=True))
+        steps[rows] = (times[rows] - before) / np.timedelta64(1, "s")
+        return steps
+
+
 def is_newest_first(times: np.ndarray, keys: np.ndarray | None, wall: WallClock | None = None) -> bool:
     """Given the `wall` clock of local times, a step in the hour that it repeats goes the shorter way."""
     (before, after), written = _neighbours(times, keys), times.astype(np.int64)
@@ -62,15 +83,51 @@ def filled(times: np.ndarray, before: int = NO_TIME) -> np.ndarray:
     return np.r_[before, times.astype(np.int64)][known]
 
 
+class SortTimes:
+    """The times, in µs, by which consecutive blocks are sorted.
+
+    Local times go through an hour twice in autumn. The second pass is sorted at the end of the first.
+    """
+
+    def __init__(self) -> None:
+        self._steps, self._latest = Steps(), NO_TIME
+        self._passes: dict[Any, tuple[int, int]] = {}  # By key, the span of one that is under way.
+        self.rising = True  # Whether each row so far has been later than the last of its key.
+
+    def __call__(self, times: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
+        steps, order = self._steps(times, keys) * 10**6, filled(times, self._latest)
+        self.rising, self._latest = self.rising and not (steps <= 0).any(), order[-1]
+        keys = np.full(len(times), "") if keys is None else keys
+        back = np.flatnonzero((steps > -HOUR) & (steps <= -HOUR / 2))
+        turns = back[is_repeated(order[back])] if len(back) else back
+        if np.sum(steps < 0) - len(turns) > _SHUFFLED * np.sum(np.abs(steps) > 0):
+            turns = turns[:0]
+        passes, self._passes = [(key, 0, *span) for key, span in self._passes.items()], {}
+        passes += [(keys[row], row, order[row], order[row] - round(steps[row])) for row in turns]
+        places = positions_of(keys) if passes else {}
+        for key, first, start, end in passes:
+            rows = places.get(key, back[:0])
+            rows = rows[rows.searchsorted(first) :]
+            inside = np.logical_and.accumulate((start <= order[rows]) & (order[rows] <= end))
+            if inside.all():
+                self._passes[key] = start, end
+            elif first and not inside[1]:  # One row alone was merely late.
+                continue
+            order[rows[inside]] = end
+        return order
+
+
 def order_of(frame: pd.DataFrame | Table, plan: Roster) -> np.ndarray:
     """The permutation that puts the rows of one converted block in order."""
     rows = np.arange(len(frame))
     if not plan.time or len(frame) < 2:
         return rows
-    times = times_of(frame, plan)
-    if is_newest_first(times, keys_of(frame, plan)):
+    times, keys = times_of(frame, plan), keys_of(frame, plan)
+    if (times[1:] >= times[:-1]).all():
+        return rows
+    if is_newest_first(times, keys):
         rows = rows[::-1]
-    return rows[np.argsort(filled(times[rows]), kind="stable")]
+    return rows[np.argsort(SortTimes()(times[rows], None if keys is None else keys[rows]), kind="stable")]
 
 
 def without_overlap(

@@ -13,7 +13,7 @@ from .block import Block, joined, quiet
 from .converter import Converter
 from .dates import TIME
 from .options import SAMPLE_ROWS
-from .ordering import NO_TIME, filled, is_newest_first, is_shuffled, keys_of, times_of
+from .ordering import SortTimes, Steps, is_newest_first, is_shuffled, keys_of, times_of
 from .roster import NUMBER_ROLES, TEXT_ROLES
 from .sorting import Sorter, Timed, by_time
 from .source import Source
@@ -43,7 +43,7 @@ class Sequencer:
         self._usual = {name for name, c in columns if c.role != "category" or len(c.spellings) != 1}
 
     def as_they_come(self, blocks: Iterable[Block]) -> Frames:
-        plan, steps, done = self._plan, time_watch.Steps(), 0
+        plan, steps, done = self._plan, Steps(), 0
         watch = time_watch.watch_of(plan, in_order=False)
         for block in blocks:
             if not len(block):
@@ -63,25 +63,24 @@ class Sequencer:
 
     def in_order(self, blocks: Iterable[Block]) -> Frames:
         """If a bad line stops the reading, the rows before it come first."""
-        plan, steps, latest, failure = self._plan, time_watch.Steps(), NO_TIME, None
-        starts, places, rising, indexed = [], [], True, False
+        plan, sort_times, failure = self._plan, SortTimes(), None
+        starts, places, indexed = [], [], False
         with closing(Sorter(pd.concat)) as sorter:
             try:
                 for block in self._oldest_first(blocks):
                     if len(block):
                         frame = self._converter.convert(block)
                         times, indexed = times_of(frame, plan), indexed or frame.index.dtype.kind == "M"
-                        rising = rising and not (steps(times, keys_of(frame, plan)) <= 0).any()
+                        order = sort_times(times, keys_of(frame, plan))
                         starts.append(sorter.count)
                         places.append(self._places[id(block.source)])
                         frame = self._with_unused(frame, self._converter.renamed(block)).set_axis(times)
-                        latest = (order := filled(times, latest))[-1]
                         sorter.add(frame, order, frame.shape[1])
                     yield idle()
             except InputError as error:
                 failure = error
             watch = time_watch.watch_of(plan, in_order=True)
-            for part in () if rising else sorter:
+            for part in () if sort_times.rising else sorter:
                 self._object(watch.look(part._replace(times=part.rows.index.to_numpy(TIME))))
                 if not watch.windows_left:
                     break
@@ -89,7 +88,7 @@ class Sequencer:
             for part in sorter:
                 sources = np.array(places)[np.searchsorted(starts, part.numbers, "right") - 1]
                 frame = self._by_the_plan(part.rows)
-                if not rising:
+                if not sort_times.rising:
                     self._note_rivals(frame, part.times, sources)
                 yield frame if indexed else frame.reset_index(drop=True), sources
         if failure:

@@ -15,6 +15,7 @@ from .block import Block, as_text, quiet
 from .converter import Renamer
 from .keys import joined_text
 from .notes import listed
+from .ordering import Steps
 from .roles import may_name_series
 from .roster import Roster
 from .series import naming_columns
@@ -27,25 +28,6 @@ _MOST_WINDOWS = 4  # After so many in vain, equal times are taken to be the stre
 
 class SeveralSeries(InputError):
     columns: list[str]  # Those that tell them apart.
-
-
-class Steps:
-    """From the last time of each row's key to its own, in seconds; NaN if it lacks either."""
-
-    def __init__(self) -> None:
-        self._latest: dict[Any, np.datetime64] = {}
-
-    def __call__(self, times: np.ndarray, keys: np.ndarray | None) -> np.ndarray:
-        rows, steps = np.flatnonzero(~np.isnat(times)), np.full(len(times), np.nan)
-        if not len(rows):
-            return steps
-        codes, found = (np.zeros(len(rows), int), [""]) if keys is None else pd.factorize(keys[rows])
-        rows = rows[np.argsort(codes, kind="stable")]
-        starts, before = np.flatnonzero(np.diff(np.sort(codes), prepend=-1)), np.roll(times[rows], 1)
-        before[starts] = [self._latest.get(key, np.datetime64("NaT", "us")) for key in found]
-        self._latest.update(zip(found, times[rows[np.roll(starts, -1) - 1]], strict=True))
-        steps[rows] = (times[rows] - before) / np.timedelta64(1, "s")
-        return steps
 
 
 class TimeWatch:

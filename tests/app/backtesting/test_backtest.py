@@ -87,6 +87,8 @@ def test_the_hour_that_autumn_repeats_keeps_its_place():
     expected = quick(frame, sort=False).summary
     assert quick(frame.sample(frac=1, random_state=0)).summary == expected
     assert quick(frame.astype({"time": str})).summary == expected
+    local = frame.assign(time=times.tz_localize(None))
+    assert quick(local).summary == quick(local, sort=False).summary
 
 
 def test_a_series_holds_a_bounded_number_of_rows(monkeypatch):
@@ -217,3 +219,9 @@ def test_copies_of_a_series_are_no_further_evidence():
     alone, together = backtest(one, 5, every=5), backtest(copies, 5, key="key", every=5)
     intervals = [re.findall(r"interval [\d.]+ to [\d.]+", str(each.verdict)) for each in (alone, together)]
     assert intervals[0] and intervals[0] == intervals[1]
+
+
+def test_a_verdict_from_few_dates_says_so():
+    frame = shops(*[60] * 6)
+    few, many = (str(quick(frame, key="shop", origins=n, every=5).verdict) for n in (1, 6))
+    assert "holds for those dates" in few and "holds for those dates" not in many

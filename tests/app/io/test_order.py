@@ -14,7 +14,7 @@ from bayes_rrnade import InputError
 from bayes_rrnade.app.io import sorting, source
 from bayes_rrnade.app.io.converter import Converter
 from bayes_rrnade.app.io.options import Choices, Spelling
-from bayes_rrnade.app.io.ordering import order_of, without_overlap
+from bayes_rrnade.app.io.ordering import SortTimes, order_of, without_overlap
 from bayes_rrnade.app.io.roster import Roster
 from bayes_rrnade.app.io.stream import Stream
 from bayes_rrnade.app.io.time_watch import refuse_mixed
@@ -226,6 +226,42 @@ def test_a_shuffled_night_has_distinct_times_that_last(files):
     found = pd.concat(first)["y"]
     assert found.index.tolist() == rows.index.tolist()
     assert pd.concat(Stream(files(shuffled(rows[::-1])), plan=first.plan))["y"].equals(found)
+
+
+@pytest.mark.parametrize("step", ["h", "30min", "15min", "min"])
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize(
+    ("zone", "night"),
+    [
+        ("Europe/Berlin", "2024-10-27"),
+        ("America/Chicago", "2019-11-03"),
+        ("Australia/Adelaide", "2023-04-02"),
+    ],
+)
+def test_without_a_zone_the_two_passes_keep_their_order(files, zone, night, step, way):
+    times = pd.date_range(pd.Timestamp(night) - pd.Timedelta("1D"), periods=3000, freq=step, tz=zone)
+    rows = pd.DataFrame({"time": times.tz_localize(None), "y": np.sqrt(np.arange(3000.0)).round(4)})
+    assert rows["time"].duplicated().any()
+    found = pd.concat(Stream(files(rows[::way]), BY_TIME))
+    assert found["y"].tolist() == rows["y"].tolist() and found["time"].tolist() == rows["time"].tolist()
+
+
+@pytest.mark.parametrize("size", [1, 3, 7, 999])
+def test_each_keys_second_pass_is_found_however_the_rows_are_cut(size):
+    rows = autumn("10min")
+    both = pd.concat([rows.assign(site="a"), rows.assign(site="b")])
+    for table in (both, both.sort_index(kind="stable")):
+        times, keys, sort_times = table["time"].to_numpy(), table["site"].to_numpy(object), SortTimes()
+        order = [sort_times(times[i : i + size], keys[i : i + size]) for i in range(0, len(table), size)]
+        found = table.take(np.argsort(np.concatenate(order), kind="stable"))
+        assert all(own.index.equals(rows.index) for _, own in found.groupby("site"))
+
+
+def test_late_and_shuffled_rows_of_that_night_are_sorted(files):
+    rows = minutes(600).assign(time=pd.date_range("2024-10-26 22:00", periods=600, freq="min"))
+    late = rows.take([*range(245), *range(246, 290), 245, *range(290, 600)])
+    for table in (late, shuffled(rows)):
+        assert pd.concat(Stream(files(table), BY_TIME))["time"].tolist() == rows["time"].tolist()
 
 
 def sites(count, name="site"):
