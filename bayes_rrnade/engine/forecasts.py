@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..forecasting import FORECASTERS, paths
+from ..forecasting import FORECASTERS, NETWORK, paths
 from ..forecasting.columns import Column, Table, outlook
-from ..forecasting.ensemble import NETWORK
 from ..forecasting.profiles import Profile
 from ..forecasting.series import Season
 from ..kernels.features import clock

@@ -13,8 +13,7 @@ from ..engine.machine import TIME
 from ..engine.plan import MODELLED
 from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
-from ..forecasting.columns import LEAST_VALUES
-from ..forecasting.ensemble import LAST_VALUE
+from ..forecasting import LAST_VALUE, LEAST_VALUES
 from ..frames import as_frame
 from ..inference.checks import whole
 from ..series.calendar import lay_out
@@ -78,7 +77,7 @@ class Continuous(Estimator):
             paths: The number of draws.
             seed: The same seed gives the same draws.
         """
-        from ..engine import forecasts  # Only here, since it takes as long to import as all the rest.
+        from ..engine import forecasts  # Only here, since SciPy is slow to import.
 
         machine, horizon, paths = self._machine, whole(horizon, "horizon", 1), whole(paths, "paths", 1)
         seed = whole(seed, "seed", 0)

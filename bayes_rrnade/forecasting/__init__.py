@@ -4,3 +4,5 @@ Every forecaster is tried from past origins, and gets its weight from its errors
 """
 
 FORECASTERS = "filters", "regression", "usual values", "network", "last value"
+USUAL, NETWORK, LAST_VALUE = map(FORECASTERS.index, ("usual values", "network", "last value"))
+LEAST_VALUES = 5  # Of a column. Fewer leave no trials to learn a spread from.

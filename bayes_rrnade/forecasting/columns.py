@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..series import totals
-from . import FORECASTERS, ensemble, seasons, spread
+from . import FORECASTERS, LAST_VALUE, LEAST_VALUES, ensemble, seasons, spread
 from .dates import dated_seasons
-from .ensemble import LAST_VALUE, LEVELS, SCORES, Marginals
+from .ensemble import LEVELS, SCORES, Marginals
 from .profiles import Profile, usual_values
 from .series import Series, filled
 
-LEAST_VALUES = 5  # Of a column. Fewer leave no trials to learn a spread from.
 _MOST_PATTERNS = 3  # Of inputs that are missing ahead, each of which costs a forecast.
 _MOST_OTHERS = 4  # Neighbouring columns whose latest values a column is regressed on.
 _TOTAL_PLACES, _LEAST_MOVES = 100, 3  # A total's paths never turn back, if it has not in so many places.

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from . import FORECASTERS, direct, interventions, smoothing, spread, usual
+from . import FORECASTERS, USUAL, direct, interventions, smoothing, spread, usual
 from .series import Series
 from .trials import Opinion, Trials
 
 SCORES = np.linspace(-3.6, 3.6, 49)  # A distribution is held as its quantiles at these normal scores.
 _JUDGED = np.array([15, 20, 24, 28, 33])  # Where trials are scored: near 0.1, 0.3, 0.5, 0.7 and 0.9.
 LEVELS, _JUDGED_LEVELS = ndtr(SCORES), ndtr(SCORES[_JUDGED])
-_USUAL, NETWORK, LAST_VALUE = map(FORECASTERS.index, ("usual values", "network", "last value"))
 _SHARES = np.linspace(0, 1, 5)  # That a second forecaster may have beside a first.
 # The prior log odds of the usual values, and their rise with the share of values that are tied at the lowest.
 _USUAL_ODDS, _TIED_ODDS = -4.0, 18.0
@@ -88,9 +87,9 @@ def marginals(series: Series, low: float, high: float) -> Marginals:
     ahead = centre.ahead[:, None] + scale.ahead[:, None] * shape
     ahead, plain = _with_usual(series, trials, Opinion(tried.clip(low, high), ahead.clip(low, high)))
     shares = np.zeros((series.horizon, len(FORECASTERS)))
-    shares[:, : _USUAL + 1] = np.column_stack([(1 - plain) * (1 - regressed), (1 - plain) * regressed, plain])
+    shares[:, : USUAL + 1] = np.column_stack([(1 - plain) * (1 - regressed), (1 - plain) * regressed, plain])
     ahead = np.where(moving.ahead[:, None], ahead.clip(low, high), rest.ahead[:, None])
-    shares[~moving.ahead] = np.eye(len(FORECASTERS))[_USUAL]
+    shares[~moving.ahead] = np.eye(len(FORECASTERS))[USUAL]
     response = smoothed.response
     for doubt in doubts:
         ahead = interventions.with_both_outcomes(ahead, LEVELS, doubt)

@@ -2,11 +2,10 @@
 
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
-from scipy.signal import lfilter
 from scipy.special import softmax
 
 from ..series.cycles import find_period
-from .series import LEAST_TURNS, Season, filled
+from .series import LEAST_TURNS, Season, discounted_sums, filled
 
 _RHOS = np.array([0.2, 0.7, 0.95])  # Of the memories of a shape, for each turn,
 _RHO_PRIOR = np.array([0.05, 0.3, 1])
@@ -56,8 +55,8 @@ def _means(table: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, float]:
     """
     turns, phases = table.shape
     both, counted = np.zeros((turns + 1, 4, phases)), known * _JUDGED ** np.arange(turns)[::-1, None]
-    both[:-1, 0], both[:-1, 1], both[1:, 2], both[1:, 3] = table, known, table[::-1], known[::-1]
-    earlier = np.array([lfilter([0.0, 1.0], [1.0, -rho], both, axis=0) for rho in _RHOS])
+    both[1:, 0], both[1:, 1], both[2:, 2], both[2:, 3] = table, known, table[:0:-1], known[:0:-1]
+    earlier = np.array([discounted_sums(both, rho) for rho in _RHOS])
     foretold = earlier[:, :-1, 0] / earlier[:, :-1, 1].clip(1e-300)
     losses = (np.abs(table - foretold) * (earlier[:, :-1, 1] > 0) * counted).sum(axis=(1, 2))
     weights = softmax(np.log(_RHO_PRIOR) - counted[2:].sum() ** 0.7 * np.log(losses + 1e-300))

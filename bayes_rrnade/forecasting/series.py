@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
+
+from ..kernels.runtime.jit import entry
 
 LEAST_TURNS = 1.6  # Of a cycle, before anything is said of its shape.
 
@@ -57,12 +58,30 @@ def trailing_mean(values: np.ndarray, width: int) -> np.ndarray:
     return (sums.T / np.minimum(np.arange(1, len(values) + 1), width)).T
 
 
+@entry("void(float64[:, ::1], float64)")
+def _discount(table: np.ndarray, rho: float) -> None:
+    for t in range(1, table.shape[0]):
+        for j in range(table.shape[1]):
+            table[t, j] += rho * table[t - 1, j]
+
+
+def discounted_sums(values: np.ndarray, rho: float) -> np.ndarray:
+    """Σᵢ ρⁱ·values[t - i], along the first axis. SciPy's `lfilter` takes half a second to import.
+
+    >>> discounted_sums(np.array([4, 0, 1]), 0.5).tolist()
+    [4.0, 2.0, 2.0]
+    """
+    sums = np.array(values, float, order="C")
+    _discount()(sums.reshape(len(sums), -1), rho)
+    return sums
+
+
 def discounted_mean(values: np.ndarray, rho: float, period: int = 1) -> np.ndarray:
     """Σᵢ ρⁱ·values[t - i·period] / Σᵢ ρⁱ, along the first axis."""
     n, turns = len(values), -(-len(values) // period)
     table = np.zeros((turns * period, *values.shape[1:]))
     table[:n] = values
-    sums = lfilter([1.0], [1.0, -rho], table.reshape(turns, -1), axis=0)
+    sums = discounted_sums(table.reshape(turns, -1), rho)
     return (sums / np.cumsum(rho ** np.arange(turns))[:, None]).reshape(table.shape)[:n]
 
 

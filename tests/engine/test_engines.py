@@ -218,6 +218,6 @@ def test_the_compiled_engine_points_own_modules_to_pyro(own):
 def test_the_compiled_engine_imports_no_heavy_library():
     code = (
         "import sys, bayes_rrnade; bayes_rrnade.DensityEstimator().run({'a': [1.0, 2.0]});"
-        "print(sorted({'torch', 'pyro', 'arviz', 'matplotlib'} & set(sys.modules)))"
+        "print(sorted({'torch', 'pyro', 'arviz', 'matplotlib', 'scipy.special'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
