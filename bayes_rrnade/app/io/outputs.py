@@ -13,7 +13,7 @@ import pandas as pd
 
 from ...checkpoint.disk import sync
 from ...errors import CheckpointError, InputError
-from .writer import csv_header, csv_rows, strict_json
+from .writer import csv_header, csv_rows, json_rows, strict_json
 
 _CHECKED_BYTES = 4096
 _NOT_WRITTEN = ".parquet", ".xlsx", ".xls", ".tsv", ".arff", ".json"
@@ -81,8 +81,7 @@ class Output:
     def write_rows(self, frame: pd.DataFrame, columns: list[str]) -> None:
         """JSON Lines if the name says so, without missing values. Else CSV, of the `columns` first given."""
         if _format(self.path) in (".jsonl", ".ndjson"):
-            rows = frame.to_dict("records")
-            self.write_objects([{name: v for name, v in row.items() if not pd.isna(v)} for row in rows])
+            self._write(json_rows(frame))
             return
         header = b"" if self.columns else csv_header(columns)
         self.columns = self.columns or columns

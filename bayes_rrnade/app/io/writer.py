@@ -3,12 +3,16 @@
 import json
 import math
 from datetime import date
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import to_json
+
+from ...table import Table, Values
 
 
 def csv_header(names: list[str]) -> bytes:
@@ -46,6 +50,26 @@ def _text(cells: pa.Array) -> pa.Array:
     cells = pc.if_else(pc.and_not(formula, number), pc.binary_join_element_wise("'", cells, ""), cells)
     in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), in_quotes, cells)
+
+
+def json_values(column: Values) -> list[Any]:
+    """Plain values, with times as ISO text."""
+    if isinstance(column, np.ndarray) and column.dtype.kind != "M":
+        return column.tolist()
+    found = pd.array(column).to_numpy(object, na_value=None).tolist()
+    return [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in found]
+
+
+def json_rows(frame: pd.DataFrame) -> bytes:
+    """One object a line, without its missing values.
+
+    >>> json_rows(pd.DataFrame({"x": [0.1, None], "y": [np.inf, 2]}))
+    b'{"x":0.1,"y":null}\\n{"y":2.0}\\n'
+    """
+    names, columns = list(map(str, frame)), map(json_values, Table.of(frame).columns.values())
+    rows = zip(zip(*columns, strict=True), frame.notna().to_numpy().tolist(), strict=True)
+    objects = (dict(compress(zip(names, row, strict=True), known)) for row, known in rows)
+    return b"".join(to_json(one, inf_nan_mode="null") + b"\n" for one in objects)
 
 
 def strict_json(value: Any) -> str:

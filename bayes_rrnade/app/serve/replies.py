@@ -7,8 +7,9 @@ import pandas as pd
 from fastapi import Response
 from pydantic_core import to_json
 
-from ...table import Table, Values
+from ...table import Table
 from ..io.roster import Roster
+from ..io.writer import json_values
 from ..job import results
 from ..job.account import LATE, MUTED, REPEATED
 from ..job.intake import name_of_ticket
@@ -27,13 +28,6 @@ def refusal(status: int, message: str, headers: dict[str, str] | None = None) ->
     return reply({"detail": message.encode(errors="replace").decode()}, status, headers)
 
 
-def _values(column: Values) -> list[Any]:
-    if isinstance(column, np.ndarray):
-        return column.tolist()
-    found = column.to_numpy(object, na_value=None).tolist()
-    return [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in found]
-
-
 def records(given: pd.DataFrame | Table, plan: Roster | None = None) -> list[dict[str, Any]]:
     """Where keys have many columns between them, a line leaves out those of which it says nothing."""
     table, modelled = Table.of(given), plan.having("modelled") if plan and plan.choices.key else []
@@ -41,7 +35,9 @@ def records(given: pd.DataFrame | Table, plan: Roster | None = None) -> list[dic
         f"{name}_{part}" for name in modelled if len(modelled) > _FEW_COLUMNS for part in results.PER_COLUMN
     }
     dense = table.without(fields).columns
-    lines = [dict(zip(dense, line, strict=True)) for line in zip(*map(_values, dense.values()), strict=True)]
+    lines = [
+        dict(zip(dense, line, strict=True)) for line in zip(*map(json_values, dense.values()), strict=True)
+    ]
     for name, values in table.without(dense).columns.items():
         for row in np.flatnonzero(pd.notna(values)).tolist():
             lines[row][name] = values[row]
@@ -53,7 +49,7 @@ def of_answer(plan: Roster, answer: Answer) -> dict[str, Any]:
     table, usual = results.out_table(plan, answer.shown, answer.rows)
     marks: dict[str, Any] = {name: answer.fates == fate for name, fate in _MARKS.items()}
     if outcome := plan.choices.outcome:
-        rows = _values(answer.rows["row"])
+        rows = json_values(answer.rows["row"])
         marks[name_of_ticket(plan)] = np.where(pd.isna(answer.shown[outcome]), np.array(rows, object), None)  # type: ignore[call-overload]
     columns = dict.fromkeys(usual, np.full(len(table), None)) | table.columns
     columns = {f"input_{name}" if name in marks else name: values for name, values in columns.items()}
