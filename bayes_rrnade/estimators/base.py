@@ -291,11 +291,11 @@ class Estimator(Stored):
 
     @locked
     def _outcome(self, frame: Table, y: Any, learns: bool = True, **options: Any) -> Outcome:
-        model = self if learns else copy.deepcopy(self)
-        model._machine.load()  # Compile before the clock starts.
-        began, batch = time.perf_counter(), model._read(frame, y, **options)
-        out = batch.new_output()
-        run = model._take(batch if learns else batch.without_learning(), out, 0, len(out))
+        self._machine.load()  # Compile before the clock starts.
+        began, batch = time.perf_counter(), self._read(frame, y, **options)
+        model, out = copy.deepcopy(self) if batch.grows and not learns else self, batch.new_output()
+        taken = batch if learns else batch.without_learning()._replace(unreadable=0, zones=None)
+        run = model._take(taken, out, 0, len(out))
         outputs = self._outputs(model._output_names(), run.offset + np.arange(len(out)), batch, out)
         counts = {
             "rows": len(out),

@@ -33,6 +33,20 @@ def test_each_row_is_assessed_as_if_it_came_next_and_nothing_changes(kind, keyed
         pd.testing.assert_frame_equal(found.loc[[i], same], line[same], check_dtype=False, check_exact=True)
 
 
+@pytest.mark.parametrize("settings", [{}, {"engine": "pyro"}, {"trainer": "windowed"}, {"forgetting": "hpp"}])
+@pytest.mark.parametrize("kind", [DensityEstimator, Regressor, Classifier])
+def test_assessing_untidy_rows_leaves_no_trace(kind, settings):
+    frame, ys = stream(kind, 140)
+    frame["at"] = pd.date_range("2024-01-01", periods=140, freq="h", tz="UTC")
+    model, twin = kind(time="at", **settings), kind(time="at", **settings)
+    for own in (model, twin):
+        own.run(frame[:70], *(y[:70] for y in ys))
+    odd = frame.assign(x=[1e9, "broken"] * 70, at=frame["at"].dt.tz_convert("Asia/Tokyo"))
+    model.assess(odd, *ys)
+    assert pickle.dumps(model) == pickle.dumps(twin)
+    pd.testing.assert_frame_equal(*(own.run(frame[70:], *(y[70:] for y in ys)).rows for own in (model, twin)))
+
+
 def test_a_density_model_takes_no_y():
     with pytest.raises(InputError, match="takes no y"):
         DensityEstimator().assess([{"x": 1}], [1])
