@@ -12,12 +12,14 @@ class Outcomes(NamedTuple):
     fence: np.ndarray  # [columns, 2] What the values seen make sensible.
     cuts: np.ndarray  # [columns] Between 0 and 1 for a column of whole numbers; else NaN.
 
-    def value(self, column: int, x: np.ndarray) -> np.ndarray:
-        x, cut = np.clip(x, *self.fence[column]), self.cuts[column]
-        if not np.isnan(cut):
+    def value(self, column: int | slice, x: np.ndarray) -> np.ndarray:
+        """For a slice, the columns are the last axis of `x`."""
+        x, cut = np.asarray(x).clip(*self.fence[column].T), self.cuts[column]
+        if (whole := ~np.isnan(cut)).any():
             nearest = np.floor(x + 0.5)
-            x = np.where(nearest < 0, nearest, np.where(x < cut, 0.0, np.maximum(nearest, 1)))
-        return np.clip(x, *self.bounds[column])
+            count = np.where(nearest < 0, nearest, np.where(x < cut, 0.0, np.maximum(nearest, 1)))
+            x = np.where(whole, count, x)
+        return x.clip(*self.bounds[column].T)
 
     def edge(self, column: int, value: np.ndarray) -> np.ndarray:
         """The point up to which the density's mass stands for `value` or less; infinite beyond the limits."""

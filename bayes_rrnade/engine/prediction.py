@@ -45,18 +45,20 @@ class Prediction:
             marginals.ask()(self._pinned.address, question, table, table if uniforms is None else uniforms)
         return table
 
-    def _marginal(self, question: int, column: int, points: Any) -> np.ndarray:
+    def _marginal(self, question: int, column: int | slice, points: Any) -> np.ndarray:
+        """The answers have the shape of `points`; for a slice, with a last axis of columns."""
         points = np.asarray(points, float)
-        table = np.full((column + 1, points.size), np.nan)
+        table = np.full((column + 1 if isinstance(column, int) else self._columns, points.size), np.nan)
         table[column] = points.ravel()
-        return self._ask(question, table)[column].reshape(points.shape)
+        found = self._ask(question, table)[column].T
+        return found.reshape(points.shape + found.shape[1:])
 
-    def quantile(self, column: int, levels: Any) -> np.ndarray:
+    def quantile(self, column: int | slice, levels: Any) -> np.ndarray:
         """They rise with their levels, though each is found to a tolerance."""
-        found = self._marginal(marginals.QUANTILE, column, levels)
-        flat, order = found.reshape(-1), np.argsort(levels, axis=None)
-        flat[order] = np.sort(flat[order])
-        return flat.reshape(found.shape)
+        levels = np.asarray(levels, float)
+        found, order = self._marginal(marginals.QUANTILE, column, levels.ravel()), levels.argsort(axis=None)
+        found[order] = np.sort(found[order], axis=0)
+        return found.reshape(levels.shape + found.shape[1:])
 
     def cdf(self, column: int, points: Any) -> np.ndarray:
         return self._marginal(marginals.CDF, column, points)

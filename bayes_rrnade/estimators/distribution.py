@@ -53,11 +53,18 @@ class Distribution:
 
     def quantile(self, q: Numbers) -> dict[Any, Numbers]:
         """Of each column."""
-        return {column: self[column].quantile(q) for column in self.columns}
+        found = self._quantile(slice(None), q)
+        return {column: _plain(found[..., j]) for j, column in enumerate(self.columns)}
+
+    def _quantile(self, column: int | slice, q: Numbers) -> np.ndarray:
+        if not all(0 < level < 1 for level in np.ravel(q).tolist()):
+            raise InputError(f"a quantile's level must lie between 0 and 1, not {q!r}")
+        return self._outcomes.value(column, self._prediction.quantile(column, q))
 
     def interval(self, level: float = 0.9) -> dict[Any, tuple[float, float]]:
         """Each column's central interval."""
-        return {column: self[column].interval(level) for column in self.columns}
+        low, high = self._quantile(slice(None), _ends(level)).tolist()
+        return dict(zip(self.columns, zip(low, high, strict=True), strict=True))
 
     def cdf(self, x: Mapping[Any, Numbers]) -> dict[Any, Numbers]:
         """Of each modelled column in `x`, on its own."""
@@ -79,9 +86,7 @@ class Distribution:
         """`n` joint draws. The same seed gives the same draws."""
         rng = np.random.default_rng([*self._key, whole(seed, "seed", 0)])
         draws = self._prediction.sample(whole(n, "n", 1), rng)
-        return pd.DataFrame(
-            {name: self._outcomes.value(j, draws[:, j]) for j, name in enumerate(self.columns)}, range(n)
-        )
+        return pd.DataFrame(self._outcomes.value(slice(None), draws), range(n), self.columns)
 
     @cached_property
     def _draws(self) -> np.ndarray:
@@ -100,20 +105,14 @@ class Marginal:
         return f"Marginal(median {self.median():.6g}, 90% within {low:.6g} to {high:.6g})"
 
     def quantile(self, q: Numbers) -> Numbers:
-        if not np.all((np.asarray(q) > 0) & (np.asarray(q) < 1)):
-            raise InputError(f"a quantile's level must lie between 0 and 1, not {q!r}")
-        return _plain(
-            self._joint._outcomes.value(self._index, self._joint._prediction.quantile(self._index, q))
-        )
+        return _plain(self._joint._quantile(self._index, q))
 
     def median(self) -> float:
         return self.quantile(0.5)
 
     def interval(self, level: float = 0.9) -> tuple[float, float]:
         """The central interval that holds `level` of the mass."""
-        if not 0 < level < 1:
-            raise InputError(f"an interval's level must lie between 0 and 1, not {level!r}")
-        return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
+        return tuple(self.quantile(_ends(level)).tolist())
 
     def cdf(self, x: Numbers) -> Numbers:
         edge = self._joint._outcomes.edge(self._index, np.asarray(x, float))
@@ -140,6 +139,12 @@ class Marginal:
     def noise_std(self) -> float:
         """The rest: std² = epistemic_std² + noise_std²."""
         return self.std() * (1 - self._joint._prediction.epistemic_share(self._index)) ** 0.5
+
+
+def _ends(level: float) -> tuple[float, float]:
+    if not 0 < level < 1:
+        raise InputError(f"an interval's level must lie between 0 and 1, not {level!r}")
+    return 0.5 - level / 2, 0.5 + level / 2
 
 
 def _plain(array: np.ndarray) -> Numbers:
