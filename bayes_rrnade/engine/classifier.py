@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.classifier import experts, loop
+from ..kernels.classifier import effects, experts, loop
 from ..kernels.classifier.loop import (
     CLASSES,
     ENTROPY,
@@ -73,9 +73,10 @@ class ClassMachine(Machine):
         layout = plan.layout(len(_feed(plan)))
         example = plan.example_shapes(layout)
         names, sizes = experts_of(self.settings), (len(plan.slots), plan.classes)
-        plan.check_size(numbers_in(layout, example) + experts.numbers_in(names, self.settings.memory, *sizes))
+        numbers = numbers_in(layout, example) + experts.numbers_in(names, self.settings.memory, *sizes)
+        plan.check_size(numbers + len(plan.pools) * effects.PLACES * (2 + plan.classes))
         opinions = experts.opinion_shapes(names, *sizes)
-        return layout, Packing(Context((2,), (plan.classes,), example, opinions))  # type: ignore[arg-type]
+        return layout, Packing(Context((2,), (plan.classes,), (len(plan.pools),), example, opinions))  # type: ignore[arg-type]
 
     def _build(self, plan: Plan) -> None:
         super()._build(plan)
@@ -97,6 +98,7 @@ class ClassMachine(Machine):
             network=plan.new_network(self.layout),
             forgetting=new_forgetting(mode, rho, 1 + plan.classes),
             experts=panel,
+            effects=effects.new_effects(plan.pools, len(plan.slots) + self.tail, plan.classes, own_mode, rho),
             context=context,
             scored=new_scored_labels(),
             work=experts.new_desk(panel),

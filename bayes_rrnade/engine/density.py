@@ -327,13 +327,6 @@ class DensityMachine(Machine):
         self._keep_contexts(list(self.waiting), moved, len(self.batch))
         self._refresh()
 
-    def crowded_pools(self) -> list[Any]:
-        """The categories that have had to forget a value."""
-        if not self.plan.pools:
-            return []
-        pools = zip(self.plan.pools, self.state.effects.forgotten, strict=True)
-        return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
-
     def _after_growth(self, old: Density, monitor: Monitor) -> None:
         slots = self.plan.slots  # An input that becomes a modelled column keeps its scale.
         inputs = {slots[slot].name: slot for slot in old.given.tolist() if slots[slot].role == GIVEN}

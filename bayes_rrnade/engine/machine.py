@@ -141,6 +141,13 @@ class Machine(ABC):
         """Of the row in hand, in seconds; NaN for none."""
         return float(self.state.context.when[self._time_in_when])
 
+    def crowded_pools(self) -> list[Any]:
+        """The categories that have had to forget a value."""
+        if not self.plan.pools:
+            return []
+        pools = zip(self.plan.pools, self.state.effects.forgotten, strict=True)
+        return [self.plan.slots[slot].name for slot, forgotten in pools if forgotten]
+
     def grow(self, parts: Sequence[Part]) -> None:
         """Make room for new parts. All that was learned stays."""
         old, layout, packing, context = self.state, self.layout, self.packing, self.context

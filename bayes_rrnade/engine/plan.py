@@ -91,11 +91,6 @@ class Plan:
         return 0 if self.settings.published else _HISTORY if len(self.modelled) > 1 else _LONE_HISTORY
 
     @property
-    def can_pool(self) -> bool:
-        """Whether there is a linear path, to which effects are added."""
-        return not (self.labelled or self.settings.published)
-
-    @property
     def classes(self) -> int:
         return len(self.parts) - len(self.slots)
 

@@ -2,6 +2,7 @@
 
 import copy
 import time
+import warnings
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ from .. import checkpoint
 from ..engine import BLOCK, stages
 from ..engine.machine import TIME, Machine
 from ..engine.plan import Part
+from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
 from ..frames import as_frame
 from ..inference.checks import whole
@@ -270,6 +272,14 @@ class Estimator(Stored):
             if run:
                 run.reports = run.reports or Reports()
                 run.reports.add(row, rho, parts)
+        for name in self._machine.crowded_pools():
+            if name not in self._told:
+                self._told[name] = None
+                message = (
+                    f"column {name!r} has more than about {POOL_ROOM:,} values: those that have been absent "
+                    "longest are forgotten, and share the common effect until they are learned again"
+                )
+                warnings.warn(message, stacklevel=2)
 
     def _encode(self, frame: Table) -> Encoded:
         time = self.settings.time

@@ -11,7 +11,6 @@ from ..engine import stages
 from ..engine.density import DensityOutputs
 from ..engine.machine import TIME
 from ..engine.plan import MODELLED
-from ..engine.pooling import POOL_ROOM
 from ..errors import InputError
 from ..forecasting import LAST_VALUE, LEAST_VALUES
 from ..frames import as_frame
@@ -20,7 +19,7 @@ from ..series.calendar import lay_out
 from ..threads import locked
 from . import events, values
 from .base import Estimator, Event
-from .batch import Batch, Run
+from .batch import Batch
 from .forecast import Forecast
 from .result import WARM_UP, mean_of
 
@@ -54,17 +53,6 @@ class Continuous(Estimator):
         if self.settings.trainer != "svi":
             network = [None] * len(network)
         return [*(f"linear: {column}" for column in columns if not self.settings.published), *network]
-
-    def _keep_reports(self, stretches: Sequence[tuple[int, np.ndarray]], run: Run | None) -> None:
-        super()._keep_reports(stretches, run)
-        for name in self._machine.crowded_pools():
-            if name not in self._told:
-                self._told[name] = None
-                message = (
-                    f"column {name!r} has more than about {POOL_ROOM:,} values: those that have been absent "
-                    "longest are forgotten, and share the common effect until they are learned again"
-                )
-                warnings.warn(message, stacklevel=2)
 
     @locked
     def forecast(self, horizon: int, xs: Any = None, *, paths: int = 400, seed: int = 0) -> Forecast:

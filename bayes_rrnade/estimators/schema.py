@@ -56,10 +56,11 @@ class Schema:
         self.numbers: dict[Any, int] = {}
         self.categories: dict[Any, dict[Any, int]] = {}
         self._pools: dict[Any, int] = {}
-        self._can_pool, self._told = plan.can_pool, told
+        self._can_pool, self._told = not plan.settings.published, told
         # The indicators that a regression is sure to have room for, and the room that is left.
-        self._regressed = {plan.slots[slot] for slot in plan.given[:MOST_GIVEN]}
-        self._room = max(MOST_GIVEN - len(plan.given), 0)
+        most = MOST_SLOTS if plan.labelled else MOST_GIVEN
+        self._regressed = {plan.slots[slot] for slot in plan.given[:most]}
+        self._room = max(most - len(plan.given), 0)
         for slot, part in enumerate(plan.slots[reserved:], reserved):
             if self._is_retired(part):
                 if part.role in (GIVEN, INDICATOR):

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -167,8 +168,60 @@ def test_memory_is_bounded_and_forgetting_is_told_once():
     assert (found["prediction"] - regulars["sales"]).iloc[-1999::2].abs().mean() < 0.9
 
 
-@pytest.mark.parametrize("make", [Classifier, lambda: Regressor(published=True)])
-def test_a_model_without_effects_warns_once_that_values_share(make):
+def sold_out(values, rows, spread=8.0, seed=0):
+    """Labels that, at the usual spread, the stall nearly decides."""
+    frame, *_ = stalls(values, rows, spread, seed)
+    return frame.drop(columns="sales"), frame["sales"] > 50
+
+
+@pytest.mark.parametrize("delay", [0, 50])
+@pytest.mark.parametrize("forgetting", ["learned", "none", 0.9999])
+def test_a_classifier_tells_every_value_apart(forgetting, delay):
+    x, y = sold_out(300, 8000)
+    rows = Classifier(forgetting=forgetting).run(x, y, delay=delay).rows[-2000:]
+    assert (rows["prediction"] == y[-2000:]).mean() > 0.9
+    np.testing.assert_allclose(rows["p_True"] + rows["p_False"], 1)
+    np.testing.assert_array_equal(rows["prediction"], rows["p_True"] > 0.5)
+
+
+def test_a_classifier_loses_nothing_to_values_that_say_nothing():
+    x, y = sold_out(300, 6000, spread=0)
+    later = ~x["stall"].isin(x["stall"].unique()[:32])
+    tables = x, x.assign(stall=x["stall"].mask(later, "other"))
+    apart, shared = (Classifier(max_categories=33).run(own, y).summary["log_loss"] for own in tables)
+    assert apart < shared + 0.005
+
+
+def test_a_classifier_follows_effects_that_turn_round():
+    x, y = sold_out(100, 16000)
+    y = y ^ (y.index >= 8000)
+    assert (Classifier().run(x, y).rows["prediction"] == y)[-2000:].mean() > 0.85
+
+
+def test_a_classifier_s_effects_are_the_same_by_rows_and_after_saving(tmp_path):
+    x, y = sold_out(60, 900)
+    x, y = x.assign(stall=x["stall"].mask(x.index % 7 == 0)), y.astype(str).mask(y.index % 400 == 399, "rare")
+    x["late"] = np.where(x.index < 700, np.nan, x["price"] ** 2)
+    whole, model, found = Classifier().run(x, y).rows["p_True"], Classifier(), []
+    for i, row in enumerate(x.to_dict("records")):
+        found.append(model.predict_proba_one(row).get("True", 0.0))
+        model.learn_one(row, y[i])
+        if i == 500:
+            model.save(tmp_path / "model")
+            model = load(tmp_path / "model")
+    np.testing.assert_array_equal(found, whole)
+
+
+def test_a_classifier_s_pool_makes_room_and_says_so():
+    x = pd.DataFrame({"order": [f"no. {i}" for i in range(9000)] + ["a", "b"] * 200})
+    y = np.r_[np.random.default_rng(0).integers(2, size=9000), [0, 1] * 200]
+    with pytest.warns(UserWarning, match="'order' has more than about 6,000 values"):
+        assert (Classifier(experts=("linear",)).run(x, y).rows["prediction"] == y)[-100:].all()
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_the_published_model_warns_once_that_values_share(kind):
+    make = partial(kind, published=True)
     frame, *_ = stalls(60, 300)
     x, y = frame.drop(columns="sales"), (frame["sales"] > 50).astype(int)
     with pytest.warns(UserWarning, match="'stall' has more than 32 values.*max_categories"):
@@ -181,7 +234,7 @@ def test_a_model_without_effects_warns_once_that_values_share(make):
     assert sum("32 values" in str(warning.message) for warning in caught) == 1
 
 
-def test_the_command_line_keeps_an_id_that_repeats_and_tells_of_sharing(tmp_path, capsys):
+def test_the_command_line_keeps_an_id_that_repeats(tmp_path, capsys):
     frame, _, which = stalls(150, 4000)
     path, out = str(tmp_path / "in.csv"), str(tmp_path / "out.csv")
     frame.drop(columns="stall").assign(stall_id=which, order_id=np.arange(4000) * 3).to_csv(path, index=False)
@@ -189,8 +242,9 @@ def test_the_command_line_keeps_an_id_that_repeats_and_tells_of_sharing(tmp_path
     assert (pd.read_csv(out)["prediction"] - frame["sales"]).iloc[-2000:].abs().mean() < 0.9
     assert "stall_id (an id that repeats)" in capsys.readouterr().err
     frame.assign(sales=np.where(frame["sales"] > 50, "high", "low")).to_csv(path, index=False)
-    assert invoke(["run", path, "--label", "sales"]) == 0
-    assert capsys.readouterr().err.count("has more than 32 values") == 1
+    assert invoke(["run", path, "--label", "sales", "--out", out]) == 0
+    found = pd.read_csv(out)[-1000:]
+    assert (found["prediction"] == found["sales"]).mean() > 0.9
 
 
 @pytest.mark.parametrize("unit", [1000, 0.001])

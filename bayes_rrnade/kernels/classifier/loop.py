@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..density.effects import NO_CODE
 from ..features import clock, signals
 from ..features.clock import Clock
 from ..features.scaling import FLOOR, Scaler, absorb_row, ready, scaled
@@ -19,7 +20,8 @@ from ..runtime.numerics import FOR_FISHER, FOR_LOTS, copy, key, uniform
 from ..runtime.records import Ints, Ints2, Vector, view
 from ..runtime.simd import LANES, log, maximum, splat, take, total
 from ..runtime.stages import LAST_LABEL, ROW
-from . import experts
+from . import effects, experts
+from .effects import NO_LABEL, Effects
 from .experts import Desk, Experts, Opinions
 from .scored import ScoredLabels
 
@@ -39,7 +41,8 @@ class Context(NamedTuple):
     """All that is known of a row before its label. A late label is learned from a copy."""
 
     when: Vector  # The row and its time.
-    proba: Vector  # [classes] As predicted.
+    proba: Vector  # [classes] As the experts predicted.
+    codes: Vector  # [pools]
     example: Example
     opinions: Opinions
 
@@ -58,6 +61,7 @@ class Classes(NamedTuple):
     network: Network
     forgetting: Forgetting
     experts: Experts
+    effects: Effects
     context: Context
     scored: ScoredLabels
     work: Desk
@@ -99,12 +103,14 @@ def _predict(s: Classes, x: np.ndarray, out: np.ndarray) -> None:
         bayes_rule(s.network, len(s.context.example.z) - 1)
         copy(s.network.tape.proba[-1], proba)
     copy(proba, out[CLASSES:])
+    if len(s.context.codes):
+        effects.tilt(s.effects, s.context.codes, out[CLASSES : CLASSES + len(proba)], 0.0, NO_LABEL)
 
 
 @kernel
 def _describe(s: Classes, out: np.ndarray) -> None:
     """The likeliest class, the entropy -Σ p log p, and the part of it that is due to uncertain weights."""
-    proba, terms = s.context.proba, splat(0.0)
+    proba, terms = out[CLASSES : CLASSES + len(s.context.proba)], splat(0.0)
     top = 0 if len(proba) and not math.isnan(proba[0]) else _NO_CLASS
     for c in range(1, len(proba)):
         top = c if proba[c] > proba[top] else top
@@ -140,8 +146,8 @@ def _end_block(s: Classes, rho: np.ndarray) -> None:
 
 
 @kernel
-def _learn(s: Classes, label: int, late: int) -> None:
-    """Learn the label of the context's row, in everything but the network's weights."""
+def _learn(s: Classes, label: int, late: int) -> float:
+    """Learn the label of the context's row, in all but the network's weights. Returns its probability."""
     row, rows = int(s.context.when[WHEN_ROW]), s.network.weights.rows
     s.context.example.label[-1] = label + 1
     keep_targets(s.network, s.context.example, s.counters[ROW] - 1 - row)
@@ -154,6 +160,11 @@ def _learn(s: Classes, label: int, late: int) -> None:
         experts.learn(
             s.experts, s.scaler, s.network, row, label, s.context.opinions, s.work, s.context.proba, late
         )
+    if not len(s.context.codes):
+        return s.context.proba[label]
+    copy(s.context.proba, s.work.proba)
+    effects.tilt(s.effects, s.context.codes, s.work.proba, float(row), label)
+    return s.work.proba[label]
 
 
 @kernel
@@ -181,8 +192,13 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
     for i in range(len(rows)):
         x, replay = rows[i], todo & stages.REPLAY
         labelled = s.scored.labelled[i] = not math.isnan(x[ROW_LABEL])
+        if len(s.context.codes):
+            effects.hide_codes(s.effects, x, -ROW_LABEL)
+            x = s.effects.work
         if todo & stages.PREPARE:
             _prepare(s, x, out[i])
+            for pool, slot in enumerate(s.effects.given):
+                s.context.codes[pool] = NO_CODE if math.isnan(rows[i, slot]) else rows[i, slot]
         if todo & stages.NETWORK:
             _run_network(s)
         if todo & stages.PREDICT:
@@ -195,9 +211,8 @@ def play(address: int, todo: int, rows: np.ndarray, out: np.ndarray, rho: np.nda
                 _end_block(s, rho[min(i // BLOCK, len(rho) - 1)])
                 replay = 1
         if todo & stages.LEARN and labelled:
-            _learn(s, int(x[ROW_LABEL]), replay)
+            s.scored.proba[i] = _learn(s, int(x[ROW_LABEL]), replay)
             s.scored.row[i] = int(s.context.when[WHEN_ROW])
-            s.scored.proba[i] = s.context.proba[int(x[ROW_LABEL])]
         if todo & stages.TRAIN and labelled and _worth_training(s, int(x[ROW_LABEL])):
             if replay:
                 _run_network(s)

@@ -68,17 +68,17 @@ _probe = inline(probe)
 
 
 @kernel
-def _find(e: Effects, c: int, code: float) -> int:
-    """The code's place in pool c; or else a free one; or else the one that has been idle longest."""
+def find(codes: np.ndarray, last_rows: np.ndarray, code: float) -> int:
+    """The code's place; or else a free one; or else the one idle longest, by `last_rows` [any, PLACES]."""
     for attempt in range(_PROBES):
         place = _probe(code, attempt)
-        if e.codes[c, place] == code or e.codes[c, place] == NO_CODE:
+        if codes[place] == code or codes[place] == NO_CODE:
             return place
     idlest, earliest = 0, math.inf
     for attempt in range(_PROBES):
         place, row = _probe(code, attempt), 0.0
-        for j in range(e.table.shape[1]):
-            row = max(row, e.table[c, j, place, LAST_ROW])
+        for j in range(len(last_rows)):
+            row = max(row, last_rows[j, place])
         if row < earliest:
             idlest, earliest = place, row
     return idlest
@@ -101,7 +101,7 @@ def _shrunk(pool: np.ndarray, entry: np.ndarray, row: float, noise: float) -> tu
 @kernel
 def predict(e: Effects, c: int, j: int, code: float, row: float, noise: float) -> tuple[float, float]:
     """Mean and variance of the code's effect on column j, whose σ² is `noise`."""
-    pool, place = e.pools[c, j], _find(e, c, code)
+    pool, place = e.pools[c, j], find(e.codes[c], e.table[c, :, :, LAST_ROW], code)
     if code == NO_CODE or e.codes[c, place] != code:
         return pool[COMMON], pool[BETWEEN]
     return _shrunk(pool, e.table[c, j, place], row, noise)
@@ -109,7 +109,7 @@ def predict(e: Effects, c: int, j: int, code: float, row: float, noise: float) -
 
 @kernel
 def _claim(e: Effects, c: int, code: float) -> int:
-    place = _find(e, c, code)
+    place = find(e.codes[c], e.table[c, :, :, LAST_ROW], code)
     if e.codes[c, place] != code:
         e.forgotten[c] += e.codes[c, place] != NO_CODE
         e.codes[c, place] = code
