@@ -2,6 +2,7 @@
 
 import logging
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -44,12 +45,14 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def showing_log() -> Iterator[None]:
-    """Show what the library logs, such as that it is compiling."""
+    """Show what the library logs, such as that it is compiling, and each of its warnings as one line."""
     logger, handler = logging.getLogger("bayes_rrnade"), _Handler(logging.WARNING)
     logger.addHandler(handler)
+    usual, warnings.showwarning = warnings.showwarning, lambda message, *_, **__: warn(str(message))
     try:
         yield
     finally:
+        warnings.showwarning = usual
         logger.removeHandler(handler)
 
 

@@ -39,8 +39,9 @@ def forecast(
         learn(session, recorder)
         if session.signal:
             return status(session)
-        shown = recorder.drawn_key if recorder else None
-        table, weights, whose, paths = forecast_table(session.stream, session.model, horizon, known, shown)
+        stream, shown = session.stream, recorder.drawn_key if recorder else None
+        with stream.notes.taking_warnings():
+            table, weights, whose, paths = forecast_table(stream, session.model, horizon, known, shown)
         summary = session.summary()
     show_summary(summary)
     show_forecast(table, paths.columns)

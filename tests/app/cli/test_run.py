@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 import bayes_rrnade
+from bayes_rrnade.app.cli.console import showing_log
 from bayes_rrnade.app.report import sections
 
 
@@ -167,6 +169,19 @@ def test_a_forecast_gives_the_forecasters_weights(cli, table):
     assert said.startswith(weights.mean().idxmax())
     for name in ("filters", "usual values"):
         assert f"{name} {weights[name].mean():.0%}" in said
+
+
+def test_a_forecast_from_three_rows_has_a_warning_of_its_own(cli):
+    answer = cli("forecast all.csv --columns a --rows 3 --horizon 2 --json")
+    assert "warning: column 'a' has under 5 values" in answer.err
+    assert "under 5 values" in answer.json["warnings"][-1]
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_that_no_command_takes_is_one_line(capsys):
+    with showing_log():
+        warnings.warn("mind the gap", stacklevel=1)
+    assert capsys.readouterr().err == "warning: mind the gap\n"
 
 
 def test_a_forecast_uses_known_inputs(cli):
