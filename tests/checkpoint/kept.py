@@ -170,7 +170,7 @@ _SINCE_FORMAT_2 = {
 _SINCE_FORMAT_3 = {
     name: ByBatches(partial(kind, RRNADE(2)), ROWS[["a", "b"]].to_numpy(), code={"model": RRNADE(2)})
     for name, kind in {"rrnade": StreamingSVI, "rrnade-windowed": WindowedTrainer}.items()
-}
+} | {"pooled-classifier": ByRows(partial(Classifier, memory=64), _SHOPS[["shop"]], N % 2, delay=3)}
 ALL_CASES = CASES | _SINCE_FORMAT_2 | _SINCE_FORMAT_3
 
 

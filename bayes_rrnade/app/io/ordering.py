@@ -103,7 +103,7 @@ class SortTimes:
         if np.sum(steps < 0) - len(turns) > _SHUFFLED * np.sum(np.abs(steps) > 0):
             turns = turns[:0]
         passes, self._passes = [(key, 0, *span) for key, span in self._passes.items()], {}
-        passes += [(keys[row], row, order[row], order[row] - round(steps[row])) for row in turns]
+        passes += [(keys[row], row, order[row], order[row] - round(steps[row])) for row in turns.tolist()]
         places = positions_of(keys) if passes else {}
         for key, first, start, end in passes:
             rows = places.get(key, back[:0])

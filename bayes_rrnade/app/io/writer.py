@@ -56,7 +56,7 @@ def json_values(column: Values) -> list[Any]:
     """Plain values, with times as ISO text."""
     if isinstance(column, np.ndarray) and column.dtype.kind != "M":
         return column.tolist()
-    found = pd.array(column).to_numpy(object, na_value=None).tolist()
+    found: list[Any] = pd.array(column).to_numpy(object, na_value=None).tolist()
     return [value.isoformat() if isinstance(value, pd.Timestamp) else value for value in found]
 
 
