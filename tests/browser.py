@@ -25,7 +25,7 @@ def browsing(**context):
         page.on("request", lambda request: origins.add(request.url.split("/")[2]))
         yield page
         browser.close()
-    assert problems == [] and len(origins) == 1
+    assert problems == [] and len(origins) == 1, (problems, origins)
 
 
 def fits_the_width(page):

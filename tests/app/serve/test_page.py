@@ -94,6 +94,18 @@ def test_signing_in_and_muting_with_a_token(server):
             expect(page.locator("#status")).to_have_text("2 keys · 1 open incident · 1 silent")
 
 
+def test_no_chart_is_drawn_while_another_key_loads(page, server):
+    running = server("--checkpoint model --key host")
+    send(running, fleet(100, ["a", "b"]))
+    page.goto(f"{running.url}#key=a")
+    expect(page.locator("#charts .fan").first).to_be_visible()
+    page.route("**/recent*", lambda route: None)
+    page.goto(f"{running.url}#key=b")
+    expect(page.locator("article")).to_be_hidden()
+    page.evaluate("dispatchEvent(new Event('resize'))")
+    assert int(page.locator("#charts svg").first.get_attribute("width")) > 0
+
+
 def test_charts_and_refreshes(page, server):
     running = server("--checkpoint model --key host")
     frame = fleet(330, ["a", "b"]).assign(heat=lambda f: f.heat - 123_456)

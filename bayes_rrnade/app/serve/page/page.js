@@ -87,6 +87,7 @@ function spansOf(name) {
 }
 
 function showCharts() {
+  if (!$("charts").clientWidth) return; // Hidden: there is no key to show, or another one is loading.
   const rows = story.when.length, timeOf = (step) => seconds(step[overview.time ?? "row"]);
   // Rows may have overtaken the forecast. And until a key has shown its step, its forecast has no times of its own.
   const steps = (forecast.key === story.key ? forecast.steps : []).filter((step) => timeOf(step) > (story.when.at(-1) ?? -Infinity));
@@ -163,7 +164,7 @@ async function askForecast() {
   } catch {
     Object.assign(own, { last: NaN, steps: [] });
   }
-  if (story) showCharts();
+  showCharts();
 }
 
 async function load(isLatest, byUser) {
@@ -221,7 +222,7 @@ $("next").addEventListener("click", () => turnTo(page + 1));
 for (const kind of ["pointerdown", "pointermove", "mouseleave"]) {
   $("charts").addEventListener(kind, (event) => {
     pointer = kind === "mouseleave" ? null : event.clientX - $("charts").getBoundingClientRect().left;
-    if (story) showCharts();
+    showCharts();
   });
 }
 for (const kind of ["pointerdown", "pointermove", "pointerup", "pointerleave"]) {
@@ -236,7 +237,7 @@ addEventListener("hashchange", async () => {
   await refresh(true);
   $("key").scrollIntoView({ block: "nearest" });
 });
-addEventListener("resize", () => story && showCharts());
+addEventListener("resize", showCharts);
 $("search").addEventListener("input", refresh);
 document.addEventListener("visibilitychange", refresh);
 setInterval(showHeard, 1000);
