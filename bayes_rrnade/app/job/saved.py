@@ -28,6 +28,7 @@ class Saved:
     sums: dict[str, float] = field(default_factory=dict)  # behind the summary of all runs
     mutes: list[Mute] = field(default_factory=list)
     closed: list[dict[str, Any]] = field(default_factory=list)  # incidents whose end a server must yet tell
+    in_first_history: bool = False  # a follower has not yet reached the present, so none of them is told
     keep: int | None = None  # earlier checkpoints, if the user has said how many
     drops: int = 0  # how often keys have been dropped
     waiting: Any = None  # a last line that may have been half written

@@ -249,7 +249,7 @@ class Follower:
         last, points = service.last_time(time.time()), _FIRST_POINTS
         first = math.floor(1000 * (time.time() - self._history if last is None else last) / self._step)
         self._done = first - 1
-        if last is not None:
+        if last is not None and not service.in_first_history:
             self.caught_up.set()
         while not stop.is_set():
             end = min(now := self._now(), first + points - 1)
@@ -278,8 +278,8 @@ class Follower:
                 self._done, self._stuck_since = reached, None
             if reached < first or reached == now:
                 self._note_empty()
-                if not self.caught_up.is_set():
-                    service.forget_closed()
+                if not (self.caught_up.is_set() or stop.is_set()):  # A stop may have cut the last rows off.
+                    service.end_first_history()
                     self.caught_up.set()
                 stop.wait(min(self._step / 4000, _RETRY))
             first = max(first, reached + 1)

@@ -69,7 +69,10 @@ class Service:
         self.is_over = False  # Whether it is closed, or could not load the model again after a failure.
         self._saving, self._early = threading.Lock(), intake.Rows()
         self._unsaved = job.keep is not None  # Whether anything has changed that no stored request holds.
+        self.in_first_history = store.learner.saved.in_first_history if store.learner else bool(measured)
         self._start()
+        if self.in_first_history and not measured:
+            self.end_first_history()
 
     def _start(self) -> None:
         job, store = self._job, self._store
@@ -93,6 +96,7 @@ class Service:
         learner.model.assess(pd.DataFrame())  # Compiles, so that the first request need not wait.
 
     def _begin(self, learner: Learner) -> None:
+        learner.saved.in_first_history = self.in_first_history
         try:
             self._store.take_up(learner)
             self._store.save()
@@ -254,9 +258,13 @@ class Service:
                 learner.saved.closed = [event for event in learner.saved.closed if id(event) not in done]
                 self._unsaved |= bool(done)
 
-    def forget_closed(self) -> None:
-        if closed := self.closed():
-            self.told(closed)
+    def end_first_history(self) -> None:
+        """Its closed incidents are told to nobody. Without the save, a restart would bring them back."""
+        with self._lock:
+            self.in_first_history = False
+            if learner := self._store.learner:
+                learner.saved.closed, learner.saved.in_first_history, self._unsaved = [], False, True
+        self.save()
 
     def close(self) -> None:
         """Save, and take nothing more."""

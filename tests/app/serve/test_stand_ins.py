@@ -11,10 +11,12 @@ from urllib.parse import parse_qsl
 import numpy as np
 import pytest
 
-from bayes_rrnade.app.io.options import Choices
+from bayes_rrnade.app.io.options import Choices, Spelling
+from bayes_rrnade.app.job.order import Job
 from bayes_rrnade.app.serve import alertmanager, prometheus
 from bayes_rrnade.app.serve.health import Health
 from bayes_rrnade.app.serve.peers import Address, Failure, Peer
+from bayes_rrnade.app.serve.service import opened
 from bayes_rrnade.errors import CheckpointError, InputError
 from tests.servers import eventually, fleet, send, stand_in
 
@@ -53,7 +55,7 @@ class Recorder:
     def last_time(self, _):
         return None
 
-    def forget_closed(self):
+    def end_first_history(self):
         pass
 
 
@@ -233,6 +235,41 @@ def test_a_rejected_step_stops_a_new_model_but_no_restart(following):
     with pytest.raises(InputError, match="many-to-many"):
         following(lambda *_: error(422, "many-to-many"))
     assert "Trying again" in following(lambda *_: error(422, "many-to-many"), is_new=False).log[0]
+
+
+@pytest.mark.parametrize("saves", [False, True])
+@pytest.mark.parametrize("killed_at", [-1200, -900, -300, -2, 0])
+def test_no_restart_alerts_on_the_first_history_and_an_outage_still_does(peer, clock, killed_at, saves):
+    """Faults begin 1,000 and 500 steps before the start, and 100 after. `killed_at` is a step too."""
+
+    def value(when):
+        is_faulty = any(0 <= (when - START) // STEP - first < 20 for first in (-1000, -500, 100))
+        return str(np.random.default_rng(when).normal(40 + 40 * is_faulty))
+
+    def reply(asked):
+        form = dict(parse_qsl(asked.body))
+        first, last = int(float(form["start"])), int(float(form["end"]))
+        clock.end = clock.now if last > START + limit * STEP else clock.end
+        return matrix(range(first, last + 1, STEP), value)
+
+    def serve_until_killed():
+        """The closed incidents that the Alertmanagers get, and how many there have been."""
+        follower = prometheus.Follower(address, "x", STEP, 1500 * STEP, False, Choices(), print)
+        job, clock.end = Job([], follower.choices, Spelling(), {}, checkpoint="model"), clock.now + 1
+        with opened(job, 10, 3600, follower.columns, print) as service:
+            service.keeps_closed = True
+            follower.follow(service, clock)
+            if saves:
+                service.save()
+            owed = service.closed() if follower.caught_up.is_set() else []
+            return len(owed), len(service.board.all_incidents()[1])
+
+    address, limit = Address(peer(reply).url), killed_at
+    assert serve_until_killed()[0] == 0
+    limit = 1000
+    assert serve_until_killed() == (0, 2)
+    clock.now += 400 * STEP
+    assert serve_until_killed() == (1, 3)
 
 
 @pytest.fixture
