@@ -29,7 +29,7 @@ class QuantityReader:
         self._words: Counter[str] = Counter()
 
     def read(self, block: Block, columns: dict[str, Column]) -> dict[str, np.ndarray]:
-        loose = {n: c for n, c in columns.items() if c.unit or not numbers.are_plain(block.column(n))}
+        loose = {n: c for n, c in columns.items() if c.unit or len(numbers.not_plain(block.column(n)))}
         block = replace(block, cells=block.cells | {n: _without_unit(block, n, c) for n, c in loose.items()})
         found = {}
         for name, mark in self.marks.of(block, list(columns)).items():
@@ -99,8 +99,8 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
 
 def _check_signs(block: Block, name: str, column: Column) -> None:
     """A currency or a percent sign may be left out, but it must not change."""
-    if mask(pc.match_substring_regex(text := typed.strings(block.column(name)), _SIGNS)).any():
-        signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_SIGNS})"), "sign")
+    if mask(pc.match_substring_regex(numbers.not_plain(cells := block.column(name)), _SIGNS)).any():
+        signs = pc.struct_field(pc.extract_regex(typed.strings(cells), f"(?P<sign>{_SIGNS})"), "sign")
         column.unit = column.unit or signs.drop_null()[0].as_py()
         if (other := mask(pc.not_equal(signs, column.unit))).any():
             raise _mixed(block, int(other.argmax()), name, str(column.unit))
