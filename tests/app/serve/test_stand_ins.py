@@ -68,7 +68,7 @@ def following(peer, clock):
             form = dict(parse_qsl(asked.body))
             if unknown := form.keys() - {"query", "start", "end", "step"}:  # As Google's does.
                 return 400, {"error": {"code": 400, "message": f"Unknown name {unknown}"}}
-            return answer(form["query"], range(int(float(form["start"])), int(float(form["end"])) + 1, STEP))
+            return answer(form["query"], times_in(asked))
 
         log, service = [], Recorder(clock)
         address = Address(peer(reply).url)
@@ -90,6 +90,11 @@ def following(peer, clock):
         return SimpleNamespace(run=run, log=log, service=service, rows=service.rows, follower=follower)
 
     return start
+
+
+def times_in(asked, step=STEP):
+    form = dict(parse_qsl(asked.body))
+    return range(int(float(form["start"])), int(float(form["end"])) + 1, step)
 
 
 def matrix(times, value=str, nothing=(), **more):
@@ -247,10 +252,9 @@ def test_no_restart_alerts_on_the_first_history_and_an_outage_still_does(peer, c
         return str(np.random.default_rng(when).normal(40 + 40 * is_faulty))
 
     def reply(asked):
-        form = dict(parse_qsl(asked.body))
-        first, last = int(float(form["start"])), int(float(form["end"]))
-        clock.end = clock.now if last > START + limit * STEP else clock.end
-        return matrix(range(first, last + 1, STEP), value)
+        times = times_in(asked)
+        clock.end = clock.now if times[-1] > START + limit * STEP else clock.end
+        return matrix(times, value)
 
     def serve_until_killed():
         """The closed incidents that the Alertmanagers get, and how many there have been."""
@@ -326,8 +330,7 @@ def test_mimir_gets_a_renewed_token_and_nothing_else_shows_it(peer, files, serve
             return 401, f"no org id, or a bad token: {offered} {asked.path}"
         if asked.path.startswith("/alertmanager/api/v2/alerts?"):
             return 200, ""
-        form = dict(parse_qsl(asked.body))
-        return matrix(range(int(float(form["start"])), int(float(form["end"])) + 1), lambda t: str(t % 7))
+        return matrix(times_in(asked, step=1), lambda t: str(t % 7))
 
     valid, mimir = ["s3cret-token"], peer(answer)
     line = "--checkpoint model --query x --step 1s --history 20s"
