@@ -50,6 +50,8 @@ def is_number(cell: str) -> bool:
 def not_plain(cells: pa.Array) -> pa.Array:
     """The cells with more than digits, marks and signs. Trimming is five times as fast as a pattern."""
     text = typed.loose(cells)
+    if text.null_count == len(text):
+        return text[:0]
     return text.filter(pc.not_equal(pc.ascii_ltrim(text, "-+0123456789., "), ""))
 
 

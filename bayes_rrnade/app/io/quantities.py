@@ -29,8 +29,9 @@ class QuantityReader:
         self._words: Counter[str] = Counter()
 
     def read(self, block: Block, columns: dict[str, Column]) -> dict[str, np.ndarray]:
-        loose = {n: c for n, c in columns.items() if c.unit or len(numbers.not_plain(block.column(n)))}
-        block = replace(block, cells=block.cells | {n: _without_unit(block, n, c) for n, c in loose.items()})
+        odd = {name: numbers.not_plain(block.column(name)) for name in columns}
+        bare = {n: _without_unit(block, n, c, odd[n]) for n, c in columns.items() if c.unit or len(odd[n])}
+        block = replace(block, cells=block.cells | bare)
         found = {}
         for name, mark in self.marks.of(block, list(columns)).items():
             found[name], stray = numbers.parse(block.column(name), mark, block.source.spelling.missing)
@@ -65,11 +66,11 @@ class QuantityReader:
             )
 
 
-def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
+def _without_unit(block: Block, name: str, column: Column, not_plain: pa.Array) -> pa.Array:
     """The cells, less the unit that the column's first values had. Another unit is an error."""
     cells = block.column(name)
     if column.unit is not None and "#" not in column.unit:
-        _check_signs(block, name, column)
+        _check_signs(block, name, column, not_plain)
         return cells
     words, index = distinct(as_text(cells))
     absent = {word.casefold() for word in block.source.spelling.missing}
@@ -84,7 +85,7 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
     if column.unit is None:
         own = {word: part[1] for word, part in zip(words, parts, strict=True) if part}
         if len(own) < sum(bare) or not units.measurements(own):
-            _check_signs(block, name, column)
+            _check_signs(block, name, column, not_plain)
             return cells
         column.unit = Counter(own.values()).most_common(1)[0][0]
     for i, (word, part) in enumerate(zip(words, parts, strict=True)):
@@ -97,10 +98,11 @@ def _without_unit(block: Block, name: str, column: Column) -> pa.Array:
     return pa.array(read, pa.string()).take(index)
 
 
-def _check_signs(block: Block, name: str, column: Column) -> None:
+def _check_signs(block: Block, name: str, column: Column, not_plain: pa.Array) -> None:
     """A currency or a percent sign may be left out, but it must not change."""
-    if mask(pc.match_substring_regex(numbers.not_plain(cells := block.column(name)), _SIGNS)).any():
-        signs = pc.struct_field(pc.extract_regex(typed.strings(cells), f"(?P<sign>{_SIGNS})"), "sign")
+    if mask(pc.match_substring_regex(not_plain, _SIGNS)).any():
+        text = typed.strings(block.column(name))
+        signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_SIGNS})"), "sign")
         column.unit = column.unit or signs.drop_null()[0].as_py()
         if (other := mask(pc.not_equal(signs, column.unit))).any():
             raise _mixed(block, int(other.argmax()), name, str(column.unit))
